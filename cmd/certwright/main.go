@@ -1,0 +1,18 @@
+// Command certwright is the collection's modules and its command line, in one static
+// binary. It is copied to every host, so it links nothing large.
+package main
+
+import (
+	"github.com/certwright/certwright/internal/cli"
+	"github.com/certwright/certwright/modules"
+)
+
+func main() {
+	program := cli.Program{
+		Name:     "certwright",
+		Summary:  "certwright issues, distributes, rotates and audits the PKI of etcd and Kubernetes clusters.",
+		Modules:  modules.All(),
+		Commands: cli.Commands(),
+	}
+	program.Main()
+}

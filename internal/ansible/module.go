@@ -1,0 +1,218 @@
+// Package ansible is the protocol between Ansible and a binary module: arguments,
+// check mode, diff, warnings and failure. Ansible validates nothing for a binary, so
+// this package does, from the same struct tags that the documentation is made of.
+// It never prints the value of an option that is marked secret.
+//
+// Options and return values are struct fields with these tags:
+//
+//	json:"name"      the name that users write
+//	doc:"text"       its description
+//	default:"value"  used when the option is absent or null
+//	choices:"a,b"    the values that are allowed
+//	required:"true"
+//	secret:"true"    never shown in a message
+//	path:"true"      a leading ~ is expanded
+//	opaque:"true"    left to encoding/json, and documented without suboptions
+//
+// An option is a string, bool or int, a pointer to one (nil when unset), any (left as
+// it came), a struct (suboptions), or a list or map of these. The fields of an embedded
+// struct count as the outer one's.
+package ansible
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/certwright/certwright/internal/change"
+)
+
+// A Context is one call of a module.
+type Context struct {
+	context.Context
+	// Check forbids writing; Diff asks for each change's Before and After.
+	Check, Diff bool
+	Now         time.Time
+
+	mu       sync.Mutex
+	warnings []string
+}
+
+// Warn adds a warning to the result, once. It may be called concurrently.
+func (c *Context) Warn(format string, args ...any) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w := fmt.Sprintf(format, args...); !slices.Contains(c.warnings, w) {
+		c.warnings = append(c.warnings, w)
+	}
+}
+
+// Warnings returns what Warn was given.
+func (c *Context) Warnings() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.warnings)
+}
+
+// A Result is embedded in every module's result. Changed need only be set for a change
+// that Changes does not list.
+type Result struct {
+	Changes []change.Change `json:"changes" opaque:"true" doc:"What was changed or, in check mode, would be: a list of C(path), C(action) and C(reason)."`
+	Changed bool            `json:"changed" doc:"Whether anything was changed or, in check mode, would be."`
+}
+
+func (r *Result) common() *Result { return r }
+
+// Doc is the prose of a module's ansible-doc page.
+type Doc struct {
+	// Description has paragraphs separated by blank lines. Examples is YAML.
+	Short, Description, Examples string
+	// Controller marks a module that runs on the controller and is never copied to a host.
+	Controller bool
+}
+
+// A Module is an Ansible module. Make one with New.
+type Module struct {
+	Name string
+	Doc  Doc
+
+	options, result reflect.Type
+	run             func(c *Context, options any) (result any, err error)
+}
+
+// New makes a module whose options are the fields of O and whose return values are
+// those of R. If run returns an error, the module fails with its text, and still
+// reports the result if there is one.
+func New[O, R any](name string, doc Doc, run func(*Context, *O) (*R, error)) Module {
+	return Module{
+		Name: name, Doc: doc,
+		options: reflect.TypeFor[O](), result: reflect.TypeFor[R](),
+		run: func(c *Context, options any) (any, error) {
+			r, err := run(c, options.(*O)) //nolint:errcheck // Run makes options from the same O.
+			if r == nil {
+				return nil, err
+			}
+			return r, err
+		},
+	}
+}
+
+// Options describes what the module takes.
+func (m Module) Options() []Field { return fieldsOf(m.options) }
+
+// Returns describes what the module gives back.
+func (m Module) Returns() []Field { return fieldsOf(m.result) }
+
+// Call runs the module on a JSON object of arguments and returns its JSON result.
+func (m Module) Call(ctx context.Context, args []byte) []byte {
+	out, _ := m.Run(ctx, args)
+	return out
+}
+
+// Run is Call that also says whether the module succeeded.
+func (m Module) Run(ctx context.Context, args []byte) (out []byte, ok bool) {
+	c := &Context{Context: ctx, Now: time.Now()}
+	d := &decoder{}
+	defer func() {
+		if p := recover(); p != nil {
+			out, ok = Failure(d.hide(fmt.Sprintf("%s stopped on an internal error, which is a bug: %v", m.Name, p))), false
+		}
+	}()
+
+	options := reflect.New(m.options)
+	if err := d.arguments(c, args, options.Elem()); err != nil {
+		return Failure(d.hide(m.Name + ": " + err.Error())), false
+	}
+	result, runErr := m.run(c, options.Interface())
+	out, err := render(c, result, runErr, d.hide)
+	if err != nil {
+		return Failure(fmt.Sprintf("%s cannot encode its result: %v", m.Name, err)), false
+	}
+	return out, runErr == nil
+}
+
+// Failure is the result of a module that failed before it did anything.
+func Failure(msg string) []byte {
+	text, _ := encode(msg) // A string always encodes.
+	return fmt.Appendf(nil, `{"changed":false,"changes":[],"failed":true,"msg":%s}`, text)
+}
+
+// A Diff is one entry of Ansible's "diff".
+type Diff struct {
+	BeforeHeader string `json:"before_header"`
+	AfterHeader  string `json:"after_header"`
+	Before       string `json:"before"`
+	After        string `json:"after"`
+}
+
+// Present splits changes into what Ansible shows as "changes", which is never nil, and as "diff".
+func Present(changes []change.Change) (plain []change.Change, diffs []Diff) {
+	plain = make([]change.Change, len(changes))
+	for i, c := range changes {
+		plain[i] = change.Change{Path: c.Path, Action: c.Action, Reason: c.Reason}
+		if c.Before == c.After {
+			// Ansible prints nothing for equal sides, which would hide the change.
+			c.After = wholeLines(c.After) + fmt.Sprintf("(%s: %s)", c.Action, c.Reason)
+		}
+		diffs = append(diffs, Diff{c.Path, c.Path, wholeLines(c.Before), wholeLines(c.After)})
+	}
+	return plain, diffs
+}
+
+func wholeLines(s string) string {
+	if s == "" || strings.HasSuffix(s, "\n") {
+		return s
+	}
+	return s + "\n"
+}
+
+func render(c *Context, result any, runErr error, hide func(string) string) ([]byte, error) {
+	out := map[string]any{}
+	var common Result
+	if r, ok := result.(interface{ common() *Result }); ok {
+		common = *r.common()
+	}
+	if result != nil {
+		own, err := encode(result)
+		if err != nil {
+			return nil, err
+		}
+		var fields map[string]json.RawMessage
+		if err := json.Unmarshal(own, &fields); err != nil {
+			return nil, err
+		}
+		for name, value := range fields {
+			out[name] = value
+		}
+	}
+
+	changes, diffs := Present(common.Changes)
+	out["changes"], out["changed"] = changes, common.Changed || len(changes) > 0
+	if c.Diff && len(diffs) > 0 {
+		out["diff"] = diffs
+	}
+	if warnings := c.Warnings(); len(warnings) > 0 {
+		for i, w := range warnings {
+			warnings[i] = hide(w)
+		}
+		out["warnings"] = warnings
+	}
+	if runErr != nil {
+		out["failed"], out["msg"] = true, hide(runErr.Error())
+	}
+	return encode(out)
+}
+
+func encode(v any) ([]byte, error) {
+	var b bytes.Buffer
+	enc := json.NewEncoder(&b)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(v)
+	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
+}

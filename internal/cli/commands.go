@@ -1,0 +1,9 @@
+package cli
+
+// Commands returns the commands of the certwright binary, in the order of its help.
+// Each has a file of its own in this package.
+func Commands() []Command {
+	return []Command{
+		// One line a command.
+	}
+}

@@ -1,0 +1,14 @@
+// Package modules lists the Ansible modules of the certwright binary. Each lives in a
+// package below this one. After changing one, run "go generate ./cmd/...".
+package modules
+
+import (
+	"github.com/certwright/certwright/internal/ansible"
+)
+
+// All returns every module that may run on a host.
+func All() []ansible.Module {
+	return []ansible.Module{
+		// One line a module.
+	}
+}
