@@ -1,0 +1,104 @@
+package kubeconfig
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"errors"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Render writes a kubeconfig that holds c alone. Empty names become "default",
+// and the context's "user@cluster".
+func Render(c Config) []byte {
+	// An empty document always loads, and strings always encode.
+	out, _ := Merge(nil, c)
+	return out
+}
+
+// Merge adds c to a kubeconfig, or updates the entries that have its names.
+// All else stays, and so does the current context if there is one. When
+// nothing differs, the result is existing itself.
+func Merge(existing []byte, c Config) ([]byte, error) {
+	doc, err := load(existing)
+	if err != nil {
+		return nil, err
+	}
+	c.Cluster, c.User = cmp.Or(c.Cluster, "default"), cmp.Or(c.User, "default")
+	c.Context = cmp.Or(c.Context, c.User+"@"+c.Cluster)
+	doc.setDefault(doc.root, "apiVersion", "v1")
+	doc.setDefault(doc.root, "kind", "Config")
+	doc.setAccess(c)
+	context := doc.ensure("context", c.Context)
+	doc.set(context, "cluster", c.Cluster)
+	doc.set(context, "user", c.User)
+	if c.Namespace != "" {
+		doc.set(context, "namespace", c.Namespace)
+	}
+	doc.setDefault(doc.root, "current-context", c.Context)
+	return doc.bytes(existing)
+}
+
+// Update sets the server, the CA, the certificate and the key of the current
+// context's entries; those that c leaves empty stay. The entries keep their
+// names, and the file all else.
+func Update(existing []byte, c Config) ([]byte, error) {
+	doc, err := load(existing)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := doc.current()
+	if err != nil {
+		return nil, err
+	}
+	context := child(entry, "context")
+	c.Cluster, c.User = text(context, "cluster"), text(context, "user")
+	if c.Cluster == "" || c.User == "" {
+		return nil, errors.New("its current context names no cluster or no user")
+	}
+	doc.setAccess(c)
+	return doc.bytes(existing)
+}
+
+func (d *document) setAccess(c Config) {
+	cluster := d.ensure("cluster", c.Cluster)
+	if c.Server != "" {
+		d.set(cluster, "server", c.Server)
+	}
+	if d.setSource(cluster, keyCA, c.CA) && text(cluster, "insecure-skip-tls-verify") != "false" {
+		// kubectl refuses an entry that has both.
+		d.remove(cluster, "insecure-skip-tls-verify")
+	}
+	user := d.ensure("user", c.User)
+	d.setSource(user, keyCert, c.Cert)
+	d.setSource(user, keyKey, c.Key)
+}
+
+// setSource reports whether s holds anything.
+func (d *document) setSource(parent *yaml.Node, key string, s Source) bool {
+	switch {
+	case len(s.Data) > 0:
+		d.set(parent, key+dataSuffix, base64.StdEncoding.EncodeToString(s.Data))
+		d.remove(parent, key)
+	case s.Path != "":
+		d.set(parent, key, s.Path)
+		d.remove(parent, key+dataSuffix)
+	default:
+		return false
+	}
+	return true
+}
+
+func (d *document) bytes(unchanged []byte) ([]byte, error) {
+	if !d.changed {
+		return unchanged, nil
+	}
+	out := bytes.NewBuffer(d.preamble)
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	if err := cmp.Or(encoder.Encode(d.top), encoder.Close()); err != nil {
+		return nil, errors.New("it cannot be written back as YAML")
+	}
+	return out.Bytes(), nil
+}

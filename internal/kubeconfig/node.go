@@ -1,0 +1,121 @@
+package kubeconfig
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// position returns the index of key in a mapping's content, or -1.
+func position(mapping *yaml.Node, key string) int {
+	if mapping != nil && mapping.Kind == yaml.MappingNode {
+		for i := 0; i+1 < len(mapping.Content); i += 2 {
+			if mapping.Content[i].Value == key {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+func child(mapping *yaml.Node, key string) *yaml.Node {
+	if i := position(mapping, key); i >= 0 {
+		return mapping.Content[i+1]
+	}
+	return nil
+}
+
+func isNull(n *yaml.Node) bool { return n == nil || n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+func text(mapping *yaml.Node, key string) string {
+	if n := child(mapping, key); !isNull(n) {
+		return n.Value
+	}
+	return ""
+}
+
+var (
+	plainText = regexp.MustCompile(`^[A-Za-z/]([A-Za-z0-9_./@:+=-]*[A-Za-z0-9/=])?$`)
+	// kubectl reads YAML 1.1, where all of these are not text.
+	keywords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+)
+
+func scalar(value string) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: strings.ToValidUTF8(value, "\ufffd")}
+	if !plainText.MatchString(value) || slices.Contains(keywords, strings.ToLower(value)) {
+		n.Style = yaml.DoubleQuotedStyle
+	}
+	return n
+}
+
+// put sets a key's value and keeps the comments of the value that it replaces.
+func (d *document) put(mapping *yaml.Node, key string, value *yaml.Node) {
+	d.changed = true
+	if len(mapping.Content) == 0 {
+		mapping.Style = 0
+	}
+	i := position(mapping, key)
+	if i < 0 {
+		mapping.Content = append(mapping.Content, scalar(key), value)
+		return
+	}
+	old := mapping.Content[i+1]
+	value.HeadComment, value.LineComment, value.FootComment = old.HeadComment, old.LineComment, old.FootComment
+	mapping.Content[i+1] = value
+	liftComment(mapping, key)
+}
+
+// liftComment moves the comment behind a block collection to its key, the only
+// place where the encoder writes it.
+func liftComment(mapping *yaml.Node, key string) {
+	i := position(mapping, key)
+	if value := mapping.Content[i+1]; value.Kind != yaml.ScalarNode && value.LineComment != "" {
+		mapping.Content[i].LineComment, value.LineComment = value.LineComment, ""
+	}
+}
+
+func (d *document) set(mapping *yaml.Node, key, value string) {
+	if text(mapping, key) != value {
+		d.put(mapping, key, scalar(value))
+	}
+}
+
+func (d *document) setDefault(mapping *yaml.Node, key, value string) {
+	if text(mapping, key) == "" {
+		d.set(mapping, key, value)
+	}
+}
+
+func (d *document) remove(mapping *yaml.Node, key string) {
+	if i := position(mapping, key); i >= 0 {
+		mapping.Content, d.changed = slices.Delete(mapping.Content, i, i+2), true
+	}
+}
+
+// collection returns the mapping or list under key, ready to be added to.
+func (d *document) collection(parent *yaml.Node, key string, kind yaml.Kind) *yaml.Node {
+	if isNull(child(parent, key)) {
+		d.put(parent, key, &yaml.Node{Kind: kind})
+	}
+	n := child(parent, key)
+	if len(n.Content) == 0 {
+		n.Style = 0
+		liftComment(parent, key)
+	}
+	return n
+}
+
+// ensure returns the body of the named cluster, user or context, adding the
+// entry if it is not there.
+func (d *document) ensure(kind, name string) *yaml.Node {
+	entry := d.find(kind, name)
+	if entry == nil {
+		entry = &yaml.Node{Kind: yaml.MappingNode}
+		d.set(entry, "name", name)
+		list := d.collection(d.root, kind+"s", yaml.SequenceNode)
+		list.Content, d.named[[2]string{kind, name}] = append(list.Content, entry), entry
+	}
+	return d.collection(entry, kind, yaml.MappingNode)
+}
