@@ -7,12 +7,15 @@ import (
 	"github.com/certwright/certwright/modules"
 )
 
+//go:generate go run . generate ../..
+
 func main() {
 	program := cli.Program{
 		Name:     "certwright",
 		Summary:  "certwright issues, distributes, rotates and audits the PKI of etcd and Kubernetes clusters.",
 		Modules:  modules.All(),
 		Commands: cli.Commands(),
+		Siblings: map[string]string{"pod_security": "certwright-pod-security"},
 	}
 	program.Main()
 }

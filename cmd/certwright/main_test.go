@@ -1,9 +1,15 @@
 package main
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/certwright/certwright/internal/cli"
+	"github.com/certwright/certwright/internal/collection"
+	"github.com/certwright/certwright/modules"
 )
 
 func TestMain(m *testing.M) {
@@ -13,4 +19,17 @@ func TestMain(m *testing.M) {
 // TestScripts runs testdata/*.txtar. One of them: go test ./cmd/certwright -run Scripts/usage
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true})
+}
+
+func TestStubsAndRoutingMatchTheModules(t *testing.T) {
+	if err := collection.Check("../..", modules.All()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestCollectionHasTheBinarysVersion(t *testing.T) {
+	galaxy, err := os.ReadFile("../../galaxy.yml")
+	if err != nil || !strings.Contains(string(galaxy), "\nversion: "+cli.Version+"\n") {
+		t.Errorf("galaxy.yml does not have version %s (%v)", cli.Version, err)
+	}
 }

@@ -27,6 +27,8 @@ type Program struct {
 	Name, Summary string
 	Modules       []ansible.Module
 	Commands      []Command
+	// Siblings maps a module that this binary leaves out to the binary that has it.
+	Siblings map[string]string
 }
 
 // A Command is one subcommand.
@@ -106,7 +108,7 @@ func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdou
 }
 
 func (p *Program) commands() []Command {
-	return slices.Concat(p.Commands, []Command{moduleCommand(p), versionCommand(), helpCommand()})
+	return slices.Concat(p.Commands, []Command{moduleCommand(p), versionCommand(), helpCommand(), generateCommand()})
 }
 
 func (p *Program) command(name string) (Command, error) {

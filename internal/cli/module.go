@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/launch"
 )
 
 func moduleCommand(p *Program) Command {
@@ -23,6 +25,9 @@ Modules (for their options: ansible-doc certwright.kube.NAME):
 `
 	for _, m := range p.Modules {
 		description += fmt.Sprintf("  %-16s %s\n", m.Name, m.Doc.Short)
+	}
+	for name, binary := range p.Siblings {
+		description += fmt.Sprintf("  %-16s Run by %s\n", name, binary)
 	}
 	example := "NAME"
 	if len(p.Modules) > 0 {
@@ -40,6 +45,12 @@ func runModule(ctx context.Context, env *Env, args []string) error {
 	if len(args) != 2 {
 		return Usagef("module takes a module's name and a file of arguments")
 	}
+	if binary, ok := env.Program.Siblings[args[0]]; ok {
+		return runSibling(ctx, binary, args)
+	}
+	if err := launch.RestoreWorkingDir(); err != nil {
+		return err
+	}
 	out, ok := moduleResult(ctx, env, args[0], args[1])
 	if _, err := env.Stdout.Write(append(out, '\n')); err != nil {
 		return err
@@ -48,6 +59,16 @@ func runModule(ctx context.Context, env *Env, args []string) error {
 		return &ExitError{Status: 1}
 	}
 	return nil
+}
+
+// runSibling replaces this process, so that signals and the exit status need no relay.
+func runSibling(ctx context.Context, binary string, args []string) error {
+	path, err := launch.Binary(ctx, binary, launch.Native)
+	if err != nil {
+		return err
+	}
+	err = syscall.Exec(path, append([]string{path, "module", "--"}, args...), os.Environ()) //nolint:gosec // The path is our own binary's.
+	return fmt.Errorf("cannot run %s: %w", path, err)
 }
 
 func moduleResult(ctx context.Context, env *Env, name, file string) (out []byte, ok bool) {

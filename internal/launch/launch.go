@@ -1,0 +1,93 @@
+// Package launch runs a module on a host that offers nothing but a shell. It keeps the
+// binary in a cache there, named by content hash, and uploads it when it is missing.
+// It opens no connection itself, and never puts a module's arguments on a command line.
+package launch
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+//go:embed launch.sh
+var source string
+
+var script = sync.OnceValue(func() string {
+	var lines []string
+	for line := range strings.Lines(source) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines, " ")
+})
+
+// Exec runs a command line on a host. A non-zero exit status is not an error.
+type Exec func(ctx context.Context, command string, stdin []byte) (stdout, stderr []byte, err error)
+
+// Call runs a module through exec and returns the JSON object that it printed. CacheDir is
+// the host's pki_cache_dir, or empty. An error from exec is returned as it is.
+func Call(ctx context.Context, exec Exec, cacheDir, module string, args []byte) ([]byte, error) {
+	id, err := buildID()
+	if err != nil {
+		return nil, err
+	}
+	step := func(stdin []byte, words ...string) (result []byte, answer []string, err error) {
+		command := "/bin/sh -c"
+		for _, word := range append([]string{script(), "certwright", cacheDir, id, "-"}, words...) {
+			command += " " + Quote(word)
+		}
+		stdout, stderr, err := exec(ctx, command, stdin)
+		if err != nil {
+			return nil, nil, err
+		}
+		return parse(stdout, stderr)
+	}
+
+	result, answer, err := step(args, "run", module)
+	if result != nil || err != nil {
+		return result, err
+	}
+	if len(answer) != 3 || answer[0] != "missing" {
+		return nil, fmt.Errorf("unexpected answer from the host: %.200q", answer)
+	}
+	upload, err := uploadFor(ctx, answer[1], answer[2])
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := step(upload.data, "install", answer[2], strconv.Itoa(upload.size)); err != nil {
+		return nil, err
+	}
+	if result, _, err = step(args, "run", module); result == nil && err == nil {
+		err = errors.New("the binary left the host's cache right after its upload; set pki_cache_dir to a folder that nothing cleans")
+	}
+	return result, err
+}
+
+// parse finds the last answer in what may also hold a login script's greetings.
+func parse(stdout, stderr []byte) (result []byte, answer []string, err error) {
+	lines := bytes.Split(stdout, []byte("\n"))
+	for i := len(lines) - 1; i >= 0; i-- {
+		line := bytes.TrimSpace(lines[i])
+		if at := bytes.Index(line, []byte(`{"`)); at >= 0 && json.Valid(line[at:]) {
+			return line[at:], nil, nil
+		}
+		if _, text, ok := strings.Cut(string(line), "certwright-launch: "); ok {
+			if msg, failed := strings.CutPrefix(text, "error "); failed {
+				return nil, nil, errors.New(msg)
+			}
+			return nil, strings.Fields(text), nil
+		}
+	}
+	said := strings.TrimSpace(string(stderr) + "\n" + string(stdout))
+	return nil, nil, fmt.Errorf("the module gave no result; the host said: %.1000q", said)
+}
+
+// Quote makes s one word of a POSIX shell's command line.
+func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'"'"'`) + "'" }

@@ -1,0 +1,5 @@
+---
+# Generated from the Go sources by "go generate ./cmd/...". Do not edit.
+requires_ansible: ">=2.14.0"
+plugin_routing:
+  modules:

@@ -1,0 +1,63 @@
+#!/bin/sh
+# Builds the binaries into bin/<platform>/, unless they match the sources already.
+#
+#   build.sh                   all for this machine, with bin/certwright and bin/modules/*
+#   build.sh NAME [PLATFORM]   one binary, as in: build.sh certwright linux-arm64
+#
+# The action plugin calls this before each use of a checkout, so finding that there is
+# nothing to do must be quick and must not need Go.
+set -eu
+cd "$(dirname "$0")/.."
+
+case $(uname -sm) in
+  "Linux x86_64") native=linux-amd64 ;;
+  "Linux aarch64" | "Linux arm64") native=linux-arm64 ;;
+  "Darwin x86_64") native=darwin-amd64 ;;
+  "Darwin arm64") native=darwin-arm64 ;;
+  *) echo "certwright builds on Linux or macOS, on amd64 or arm64, not on $(uname -sm)" >&2; exit 1 ;;
+esac
+
+# Content, not dates: a copied or restored tree keeps no useful dates.
+sources=$(find cmd internal modules go.mod go.sum scripts/build.sh -name testdata -prune -o \
+  -type f ! -name '*_test.go' ! -name '.*' -exec cksum {} + | LC_ALL=C sort | cksum)
+
+build() {
+  out=bin/$2/$1
+  if [ -x "$out" ] && [ "$(cat "$out.sources" 2>/dev/null)" = "$sources" ]; then
+    return
+  fi
+  if ! command -v go >/dev/null; then
+    echo "$PWD has no up-to-date $1 for $2, and Go is not on PATH to build it." \
+      "Install Go, or install the collection from its release tarball, which has the binaries." >&2
+    exit 1
+  fi
+  if ! mkdir -p "bin/$2" 2>/dev/null || [ ! -w "bin/$2" ]; then
+    echo "$PWD has no up-to-date $1 for $2, and cannot be written. As its owner, run: sh $PWD/scripts/build.sh $1 $2" >&2
+    exit 1
+  fi
+  trap 'rm -f "$out.$$"' EXIT
+  # Go leaves a binary alone if it is current, which spares the link step.
+  [ ! -f "$out" ] || cp "$out" "$out.$$"
+  CGO_ENABLED=0 GOOS=${2%-*} GOARCH=${2#*-} GOWORK=off \
+    go build -trimpath -buildvcs=false -ldflags='-s -w' -o "$out.$$" "./cmd/$1"
+  chmod 755 "$out.$$"
+  mv -f "$out.$$" "$out"
+  echo "$sources" >"$out.sources"
+}
+
+if [ $# -gt 0 ]; then
+  build "$1" "${2:-$native}"
+  exit
+fi
+
+for main in cmd/*/; do
+  name=$(basename "$main")
+  build "$name" "$native"
+  ln -f "bin/$native/$name" "bin/$name"
+done
+rm -rf bin/modules
+mkdir bin/modules
+for stub in plugins/modules/*.py; do
+  [ -f "$stub" ] || continue
+  ln "bin/$native/$(sed -n 's/^# Binary: //p' "$stub")" "bin/modules/$(basename "$stub" .py)"
+done
