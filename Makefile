@@ -1,0 +1,68 @@
+# One set of Go flags for every target, so that no package is compiled twice.
+export GOFLAGS := -buildvcs=false -trimpath
+export CGO_ENABLED := 0
+
+TOOLS := scripts/tools.sh
+# golangci-lint runs vet; go test would run it again, over every dependency.
+GO_TEST := go test -vet=off
+PYTHON_SOURCES = $(shell find plugins molecule scripts -name '*.py' 2>/dev/null)
+
+.PHONY: help go build dist demo demo-kubernetes tools test test-quick test-real bench
+.PHONY: lint lint-go lint-ansible lint-python lint-shell fmt clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+go:
+	@scripts/check-go.sh
+
+build: go ## Build bin/certwright and bin/modules/
+	@scripts/build.sh
+
+dist: go ## Build the collection's tarball in dist/, binaries included
+	@scripts/dist.sh
+
+demo: build ## Issue an etcd cluster's PKI, and run a real etcd on it
+	@cd test && LAB_BUILT=1 go run ./demo etcd
+
+demo-kubernetes: build ## Issue a control plane's PKI, and run a real API server on it
+	@cd test && LAB_BUILT=1 go run ./demo kubernetes
+
+tools: ## Install the programs that the tests and linters need
+	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd age promtool >/dev/null
+	@$(TOOLS) kubeadm@1.34 kubeadm@1.24.3 kubeadm@1.25.3 molecule golangci-lint shellcheck >/dev/null
+
+test: test-quick test-real ## Run all tests
+
+test-quick: go ## Run the tests that need only Go
+	$(GO_TEST) ./...
+
+test-real: build tools ## Run the tests on real sshd, Ansible, etcd and Kubernetes
+	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=30m ./...
+
+bench: build ## Measure speed and memory beside the peers
+	cd test && LAB_BUILT=1 go run ./bench
+
+lint: lint-go lint-ansible lint-python lint-shell ## Run all linters
+
+lint-go: go
+	"$$($(TOOLS) golangci-lint)" run ./...
+	cd test && "$$(../$(TOOLS) golangci-lint)" run ./...
+
+lint-ansible:
+	scripts/lint-ansible.sh
+
+lint-python:
+	"$$($(TOOLS) ruff)" check --quiet .
+	"$$($(TOOLS) ruff)" format --quiet --check $(PYTHON_SOURCES)
+	"$$($(TOOLS) mypy)" $(PYTHON_SOURCES)
+
+lint-shell:
+	find .ci/run scripts internal plugins roles molecule test -type f \( -name '*.sh' -o -path .ci/run \) -exec "$$($(TOOLS) shellcheck)" {} +
+
+fmt: ## Format the Go and Python sources
+	gofmt -w .
+	"$$($(TOOLS) ruff)" format --quiet $(PYTHON_SOURCES)
+
+clean: ## Remove what build and dist made
+	rm -rf bin dist
