@@ -1,0 +1,130 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// LockName is the lock file in a locked folder. It is a file, not the folder itself,
+// because only that excludes other machines on NFS.
+const LockName = ".lock"
+
+const unknownHolder = "another process, perhaps on another machine"
+
+// LockTimeout is how long a run waits for another to finish with a folder.
+var LockTimeout = 5 * time.Minute
+
+// A Lock is held on a folder until Release.
+type Lock struct {
+	file *os.File
+	// made lists what taking the lock created, so that a run that writes nothing leaves nothing.
+	made []string
+}
+
+// Exclusive locks a folder for writing, and makes it (private) if it is absent.
+func Exclusive(dir string) (*Lock, error) {
+	path := filepath.Join(dir, LockName)
+	l := &Lock{}
+	for try := 0; ; try++ {
+		made, err := mkdirs(dir, 0o700, nil)
+		l.made = append(l.made, made...)
+		if err == nil {
+			err = l.take(path)
+		}
+		// The holder before us wrote nothing, and took its lock file or folder away.
+		if errors.Is(err, fs.ErrNotExist) && try < 1000 {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
+		}
+		return l, nil
+	}
+}
+
+func (l *Lock) take(path string) error {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	created := err == nil
+	if errors.Is(err, fs.ErrExist) {
+		if f, err = os.OpenFile(path, os.O_RDWR, 0); err != nil {
+			f, err = os.Open(path) // A read-only folder can still serve a run with no change.
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := wait(f, syscall.LOCK_EX); err != nil {
+		return err
+	}
+	held, err := f.Stat()
+	if named, statErr := os.Stat(path); err != nil || statErr != nil || !os.SameFile(held, named) {
+		_ = f.Close()
+		return fs.ErrNotExist
+	}
+	if l.file = f; created {
+		l.made = append(l.made, path)
+	}
+	return nil
+}
+
+// Shared waits until no writer has the folder, and keeps writers out. It creates nothing.
+func Shared(dir string) (*Lock, error) {
+	f, err := os.Open(filepath.Join(dir, LockName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return &Lock{}, nil
+	}
+	if err == nil {
+		err = wait(f, syscall.LOCK_SH)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
+	}
+	return &Lock{file: f}, nil
+}
+
+// wait takes the lock on f, or closes f and says why not.
+func wait(f *os.File, how int) error {
+	got, fd := make(chan error, 1), int(f.Fd())
+	go func() {
+		err := syscall.Flock(fd, how)
+		for errors.Is(err, syscall.EINTR) {
+			err = syscall.Flock(fd, how)
+		}
+		got <- err
+	}()
+	select {
+	case err := <-got:
+		if err != nil {
+			_ = f.Close()
+		}
+		return err
+	case <-time.After(LockTimeout):
+		err := fmt.Errorf("it is still held after %s by %s; let that finish, or end it, and run again", LockTimeout, holder(f))
+		go func() { <-got; _ = f.Close() }()
+		return err
+	}
+}
+
+// Keep makes the folder and its lock file permanent. Call it before writing there.
+func (l *Lock) Keep() error {
+	made := l.made
+	l.made = nil
+	return syncAll(parents(made))
+}
+
+// Release gives the lock up. Without Keep, it also removes what taking the lock created.
+func (l *Lock) Release() {
+	for _, path := range slices.Backward(l.made) {
+		_ = os.Remove(path) // This fails, rightly, on a folder that another run has filled.
+	}
+	if l.file != nil {
+		_ = l.file.Close()
+	}
+	*l = Lock{}
+}

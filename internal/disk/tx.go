@@ -1,0 +1,310 @@
+package disk
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// A transaction is undone while its journal has the first name and completed once it
+// has the second. The rename between them is the moment at which it takes effect.
+const (
+	preparing  = ".journal-preparing"
+	committed  = ".journal"
+	tempSuffix = ".certwright-new"
+)
+
+// A File is one file of a transaction.
+type File struct {
+	Path string
+	Data []byte
+	Mode fs.FileMode
+	// Owner is nil for the user who runs this.
+	Owner *Owner
+	// ModTime is zero for now.
+	ModTime time.Time
+	// Link makes the file a symbolic link to this target.
+	Link string
+	// NoFollow replaces a link at Path. Otherwise the link stays and its target is replaced.
+	NoFollow bool
+	Remove   bool
+}
+
+// A Tx is a set of files that switch together.
+type Tx struct {
+	dir   string
+	dirs  []folder
+	files []File
+}
+
+type folder struct {
+	path  string
+	mode  fs.FileMode
+	owner *Owner
+}
+
+// An entry is a File as the journal records it. A path inside the journal's folder is
+// relative, so that a copy of the folder recovers itself and not the original.
+type entry struct {
+	Path   string `json:"path"`
+	Remove bool   `json:"remove,omitempty"`
+}
+
+// Begin starts a transaction whose journal is in dir, on which the caller holds the
+// exclusive lock and has called Recover.
+func Begin(dir string) *Tx { return &Tx{dir: dir} }
+
+// Mkdir has the folder made first, if it is absent. Other missing folders get 0700.
+func (t *Tx) Mkdir(path string, mode fs.FileMode, owner *Owner) {
+	t.dirs = append(t.dirs, folder{path, mode, owner})
+}
+
+// Add puts a file in the transaction. Files switch in the order given.
+func (t *Tx) Add(f File) { t.files = append(t.files, f) }
+
+// Empty reports whether there is nothing to write.
+func (t *Tx) Empty() bool { return len(t.files) == 0 }
+
+func temp(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+tempSuffix)
+}
+
+// Commit writes all files. After an error, the old files are intact or the next
+// Recover finishes the work.
+func (t *Tx) Commit() error {
+	if t.Empty() {
+		return nil
+	}
+	defer func() { t.files, t.dirs = nil, nil }()
+	entries, err := t.prepare()
+	if err == nil {
+		err = rename(filepath.Join(t.dir, preparing), filepath.Join(t.dir, committed))
+	}
+	if err != nil {
+		_ = undo(t.dir, entries) // What it cannot clear away, the next Recover does.
+		return err
+	}
+	if err := syncAll([]string{t.dir}); err != nil {
+		return err
+	}
+	return complete(t.dir, entries)
+}
+
+func (t *Tx) prepare() ([]entry, error) {
+	made, err := t.makeFolders()
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]entry, len(t.files))
+	given := make(map[string]string, len(t.files))
+	for i := range t.files {
+		f := &t.files[i]
+		path := f.Path
+		if !f.NoFollow && !f.Remove && f.Link == "" {
+			f.Path = resolve(path)
+		}
+		if other, twice := given[f.Path]; twice {
+			return nil, fmt.Errorf("%s and %s are the same file but need different content; remove the link", other, path)
+		}
+		given[f.Path] = path
+		entries[i] = entry{f.Path, f.Remove}
+		if rel, err := filepath.Rel(t.dir, f.Path); err == nil && filepath.IsLocal(rel) {
+			entries[i].Path = rel
+		}
+	}
+	journal, err := json.Marshal(entries)
+	if err != nil {
+		return nil, err
+	}
+	dirty := []string{filepath.Join(t.dir, preparing)}
+	if err := create(dirty[0], File{Data: journal, Mode: 0o600}); err != nil {
+		return entries, err
+	}
+	err = each(len(t.files), func(i int) error {
+		if t.files[i].Remove {
+			return nil
+		}
+		return create(temp(t.files[i].Path), t.files[i])
+	})
+	if err != nil {
+		return entries, err
+	}
+	for _, f := range t.files {
+		if !f.Remove {
+			made = append(made, f.Path)
+		}
+		if !f.Remove && f.Link == "" {
+			dirty = append(dirty, temp(f.Path))
+		}
+	}
+	return entries, syncAll(append(dirty, parents(made)...))
+}
+
+func (t *Tx) makeFolders() (made []string, err error) {
+	var paths []string
+	for _, f := range t.files {
+		if !f.Remove {
+			paths = append(paths, f.Path)
+		}
+	}
+	var need func(dir string)
+	need = func(dir string) {
+		if rel, err := filepath.Rel(t.dir, dir); err == nil && rel != "." && filepath.IsLocal(rel) && !Exists(filepath.Dir(dir)) {
+			need(filepath.Dir(dir))
+		}
+		t.Mkdir(dir, 0o700, nil)
+	}
+	for _, dir := range parents(paths) {
+		need(dir)
+	}
+	for _, d := range t.dirs {
+		more, err := mkdirs(d.path, d.mode, d.owner)
+		if made = append(made, more...); err != nil {
+			return nil, err
+		}
+	}
+	return made, nil
+}
+
+// create writes f at path, which is private until it has its owner.
+func create(path string, f File) error {
+	return step("write", path, func() error {
+		err := createNew(path, f)
+		if errors.Is(err, fs.ErrExist) && os.Remove(path) == nil {
+			err = createNew(path, f)
+		}
+		return err
+	})
+}
+
+func createNew(path string, f File) error {
+	if f.Link != "" {
+		return os.Symlink(f.Link, path)
+	}
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if f.Owner != nil {
+		err = out.Chown(f.Owner.UID, f.Owner.GID)
+	}
+	if err == nil {
+		err = copyLabels(f.Path, out)
+	}
+	if err == nil {
+		err = out.Chmod(f.Mode)
+	}
+	if err == nil {
+		_, err = out.Write(f.Data)
+	}
+	if err = errors.Join(err, out.Close()); err == nil && !f.ModTime.IsZero() {
+		err = os.Chtimes(path, f.ModTime, f.ModTime)
+	}
+	return err
+}
+
+func rename(from, to string) error {
+	return step("rename", to, func() error { return os.Rename(from, to) })
+}
+
+func remove(path string) error {
+	err := step("remove", path, func() error { return os.Remove(path) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (e entry) in(dir string) string {
+	if filepath.IsAbs(e.Path) {
+		return e.Path
+	}
+	return filepath.Join(dir, e.Path)
+}
+
+func complete(dir string, entries []entry) error {
+	var paths []string
+	for _, e := range entries {
+		path := e.in(dir)
+		var err error
+		if e.Remove {
+			err = remove(path)
+		} else if err = rename(temp(path), path); errors.Is(err, fs.ErrNotExist) {
+			err = nil // It was renamed before the interruption.
+		}
+		if err != nil {
+			return err
+		}
+		paths = append(paths, path)
+	}
+	var dirs []string
+	for _, d := range parents(paths) {
+		if Exists(d) {
+			dirs = append(dirs, d)
+		}
+	}
+	if err := syncAll(dirs); err != nil {
+		return err
+	}
+	if err := remove(filepath.Join(dir, committed)); err != nil {
+		return err
+	}
+	// A journal that came back after a power cut would complete the next transaction's half-written files.
+	return syncAll([]string{dir})
+}
+
+func undo(dir string, entries []entry) error {
+	for _, e := range entries {
+		if path := temp(e.in(dir)); Exists(path) {
+			if err := remove(path); err != nil {
+				return err
+			}
+		}
+	}
+	return remove(filepath.Join(dir, preparing))
+}
+
+// Interrupted reports whether dir holds a transaction that has taken effect only in part.
+func Interrupted(dir string) bool { return Exists(filepath.Join(dir, committed)) }
+
+// NeedsRecovery reports whether Recover has anything to do in dir.
+func NeedsRecovery(dir string) bool { return Interrupted(dir) || Exists(filepath.Join(dir, preparing)) }
+
+// Recover completes or undoes a transaction that was interrupted. The caller holds the
+// exclusive lock on dir.
+func Recover(dir string) error {
+	var entries []entry
+	if data, err := os.ReadFile(filepath.Join(dir, committed)); err == nil {
+		if err := json.Unmarshal(data, &entries); err != nil {
+			return fmt.Errorf("the journal %s is damaged (%w); look for files named *%s, then remove it", filepath.Join(dir, committed), err, tempSuffix)
+		}
+		return complete(dir, entries)
+	}
+	if data, err := os.ReadFile(filepath.Join(dir, preparing)); err == nil {
+		_ = json.Unmarshal(data, &entries) // A torn journal was written before any other file.
+		return undo(dir, entries)
+	}
+	return nil
+}
+
+// WriteFile replaces one file atomically, where no lock or journal is at hand.
+func WriteFile(f File) error {
+	f.Path = resolve(f.Path)
+	tmp := fmt.Sprintf("%s.%d", temp(f.Path), os.Getpid())
+	err := create(tmp, f)
+	if err == nil {
+		err = syncAll([]string{tmp})
+	}
+	if err == nil {
+		err = rename(tmp, f.Path)
+	}
+	if err != nil {
+		_ = os.Remove(tmp)
+		return err
+	}
+	return syncAll([]string{filepath.Dir(f.Path)})
+}

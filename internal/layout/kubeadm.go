@@ -1,0 +1,135 @@
+package layout
+
+import (
+	"slices"
+
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/secret"
+)
+
+// Masters is the group that bypasses authorization.
+const Masters = "system:masters"
+
+// adminGroupMinor is the release in which kubeadm stopped putting its certificates in Masters.
+const adminGroupMinor = 29
+
+var kubeadm = &Layout{
+	Name: "kubeadm", Root: "/etc/kubernetes", ServiceCIDR: "10.96.0.0/12",
+	KeyType: pki.RSA2048, ValidFor: pki.Year, NoEd25519: true,
+	CAs:     kubeadmCAs("pki/"),
+	Secrets: kubeadmSecrets("pki/", "encryption-config.yaml"),
+	Signs:   Purposes{EtcdServer: "etcd/ca", EtcdPeer: "etcd/ca", APIServer: "ca", APIClient: "ca"},
+	folders: func(*Host) []Folder { return openFolders(".", "pki", "pki/etcd") },
+	items: func(h *Host) []Item {
+		return slices.Concat(kubeadmFiles(h, "", "pki/", "encryption-config.yaml", nil), kubeadmEtcd(h, "pki/"))
+	},
+}
+
+func openFolders(paths ...string) []Folder {
+	var folders []Folder
+	for _, p := range paths {
+		folders = append(folders, Folder{p, Access{Mode: 0o755}})
+	}
+	return folders
+}
+
+func kubeadmCAs(dir string) []CA {
+	return []CA{
+		pair(dir, "ca", "kubernetes", pki.RSA2048),
+		pair(dir, "front-proxy-ca", "front-proxy-ca", pki.RSA2048),
+		pair(dir, "etcd/ca", "etcd-ca", pki.RSA2048),
+	}
+}
+
+func kubeadmSecrets(dir, encryption string) []Secret {
+	return []Secret{
+		{Name: ServiceAccountKey, Format: secret.PrivateKeys, Path: dir + "sa.key"},
+		{Name: ServiceAccountPub, Format: secret.PublicKeys, Path: dir + "sa.pub", From: ServiceAccountKey},
+		{Name: EncryptionConfig, Format: secret.Encryption, Path: dir + encryption, OnRequest: true},
+	}
+}
+
+// byVersion is a client that was in Masters up to 1.28 and is in groups since.
+func byVersion(h *Host, user string, groups ...string) *Cert {
+	if h.Cluster.Minor != 0 && h.Cluster.Minor < adminGroupMinor {
+		return client(user, Masters)
+	}
+	c := client(user, groups...)
+	if h.Cluster.Minor == 0 {
+		c.OtherGroups = [][]string{{Masters}}
+	}
+	return c
+}
+
+// signingKey is a CA's key on the hosts that sign with it, unless the CA is to be external.
+func signingKey(h *Host, who Role, ca, path string, restart ...string) Item {
+	if h.Cluster.ExternalCA {
+		return caKey(who, ca, path).when(Observed)
+	}
+	return caKey(who, ca, path, restart...)
+}
+
+func embedded(who Role, path, server string, cert *Cert, restart ...string) Item {
+	return Item{
+		Kind: Kubeconfig, For: who, CA: "ca", Path: path, Cert: cert, Access: private, Restart: restart,
+		Client: &Client{Server: server, Trusts: "ca", Cluster: "kubernetes", User: cert.CommonName, Context: cert.CommonName + "@kubernetes"},
+	}
+}
+
+// kubeadmFiles has its kubeconfigs in conf and the rest in dir.
+func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string) []Item {
+	const admins = "kubeadm:cluster-admins"
+	endpoint := h.Cluster.Endpoint
+
+	kubelet := embedded(ControlPlane|Worker, conf+"kubelet.conf", endpoint, client("system:node:"+h.NodeName(), "system:nodes"), ServiceKubelet)
+	kubelet.Client.SelfRotating = true
+	kubelet.Client.OtherServers = h.only(ControlPlane, h.localAPI())
+
+	superAdmin := embedded(ControlPlane, conf+"super-admin.conf", endpoint, client("kubernetes-super-admin", Masters)).when(IfPresent)
+	if h.First && (h.Cluster.Minor == 0 || h.Cluster.Minor >= adminGroupMinor) {
+		superAdmin.Presence = Optional
+	}
+
+	return []Item{
+		trust(ControlPlane|Worker, "ca", dir+"ca.crt", append(h.only(ControlPlane, ServiceAPIServer, ServiceControllerManager), ServiceKubelet)...),
+		signingKey(h, ControlPlane, "ca", dir+"ca.key", ServiceControllerManager),
+		trust(ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.crt", ServiceAPIServer, ServiceControllerManager),
+		signingKey(h, ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.key"),
+
+		leaf(ControlPlane, "ca", dir+"apiserver", named("kube-apiserver", pki.ServerAuth, append(h.apiNames(), h.ownNames()...), optionalNames...), ServiceAPIServer),
+		leaf(ControlPlane, "ca", dir+"apiserver-kubelet-client", byVersion(h, "kube-apiserver-kubelet-client", admins), ServiceAPIServer),
+		leaf(ControlPlane, "front-proxy-ca", dir+"front-proxy-client", client("front-proxy-client"), ServiceAPIServer),
+
+		shared(ControlPlane, ServiceAccountKey, dir+"sa.key", ServiceAPIServer, ServiceControllerManager),
+		shared(ControlPlane, ServiceAccountPub, dir+"sa.pub", ServiceAPIServer),
+		shared(ControlPlane, EncryptionConfig, dir+encryption, ServiceAPIServer),
+
+		embedded(ControlPlane, conf+"admin.conf", endpoint, byVersion(h, "kubernetes-admin", admins)),
+		superAdmin,
+		embedded(ControlPlane, conf+"controller-manager.conf", h.localAPI(), client("system:kube-controller-manager"), ServiceControllerManager),
+		embedded(ControlPlane, conf+"scheduler.conf", h.localAPI(), client("system:kube-scheduler"), ServiceScheduler),
+		kubelet,
+	}
+}
+
+// kubeadmEtcd is etcd on the hosts of the etcd group, or on the control plane if there is no such group.
+func kubeadmEtcd(h *Host, dir string) []Item {
+	members := Etcd
+	if h.Cluster.NoEtcdGroup {
+		members = ControlPlane
+	}
+	restart := append(h.only(members, ServiceEtcd), h.only(ControlPlane, ServiceAPIServer)...)
+	key := signingKey(h, members, "etcd/ca", dir+"etcd/ca.key")
+	if !h.Is(ControlPlane) {
+		key.Presence = Observed
+	}
+	names := slices.Concat(h.ownNames(), loopback, h.Cluster.EtcdNames)
+	return with(func(it *Item) { it.Unless = h.Cluster.ExternalEtcd },
+		trust(members|ControlPlane|EtcdClient, "etcd/ca", dir+"etcd/ca.crt", restart...),
+		key,
+		leaf(members, "etcd/ca", dir+"etcd/server", named(h.NodeName(), bothUsages, names), ServiceEtcd),
+		leaf(members, "etcd/ca", dir+"etcd/peer", named(h.NodeName(), bothUsages, names), ServiceEtcd),
+		leaf(members|EtcdClient, "etcd/ca", dir+"etcd/healthcheck-client", byVersion(h, "kube-etcd-healthcheck-client")),
+		leaf(ControlPlane, "etcd/ca", dir+"apiserver-etcd-client", byVersion(h, "kube-apiserver-etcd-client"), ServiceAPIServer),
+	)
+}

@@ -1,0 +1,106 @@
+package layout
+
+import (
+	"cmp"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Want is every file that one host should have.
+type Want struct {
+	Layout *Layout
+	// Host has its defaults filled in.
+	Host    Host
+	Folders []Folder
+	Items   []Item
+}
+
+// For returns what the host should have. Every call returns values of its own.
+func For(h Host) (*Want, error) {
+	l, err := Get(h.Layout)
+	if err != nil {
+		return nil, err
+	}
+	h.Root = path.Clean(cmp.Or(h.Root, l.Root))
+	// A root that is the usual one under a prefix, as in a mounted image, moves the second folder along.
+	if prefix, ok := strings.CutSuffix(h.Root, l.Root); ok && h.Config == "" && l.Config != "" {
+		h.Config = prefix + l.Config
+	}
+	if len(h.Cluster.ServiceCIDRs) == 0 && l.ServiceCIDR != "" {
+		h.Cluster.ServiceCIDRs = []netip.Prefix{netip.MustParsePrefix(l.ServiceCIDR)}
+	}
+	w := &Want{Layout: l, Host: h}
+	for _, it := range l.items(&h) {
+		if h.Is(it.For) && !it.Unless {
+			w.Items = append(w.Items, w.resolve(it))
+		}
+	}
+	for _, f := range l.folders(&h) {
+		f.Path, f.Access = w.Abs(f.Path), w.owned(f.Access)
+		if slices.ContainsFunc(w.Items, func(it Item) bool { return strings.HasPrefix(it.Path, f.Path+"/") }) {
+			w.Folders = append(w.Folders, f)
+		}
+	}
+	return w, nil
+}
+
+// Abs returns the place on this host of a path from a table.
+func (w *Want) Abs(rel string) string {
+	if rel == "" {
+		return ""
+	}
+	if rest, ok := strings.CutPrefix(rel, InConfig); ok {
+		return path.Join(cmp.Or(w.Host.Config, w.Layout.Config), rest)
+	}
+	return path.Join(w.Host.Root, rel)
+}
+
+func (w *Want) resolve(it Item) Item {
+	it.ID = strings.Replace(it.Path, InConfig, "config/", 1)
+	it.Path, it.KeyPath, it.Former = w.Abs(it.Path), w.Abs(it.KeyPath), w.Abs(it.Former)
+	it.Access, it.KeyAccess = w.owned(it.Access), w.owned(it.KeyAccess)
+	if c := it.Client; c != nil {
+		c.CAPath, c.CertPath, c.KeyPath = w.Abs(c.CAPath), w.Abs(c.CertPath), w.Abs(c.KeyPath)
+	}
+	if c := it.Cert; c != nil {
+		c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names)))
+		c.ValidFor = cmp.Or(w.Host.ValidFor, c.ValidFor, w.Layout.ValidFor)
+		c.KeyType, c.DefaultKeyType, c.RenewBefore = w.Host.KeyType, w.Layout.KeyType, w.Host.RenewBefore
+	}
+	return it
+}
+
+// owned lets pki_owner and pki_group beat the layout's owners.
+func (w *Want) owned(a Access) Access {
+	user, group, _ := strings.Cut(a.Owner, ":")
+	if w.Host.Owner != "" {
+		user, group, a.OtherOwners = w.Host.Owner, "", nil
+	}
+	if w.Host.Group != "" {
+		group, a.OtherOwners = w.Host.Group, nil
+	}
+	a.Owner = user + ":" + group
+	return a
+}
+
+// Item returns the item with this ID, or nil.
+func (w *Want) Item(id string) *Item {
+	if i := slices.IndexFunc(w.Items, func(it Item) bool { return it.ID == id }); i >= 0 {
+		return &w.Items[i]
+	}
+	return nil
+}
+
+// CAs returns the CAs that the item depends on.
+func (it *Item) CAs() []string {
+	var names []string
+	if it.CA != "" {
+		names = append(names, it.CA)
+	}
+	if it.Client != nil && it.Client.Trusts != it.CA {
+		names = append(names, it.Client.Trusts)
+	}
+	return names
+}
