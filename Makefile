@@ -20,13 +20,13 @@ build: go ## Build bin/certwright and bin/modules/
 	@scripts/build.sh
 
 dist: go ## Build the collection's tarball in dist/, binaries included
-	@scripts/dist.sh
+	@galaxy=$$($(TOOLS) ansible-galaxy) && PATH="$$(dirname "$$galaxy"):$$PATH" scripts/dist.sh
 
-demo: build ## Issue an etcd cluster's PKI, and run a real etcd on it
-	@cd test && LAB_BUILT=1 go run ./demo etcd
+demo: go ## Issue an etcd cluster's PKI, and run a real etcd on it
+	@cd test && go run ./demo etcd
 
-demo-kubernetes: build ## Issue a control plane's PKI, and run a real API server on it
-	@cd test && LAB_BUILT=1 go run ./demo kubernetes
+demo-kubernetes: go ## Issue a control plane's PKI, and run a real API server on it
+	@cd test && go run ./demo kubernetes
 
 tools: ## Install the programs that the tests and linters need
 	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd age promtool >/dev/null

@@ -58,9 +58,13 @@ func (l *Lab) Inventory(groups Groups, vars Vars) string {
 	}
 	dir, err := os.MkdirTemp(l.Dir, "inventory")
 	l.check(err)
-	// Under become, and with the controller as a host, the defaults would be the real /var/lib.
-	l.WriteYAML(dir+"/host_vars/localhost.yml", Vars{"pki_state_dir": l.Path("localhost/state"), "pki_cache_dir": l.Path("localhost/cache")})
+	l.WriteYAML(dir+"/host_vars/localhost.yml", l.localhostVars())
 	return l.WriteYAML(dir+"/hosts.yml", Vars{"all": Vars{"vars": all, "children": children}})
+}
+
+// localhostVars keep the controller, when it is a host, out of the real /var/lib.
+func (l *Lab) localhostVars() Vars {
+	return Vars{"pki_state_dir": l.Path("localhost/state"), "pki_cache_dir": l.Path("localhost/cache")}
 }
 
 // Variables returns the host's Vars, and a Python for stock modules unless Vars names one.
@@ -82,13 +86,10 @@ func (l *Lab) WriteYAML(path string, value any) string {
 	return l.WriteFile(path, string(text))
 }
 
-// AnsibleCommand prepares one of Ansible's programs, with the built checkout as the
-// collection certwright.kube. Run it with [Lab.Exec] or [Lab.Background].
+// AnsibleCommand prepares one of Ansible's programs, with the checkout as the collection
+// certwright.kube, which builds what it needs. Run it with [Lab.Exec] or [Lab.Background].
 func (l *Lab) AnsibleCommand(program string, args ...string) *exec.Cmd {
 	l.t.Helper()
-	if exists(l.Checkout("galaxy.yml")) {
-		l.Binary()
-	}
 	cmd := l.Command(filepath.Join(filepath.Dir(l.Tool("ansible-playbook", l.Ansible)), program), args...)
 	cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH")+":"+filepath.Dir(l.Tool("ssh")))
 	return cmd

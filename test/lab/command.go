@@ -32,7 +32,7 @@ func (l *Lab) Command(path string, args ...string) *exec.Cmd {
 
 var foreignSettings = []string{"ANSIBLE_", "ETCD", "KUBE", "SSH_", "XDG_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
 
-// realHomeSettings keeps Go's caches and a "pip install --user" Ansible in reach when HOME moves.
+// realHomeSettings keeps Go's caches, the tools and a "pip install --user" Ansible in reach when HOME moves.
 var realHomeSettings = sync.OnceValue(func() []string {
 	var env []string
 	names := []string{"GOCACHE", "GOMODCACHE", "GOENV"}
@@ -40,6 +40,9 @@ var realHomeSettings = sync.OnceValue(func() []string {
 		for i, value := range strings.SplitN(strings.TrimSpace(string(out)), "\n", len(names)) {
 			env = append(env, names[i]+"="+value)
 		}
+	}
+	if cache, err := os.UserCacheDir(); err == nil && os.Getenv("CERTWRIGHT_TOOLS") == "" {
+		env = append(env, "CERTWRIGHT_TOOLS="+filepath.Join(cache, "certwright-tools"))
 	}
 	if home, err := os.UserHomeDir(); err == nil && os.Getenv("PYTHONUSERBASE") == "" {
 		env = append(env, "PYTHONUSERBASE="+filepath.Join(home, ".local"))
