@@ -12,12 +12,14 @@ import (
 )
 
 // NewCSR makes a certificate request in PEM. The organizational unit may be empty.
-func NewCSR(key crypto.Signer, commonName, unit string) ([]byte, error) {
+func NewCSR(key crypto.Signer, commonName, unit string, names ...string) ([]byte, error) {
 	subject := pkix.Name{CommonName: CommonName(commonName)}
 	if unit != "" {
 		subject.OrganizationalUnit = []string{unit}
 	}
-	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: subject}, key)
+	request := &x509.CertificateRequest{Subject: subject}
+	request.DNSNames, request.IPAddresses = splitNames(names)
+	der, err := x509.CreateCertificateRequest(rand.Reader, request, key)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate request: %w", err)
 	}

@@ -4,14 +4,13 @@ import (
 	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
-	"crypto/sha1" //nolint:gosec // RFC 5280's key identifier, not a signature.
+	"crypto/sha1"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
 	"fmt"
 	"math/big"
-	"net"
 	"time"
 )
 
@@ -61,13 +60,7 @@ func (ca *CA) Issue(p Profile, pub crypto.PublicKey, now time.Time) (*x509.Certi
 	if _, ok := pub.(*rsa.PublicKey); ok {
 		template.KeyUsage |= x509.KeyUsageKeyEncipherment
 	}
-	for _, name := range p.Names {
-		if ip := net.ParseIP(name); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else {
-			template.DNSNames = append(template.DNSNames, name)
-		}
-	}
+	template.DNSNames, template.IPAddresses = splitNames(p.Names)
 	return ca.sign(template, pub, p.ValidFor, now)
 }
 
@@ -187,6 +180,6 @@ func keyIdentifier(pub crypto.PublicKey) []byte {
 	if _, err := asn1.Unmarshal(der, &info); err != nil {
 		return nil
 	}
-	sum := sha1.Sum(info.Key.Bytes) //nolint:gosec // See the import.
+	sum := sha1.Sum(info.Key.Bytes)
 	return sum[:]
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -205,6 +206,17 @@ func NamesOf(cert *x509.Certificate) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func splitNames(names []string) (hosts []string, addresses []net.IP) {
+	for _, name := range names {
+		if ip := net.ParseIP(name); ip != nil {
+			addresses = append(addresses, ip)
+		} else {
+			hosts = append(hosts, name)
+		}
+	}
+	return hosts, addresses
 }
 
 // CommonName returns name if it fits a certificate's common name, and
