@@ -1,0 +1,309 @@
+package inventory
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+	"regexp"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Two kinds of text that are not templates.
+type (
+	verbatim  string
+	encrypted string
+)
+
+// A document turns YAML nodes into values as Ansible's YAML 1.1 parser does, within a
+// budget that stops aliases from multiplying without end.
+type document struct {
+	*loader
+	budget int
+}
+
+// newDocument returns the top node of YAML or JSON text, or nil if it is empty.
+func (l *loader) newDocument(text string) (*document, *yaml.Node, error) {
+	d := &document{loader: l, budget: maxValues + len(text)}
+	if json.Valid([]byte(text)) {
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		return d, jsonNode(decoder), nil
+	}
+	var top *yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var root yaml.Node
+		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+			return d, top, nil
+		} else if err != nil {
+			return nil, nil, syntaxError(text, err)
+		}
+		if len(root.Content) == 0 || isNull(root.Content[0]) {
+			continue
+		}
+		if top != nil {
+			return nil, nil, fmt.Errorf("line %d: a second YAML document starts; remove the --- before it", root.Content[0].Line)
+		}
+		top = root.Content[0]
+	}
+}
+
+var tabIndent = regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`)
+
+func syntaxError(text string, err error) error {
+	if at := tabIndent.FindStringIndex(text); at != nil {
+		return fmt.Errorf("%w; line %d is indented with a tab, and YAML needs spaces", err, 1+strings.Count(text[:at[0]], "\n"))
+	}
+	if strings.Contains(err.Error(), "UTF-8") {
+		return fmt.Errorf("%w; save the file as UTF-8", err)
+	}
+	return err
+}
+
+// jsonNode reads valid JSON, keeping the order of keys.
+func jsonNode(decoder *json.Decoder) *yaml.Node {
+	token, _ := decoder.Token()
+	n := &yaml.Node{Kind: yaml.ScalarNode}
+	switch t := token.(type) {
+	case json.Delim:
+		if n.Kind = yaml.SequenceNode; t == '{' {
+			n.Kind = yaml.MappingNode
+		}
+		for decoder.More() {
+			n.Content = append(n.Content, jsonNode(decoder))
+		}
+		_, _ = decoder.Token()
+	case string:
+		n.Value, n.Style = t, yaml.DoubleQuotedStyle
+	case json.Number:
+		if n.Value = t.String(); strings.ContainsAny(n.Value, ".eE") {
+			n.Tag, n.Style = "!!float", yaml.TaggedStyle
+		}
+	case bool:
+		n.Value = fmt.Sprint(t)
+	}
+	return n
+}
+
+func follow(n *yaml.Node) *yaml.Node {
+	if n != nil && n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool {
+	return n == nil || n.Kind == yaml.ScalarNode && n.Style == 0 && yamlScalar(n.Value) == nil
+}
+
+// errorAt leaves out the line for JSON, whose nodes have none.
+func errorAt(n *yaml.Node, format string, args ...any) error {
+	if n.Line == 0 {
+		return fmt.Errorf(format, args...)
+	}
+	return fmt.Errorf("line %d: "+format, append([]any{n.Line}, args...)...)
+}
+
+func (d *document) spend(n *yaml.Node, depth int) error {
+	if d.budget -= 1 + len(n.Value)/64; d.budget < 0 {
+		return errorAt(n, "aliases expand to more than %d values; use group_vars for what hosts share", maxValues)
+	}
+	if depth > maxDepth {
+		return errorAt(n, "values are nested more than %d deep, or an alias holds itself", maxDepth)
+	}
+	return nil
+}
+
+// An entry is a key of a mapping with its value.
+type entry struct{ key, value *yaml.Node }
+
+// entries lists a mapping in order, with merge keys applied. Null is an empty mapping.
+func (d *document) entries(n *yaml.Node, what string, depth int) ([]entry, error) {
+	if n = follow(n); isNull(n) {
+		return nil, nil
+	}
+	if n.Kind != yaml.MappingNode {
+		return nil, errorAt(n, "%s must be a mapping, with \"name:\" on each line and no dashes", what)
+	}
+	var merged, own []entry
+	seen := map[string]bool{}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		e := entry{follow(n.Content[i]), follow(n.Content[i+1])}
+		if err := d.spend(e.key, depth); err != nil {
+			return nil, err
+		}
+		switch {
+		case e.key.Kind != yaml.ScalarNode:
+			return nil, errorAt(e.key, "a key must be text; put quotes around a value that starts with {{")
+		case e.key.Value == "<<" && e.key.Style == 0:
+			more, err := d.merge(e.value, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			merged = append(merged, more...)
+			continue
+		case seen[e.key.Value]:
+			d.warn("%s: %v", d.file, errorAt(e.key, "%s is set twice; as in Ansible, only the last counts", e.key.Value))
+		}
+		seen[e.key.Value], own = true, append(own, e)
+	}
+	var list []entry
+	place := map[string]int{}
+	for _, e := range append(merged, own...) {
+		if i, ok := place[e.key.Value]; ok {
+			list[i] = e
+		} else {
+			place[e.key.Value], list = len(list), append(list, e)
+		}
+	}
+	return list, nil
+}
+
+// merge returns what "<<" brings in, the entries that win last.
+func (d *document) merge(n *yaml.Node, depth int) (merged []entry, err error) {
+	sources := []*yaml.Node{n}
+	if n.Kind == yaml.SequenceNode {
+		sources = n.Content
+	}
+	for i := len(sources) - 1; i >= 0; i-- {
+		if err := d.spend(sources[i], depth); err != nil {
+			return nil, err
+		}
+		more, err := d.entries(sources[i], "what << merges", depth)
+		if err != nil {
+			return nil, err
+		}
+		merged = append(merged, more...)
+	}
+	return merged, nil
+}
+
+func (d *document) variables(n *yaml.Node, what string, depth int) (variables, error) {
+	entries, err := d.entries(n, what, depth)
+	vars := make(variables, len(entries))
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if key := entries[i].key; depth == 0 {
+			if err := checkName("variable", key.Value); err != nil {
+				return nil, errorAt(key, "%w", err)
+			}
+		}
+		vars[entries[i].key.Value], err = d.value(entries[i].value, depth+1)
+	}
+	return vars, err
+}
+
+func (d *document) value(n *yaml.Node, depth int) (any, error) {
+	n = follow(n)
+	if err := d.spend(n, depth); err != nil {
+		return nil, err
+	}
+	var (
+		value any
+		err   error
+	)
+	switch n.Kind {
+	case yaml.MappingNode:
+		var vars variables
+		vars, err = d.variables(n, "a value", depth)
+		value = vars
+		// This is how ansible-inventory writes the two tags in JSON.
+		if text, ok := vars["__ansible_vault"].(string); ok {
+			value = encrypted(text)
+		} else if text, ok := vars["__ansible_unsafe"].(string); ok {
+			value = verbatim(text)
+		}
+	case yaml.SequenceNode:
+		items := make([]any, len(n.Content))
+		for i := 0; i < len(items) && err == nil; i++ {
+			items[i], err = d.value(n.Content[i], depth+1)
+		}
+		value = items
+	default:
+		value, err = scalar(n)
+	}
+	if n.Tag == "!unsafe" {
+		value = freeze(value)
+	}
+	return value, err
+}
+
+func freeze(value any) any {
+	switch v := value.(type) {
+	case string:
+		return verbatim(v)
+	case []any:
+		for i := range v {
+			v[i] = freeze(v[i])
+		}
+	case variables:
+		for key := range v {
+			v[key] = freeze(v[key])
+		}
+	}
+	return value
+}
+
+func scalar(n *yaml.Node) (any, error) {
+	switch {
+	case n.Style == 0:
+		return yamlScalar(n.Value), nil
+	case n.Style&yaml.TaggedStyle == 0:
+		return n.Value, nil
+	}
+	switch n.Tag {
+	case "!vault", "!vault-encrypted":
+		return encrypted(n.Value), nil
+	case "!unsafe", "!!str", "!!timestamp", "!!binary":
+		return n.Value, nil
+	case "!!int", "!!bool", "!!null":
+		return yamlScalar(n.Value), nil
+	case "!!float":
+		if number, ok := decimal(n.Value); ok {
+			return number, nil
+		}
+	}
+	return nil, errorAt(n, "a value has a YAML tag that cannot be read; put quotes around a value that starts with !")
+}
+
+var (
+	yamlInt    = regexp.MustCompile(`^[-+]?(?:0b[01_]+|0[0-7_]*|[1-9][\d_]*|0x[\da-fA-F_]+)$`)
+	yamlBase60 = regexp.MustCompile(`^[1-9]\d{0,20}(?::[0-5]?\d){1,20}$`)
+	yamlFloat  = regexp.MustCompile(`^(?:[-+]?\d[\d_]*\.[\d_]*|\.\d[\d_]*)(?:[eE][-+]\d+)?$`)
+)
+
+// yamlScalar types unquoted text by YAML 1.1, where yes is true and 010 is eight.
+func yamlScalar(text string) any {
+	switch text {
+	case "", "~", "null", "Null", "NULL":
+		return nil
+	case "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON":
+		return true
+	case "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF":
+		return false
+	}
+	var (
+		number any
+		ok     bool
+	)
+	switch {
+	case text[0] > '9':
+	case yamlInt.MatchString(text):
+		number, ok = integer(strings.ReplaceAll(text, "_", ""))
+	case yamlFloat.MatchString(text):
+		number, ok = decimal(strings.ReplaceAll(text, "_", ""))
+	case yamlBase60.MatchString(text):
+		sum := new(big.Int)
+		for digit := range strings.SplitSeq(text, ":") {
+			n, _ := new(big.Int).SetString(digit, 10)
+			sum.Add(sum.Mul(sum, big.NewInt(60)), n)
+		}
+		number, ok = json.Number(sum.String()), true
+	}
+	if !ok {
+		return text
+	}
+	return number
+}

@@ -1,0 +1,215 @@
+package inventory
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf16"
+)
+
+// Limits on input. Past one, reading stops with an error.
+const (
+	maxFileSize = 32 << 20
+	maxHosts    = 100_000
+	maxDepth    = 64
+	// maxValues bounds what aliases or references may expand to, beyond the text's own size.
+	maxValues = 1_000_000
+)
+
+// Sources says what to read, in the terms of Ansible's command line.
+type Sources struct {
+	// Paths are files, folders, or lists of hosts with commas. Later ones win.
+	Paths []string
+	// PlaybookDir, if set, is another place for group_vars and host_vars.
+	PlaybookDir string
+	// ExtraVars are "name=value ...", a YAML or JSON mapping, or "@file". They always win.
+	ExtraVars []string
+	// Defaults are variables that anything else overrides.
+	Defaults map[string]any
+	// VaultPasswords open values and files that ansible-vault encrypted.
+	VaultPasswords []string
+	// Keep, if set, picks the variables that hosts get. The others can still be referred to.
+	Keep func(name string) bool
+}
+
+// A loader holds what has been read so far.
+type loader struct {
+	*graph
+	vault    *vault
+	warnings []string
+	// varsDirs are the folders that may hold group_vars and host_vars.
+	varsDirs []string
+}
+
+// Load reads an inventory as Ansible does, and returns it with warnings. Where Ansible
+// would skip a source that it cannot parse, Load fails: a missing host is not harmless.
+func Load(src Sources) (*Inventory, []string, error) {
+	l := &loader{graph: newGraph(), vault: newVault(src.VaultPasswords)}
+	for _, path := range src.Paths {
+		if err := l.source(path); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(l.hostOrder) == 0 {
+		return nil, l.warnings, fmt.Errorf("the inventory %s has no hosts", strings.Join(src.Paths, ", "))
+	}
+	if err := l.reconcile(); err != nil {
+		return nil, nil, fmt.Errorf("the inventory %s: %w", strings.Join(src.Paths, ", "), err)
+	}
+	inv, err := l.resolve(src)
+	return inv, l.warnings, err
+}
+
+func (l *loader) warn(format string, args ...any) {
+	const most = 100
+	if text := fmt.Sprintf(format, args...); len(l.warnings) < most && !slices.Contains(l.warnings, text) {
+		l.warnings = append(l.warnings, text)
+	}
+}
+
+func (l *loader) source(path string) error {
+	info, err := os.Stat(path)
+	if err != nil && strings.Contains(path, ",") {
+		l.file = ""
+		for _, name := range strings.FieldsFunc(path, func(r rune) bool { return r == ',' || r == ' ' }) {
+			if err := l.addHosts(name, l.group(ungrouped), nil); err != nil {
+				return fmt.Errorf("the list of hosts %q: %w", path, err)
+			}
+		}
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read the inventory: %w; give a file or a folder", err)
+	}
+	if !info.IsDir() {
+		l.varsDirs = append(l.varsDirs, filepath.Dir(path))
+		return l.inventoryFile(path)
+	}
+	l.varsDirs = append(l.varsDirs, path)
+	return walkFiles(path, 0, func(name string, _ bool) bool { return !notInventory.MatchString(name) }, l.inventoryFile)
+}
+
+// notInventory matches what Ansible passes over in an inventory folder.
+var notInventory = regexp.MustCompile(`^(host_vars|group_vars|vars_plugins)$|\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry)$`)
+
+// walkFiles visits files in the order of their names, without hidden ones and backups.
+func walkFiles(dir string, depth int, want func(name string, isDir bool) bool, visit func(path string) error) error {
+	const deepest = 16
+	if depth > deepest {
+		return fmt.Errorf("%s: folders are nested more than %d deep; is there a link that loops?", dir, deepest)
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		path := filepath.Join(dir, name)
+		switch isDir := isFolder(path); {
+		case name[0] == '.' || strings.HasSuffix(name, "~") || !want(name, isDir):
+		case isDir:
+			err = walkFiles(path, depth+1, want, visit)
+		default:
+			err = visit(path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// exportHint is the way out for every source that only Ansible can read.
+const exportHint = `save the output of "ansible-inventory --list" and give that with -i`
+
+// yamlStart tells YAML and JSON from INI by the first line that is not a comment.
+var yamlStart = regexp.MustCompile(`\A(?:\s*(?:#.*)?\n)*\s*(?:---|%YAML|\{|[^\s=\[;#]+ *:(?:\s|\z))`)
+
+func (l *loader) inventoryFile(path string) error {
+	text, err := l.read(path)
+	if err != nil {
+		return err
+	}
+	if l.file, err = filepath.Abs(path); err != nil {
+		return err
+	}
+	if err := l.parse(text, filepath.Ext(path)); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (l *loader) parse(text, ext string) error {
+	switch {
+	case strings.HasPrefix(text, "#!") && !isYAML(ext):
+		return errors.New("an inventory script is never run; " + exportHint)
+	case ext == ".toml":
+		return errors.New("TOML inventories are not read; " + exportHint)
+	case isYAML(ext) && !iniStart.MatchString(text), yamlStart.MatchString(text):
+		return l.parseYAML(text)
+	}
+	return l.parseINI(text)
+}
+
+func isYAML(ext string) bool { return ext == ".yml" || ext == ".yaml" || ext == ".json" }
+
+// read returns a file's text, decrypted if need be.
+func (l *loader) read(path string) (string, error) {
+	text, err := readText(path)
+	if err != nil || !strings.HasPrefix(text, vaultHeader) {
+		return text, err
+	}
+	if text, err = l.vault.open(text); err != nil {
+		return "", fmt.Errorf("%s may set variables that are needed, and %w", path, err)
+	}
+	return normalize([]byte(text)), nil
+}
+
+func readText(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxFileSize {
+		return "", fmt.Errorf("%s is larger than %d MB; split it into several files", path, maxFileSize>>20)
+	}
+	text := normalize(data)
+	if strings.ContainsRune(text, 0) {
+		return "", fmt.Errorf("%s is not a text file; save it as UTF-8", path)
+	}
+	return text, nil
+}
+
+// normalize undoes what editors and PowerShell's ">" do to a text file.
+func normalize(data []byte) string {
+	text := string(data)
+	if little := bytes.HasPrefix(data, []byte{0xff, 0xfe}); little || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			high, low := data[2*i], data[2*i+1]
+			if little {
+				high, low = low, high
+			}
+			units[i] = uint16(high)<<8 | uint16(low)
+		}
+		text = string(utf16.Decode(units))
+	}
+	text = strings.TrimSuffix(strings.TrimLeft(text, "\ufeff"), "\x1a")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\n\ufeff", "\n").Replace(text)
+}

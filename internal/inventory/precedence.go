@@ -1,0 +1,202 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A varsDir is what a folder's group_vars and host_vars hold.
+type varsDir struct{ groups, hosts map[string]variables }
+
+// resolve gives every host its variables. Besides the listed hosts there is always a
+// "localhost", in no group, which like Ansible's takes the variables of "all".
+func (l *loader) resolve(src Sources) (*Inventory, error) {
+	inv := &Inventory{Hosts: map[string]*Host{}, Groups: map[string][]string{}}
+	for name, gr := range l.groups {
+		inv.Groups[name] = gr.members()
+	}
+	if l.hosts["localhost"] == nil {
+		l.hosts["localhost"] = &member{name: "localhost", vars: variables{"ansible_connection": "local"}}
+	}
+	extra, err := l.extraVars(src.ExtraVars)
+	if err != nil {
+		return nil, err
+	}
+	dirs, err := l.readVarsDirs(l.varsDirs)
+	if err != nil {
+		return nil, err
+	}
+	playbookDirs, err := l.playbookVars(src.PlaybookDir)
+	if err != nil {
+		return nil, err
+	}
+	dirs = append(dirs, playbookDirs...)
+	t := newTemplates(inv, l.vault)
+	for name, h := range l.hosts {
+		groups := h.ancestry()
+		// From the weakest to the strongest, as in Ansible's table of precedence.
+		layers := []variables{src.Defaults, l.groups[all].vars}
+		for _, gr := range groups {
+			layers = append(layers, gr.vars)
+		}
+		for _, dir := range dirs {
+			layers = append(layers, dir.groups[all])
+		}
+		for _, dir := range dirs {
+			for _, gr := range groups {
+				layers = append(layers, dir.groups[gr.name])
+			}
+		}
+		layers = append(layers, h.vars)
+		for _, dir := range dirs {
+			layers = append(layers, dir.hosts[name])
+		}
+		t.scopes[name] = &scope{member: h, groups: groups, layers: slices.DeleteFunc(append(layers, extra), func(v variables) bool { return len(v) == 0 })}
+	}
+	for name, s := range t.scopes {
+		if inv.Hosts[name], err = t.host(s, src.Keep); err != nil {
+			return nil, err
+		}
+	}
+	return inv, nil
+}
+
+func (l *loader) playbookVars(dir string) ([]varsDir, error) {
+	if dir != "" {
+		if !isFolder(dir) {
+			return nil, fmt.Errorf("the playbook folder %s does not exist", dir)
+		}
+		return l.readVarsDirs([]string{dir})
+	}
+	here, _ := os.Stat(".")
+	read := slices.ContainsFunc(l.varsDirs, func(dir string) bool {
+		info, err := os.Stat(dir)
+		return err == nil && os.SameFile(info, here)
+	})
+	if !read && (isFolder("group_vars") || isFolder("host_vars")) {
+		l.warn("group_vars and host_vars of the current folder are not beside the inventory and are not read; --playbook-dir . reads them")
+	}
+	return nil, nil
+}
+
+func (l *loader) readVarsDirs(paths []string) ([]varsDir, error) {
+	dirs := make([]varsDir, len(paths))
+	for i, path := range paths {
+		var err error
+		if dirs[i].groups, err = l.readVarsFolder(filepath.Join(path, "group_vars"), slices.Sorted(maps.Keys(l.groups))); err != nil {
+			return nil, err
+		}
+		if dirs[i].hosts, err = l.readVarsFolder(filepath.Join(path, "host_vars"), slices.Sorted(maps.Keys(l.hosts))); err != nil {
+			return nil, err
+		}
+	}
+	return dirs, nil
+}
+
+// readVarsFolder reads, for each name, the first of NAME (a file or a folder),
+// NAME.yml, NAME.yaml and NAME.json.
+func (l *loader) readVarsFolder(dir string, names []string) (map[string]variables, error) {
+	found := map[string]variables{}
+	if !isFolder(dir) {
+		return found, nil
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	present := map[string]bool{}
+	for _, e := range entries {
+		present[e.Name()] = true
+	}
+	wanted := func(name string, isDir bool) bool {
+		return filepath.Ext(name) == "" || !isDir && isYAML(filepath.Ext(name))
+	}
+	for _, name := range names {
+		add := func(path string) error { return l.varsFile(path, found[name]) }
+		for _, ext := range []string{"", ".yml", ".yaml", ".json"} {
+			switch path := filepath.Join(dir, name+ext); {
+			case !present[name+ext]:
+			case found[name] != nil:
+				l.warn("%s is not read: as in Ansible, only the first file or folder for %s is", path, name)
+			case isFolder(path):
+				found[name] = variables{}
+				err = walkFiles(path, 0, wanted, add)
+			default:
+				found[name] = variables{}
+				err = add(path)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return found, nil
+}
+
+func (l *loader) varsFile(path string, into variables) error {
+	text, err := l.read(path)
+	if err != nil {
+		return err
+	}
+	return l.varsText(path, text, into)
+}
+
+func (l *loader) varsText(origin, text string, into variables) error {
+	l.file = origin
+	d, top, err := l.newDocument(text)
+	if err == nil {
+		var vars variables
+		vars, err = d.variables(top, "variables", 0)
+		maps.Copy(into, vars)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", origin, err)
+	}
+	return nil
+}
+
+// extraVar matches name=value, where quotes and a template's braces protect spaces.
+var extraVar = regexp.MustCompile(`^\s*([A-Za-z_]\w*)=((?:\{\{.*?\}\}|"[^"]*"|'[^']*'|[^\s"'])*)(?:\s+|$)`)
+
+func (l *loader) extraVars(args []string) (variables, error) {
+	vars := variables{}
+	for _, arg := range args {
+		var err error
+		switch arg = strings.TrimSpace(arg); {
+		case strings.HasPrefix(arg, "@"):
+			err = l.varsFile(arg[1:], vars)
+		case strings.HasPrefix(arg, "{"):
+			err = l.varsText("--extra-vars", arg, vars)
+		default:
+			err = assignments(arg, vars)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return vars, nil
+}
+
+func assignments(text string, into variables) error {
+	for text != "" {
+		m := extraVar.FindStringSubmatch(text)
+		if m == nil {
+			return errors.New("--extra-vars takes name=value (with quotes around a value that has spaces), a JSON object, or @file")
+		}
+		into[m[1]], text = unquote(m[2]), text[len(m[0]):]
+	}
+	return nil
+}
+
+func unquote(text string) string {
+	if n := len(text); n >= 2 && text[0] == text[n-1] && (text[0] == '"' || text[0] == '\'') {
+		return text[1 : n-1]
+	}
+	return text
+}

@@ -1,0 +1,263 @@
+package inventory
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A scope is one host's variables before references are followed.
+type scope struct {
+	*member
+	groups []*group
+	// layers are ordered from the weakest to the strongest.
+	layers []variables
+}
+
+func (s *scope) raw(name string) (any, bool) {
+	for _, layer := range slices.Backward(s.layers) {
+		if value, ok := layer[name]; ok {
+			return value, true
+		}
+	}
+	return nil, false
+}
+
+// templates follows references such as {{ ip }} and {{ groups['etcd'][0] }}. Filters,
+// lookups and statements are Jinja proper, and are left to Ansible.
+type templates struct {
+	inventory *Inventory
+	vault     *vault
+	scopes    map[string]*scope
+	// budget is what the variable in hand may still expand to, and total the same for all.
+	budget, total int
+}
+
+func newTemplates(inv *Inventory, v *vault) *templates {
+	return &templates{inventory: inv, vault: v, scopes: map[string]*scope{}, total: 20 * maxValues}
+}
+
+const templateHint = "give it a plain value in the inventory or with -e, or run the playbook with pki_transport: direct, where Ansible resolves it"
+
+func (t *templates) host(s *scope, keep func(string) bool) (*Host, error) {
+	h := &Host{Name: s.name, Vars: variables{}, Unresolved: map[string]string{}}
+	for _, layer := range slices.Backward(s.layers) {
+		for name, raw := range layer {
+			if _, done := h.Vars[name]; done || h.Unresolved[name] != "" || keep != nil && !keep(name) {
+				continue
+			}
+			t.budget = maxValues
+			if value, err := t.expand(s, raw, 0); err != nil {
+				h.Unresolved[name] = err.Error()
+			} else {
+				h.Vars[name] = value
+			}
+			if t.total -= maxValues - t.budget; t.total < 0 {
+				return nil, fmt.Errorf("the hosts' variables, such as %s, expand to more than %d values in all", name, 20*maxValues)
+			}
+		}
+	}
+	return h, nil
+}
+
+func (t *templates) expand(s *scope, value any, depth int) (any, error) {
+	if t.budget--; t.budget < 0 {
+		return nil, fmt.Errorf("its references expand to more than %d values", maxValues)
+	}
+	if depth > 2*maxDepth {
+		return nil, errors.New("its references go round in a loop; " + templateHint)
+	}
+	var err error
+	switch v := value.(type) {
+	case verbatim:
+		return string(v), nil
+	case encrypted:
+		return t.vault.open(string(v))
+	case string:
+		return t.text(s, v, depth)
+	case []any:
+		list := make([]any, len(v))
+		for i := 0; i < len(v) && err == nil; i++ {
+			list[i], err = t.expand(s, v[i], depth+1)
+		}
+		return list, err
+	case variables:
+		mapping := make(variables, len(v))
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			if mapping[key], err = t.expand(s, v[key], depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return mapping, nil
+	}
+	return value, nil
+}
+
+var (
+	templateStart = regexp.MustCompile(`\{[{%#]`)
+	identifier    = regexp.MustCompile(`^\s*([A-Za-z_]\w*)`)
+	literalKey    = regexp.MustCompile(`^(?:\.(\w+)|\[\s*(?:'([^'\\]*)'|"([^"\\]*)"|(-?\d+))\s*\])`)
+	// The template is not quoted: it may hold a secret.
+	errTemplate = errors.New("it holds a template that is more than a reference to a variable; " + templateHint)
+)
+
+func (t *templates) text(s *scope, text string, depth int) (any, error) {
+	if !strings.Contains(text, "{") {
+		return text, nil
+	}
+	var out strings.Builder
+	for whole := true; ; whole = false {
+		at := templateStart.FindStringIndex(text)
+		if at == nil {
+			return out.String() + text, nil
+		}
+		inner, rest, closed := strings.Cut(text[at[1]:], "}}")
+		if !closed || text[at[0]+1] != '{' || strings.ContainsAny(inner, "|(~") {
+			return nil, errTemplate
+		}
+		value, left, err := t.reference(s, inner, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if strings.TrimSpace(left) != "" {
+			return nil, errTemplate
+		}
+		if whole && at[0] == 0 && rest == "" {
+			return value, nil
+		}
+		out.WriteString(text[:at[0]])
+		switch value.(type) {
+		case string, json.Number:
+			fmt.Fprint(&out, value)
+		default:
+			return nil, errors.New("it puts a value that is neither text nor a number into text; " + templateHint)
+		}
+		t.budget -= out.Len() / 8
+		text = rest
+	}
+}
+
+// reference reads a name with its keys and indexes from the start of text.
+func (t *templates) reference(s *scope, text string, depth int) (value any, rest string, err error) {
+	m := identifier.FindStringSubmatch(text)
+	if m == nil || depth > 2*maxDepth {
+		return nil, "", errTemplate
+	}
+	path, rest := []string{m[1]}, text[len(m[0]):]
+	for {
+		if key := literalKey.FindStringSubmatch(rest); key != nil {
+			path, rest = append(path, strings.Join(key[1:], "")), rest[len(key[0]):]
+			continue
+		}
+		inner, ok := strings.CutPrefix(rest, "[")
+		if !ok {
+			value, err = t.lookup(s, path, depth)
+			return value, rest, err
+		}
+		if value, rest, err = t.reference(s, inner, depth+1); err != nil {
+			return nil, "", err
+		}
+		if rest, ok = strings.CutPrefix(strings.TrimSpace(rest), "]"); !ok {
+			return nil, "", errTemplate
+		}
+		path = append(path, fmt.Sprint(value))
+	}
+}
+
+func (t *templates) lookup(s *scope, path []string, depth int) (any, error) {
+	missing := func() error {
+		return fmt.Errorf("it refers to %s, which the inventory does not set; %s", strings.Join(path, "."), templateHint)
+	}
+	keys := path
+	if len(keys) > 2 && keys[0] == "hostvars" {
+		if s, keys = t.scopes[keys[1]], keys[2:]; s == nil {
+			return nil, missing()
+		}
+	}
+	value, ok := s.raw(keys[0])
+	if len(keys) > 1 && keys[0] == "groups" {
+		value, ok = t.inventory.Groups[keys[1]]
+		keys = keys[1:]
+	} else if !ok {
+		value, ok = s.magic(keys[0])
+	}
+	for _, key := range keys[1:] {
+		if text, isText := value.(string); isText {
+			expanded, err := t.expand(s, text, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			value = freeze(expanded)
+		}
+		if value, ok = index(value, key); !ok {
+			break
+		}
+	}
+	if !ok {
+		return nil, missing()
+	}
+	if names, isNames := value.([]string); isNames {
+		list := make([]any, len(names))
+		for i, name := range names {
+			list[i] = verbatim(name)
+		}
+		value = list
+	}
+	return t.expand(s, value, depth+1)
+}
+
+func index(value any, key string) (any, bool) {
+	switch v := value.(type) {
+	case variables:
+		item, ok := v[key]
+		return item, ok
+	case []any:
+		return element(v, key)
+	case []string:
+		return element(v, key)
+	}
+	return nil, false
+}
+
+func element[T any](list []T, key string) (any, bool) {
+	i, err := strconv.Atoi(key)
+	if i < 0 {
+		i += len(list)
+	}
+	if err != nil || i < 0 || i >= len(list) {
+		return nil, false
+	}
+	return list[i], true
+}
+
+// magic returns the variables that Ansible sets by itself.
+func (s *scope) magic(name string) (any, bool) {
+	switch name {
+	case "inventory_hostname", "ansible_host":
+		return verbatim(s.name), true
+	case "inventory_hostname_short":
+		short, _, _ := strings.Cut(s.name, ".")
+		if strings.Trim(s.name, "0123456789.") == "" {
+			short = s.name
+		}
+		return verbatim(short), true
+	case "inventory_file":
+		return verbatim(s.file), s.file != ""
+	case "inventory_dir":
+		return verbatim(filepath.Dir(s.file)), s.file != ""
+	case "group_names":
+		names := make([]string, len(s.groups))
+		for i, gr := range s.groups {
+			names[i] = gr.name
+		}
+		slices.Sort(names)
+		return names, true
+	}
+	return nil, false
+}
