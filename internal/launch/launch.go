@@ -34,23 +34,37 @@ type Exec func(ctx context.Context, command string, stdin []byte) (stdout, stder
 // Call runs a module through exec and returns the JSON object that it printed. CacheDir is
 // the host's pki_cache_dir, or empty. An error from exec is returned as it is.
 func Call(ctx context.Context, exec Exec, cacheDir, module string, args []byte) ([]byte, error) {
+	return Host{Exec: exec, CacheDir: cacheDir}.Call(ctx, module, args)
+}
+
+// A Host is a way to reach one host.
+type Host struct {
+	Exec     Exec
+	CacheDir string
+	// Put, if set, stores the binary in a temporary file there. Where that route fails,
+	// as without SFTP or a home folder, the binary goes through Exec's input.
+	Put func(ctx context.Context, data []byte) (path string, remove func(), err error)
+}
+
+// Call is like the function [Call].
+func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, error) {
 	id, err := buildID()
 	if err != nil {
 		return nil, err
 	}
-	step := func(stdin []byte, words ...string) (result []byte, answer []string, err error) {
+	step := func(input string, stdin []byte, words ...string) (result []byte, answer []string, err error) {
 		command := "/bin/sh -c"
-		for _, word := range append([]string{script(), "certwright", cacheDir, id, "-"}, words...) {
+		for _, word := range append([]string{script(), "certwright", h.CacheDir, id, input}, words...) {
 			command += " " + Quote(word)
 		}
-		stdout, stderr, err := exec(ctx, command, stdin)
+		stdout, stderr, err := h.Exec(ctx, command, stdin)
 		if err != nil {
 			return nil, nil, err
 		}
 		return parse(stdout, stderr)
 	}
 
-	result, answer, err := step(args, "run", module)
+	result, answer, err := step("-", args, "run", module)
 	if result != nil || err != nil {
 		return result, err
 	}
@@ -61,10 +75,20 @@ func Call(ctx context.Context, exec Exec, cacheDir, module string, args []byte) 
 	if err != nil {
 		return nil, err
 	}
-	if _, _, err := step(upload.data, "install", answer[2], strconv.Itoa(upload.size)); err != nil {
-		return nil, err
+	install, installed := []string{"install", answer[2], strconv.Itoa(upload.size)}, false
+	if h.Put != nil {
+		if path, remove, err := h.Put(ctx, upload.data); err == nil {
+			_, _, err = step(path, nil, install...)
+			installed = err == nil
+			remove()
+		}
 	}
-	if result, _, err = step(args, "run", module); result == nil && err == nil {
+	if !installed {
+		if _, _, err := step("-", upload.data, install...); err != nil {
+			return nil, err
+		}
+	}
+	if result, _, err = step("-", args, "run", module); result == nil && err == nil {
 		err = errors.New("the binary left the host's cache right after its upload; set pki_cache_dir to a folder that nothing cleans")
 	}
 	return result, err
