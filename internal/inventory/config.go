@@ -73,7 +73,7 @@ func ReadConfig() (*Config, error) {
 			value = locate(value, dir)
 		}
 		if value != "" {
-			c.Defaults[s[2]] = verbatim(value)
+			c.Defaults[s[2]] = Verbatim(value)
 		}
 	}
 	return c, nil

@@ -12,11 +12,11 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// Two kinds of text that are not templates.
-type (
-	verbatim  string
-	encrypted string
-)
+// Verbatim is text that is never taken for a template, as with YAML's !unsafe.
+type Verbatim string
+
+// encrypted is the text of a !vault value.
+type encrypted string
 
 // A document turns YAML nodes into values as Ansible's YAML 1.1 parser does, within a
 // budget that stops aliases from multiplying without end.
@@ -213,7 +213,7 @@ func (d *document) value(n *yaml.Node, depth int) (any, error) {
 		if text, ok := vars["__ansible_vault"].(string); ok {
 			value = encrypted(text)
 		} else if text, ok := vars["__ansible_unsafe"].(string); ok {
-			value = verbatim(text)
+			value = Verbatim(text)
 		}
 	case yaml.SequenceNode:
 		items := make([]any, len(n.Content))
@@ -233,7 +233,7 @@ func (d *document) value(n *yaml.Node, depth int) (any, error) {
 func freeze(value any) any {
 	switch v := value.(type) {
 	case string:
-		return verbatim(v)
+		return Verbatim(v)
 	case []any:
 		for i := range v {
 			v[i] = freeze(v[i])

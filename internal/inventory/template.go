@@ -75,7 +75,7 @@ func (t *templates) expand(s *scope, value any, depth int) (any, error) {
 	}
 	var err error
 	switch v := value.(type) {
-	case verbatim:
+	case Verbatim:
 		return string(v), nil
 	case encrypted:
 		return t.vault.open(string(v))
@@ -205,7 +205,7 @@ func (t *templates) lookup(s *scope, path []string, depth int) (any, error) {
 	if names, isNames := value.([]string); isNames {
 		list := make([]any, len(names))
 		for i, name := range names {
-			list[i] = verbatim(name)
+			list[i] = Verbatim(name)
 		}
 		value = list
 	}
@@ -240,17 +240,17 @@ func element[T any](list []T, key string) (any, bool) {
 func (s *scope) magic(name string) (any, bool) {
 	switch name {
 	case "inventory_hostname", "ansible_host":
-		return verbatim(s.name), true
+		return Verbatim(s.name), true
 	case "inventory_hostname_short":
 		short, _, _ := strings.Cut(s.name, ".")
 		if strings.Trim(s.name, "0123456789.") == "" {
 			short = s.name
 		}
-		return verbatim(short), true
+		return Verbatim(short), true
 	case "inventory_file":
-		return verbatim(s.file), s.file != ""
+		return Verbatim(s.file), s.file != ""
 	case "inventory_dir":
-		return verbatim(filepath.Dir(s.file)), s.file != ""
+		return Verbatim(filepath.Dir(s.file)), s.file != ""
 	case "group_names":
 		names := make([]string, len(s.groups))
 		for i, gr := range s.groups {
