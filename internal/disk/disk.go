@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 )
 
@@ -77,18 +76,6 @@ func OwnerOf(info fs.FileInfo) Owner {
 		return Owner{-1, -1}
 	}
 	return Owner{int(st.Uid), int(st.Gid)}
-}
-
-// ExpandHome replaces a leading "~" with the home folder of the user who runs this.
-func ExpandHome(path string) (string, error) {
-	if path != "~" && !strings.HasPrefix(path, "~/") {
-		return path, nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("cannot expand %q: %w; give an absolute path", path, err)
-	}
-	return filepath.Join(home, path[1:]), nil
 }
 
 // Mkdir makes a folder, if it is absent, with exactly this mode whatever the umask.

@@ -89,6 +89,10 @@ type Cert struct {
 	KeyType, DefaultKeyType pki.KeyType
 	// RenewBefore is zero for a third of the lifetime.
 	RenewBefore time.Duration
+	// Adopted is the serial of a certificate from another issuer, whose usage is accepted
+	// as it is. With AsIs, so are its names and key type.
+	Adopted string
+	AsIs    bool
 }
 
 // A Client is what a kubeconfig should say.

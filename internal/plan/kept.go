@@ -1,0 +1,205 @@
+package plan
+
+import (
+	"crypto/x509"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+)
+
+// Kept holds, by item ID, how a host's files differed from the layout when certwright
+// first met them. A working cluster may depend on any of it, so it stays until the user
+// drops it or says something else about the same thing.
+type Kept map[string]*KeptItem
+
+// A KeptItem is what is kept of one item.
+type KeptItem struct {
+	Absent bool     `json:"absent,omitempty"`
+	Names  []string `json:"names,omitempty"`
+	// Serial is the certificate that was found.
+	Serial string `json:"serial,omitempty"`
+
+	// Each of these holds while what the inventory asks for is still its Instead.
+	AsIs    *Override `json:"as_is,omitempty"`
+	Subject *Override `json:"subject,omitempty"`
+	Server  *Override `json:"server,omitempty"`
+
+	Access    KeptAccess `json:"access,omitzero"`
+	KeyAccess KeptAccess `json:"key_access,omitzero"`
+}
+
+// An Override is a value that was found in place of a wanted one.
+type Override struct {
+	Value   string   `json:"value,omitempty"`
+	Groups  []string `json:"groups,omitempty"`
+	Instead string   `json:"instead_of"`
+}
+
+// KeptAccess is a mode and a numeric owner, each zero if it was as wanted.
+type KeptAccess struct {
+	Mode  fs.FileMode `json:"mode,omitempty"`
+	Owner string      `json:"owner,omitempty"`
+}
+
+func (o *Override) holds(wanted string) bool { return o != nil && o.Instead == wanted }
+
+func wantedSubject(c *layout.Cert) string { return fmt.Sprint(c.CommonName, c.Groups, c.OtherGroups) }
+
+func wantedNames(c *layout.Cert) string { return Sum(fmt.Append(nil, c.Names, c.KeyType))[:16] }
+
+func (k Kept) apply(w *layout.Want) {
+	for i := range w.Items {
+		it := &w.Items[i]
+		kept := k[it.ID]
+		if kept == nil {
+			continue
+		}
+		if kept.Absent {
+			if it.Presence = layout.IfPresent; w.Items[i].Kind == layout.Text || w.Items[i].Kind == layout.Shared {
+				it.Presence = layout.Observed
+			}
+		}
+		kept.Access.apply(&it.Access, &w.Host)
+		kept.KeyAccess.apply(&it.KeyAccess, &w.Host)
+		if it.Client != nil && kept.Server.holds(it.Client.Server) {
+			it.Client.Server = kept.Server.Value
+		}
+		if c := it.Cert; c != nil {
+			c.Adopted, c.AsIs = kept.Serial, kept.AsIs.holds(wantedNames(c))
+			c.OptionalNames = slices.Concat(c.OptionalNames, kept.Names)
+			if kept.Subject.holds(wantedSubject(c)) {
+				c.CommonName, c.Groups, c.OtherGroups, c.ExactName = kept.Subject.Value, kept.Subject.Groups, nil, true
+			}
+		}
+	}
+}
+
+func (k KeptAccess) apply(a *layout.Access, h *layout.Host) {
+	if k.Mode != 0 {
+		a.Mode, a.OtherModes = k.Mode, append([]fs.FileMode{a.Mode}, a.OtherModes...)
+	}
+	if k.Owner != "" && h.Owner == "" && h.Group == "" {
+		a.Owner = k.Owner
+	}
+}
+
+func (k Kept) item(id string) *KeptItem {
+	if k[id] == nil {
+		k[id] = &KeptItem{}
+	}
+	return k[id]
+}
+
+// KeepNames records the names of a certificate that another issuer made under our CA.
+// The item is from a Want with nothing kept.
+func (k Kept) KeepNames(w *layout.Want, it *layout.Item, cert *x509.Certificate) {
+	kept := k.item(it.ID)
+	kept.Names = sorted(kept.Names, ExtraNames(it.Cert, cert))
+	// A distribution that reissues leaves knows its own needs, and would only reissue again.
+	if w.Layout.ReissuesBelow > 0 {
+		kept.Serial, kept.AsIs = pki.Serial(cert), &Override{Instead: wantedNames(it.Cert)}
+	}
+}
+
+// KeepIdentity records such a certificate's subject and usage.
+func (k Kept) KeepIdentity(it *layout.Item, cert *x509.Certificate) {
+	kept := k.item(it.ID)
+	if pki.UsageOf(cert) != it.Cert.Usage {
+		kept.Serial = pki.Serial(cert)
+	}
+	strict := *it.Cert
+	if strict.OtherGroups = nil; !(Leaf{Want: &strict}).subjectMatches(cert) {
+		kept.Subject = &Override{Value: cert.Subject.CommonName, Groups: cert.Subject.Organization, Instead: wantedSubject(it.Cert)}
+	}
+}
+
+// KeepFiles records a host's absent files, servers, owners and those modes that expose nothing.
+func (k Kept) KeepFiles(w *layout.Want, have *Have) {
+	for i := range w.Items {
+		it := &w.Items[i]
+		f := have.Files[it.Path]
+		if f == nil && (it.Presence == layout.Optional || it.Presence == layout.Seed) {
+			k.item(it.ID).Absent = true
+		}
+		if f == nil || it.Kind == layout.Link || it.Presence == layout.Observed {
+			continue
+		}
+		kept := k.item(it.ID)
+		if f.Client != nil && f.Client.Server != "" && !SameServer(it.Client, f.Client.Server) {
+			kept.Server = &Override{Value: f.Client.Server, Instead: it.Client.Server}
+		}
+		isSecret := it.Kind != layout.Trust && it.Kind != layout.Leaf && (it.Kind != layout.Kubeconfig || it.Cert != nil) && it.Secret != layout.ServiceAccountPub
+		kept.Access = have.keepAccess(it.Access, f, isSecret)
+		kept.KeyAccess = have.keepAccess(it.KeyAccess, have.Files[it.KeyPath], true)
+	}
+}
+
+func (h *Have) keepAccess(want layout.Access, f *File, isSecret bool) (k KeptAccess) {
+	if f == nil {
+		return k
+	}
+	loose := fs.FileMode(0o002)
+	if isSecret {
+		loose = 0o007
+	}
+	if !modeFits(want, f) && f.Mode&loose == 0 && f.Mode&0o400 != 0 {
+		k.Mode = f.Mode
+	}
+	if !h.ownerFits(want, f) {
+		k.Owner = fmt.Sprintf("%d:%d", f.Owner.UID, f.Owner.GID)
+	}
+	return k
+}
+
+// Pruned returns a copy without what the inventory now lists itself, and with no
+// names at all if dropNames is set. The Want has nothing kept.
+func (k Kept) Pruned(w *layout.Want, dropNames bool) Kept {
+	pruned := Kept{}
+	for id, old := range k {
+		kept := *old
+		if it := w.Item(id); it != nil && it.Cert != nil {
+			kept.Names = Without(kept.Names, slices.Concat(it.Cert.Names, it.Cert.OptionalNames))
+		}
+		if dropNames && len(kept.Names) > 0 {
+			kept.Names, kept.AsIs = nil, nil
+		}
+		if len(kept.Names) > 0 || kept.Absent || kept.Serial != "" || kept.Subject != nil || kept.Server != nil ||
+			kept.Access != (KeptAccess{}) || kept.KeyAccess != (KeptAccess{}) {
+			pruned[id] = &kept
+		}
+	}
+	return pruned
+}
+
+// Report tells the user what is kept that the inventory does not say. The Want has nothing kept.
+func (k Kept) Report(w *layout.Want) []string {
+	var lines, names, files []string
+	for _, id := range slices.Sorted(maps.Keys(k)) {
+		kept, it := k[id], w.Item(id)
+		if it == nil {
+			continue
+		}
+		if len(kept.Names) > 0 {
+			names, files = sorted(names, kept.Names), append(files, id)
+		}
+		if it.Client != nil && kept.Server.holds(it.Client.Server) {
+			lines = append(lines, fmt.Sprintf("%s keeps the server %s, where the inventory gives %s; set pki_api_endpoint, or pki_drop_adopted: true to use the inventory's",
+				id, kept.Server.Value, it.Client.Server))
+		}
+		if it.Cert != nil && kept.Subject.holds(wantedSubject(it.Cert)) && kept.Subject.Value != it.Cert.CommonName {
+			lines = append(lines, fmt.Sprintf("%s keeps the common name %q, where the inventory gives %q; set pki_name, or pki_drop_adopted: true to use the inventory's",
+				id, kept.Subject.Value, it.Cert.CommonName))
+		}
+	}
+	if len(names) > 0 {
+		list := `["` + strings.Join(sorted(w.Host.ExtraNames, names), `", "`) + `"]`
+		lines = append(lines, fmt.Sprintf("names that the inventory lacks are kept in %s: %s. To own them, add this to the host's variables: pki_extra_sans: %s. To drop them, set pki_drop_names: true",
+			strings.Join(files, ", "), strings.Join(names, ", "), list))
+	}
+	return lines
+}

@@ -1,0 +1,123 @@
+package store
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"time"
+
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+)
+
+// An Event is what happened to a certificate.
+type Event string
+
+// The events.
+const (
+	Issued Event = "issued"
+	// Seen is a certificate that was found on a host, signed by our CA, with no entry yet.
+	Seen    Event = "seen"
+	Revoked Event = "revoked"
+)
+
+// An Entry is one line of the ledger.
+type Entry struct {
+	Event Event     `json:"event"`
+	Time  time.Time `json:"time"`
+	// CA is the signer's name in the layout, and Issuer the ID of its key.
+	CA       string    `json:"ca"`
+	Issuer   string    `json:"issuer"`
+	Serial   string    `json:"serial"`
+	Key      string    `json:"key"`
+	Subject  string    `json:"subject"`
+	Names    []string  `json:"names,omitempty"`
+	NotAfter time.Time `json:"not_after"`
+	// Host is whom it is for, and File which of that host's items, or the path that a module wrote.
+	Host string `json:"host,omitempty"`
+	File string `json:"file,omitempty"`
+}
+
+// Describe returns the ledger entry for a certificate of this CA. It is safe for concurrent use.
+func (ca *CA) Describe(event Event, cert *x509.Certificate, host, file string) Entry {
+	return Entry{
+		Event: event, CA: ca.Name, Issuer: plan.Sum(ca.Cert.RawSubjectPublicKeyInfo), Serial: pki.Serial(cert), Key: pki.KeyID(cert.PublicKey),
+		Subject: cert.Subject.String(), Names: pki.NamesOf(cert), NotAfter: cert.NotAfter.UTC(), Host: host, File: file,
+	}
+}
+
+// Record adds entries to the ledger at the next Commit.
+func (s *Store) Record(entries ...Entry) {
+	for _, e := range entries {
+		e.Time = s.Now.UTC().Truncate(time.Second)
+		s.entries = append(s.entries, e)
+	}
+}
+
+func (s *Store) appendLedger() error {
+	if len(s.entries) == 0 {
+		return nil
+	}
+	var lines bytes.Buffer
+	enc := json.NewEncoder(&lines)
+	for _, e := range s.entries {
+		if err := enc.Encode(e); err != nil {
+			return err
+		}
+	}
+	s.entries = nil
+	return disk.AppendLines(s.Abs(LedgerFile), lines.Bytes())
+}
+
+// Ledger yields every entry on disk, oldest first. Ordinary runs only append, so its size costs them nothing.
+func (s *Store) Ledger() iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		f, err := os.Open(s.Abs(LedgerFile))
+		if err != nil {
+			if !errors.Is(err, fs.ErrNotExist) {
+				yield(Entry{}, err)
+			}
+			return
+		}
+		defer f.Close()
+		lines := bufio.NewScanner(f)
+		lines.Buffer(nil, pki.MaxFileSize)
+		for lines.Scan() {
+			var e Entry
+			// A line that a crash cut short names a certificate that never left this host.
+			if json.Unmarshal(lines.Bytes(), &e) == nil && !yield(e, nil) {
+				return
+			}
+		}
+		if err := lines.Err(); err != nil {
+			yield(Entry{}, fmt.Errorf("cannot read %s: %w; restore it from a backup", s.Abs(LedgerFile), err))
+		}
+	}
+}
+
+// Revocations returns the entries of RevokedFile, which spares ordinary runs the ledger.
+func (s *Store) Revocations() (entries []Entry, err error) {
+	err = s.ReadJSON(RevokedFile, &entries)
+	return entries, err
+}
+
+// Revoked returns the revocations as plans need them.
+func (s *Store) Revoked() (plan.Revoked, error) {
+	entries, err := s.Revocations()
+	set := plan.Revoked{}
+	for _, e := range entries {
+		set.Add(e.CA, e.Serial, e.Key)
+	}
+	return set, err
+}
+
+// ShortSerial stands for a certificate in Host.Serials. It comes from the whole
+// certificate, because other tools' serials repeat from one CA to the next.
+func ShortSerial(cert *x509.Certificate) string { return pki.Fingerprint(cert)[:12] }

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/secret"
+)
+
+// View returns the directory's public side as it will be after Commit, with secrets named under salt.
+func (s *Store) View(salt []byte) (*plan.View, error) {
+	v := &plan.View{Generation: s.Generation(), CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
+	if s.saved != nil || len(s.pending)+len(s.entries) > 0 {
+		v.ID = s.State.ID
+	}
+	for _, row := range s.Layout.CAs {
+		ca, err := s.CA(row.Name)
+		if err != nil {
+			return nil, err
+		}
+		if ca != nil {
+			v.CAs[row.Name] = ca.Public
+		}
+	}
+	for _, row := range s.Layout.Secrets {
+		data, err := s.Secret(row.Name)
+		if err != nil && !s.options.Public {
+			return nil, err
+		}
+		if data == nil {
+			continue
+		}
+		var view plan.Secret
+		if view.Parts, err = secret.Parts(row.Format, data, salt); err != nil {
+			return nil, err
+		}
+		if row.Path != "" {
+			for _, old := range s.retired(row.Path) {
+				parts, _ := secret.Parts(row.Format, old, salt) // A damaged file was never on a host.
+				view.Retired = append(view.Retired, parts...)
+			}
+		}
+		v.Secrets[row.Name] = view
+		v.Encrypt = v.Encrypt || row.Name == layout.EncryptionConfig
+		if row.Format == secret.Passwd {
+			p, _ := secret.ReadPasswords(data) // Parts has read it.
+			v.AgentToken = p.Server != "" && p.Node != p.Server
+		}
+	}
+	var err error
+	v.Revoked, err = s.Revoked()
+	return v, err
+}
+
+// A Host is what the directory remembers of an inventory host.
+type Host struct {
+	// Serials are the ShortSerials of the leaves that the host was last seen with or given.
+	Serials []string  `json:"serials,omitempty"`
+	Kept    plan.Kept `json:"kept,omitempty"`
+}
+
+// Hosts returns the hosts that the roles have served, by inventory name.
+func (s *Store) Hosts() (map[string]*Host, error) {
+	hosts := map[string]*Host{}
+	return hosts, s.ReadJSON(HostsFile, &hosts)
+}
+
+// PutHosts replaces them.
+func (s *Store) PutHosts(hosts map[string]*Host) {
+	s.Files.Add(disk.File{Path: s.Abs(HostsFile), Data: encode(hosts), Mode: 0o600})
+}
