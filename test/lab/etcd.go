@@ -30,6 +30,10 @@ func (n Node) Credentials(ca, pair string) Credentials {
 	return Credentials{n.file(ca + ".crt"), n.file(pair + ".crt"), n.file(pair + ".key")}
 }
 
+func (n Node) kubesprayPair(kind string) Credentials {
+	return Credentials{n.file("ca.pem"), n.file(kind + "-" + n.Name + ".pem"), n.file(kind + "-" + n.Name + "-key.pem")}
+}
+
 func (n Node) rancher() bool { return strings.HasPrefix(n.Layout, "k3s") || n.Layout == "rke2" }
 
 // An EtcdConfig says where a member listens and which files it uses.
@@ -53,10 +57,7 @@ func (n Node) Etcd() EtcdConfig {
 		c.Peer = n.Credentials("pki/etcd/ca", "pki/etcd/peer")
 		c.Client = n.Credentials("pki/etcd/ca", "pki/etcd/healthcheck-client")
 	case n.Layout == "kubespray":
-		pair := func(kind string) Credentials {
-			return Credentials{n.file("ca.pem"), n.file(kind + "-" + n.Name + ".pem"), n.file(kind + "-" + n.Name + "-key.pem")}
-		}
-		c.Server, c.Peer, c.Client = pair("member"), pair("member"), pair("admin")
+		c.Server, c.Peer, c.Client = n.kubesprayPair("member"), n.kubesprayPair("member"), n.kubesprayPair("admin")
 	case n.Layout == "openshift":
 		c.Server, c.Peer, c.Client = n.Credentials("ca", "server"), n.Credentials("ca", "peer"), n.Credentials("ca", "peer")
 	default:

@@ -65,20 +65,25 @@ func (n Node) controlPlane() controlPlane {
 			controller: n.file("cred/controller.kubeconfig"), scheduler: n.file("cred/scheduler.kubeconfig"),
 		}
 	}
+	etcdClient, encryption := n.Credentials("pki/etcd/ca", "pki/apiserver-etcd-client"), "pki/encryption-config.yaml"
+	if n.Layout == "kubespray" {
+		etcdClient, encryption = n.kubesprayPair("node"), "pki/secrets_encryption.yaml"
+	}
+	n = n.kubernetes()
 	return controlPlane{
 		serving:       n.Credentials("pki/ca", "pki/apiserver"),
 		kubeletClient: n.Credentials("pki/ca", "pki/apiserver-kubelet-client"),
 		frontProxy:    n.Credentials("pki/front-proxy-ca", "pki/front-proxy-client"),
-		etcdClient:    n.Credentials("pki/etcd/ca", "pki/apiserver-etcd-client"),
+		etcdClient:    etcdClient,
 		clientSigner:  n.Credentials("pki/ca", "pki/ca"), serverSigner: n.Credentials("pki/ca", "pki/ca"),
 		clientCA: n.file("pki/ca.crt"), frontProxyUser: "front-proxy-client", serviceCIDR: "10.96.0.0/12",
 		tokenVerifier: n.file("pki/sa.pub"), tokenSigner: n.file("pki/sa.key"),
-		encryption: n.file("pki/encryption-config.json"), admin: n.firstFile("super-admin.conf", "admin.conf"),
+		encryption: n.file(encryption), admin: n.firstFile("super-admin.conf", "admin.conf"),
 		controller: n.file("controller-manager.conf"), scheduler: n.file("scheduler.conf"),
 	}
 }
 
-// APIServer starts kube-apiserver from a kubeadm, k3s or RKE2 root, and waits until it is ready.
+// APIServer starts kube-apiserver from the files of a control-plane node, and waits until it is ready.
 // It encrypts Secrets if the root has an encryption configuration.
 func (l *Lab) APIServer(n Node, etcd *Etcd, o KubeOptions) *APIServer {
 	l.t.Helper()
