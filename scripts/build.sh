@@ -50,14 +50,22 @@ if [ $# -gt 0 ]; then
   exit
 fi
 
+# Replaces a file in one step, since another process may be about to run it.
+link() {
+  # shellcheck disable=SC3013 # Every /bin/sh on Linux and macOS has -ef.
+  [ "$1" -ef "$2" ] || { ln -f "$1" "$2.$$" && mv -f "$2.$$" "$2"; }
+}
+
 for main in cmd/*/; do
   name=$(basename "$main")
   build "$name" "$native"
-  ln -f "bin/$native/$name" "bin/$name"
+  link "bin/$native/$name" "bin/$name"
 done
-rm -rf bin/modules
-mkdir bin/modules
+mkdir -p bin/modules
+for module in bin/modules/*; do
+  [ -f "plugins/modules/${module##*/}.py" ] || rm -f "$module"
+done
 for stub in plugins/modules/*.py; do
-  [ -f "$stub" ] || continue
-  ln "bin/$native/$(sed -n 's/^# Binary: //p' "$stub")" "bin/modules/$(basename "$stub" .py)"
+  name=$(sed -n 's/^# Binary: //p' "$stub")
+  [ -z "$name" ] || link "bin/$native/$name" "bin/modules/$(basename "$stub" .py)"
 done

@@ -4,6 +4,6 @@ package cli
 // Each has a file of its own in this package.
 func Commands() []Command {
 	return []Command{
-		// One line a command.
+		bridgeCommand(),
 	}
 }

@@ -1,0 +1,113 @@
+// Package bridge runs a fleet operation for the action plugin cluster_pki, which lends it
+// Ansible's inventory and connections. It never logs what the two say to each other.
+//
+// They talk in lines of JSON:
+//
+//	to the plugin    {"wants": ...}     once: which variables to resolve
+//	from the plugin  a request          once: the operation and the inventory
+//	to the plugin    {"call": ...}      run a module on a host
+//	from the plugin  a reply            to each call, in any order
+//	to the plugin    {"progress": ...}  a line for the operator
+//	to the plugin    {"result": ...}    last: the task's result
+//
+// The end of the plugin's output cancels the operation.
+package bridge
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/inventory"
+	"github.com/certwright/certwright/internal/remote"
+)
+
+type wants struct {
+	Prefix    string   `json:"prefix"`
+	Variables []string `json:"variables"`
+	// Direct is wanted too for a host whose pki_transport is direct.
+	Direct []string `json:"direct"`
+}
+
+type request struct {
+	Operation string                     `json:"operation"`
+	Check     bool                       `json:"check"`
+	Diff      bool                       `json:"diff"`
+	Forks     int                        `json:"forks"`
+	Groups    map[string][]string        `json:"groups"`
+	Hosts     map[string]*inventory.Host `json:"hosts"`
+	Selected  []string                   `json:"selected"`
+}
+
+// Serve runs the one of operations that the plugin asks for. The operation's own error
+// goes to the plugin; Serve fails only if the two cannot talk.
+func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[string]fleet.Operation) error {
+	p := &plugin{in: json.NewDecoder(in), out: json.NewEncoder(out), waiting: map[int]chan reply{}, gone: make(chan struct{})}
+	p.in.UseNumber()
+	err := p.send("wants", wants{fleet.VariablePrefix, append(fleet.Variables(), "playbook_dir"), remote.Variables()})
+	if err != nil {
+		return err
+	}
+	var req request
+	if err := p.in.Decode(&req); err != nil {
+		return errors.New("no job arrived; this command is only for the action plugin certwright.kube.cluster_pki")
+	}
+	for name, host := range req.Hosts {
+		host.Name = name
+	}
+	p.slots = make(chan struct{}, max(req.Forks, 1))
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		p.receive()
+		cancel()
+	}()
+	result, err := run(ctx, p, &req, operations)
+	return p.send("result", present(&req, result, err))
+}
+
+func run(ctx context.Context, p *plugin, req *request, operations map[string]fleet.Operation) (*fleet.Result, error) {
+	operation, ok := operations[req.Operation]
+	if !ok {
+		return nil, fmt.Errorf("unknown operation %q; the operations are %s",
+			req.Operation, strings.Join(slices.Sorted(maps.Keys(operations)), ", "))
+	}
+	inv := &inventory.Inventory{Hosts: req.Hosts, Groups: req.Groups}
+	routes, err := newRouter(inv, p, req.Forks)
+	if err != nil {
+		return nil, err
+	}
+	defer routes.close()
+	return operation(ctx, &fleet.Job{
+		Inventory: inv, Selected: req.Selected, Transport: routes,
+		Check: req.Check, Diff: req.Diff, Progress: progress(p),
+	})
+}
+
+// progress keeps a short run silent, and a long one from looking stuck.
+func progress(p *plugin) func(stage string, done, total int) {
+	const interval = 5 * time.Second
+	var mu sync.Mutex
+	last := time.Now()
+	return func(stage string, done, total int) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(last) < interval {
+			return
+		}
+		last = time.Now()
+		if total > 1 {
+			stage = fmt.Sprintf("%s: %d of %d", stage, done, total)
+		}
+		_ = p.send("progress", stage) // A lost plugin cancels the operation anyway.
+	}
+}

@@ -1,0 +1,12 @@
+package bridge
+
+import (
+	"github.com/certwright/certwright/internal/fleet"
+)
+
+// Operations returns what the option "operation" of cluster_pki can name.
+func Operations() map[string]fleet.Operation {
+	return map[string]fleet.Operation{
+		// One line an operation.
+	}
+}

@@ -1,0 +1,45 @@
+"""Runs an operation over the whole inventory, once for each batch of hosts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible import constants, context
+from ansible.errors import AnsibleActionFail
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..plugin_utils import bridge
+from ..plugin_utils.hosts import Hosts
+
+_CALLBACKS_FOR_PEOPLE = ("default", "minimal", "yaml", "debug", "awx_display")
+
+
+def _show(text: str) -> None:
+    # The output of other callbacks, such as json, is read by programs.
+    callback = constants.DEFAULT_STDOUT_CALLBACK.rpartition(".")[2]
+    Display().display(text, stderr=callback not in _CALLBACKS_FOR_PEOPLE)
+
+
+class ActionModule(ActionBase):  # type: ignore[misc,unused-ignore]
+    """The action certwright.kube.cluster_pki."""
+
+    BYPASS_HOST_LOOP = True
+    _VALID_ARGS = frozenset({"operation"})
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        if self._task.delegate_to:
+            raise AnsibleActionFail("cluster_pki reaches every host itself; remove delegate_to, and set pki_ca_host")
+        job = {
+            "operation": str(self._task.args.get("operation", "site")),
+            "check": bool(self._task.check_mode),
+            "diff": bool(self._task.diff),
+            "forks": context.CLIARGS.get("forks") or constants.DEFAULT_FORKS,
+        }
+        show = (lambda _: None) if self._task.no_log else _show
+        result = bridge.run(Hosts(self, task_vars or {}), job, show)
+        if lines := result.pop("show", None):
+            show("\n".join(lines))
+        return result

@@ -1,0 +1,23 @@
+"""Runs one of the collection's modules on the task's host."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils import compat, values
+from ..plugin_utils.launcher import CACHE_VARIABLE, Launcher
+
+
+class ActionModule(ActionBase):  # type: ignore[misc,unused-ignore]
+    """The action of every module that meta/runtime.yml routes here."""
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        variables = task_vars or {}
+        if self._task.delegate_to:
+            variables = variables["ansible_delegated_vars"][self._task.delegate_to]
+        cache_dir = values.resolve(compat.templar_for(self._loader, variables), variables, CACHE_VARIABLE)
+        return dict(json.loads(Launcher(self, cache_dir).call(*values.module_call(self._task))))

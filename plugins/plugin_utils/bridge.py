@@ -1,0 +1,98 @@
+"""Serves "certwright bridge", which runs an operation and asks for modules to be run on hosts.
+
+The two talk in lines of JSON, which internal/bridge describes. The lines hold secrets
+and are never logged.
+"""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from . import binaries
+from .hosts import Hosts
+from .launcher import Launcher
+
+
+def run(hosts: Hosts, job: dict[str, Any], progress: Callable[[str], None]) -> dict[str, Any]:
+    """Run a job's operation, and return the task's result."""
+    command = [str(binaries.find(binaries.MAIN, binaries.native())), "bridge"]
+    # Leaving the block closes the binary's input, at which it stops: also on Ctrl-C.
+    with tempfile.TemporaryFile() as log:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as process:
+            assert process.stdin and process.stdout
+            server = _Server(hosts, process.stdin)
+            for line in process.stdout:
+                message = json.loads(line)
+                if "wants" in message:
+                    server.describe(job, message["wants"])
+                elif "call" in message:
+                    server.start(message["call"])
+                elif "progress" in message:
+                    progress(message["progress"])
+                else:
+                    server.close()
+                    return dict(message["result"])
+        log.seek(0)
+        said = log.read(4000).decode(errors="replace").strip()
+    raise AnsibleError(f"certwright stopped with status {process.returncode} before it had a result: {said}")
+
+
+class _Server:
+    def __init__(self, hosts: Hosts, pipe: IO[bytes]) -> None:
+        self._hosts = hosts
+        self._pipe = pipe
+        self._writing = threading.Lock()
+        self._idle: dict[str, list[Launcher]] = defaultdict(list)
+
+    def describe(self, job: dict[str, Any], wants: dict[str, Any]) -> None:
+        hosts = self._hosts
+        described = {
+            name: hosts.describe(name, wants["prefix"], wants["variables"], wants["direct"]) for name in hosts.names()
+        }
+        self._send({**job, "groups": hosts.groups(), "hosts": described, "selected": hosts.selected()})
+
+    def start(self, call: dict[str, Any]) -> None:
+        """Start a call in a thread. The binary never has more than forks of them open."""
+        idle = self._idle[call["host"]]
+        try:
+            # Templating is not safe in threads, so connections are set up in this one.
+            launcher = idle.pop() if idle else self._hosts.launcher(call["host"])
+        except Exception as error:  # noqa: BLE001 - One host's bad settings must not stop the others.
+            self._send({"id": call["id"], "error": f"cannot set up its connection: {_text(error)}"})
+            return
+        threading.Thread(target=self._call, args=(launcher, call, idle), daemon=True).start()
+
+    def close(self) -> None:
+        for launchers in list(self._idle.values()):
+            for launcher in launchers:
+                with suppress(AnsibleError, OSError):
+                    launcher.close()
+
+    def _call(self, launcher: Launcher, call: dict[str, Any], idle: list[Launcher]) -> None:
+        reply = {"id": call["id"]}
+        try:
+            reply["output"] = launcher.call(call["module"], call["args"].encode())
+            idle.append(launcher)
+        except Exception as error:  # noqa: BLE001 - The binary waits for a reply, whatever went wrong.
+            reply.update(error=_text(error), unreachable=isinstance(error, AnsibleConnectionFailure))
+        self._send(reply)
+
+    def _send(self, message: dict[str, Any]) -> None:
+        line = json.dumps(message).encode() + b"\n"
+        # If the binary has gone, the reading side reports it.
+        with self._writing, suppress(OSError, ValueError):
+            self._pipe.write(line)
+            self._pipe.flush()
+
+
+def _text(error: Exception) -> str:
+    return str(error).strip() or type(error).__name__

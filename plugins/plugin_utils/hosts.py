@@ -1,0 +1,144 @@
+"""Sees every inventory host as a task on that host would: its variables and its connection."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from ansible import constants
+from ansible.plugins.action import ActionBase
+
+from . import compat, values
+from .launcher import CACHE_VARIABLE, Launcher
+
+# Ansible would copy these lists for every host, which takes time and memory by the square.
+_PLAY_LISTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
+
+# The plugins' options that keywords, the command line or ansible.cfg can set, and the
+# variables by which the direct transport knows them.
+_SSH_OPTIONS = {
+    "remote_user": "ansible_user",
+    "port": "ansible_port",
+    "private_key_file": "ansible_private_key_file",
+    "password": "ansible_password",
+    "ssh_args": "ansible_ssh_args",
+    "ssh_common_args": "ansible_ssh_common_args",
+    "ssh_extra_args": "ansible_ssh_extra_args",
+    "ssh_executable": "ansible_ssh_executable",
+    "timeout": "ansible_timeout",
+}
+_BECOME_OPTIONS = {
+    "become_user": "ansible_become_user",
+    "become_pass": "ansible_become_password",
+    "become_exe": "ansible_become_exe",
+    "become_flags": "ansible_become_flags",
+}
+
+
+class _HostAction(ActionBase):  # type: ignore[misc,unused-ignore]
+    """Lends ActionBase's ways of running a command to a host other than the task's."""
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class Hosts:
+    """The inventory, from within a task that runs once."""
+
+    def __init__(self, action: Any, task_vars: dict[str, Any]) -> None:
+        self._action = action
+        self._task = action._task
+        self._task_vars = task_vars
+        self._manager = compat.variable_manager()
+        self._inventory = self._manager._inventory
+        self._templars: dict[str, Any] = {}
+
+    def groups(self) -> dict[str, list[str]]:
+        """Return each group's hosts."""
+        return dict(self._inventory.get_groups_dict())
+
+    def names(self) -> list[str]:
+        """Return all hosts, whatever --limit says, and localhost."""
+        return list(dict.fromkeys([*self.groups()["all"], "localhost"]))
+
+    def selected(self) -> list[str]:
+        """Return the hosts that may change. Ansible judged "when" for the first one only."""
+        return [
+            name
+            for name in self._task_vars["ansible_play_batch"]
+            if not self._task.when or compat.condition_holds(self._task, self._templar(name))
+        ]
+
+    def describe(self, name: str, prefix: str, wanted: Collection[str], direct: Collection[str]) -> dict[str, Any]:
+        """Return a host's wanted variables, and with the direct transport those in direct too."""
+        templar = self._templar(name)
+        variables = templar.available_variables
+        resolved: dict[str, Any] = {}
+        unresolved: dict[str, str] = {}
+
+        def add(names: Collection[str]) -> None:
+            for variable in names:
+                try:
+                    if (value := values.resolve(templar, variables, variable)) is not None:
+                        resolved[variable] = value
+                except values.UnresolvedError as error:
+                    unresolved[variable] = error.why
+
+        add([*wanted, *(key for key in variables if key.startswith(prefix) and not _is_run(variables[key]))])
+        if resolved.get("pki_transport") == "direct":
+            add(direct)
+            if not any(variable in unresolved for variable in direct):
+                try:
+                    resolved.update(self._settings_outside_variables(name))
+                except Exception:  # noqa: BLE001 - It matters only if this host is called.
+                    unresolved["ansible_connection"] = "Ansible cannot set it up; try ansible -m ping on this host"
+        return {"vars": resolved, "unresolved": unresolved}
+
+    def launcher(self, name: str) -> Launcher:
+        """Return a launcher with a connection of its own to a host."""
+        templar = self._templar(name)
+        task, connection, context = compat.connect(self._task, self._host(name), templar)
+        action = _HostAction(task, connection, context, self._action._loader, templar, None)
+        return Launcher(action, values.resolve(templar, templar.available_variables, CACHE_VARIABLE))
+
+    def _host(self, name: str) -> Any:
+        if (host := self._inventory.get_host(name)) is None:
+            raise LookupError(f"{name} is not in the inventory")
+        return host
+
+    def _templar(self, name: str) -> Any:
+        if name not in self._templars:
+            play, host = compat.play_of(self._task), self._host(name)
+            variables = self._manager.get_vars(play=play, host=host, task=self._task, _hosts=[name], _hosts_all=[name])
+            variables.update({key: self._task_vars[key] for key in _PLAY_LISTS if key in self._task_vars})
+            self._templars[name] = compat.templar_for(self._action._loader, variables)
+        return self._templars[name]
+
+    def _settings_outside_variables(self, name: str) -> dict[str, Any]:
+        templar = self._templar(name)
+        _, connection, _ = compat.connect(self._task, self._host(name), templar)
+        settings = {"ansible_connection": connection.transport, "ansible_become": bool(connection.become)}
+        if connection.transport == "ssh":
+            settings.update(_configured("connection", connection, _SSH_OPTIONS, templar.available_variables))
+        if connection.become:
+            settings["ansible_become_method"] = connection.become.name
+            settings.update(_configured("become", connection.become, _BECOME_OPTIONS, templar.available_variables))
+        return settings
+
+
+def _is_run(value: Any) -> bool:
+    """Say whether a variable is a task's registered result, which can be large and is no setting."""
+    return isinstance(value, dict) and "changed" in value
+
+
+def _configured(kind: str, plugin: Any, options: dict[str, str], variables: dict[str, Any]) -> dict[str, Any]:
+    """Return those of a plugin's options that are neither its default nor from a variable."""
+    definitions = constants.config.get_configuration_definitions(kind, plugin._load_name)
+    settings = {}
+    for option, variable in options.items():
+        definition = definitions.get(option)
+        if definition is None or any(alias["name"] in variables for alias in definition.get("vars", ())):
+            continue
+        if (value := plugin.get_option(option)) not in (None, "", definition.get("default")):
+            settings[variable] = values.plain(value)
+    return settings

@@ -1,0 +1,63 @@
+"""Turns Ansible's values into plain JSON, without ever quoting one in an error."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import math
+import re
+from collections.abc import Mapping, Set
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from . import compat
+
+_UNDEFINED = re.compile(r"'[\w.]+' is undefined|has no attribute '[\w.-]+'")
+
+
+class UnresolvedError(AnsibleError):  # type: ignore[misc,unused-ignore]
+    """A variable is set, but has no usable value."""
+
+    def __init__(self, name: str, why: str) -> None:
+        super().__init__(f"variable {name}: {why}")
+        self.why = why
+
+
+def plain(value: Any) -> Any:
+    """Return a value with dates as text, and vaulted or tagged strings as ordinary ones."""
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple, range, Set)):
+        return [plain(item) for item in value]
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value)
+
+
+def resolve(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
+    """Return a variable's plain value, or None if it is unset or omitted."""
+    if name not in variables:
+        return None
+    try:
+        return plain(compat.template(templar, variables[name]))
+    except Exception as error:  # noqa: BLE001 - A filter may raise anything.
+        # Ansible's own message quotes the template, which may be a password with a brace in it.
+        if undefined := _UNDEFINED.search(str(error)):
+            why = f"its template needs something that is not set ({undefined[0]})"
+        elif re.search("vault|decrypt", str(error), re.IGNORECASE):
+            why = "it cannot be decrypted; give the right vault password"
+        else:
+            why = "its template fails; correct it or, if it is meant as plain text, tag it !unsafe"
+    raise UnresolvedError(name, why)
+
+
+def module_call(task: Any) -> tuple[str, bytes]:
+    """Return the short name of a task's module, and its arguments as JSON."""
+    args = plain(task.args)
+    args.update(_ansible_check_mode=bool(task.check_mode), _ansible_diff=bool(task.diff))
+    return str(task.action).rpartition(".")[2], json.dumps(args).encode()

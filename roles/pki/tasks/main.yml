@@ -1,0 +1,10 @@
+---
+- name: Make the cluster's certificates right
+  certwright.kube.cluster_pki:
+    operation: site
+  run_once: true  # noqa: run-once[task]
+  register: pki_run
+
+- name: Report each host
+  certwright.kube.host_result:
+    of: pki_run
