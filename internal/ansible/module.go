@@ -94,7 +94,7 @@ func New[O, R any](name string, doc Doc, run func(*Context, *O) (*R, error)) Mod
 		Name: name, Doc: doc,
 		options: reflect.TypeFor[O](), result: reflect.TypeFor[R](),
 		run: func(c *Context, options any) (any, error) {
-			r, err := run(c, options.(*O)) //nolint:errcheck // Run makes options from the same O.
+			r, err := run(c, options.(*O))
 			if r == nil {
 				return nil, err
 			}

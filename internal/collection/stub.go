@@ -11,7 +11,6 @@ import (
 
 const stubFormat = `%s
 # Binary: %s
-# ruff: noqa: E501
 """The documentation of %s. An action plugin runs the module, which is written in Go."""
 
 DOCUMENTATION = r"""

@@ -21,7 +21,7 @@ def _show(text: str) -> None:
     Display().display(text, stderr=callback not in _CALLBACKS_FOR_PEOPLE)
 
 
-class ActionModule(ActionBase):  # type: ignore[misc,unused-ignore]
+class ActionModule(ActionBase):
     """The action certwright.kube.cluster_pki."""
 
     BYPASS_HOST_LOOP = True

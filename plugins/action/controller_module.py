@@ -10,7 +10,7 @@ from ansible.plugins.action import ActionBase
 from ..plugin_utils import binaries, launcher, values
 
 
-class ActionModule(ActionBase):  # type: ignore[misc,unused-ignore]
+class ActionModule(ActionBase):
     """The action of every module that meta/runtime.yml routes here."""
 
     _requires_connection = False

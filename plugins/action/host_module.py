@@ -11,7 +11,7 @@ from ..plugin_utils import compat, values
 from ..plugin_utils.launcher import CACHE_VARIABLE, Launcher
 
 
-class ActionModule(ActionBase):  # type: ignore[misc,unused-ignore]
+class ActionModule(ActionBase):
     """The action of every module that meta/runtime.yml routes here."""
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 from ..plugin_utils import compat
 
 
-class ActionModule(ActionBase):  # type: ignore[misc,unused-ignore]
+class ActionModule(ActionBase):
     """The action certwright.kube.host_result."""
 
     _VALID_ARGS = frozenset({"of"})

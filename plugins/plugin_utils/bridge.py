@@ -66,7 +66,7 @@ class _Server:
         try:
             # Templating is not safe in threads, so connections are set up in this one.
             launcher = idle.pop() if idle else self._hosts.launcher(call["host"])
-        except Exception as error:  # noqa: BLE001 - One host's bad settings must not stop the others.
+        except Exception as error:  # One host's bad settings must not stop the others.
             self._send({"id": call["id"], "error": f"cannot set up its connection: {_text(error)}"})
             return
         threading.Thread(target=self._call, args=(launcher, call, idle), daemon=True).start()
@@ -82,7 +82,7 @@ class _Server:
         try:
             reply["output"] = launcher.call(call["module"], call["args"].encode())
             idle.append(launcher)
-        except Exception as error:  # noqa: BLE001 - The binary waits for a reply, whatever went wrong.
+        except Exception as error:  # The binary waits for a reply, whatever went wrong.
             reply.update(error=_text(error), unreachable=isinstance(error, AnsibleConnectionFailure))
         self._send(reply)
 

@@ -16,7 +16,7 @@ from ansible.executor.task_executor import TaskExecutor
 from ansible.template import Templar
 
 # Up to 2.18 "omit" is a magic string; since then it is an exception.
-_OMITTED = getattr(errors, "AnsibleValueOmittedError", ())
+_OMITTED: Any = getattr(errors, "AnsibleValueOmittedError", ())
 
 _CONNECTION_KEYWORDS = (
     "connection",

@@ -35,7 +35,7 @@ _BECOME_OPTIONS = {
 }
 
 
-class _HostAction(ActionBase):  # type: ignore[misc,unused-ignore]
+class _HostAction(ActionBase):
     """Lends ActionBase's ways of running a command to a host other than the task's."""
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Hosts:
             if not any(variable in unresolved for variable in direct):
                 try:
                     resolved.update(self._settings_outside_variables(name))
-                except Exception:  # noqa: BLE001 - It matters only if this host is called.
+                except Exception:  # It matters only if this host is called.
                     unresolved["ansible_connection"] = "Ansible cannot set it up; try ansible -m ping on this host"
         return {"vars": resolved, "unresolved": unresolved}
 

@@ -16,7 +16,7 @@ from . import compat
 _UNDEFINED = re.compile(r"'[\w.]+' is undefined|has no attribute '[\w.-]+'")
 
 
-class UnresolvedError(AnsibleError):  # type: ignore[misc,unused-ignore]
+class UnresolvedError(AnsibleError):
     """A variable is set, but has no usable value."""
 
     def __init__(self, name: str, why: str) -> None:
@@ -45,7 +45,7 @@ def resolve(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
         return None
     try:
         return plain(compat.template(templar, variables[name]))
-    except Exception as error:  # noqa: BLE001 - A filter may raise anything.
+    except Exception as error:  # A filter may raise anything.
         # Ansible's own message quotes the template, which may be a password with a brace in it.
         if undefined := _UNDEFINED.search(str(error)):
             why = f"its template needs something that is not set ({undefined[0]})"
