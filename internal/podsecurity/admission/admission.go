@@ -1,0 +1,188 @@
+// Package admission works out which files give a server's kube-apiserver a cluster-wide
+// default for Pod Security Admission. It edits what is there and keeps all else in it,
+// comments included. It never lowers a level, never takes an exemption away, and writes
+// nothing itself.
+package admission
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/podsecurity"
+)
+
+const (
+	flagName   = "admission-control-config-file"
+	pluginName = "PodSecurity"
+	// The configuration's v1, and RKE2's option for it, came with 1.25.
+	firstStable = 25
+)
+
+// A Server says where a control-plane host keeps its configuration.
+type Server struct {
+	// Program is "k3s" or "rke2", and empty for a static pod as kubeadm makes it.
+	Program string `json:"program" choices:"k3s,rke2" doc:"The distribution, unless the API server is a static pod as kubeadm makes it."`
+	Dir     string `json:"dir" required:"true" path:"true" doc:"The folder with C(config.yaml), or with C(manifests)."`
+	File    string `json:"file" path:"true" doc:"The admission file that the API server is known to read. Then nothing else is changed."`
+}
+
+// An Edit is the new content of one file.
+type Edit struct {
+	Path string
+	Data []byte
+	// Summary says what is new. The content may hold a webhook's credentials.
+	Summary string
+}
+
+// ErrRancher means that Rancher writes this server's configuration, and would undo an edit.
+var ErrRancher = errors.New("the configuration of this server belongs to Rancher")
+
+// Plan returns the edits that put the default in force at the next start, in an order in
+// which a file exists before another names it.
+func Plan(s Server, d podsecurity.Default) ([]Edit, error) {
+	var wiring *reference
+	var err error
+	switch {
+	case s.File != "":
+		wiring = &reference{file: s.File}
+	case s.Program != "":
+		wiring, err = distributionReference(s, d.Minor)
+	default:
+		wiring, err = staticPodReference(s.Dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	edits, err := configure(wiring, d)
+	return append(edits, wiring.edits...), err
+}
+
+// A reference is how the API server comes to read an admission file.
+type reference struct {
+	// file is its path on the host, and seed a file to start from if it does not exist.
+	file, seed string
+	// onHost translates an absolute path that the API server sees. Nil means no change.
+	onHost func(string) (string, error)
+	// edits make the API server read the file. With none, it is said to do so already.
+	edits []Edit
+}
+
+func configure(r *reference, d podsecurity.Default) ([]Edit, error) {
+	doc, err := load(r.file)
+	if errors.Is(err, fs.ErrNotExist) {
+		if len(r.edits) == 0 {
+			return nil, fmt.Errorf("the API server is said to read %s, which does not exist; restore it, or correct pod_security_admission_file", r.file)
+		}
+		if doc, err = load(r.seed); errors.Is(err, fs.ErrNotExist) {
+			doc, err = newDocument(), nil
+		}
+		if err == nil {
+			doc.path, doc.changed = r.file, true
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	plugin := doc.plugin()
+	// An inline configuration wins over a path.
+	if path := text(plugin, "path"); path != "" && isNull(child(plugin, "configuration")) && doc.err == nil {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(r.file), path)
+		} else if r.onHost != nil {
+			if path, err = r.onHost(path); err != nil {
+				return nil, err
+			}
+		}
+		inner, err := load(path)
+		if err != nil {
+			return nil, err
+		}
+		inner.raise(inner.root, d)
+		edits, err := inner.edits(summary(d))
+		outer, outerErr := doc.edits("reads " + path)
+		return append(edits, outer...), errors.Join(err, outerErr)
+	}
+	doc.raise(doc.collection(plugin, "configuration", yaml.MappingNode), d)
+	return doc.edits(summary(d))
+}
+
+func summary(d podsecurity.Default) string {
+	return fmt.Sprintf("PodSecurity enforces at least %s by default, and exempts %v", d.Level, d.Exempt)
+}
+
+// plugin returns the entry for PodSecurity, which it adds if need be.
+func (doc *document) plugin() *yaml.Node {
+	doc.expect(doc.root, "apiserver.config.k8s.io/v1", "AdmissionConfiguration")
+	plugins := doc.collection(doc.root, "plugins", yaml.SequenceNode)
+	if i := slices.IndexFunc(plugins.Content, func(p *yaml.Node) bool { return text(p, "name") == pluginName }); i >= 0 {
+		return plugins.Content[i]
+	}
+	return doc.add(plugins, mapping("name", pluginName))
+}
+
+func (doc *document) expect(object *yaml.Node, apiVersion, kind string) {
+	switch found := text(object, "kind"); found {
+	case "":
+		if len(object.Content) > 0 {
+			doc.fail("there is no kind where %s is expected", kind)
+		}
+		doc.set(object, "apiVersion", apiVersion)
+		doc.set(object, "kind", kind)
+	case kind:
+	default:
+		doc.fail("it has kind %.60s where %s is expected", found, kind)
+	}
+}
+
+// raise makes a PodSecurityConfiguration at least as strict as the default.
+func (doc *document) raise(config *yaml.Node, d podsecurity.Default) {
+	version := "v1beta1"
+	if d.Minor >= firstStable {
+		version = "v1"
+	}
+	doc.expect(config, "pod-security.admission.config.k8s.io/"+version, "PodSecurityConfiguration")
+	levels := []string{"privileged", "baseline", "restricted"}
+	defaults := doc.collection(config, "defaults", yaml.MappingNode)
+	if slices.Index(levels, text(defaults, "enforce")) >= slices.Index(levels, d.Level) {
+		return
+	}
+	doc.set(defaults, "enforce", d.Level)
+	for _, setting := range [][2]string{{"enforce-version", fmt.Sprintf("v1.%d", d.Minor)}, {"warn", d.Level}, {"audit", d.Level}} {
+		if text(defaults, setting[0]) == "" {
+			doc.set(defaults, setting[0], setting[1])
+		}
+	}
+	for _, name := range d.Exempt {
+		exempt := doc.collection(doc.collection(config, "exemptions", yaml.MappingNode), "namespaces", yaml.SequenceNode)
+		if !slices.Contains(values(exempt), name) {
+			doc.add(exempt, scalar(name))
+		}
+	}
+}
+
+// Example returns the admission file of a server that has none yet.
+func Example(d podsecurity.Default) string {
+	doc := newDocument()
+	doc.raise(doc.collection(doc.plugin(), "configuration", yaml.MappingNode), d)
+	return doc.String()
+}
+
+// RancherChange returns what to do in Rancher instead of on the hosts.
+func RancherChange(d podsecurity.Default) string {
+	const name = "certwright-default"
+	template := newDocument()
+	template.root.Content = mapping("apiVersion", "management.cattle.io/v3", "kind", "PodSecurityAdmissionConfigurationTemplate").Content
+	template.set(template.collection(template.root, "metadata", yaml.MappingNode), "name", name)
+	config := template.collection(template.root, "configuration", yaml.MappingNode)
+	template.raise(config, d)
+	// Rancher adds the first two pairs, apiVersion and kind, for the cluster's version.
+	config.Content = config.Content[4:]
+	return "# In Rancher's own cluster (2.7.2 or later), create:\n" + template.String() +
+		"\n# Then add to this cluster's provisioning.cattle.io/v1 Cluster. Rancher restarts the servers itself.\n" +
+		"spec:\n  defaultPodSecurityAdmissionConfigurationTemplateName: " + name
+}

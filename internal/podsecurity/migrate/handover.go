@@ -1,0 +1,157 @@
+package migrate
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/podsecurity/assess"
+	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/podsecurity/psp"
+)
+
+// bypassName names the unrestricted PSP, its role and its binding. A PSP that admits a
+// pod unchanged wins over all that would change it, whatever their names.
+const bypassName = "certwright-unrestricted"
+
+// An object is one of ours. All are cluster-wide.
+type object struct {
+	resource kube.Resource
+	name     string
+	body     any
+}
+
+func (o object) path() string { return o.resource.Path("", o.name) }
+
+func (o object) String() string { return o.resource.Name + "/" + o.name }
+
+// bypass returns what takes PSP out of play. Only the last one takes effect.
+func bypass() []object {
+	meta := metav1.ObjectMeta{Name: bypassName}
+	return []object{
+		{kube.PodSecurityPolicies, bypassName, psp.Unrestricted(bypassName)},
+		{kube.ClusterRoles, bypassName, rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{
+			APIGroups: []string{"policy"}, Resources: []string{kube.PodSecurityPolicies.Name}, ResourceNames: []string{bypassName}, Verbs: []string{"use"},
+		}}}},
+		{kube.ClusterRoleBindings, bypassName, rbacv1.ClusterRoleBinding{
+			ObjectMeta: meta,
+			RoleRef:    rbacv1.RoleRef{APIGroup: kube.RBACGroup, Kind: "ClusterRole", Name: bypassName},
+			Subjects:   []rbacv1.Subject{{APIGroup: kube.RBACGroup, Kind: rbacv1.GroupKind, Name: "system:authenticated"}},
+		}},
+	}
+}
+
+// ownObjects returns the parts of the bypass that exist.
+func (m *migration) ownObjects() []object {
+	return slices.DeleteFunc(bypass(), func(o object) bool { return !m.ours[o.path()] })
+}
+
+// create says whether the object was missing.
+func (m *migration) create(o object) (missing bool, err error) {
+	if m.ours[o.path()] {
+		return false, nil
+	}
+	if m.Check {
+		return true, nil
+	}
+	_, err = m.client.Do(m, kube.Request{Method: http.MethodPost, Path: o.resource.Path("", ""), Body: o.body}, nil)
+	m.ours[o.path()] = err == nil
+	return err == nil, err
+}
+
+// handOver is step b: from here on, Pod Security Admission alone guards the cluster.
+func (m *migration) handOver() error {
+	if blockers := m.stoppers(assess.Mutated, assess.NoEquivalent); len(blockers) > 0 {
+		return fmt.Errorf("PSP stays in force, because of blockers that affect workloads. Fix them, or list them in accept_blockers:\n%s", some(blockers, "\n"))
+	}
+	switch {
+	case m.Check && !m.settled():
+		m.Warn("check mode cannot run the probes; PSP is handed over only if they show a cluster-wide default in force")
+	case m.Check:
+	default:
+		// A cluster that was handed over is probed too: "migrated" means that it is guarded now.
+		if err := m.prove(); err != nil {
+			if !m.settled() {
+				return fmt.Errorf("PSP stays in force: %w", err)
+			}
+			return err
+		}
+	}
+	if m.settled() {
+		return nil
+	}
+	for _, o := range bypass() {
+		missing, err := m.create(o)
+		if err != nil {
+			return err
+		}
+		if missing {
+			m.record(o.String(), change.Create, "", "lets every user make any pod, as far as PSP is concerned")
+		}
+	}
+	if !m.Check {
+		m.done = append(m.done, "The probes passed, and PSP "+bypassName+" is now the default. To undo that: state: reverted.")
+		m.awaitBinding(true)
+	}
+	return nil
+}
+
+// awaitBinding lets the authorizer catch up, so that the caller's next pod sees the change.
+// It is a courtesy, and gives up quietly.
+func (m *migration) awaitBinding(allowed bool) {
+	request := kube.Request{Method: http.MethodPost, Path: kube.AccessReviews.Path("", ""), Body: map[string]any{"spec": map[string]any{
+		"groups":             []string{"system:authenticated"},
+		"resourceAttributes": map[string]string{"verb": "use", "group": "policy", "resource": kube.PodSecurityPolicies.Name, "name": bypassName},
+	}}}
+	for deadline := time.Now().Add(cacheDelay); time.Now().Before(deadline) && kube.Pause(m, retryPause) == nil; {
+		var review struct{ Status struct{ Allowed bool } }
+		if _, err := m.client.Do(m, request, &review); err != nil || review.Status.Allowed == allowed {
+			return
+		}
+	}
+}
+
+// revert undoes step b. The labels stay, as they do no harm beside PSP.
+func (m *migration) revert() error {
+	if len(m.ownObjects()) == 0 {
+		return nil
+	}
+	if !m.enforcing {
+		return errors.New("there is nothing to go back to: the API servers no longer run PodSecurityPolicy")
+	}
+	if len(m.policies) == 0 {
+		return fmt.Errorf("%s is the only PSP left, and without one no pod is admitted; restore the old ones first", bypassName)
+	}
+	if err := m.removeBypass(); err != nil {
+		return err
+	}
+	for _, n := range m.namespaces {
+		if len(n.Stranded) > 0 {
+			m.Warn("namespace %s: the old PSPs refuse new pods of %s", n.Meta.Name, some(n.Stranded, ", "))
+		}
+	}
+	if !m.Check {
+		m.awaitBinding(false)
+	}
+	return nil
+}
+
+func (m *migration) removeBypass() error {
+	for _, o := range slices.Backward(m.ownObjects()) {
+		if !m.Check {
+			if err := m.client.Delete(m, o.path()); err != nil {
+				return err
+			}
+			delete(m.ours, o.path())
+			m.done = append(m.done, fmt.Sprintf("Removed %s.", o))
+		}
+		m.record(o.String(), change.Remove, "", "")
+	}
+	return nil
+}

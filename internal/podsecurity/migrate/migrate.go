@@ -1,0 +1,118 @@
+// Package migrate takes a cluster from PodSecurityPolicy to Pod Security Admission
+// through its API. It keeps no state of its own: each run reads how far the cluster has
+// come, so every step can be repeated or resumed. It never lowers a label, and never
+// loosens PSP until the API server is seen to refuse privileged pods without it.
+package migrate
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/podsecurity/helm"
+	"github.com/certwright/certwright/internal/podsecurity/kube"
+)
+
+const (
+	// Pod Security Admission is on by default from 1.23, and PSP is gone from 1.25.
+	firstWithAdmission = 23
+	firstWithoutPSP    = 25
+	// parallel is how many namespaces are labelled or probed at once.
+	parallel = 8
+)
+
+// A migration is one run.
+type migration struct {
+	*ansible.Context
+	request *podsecurity.Request
+	client  *kube.Client
+	helm    *helm.Upgrader
+	cluster
+	changes []change.Change
+	// done has a line for the report about each thing that was done besides the plan.
+	done []string
+	// unproven is why this run's probes failed.
+	unproven error
+}
+
+// Run brings the cluster to the requested state. When it has to stop, it returns the
+// plan and what it did by then, with the reason.
+func Run(c *ansible.Context, request *podsecurity.Request) (*podsecurity.Outcome, error) {
+	if err := validate(request); err != nil {
+		return nil, err
+	}
+	client, err := kube.Connect(request.Kubeconfig, request.Context)
+	if err != nil {
+		return nil, err
+	}
+	m := &migration{Context: c, request: request, client: client}
+	m.helm = &helm.Upgrader{Client: client, Kubeconfig: request.Kubeconfig, Context: request.Context, Charts: request.HelmCharts}
+	if err := m.survey(); err != nil {
+		return nil, err
+	}
+	if err = m.preflight(); err == nil {
+		err = m.act()
+	}
+	return m.outcome(), err
+}
+
+func validate(r *podsecurity.Request) error {
+	for i, name := range r.ExemptNamespaces {
+		if r.ExemptNamespaces[i] = strings.TrimSpace(name); validation.IsDNS1123Label(r.ExemptNamespaces[i]) != nil {
+			return fmt.Errorf("exempt_namespaces: %.80q is not a namespace's name; list each in full, in lower case", name)
+		}
+	}
+	for _, server := range r.APIServers {
+		if u, err := url.Parse(server); err != nil || u.Scheme != "https" || u.Host == "" {
+			return fmt.Errorf("api_servers: %.80q is not of the form https://host:port", server)
+		}
+	}
+	if r.HelmUpgrade && r.State != podsecurity.Migrated && r.State != podsecurity.Planned {
+		return errors.New("helm_upgrade needs state: migrated, because a chart's pods lose their PSP with the upgrade")
+	}
+	return nil
+}
+
+func (m *migration) act() error {
+	switch m.request.State {
+	case podsecurity.Labelled:
+		return m.label()
+	case podsecurity.Migrated:
+		for _, step := range []func() error{m.label, m.handOver, m.upgradeReleases} {
+			if err := step(); err != nil {
+				return err
+			}
+		}
+	case podsecurity.Reverted:
+		return m.revert()
+	case podsecurity.Repaired:
+		return m.repairReleases()
+	case podsecurity.Ready:
+		return m.gate()
+	}
+	return nil
+}
+
+func (m *migration) record(path string, action change.Action, before, after string) {
+	reason := change.Content
+	if action == change.Create {
+		reason = change.Missing
+	}
+	m.changes = append(m.changes, change.Change{Path: path, Action: action, Reason: reason, Before: before, After: after})
+}
+
+// some joins the first few items of a list that may be very long.
+func some(items []string, separator string) string {
+	const shown = 10
+	if len(items) > shown {
+		items = append(slices.Clone(items[:shown]), fmt.Sprintf("and %d more", len(items)-shown))
+	}
+	return strings.Join(items, separator)
+}

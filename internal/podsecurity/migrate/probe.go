@@ -1,0 +1,115 @@
+package migrate
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/pod-security-admission/api"
+
+	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/podsecurity/psp"
+)
+
+const (
+	// probeName names the probe pods, their namespace and their PSP.
+	probeName = "certwright-probe"
+	// connections is how often a question is asked anew, to reach all servers behind one address.
+	connections = 12
+)
+
+var violation = regexp.MustCompile(`violates PodSecurity "(baseline|restricted):`)
+
+// probePod is only ever sent as a dry run. It claims to mirror a static pod because such
+// a pod needs no service account, which a new namespace does not have yet. Both kinds of
+// admission treat it like any other.
+func probePod(namespace string) *corev1.Pod {
+	return &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			GenerateName: probeName + "-", Namespace: namespace,
+			Annotations: map[string]string{corev1.MirrorPodAnnotationKey: probeName},
+		},
+		Spec: corev1.PodSpec{NodeName: probeName, Containers: []corev1.Container{{Name: "probe", Image: probeName}}},
+	}
+}
+
+// An answer is what a server made of a probe.
+type answer struct {
+	// level is set if Pod Security Admission refused the pod.
+	level api.Level
+	// admitted is the pod, if nothing refused it. Otherwise refusal is the server's message.
+	admitted *corev1.Pod
+	refusal  string
+}
+
+// try fails only if the server did not answer.
+func (m *migration) try(c *kube.Client, pod *corev1.Pod) (answer, error) {
+	var admitted corev1.Pod
+	_, err := c.Do(m, kube.Request{Method: http.MethodPost, Path: kube.Pods.Path(pod.Namespace, ""), Body: pod, DryRun: true}, &admitted)
+	refusal, refused := errors.AsType[*kube.StatusError](err)
+	if !refused {
+		return answer{admitted: &admitted}, err
+	}
+	a := answer{refusal: refusal.Message}
+	if match := violation.FindStringSubmatch(refusal.Message); match != nil {
+		a.level = api.Level(match[1])
+	}
+	return a, nil
+}
+
+// tryPrivileged asks for a privileged pod in a namespace.
+func (m *migration) tryPrivileged(c *kube.Client, namespace string) (answer, error) {
+	pod := probePod(namespace)
+	pod.Spec.HostPID = true
+	pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
+	a, err := m.try(c, pod)
+	if strings.Contains(a.refusal, "disallowed by cluster policy") {
+		// Without --allow-privileged the pod is invalid before admission judges it.
+		pod.Spec.Containers[0].SecurityContext = nil
+		return m.try(c, pod)
+	}
+	return a, err
+}
+
+// pluginEnabled says whether any API server runs the PSP admission plugin, which signs
+// every pod that it admits. If the answers do not tell, it returns the presumption.
+func (m *migration) pluginEnabled(presumed bool) (bool, error) {
+	pod := probePod("kube-system")
+	pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
+		Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	enabled := false
+	err := m.onEveryServer(func(c *kube.Client) (more bool, err error) {
+		a, err := m.try(c, pod)
+		switch {
+		case err != nil:
+			return false, err
+		case a.admitted != nil:
+			enabled = a.admitted.Annotations[psp.AdmittedBy] != ""
+		default:
+			enabled = presumed || strings.Contains(a.refusal, "PodSecurityPolicy")
+		}
+		return !enabled, nil
+	})
+	return enabled, err
+}
+
+// enforcedLevels returns the level at which each namespace is seen to refuse a privileged pod.
+func (m *migration) enforcedLevels(namespaces []string) (map[string]api.Level, error) {
+	answers := make([]answer, len(namespaces))
+	err := each(namespaces, func(i int, name string) (err error) {
+		answers[i], err = m.tryPrivileged(m.client, name)
+		return err
+	})
+	levels := map[string]api.Level{}
+	for i, name := range namespaces {
+		levels[name] = answers[i].level
+	}
+	return levels, err
+}

@@ -1,0 +1,128 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/certwright/certwright/internal/podsecurity/assess"
+	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/podsecurity/psp"
+)
+
+const (
+	probeLabel = "certwright.kube/probe"
+	// An API server learns of a new PSP or label a moment after it was written.
+	cacheDelay = 10 * time.Second
+	retryPause = 100 * time.Millisecond
+)
+
+func isProbeNamespace(ns *corev1.Namespace) bool {
+	return ns.GenerateName == probeName+"-" && ns.Labels[probeLabel] == "true"
+}
+
+// prove returns nil only if Pod Security Admission itself refuses a privileged pod in a
+// new namespace and in every protected one.
+func (m *migration) prove() (err error) {
+	defer func() {
+		m.unproven = err
+		err = errors.Join(err, m.clearProbes())
+	}()
+	if !m.settled() {
+		// PSP answers first, so it must admit the probe. This policy is bound to nobody:
+		// the prober uses it by its own right to use any, which preflight has checked.
+		if _, err := m.create(object{kube.PodSecurityPolicies, probeName, psp.Unrestricted(probeName)}); err != nil {
+			return err
+		}
+	}
+	fresh := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: probeName + "-", Labels: map[string]string{probeLabel: "true"}}}
+	if _, err := m.client.Do(m, kube.Request{Method: http.MethodPost, Path: kube.Namespaces.Path("", ""), Body: fresh}, fresh); err != nil {
+		return err
+	}
+	m.ours[kube.Namespaces.Path("", fresh.Name)] = true
+	if err := m.onEveryServer(func(c *kube.Client) (bool, error) { return true, m.proveDefault(c, fresh.Name) }); err != nil {
+		return err
+	}
+	return m.proveNamespaces()
+}
+
+// clearProbes also clears what an interrupted run left. A namespace goes in its own
+// time, which is never if the controller manager is down, so nothing waits for it.
+func (m *migration) clearProbes() error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(m), time.Minute)
+	defer cancel()
+	for path := range m.ours {
+		if strings.Contains(path, "/"+probeName) {
+			if err := m.client.Delete(ctx, path); err != nil {
+				return fmt.Errorf("cannot clear away a probe, which the next run will: %w", err)
+			}
+			delete(m.ours, path)
+		}
+	}
+	return nil
+}
+
+// tryUntil repeats a probe until the answer is final or the deadline has passed.
+func (m *migration) tryUntil(c *kube.Client, namespace string, deadline time.Time, final func(answer) bool) (answer, error) {
+	for {
+		a, err := m.tryPrivileged(c, namespace)
+		if err != nil || final(a) || time.Now().After(deadline) {
+			return a, err
+		}
+		if err := kube.Pause(m, retryPause); err != nil {
+			return a, err
+		}
+	}
+}
+
+func (m *migration) proveDefault(c *kube.Client, namespace string) error {
+	a, err := m.tryUntil(c, namespace, time.Now().Add(cacheDelay), func(a answer) bool { return a.level != "" || a.admitted != nil })
+	switch {
+	case err != nil:
+		return err
+	case a.admitted != nil:
+		remedy := "The role pod_security writes the admission configuration and restarts the API servers; the report shows that file"
+		if m.rancher {
+			remedy = "Rancher owns this cluster's admission configuration; the report shows the change to its cluster spec"
+		}
+		return fmt.Errorf("no cluster-wide default is in force: at %s, Pod Security Admission admits a privileged pod in a new namespace (or exempts the kubeconfig's user). %s", c.Server, remedy)
+	case a.level == "":
+		return fmt.Errorf("cannot tell whether a cluster-wide default is in force: at %s, something else refuses the probe first: %s", c.Server, a.refusal)
+	case assess.Looser(a.level, m.defaultLevel):
+		m.Warn("new namespaces get %s, which is looser than the planned default, %s", a.level, m.defaultLevel)
+	}
+	return nil
+}
+
+func (m *migration) proveNamespaces() error {
+	deadline := time.Now().Add(cacheDelay)
+	failures := make([]string, len(m.namespaces))
+	err := each(m.namespaces, func(i int, n *assess.Namespace) error {
+		if !n.Protected() {
+			return nil
+		}
+		guarded := func(a answer) bool { return a.level != "" && !assess.Looser(a.level, n.Level) }
+		gone := func(a answer) bool {
+			return strings.Contains(a.refusal, "is being terminated") || a.refusal == fmt.Sprintf("namespaces %q not found", n.Meta.Name)
+		}
+		a, err := m.tryUntil(m.client, n.Meta.Name, deadline, func(a answer) bool { return guarded(a) || gone(a) })
+		switch {
+		case a.admitted != nil:
+			failures[i] = n.Meta.Name + ": it is admitted. If the admission configuration exempts the namespace, take it out there, or list it in exempt_namespaces"
+		case !guarded(a) && !gone(a):
+			failures[i] = fmt.Sprintf("%s: it is not refused as %s: %s", n.Meta.Name, n.Level, a.refusal)
+		}
+		return err
+	})
+	if failures = slices.DeleteFunc(failures, func(f string) bool { return f == "" }); err == nil && len(failures) > 0 {
+		return fmt.Errorf("a probe shows that Pod Security Admission does not itself refuse a privileged pod in every protected namespace:\n%s", some(failures, "\n"))
+	}
+	return err
+}

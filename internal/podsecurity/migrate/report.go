@@ -1,0 +1,162 @@
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/podsecurity/admission"
+	"github.com/certwright/certwright/internal/podsecurity/psp"
+)
+
+func (m *migration) outcome() *podsecurity.Outcome {
+	o := &podsecurity.Outcome{
+		Namespaces: map[string]podsecurity.Namespace{}, HelmReleases: []podsecurity.Release{},
+		Remaining: m.remaining(), Default: m.wantedDefault(), Rancher: m.rancher,
+	}
+	o.Changes, o.Ready = m.changes, len(o.Remaining) == 0
+	for _, n := range m.namespaces {
+		blockers := []string{}
+		for _, b := range n.Blockers {
+			blockers = append(blockers, b.String())
+		}
+		o.Namespaces[n.Meta.Name] = podsecurity.Namespace{
+			Level: string(n.Level), Reason: n.Why, Label: string(n.Label), PSPs: psp.Names(n.Policies), PSPLevel: string(n.PolicyLevel),
+			Looser: n.Loosened(), Gaps: n.Gaps, Blockers: blockers, Notes: append([]string{}, n.Notes...),
+		}
+	}
+	for _, r := range m.releases {
+		o.HelmReleases = append(o.HelmReleases, podsecurity.Release{Name: r.Name, Namespace: r.Namespace, PSPs: r.Policies, Command: m.helm.Command(r)})
+	}
+	o.Report = m.report(o)
+	return o
+}
+
+// report puts the table first and the verdict last, where a terminal leaves it in sight.
+func (m *migration) report(o *podsecurity.Outcome) []string {
+	lines := append([]string{fmt.Sprintf("Kubernetes %s at %s", m.release, m.client.Server), ""}, m.table()...)
+	section := func(title string, body []string) {
+		if len(body) > 0 {
+			lines = append(lines, "", title)
+			for _, line := range strings.Split(strings.Join(body, "\n"), "\n") {
+				lines = append(lines, "  "+line)
+			}
+		}
+	}
+	stopping, accepted, limits := m.blockerLines()
+	section("Looser than PSP was:", m.gapLines())
+	section("Blockers. Fix each, or put its ID in accept_blockers:", stopping)
+	section("Accepted blockers:", accepted)
+	section("Limits that end with PSP (these alone stop nothing):", limits)
+	section("Notes:", m.noteLines())
+	if !m.settled() || m.unproven != nil {
+		if m.rancher {
+			section("The cluster-wide default. Rancher owns it, so make this change there:", []string{admission.RancherChange(o.Default)})
+		} else {
+			section("The cluster-wide default, for --admission-control-config-file. The role writes it:", []string{admission.Example(o.Default)})
+		}
+	}
+	section("Helm releases that hold a PSP:", m.releaseLines())
+	section("Done:", m.done)
+	section("Not ready for 1.25:", o.Remaining)
+	switch {
+	case o.Ready && m.enforcing:
+		section("Ready for 1.25.", []string{
+			"With the upgrade, take PodSecurityPolicy out of --enable-admission-plugins; on RKE2, change profile cis-1.6 to cis-1.23 instead.",
+			"After it, state: ready removes what is left of " + bypassName + ".",
+		})
+	case o.Ready:
+		lines = append(lines, "", "Ready for 1.25: nothing depends on PSP.")
+	}
+	return lines
+}
+
+func (m *migration) table() []string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "NAMESPACE\tLEVEL\tLABEL NOW\tPSP\tWHY")
+	for _, n := range m.namespaces {
+		name := n.Meta.Name
+		if n.System {
+			name += " (system)"
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", name, n.Level, cmp.Or(n.Label, "-"), cmp.Or(some(psp.Names(n.Policies), ","), "-"), n.Why)
+	}
+	_ = w.Flush() // A Builder takes everything.
+	return strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
+}
+
+func (m *migration) gapLines() []string {
+	var lines []string
+	for _, n := range m.namespaces {
+		if !n.Loosened() {
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("%s gets %s, where PSP amounted to %s.", n.Meta.Name, n.Level, n.PolicyLevel))
+		for _, workload := range slices.Sorted(maps.Keys(n.Gaps)) {
+			lines = append(lines, fmt.Sprintf("  %s would pass %s with:", workload, n.PolicyLevel))
+			for _, field := range n.Gaps[workload] {
+				lines = append(lines, "    "+field)
+			}
+		}
+	}
+	return lines
+}
+
+// blockerLines says each limit once, however many namespaces lose it.
+func (m *migration) blockerLines() (stopping, accepted, limits []string) {
+	losers := map[string][]string{}
+	for _, n := range m.namespaces {
+		for _, b := range n.Blockers {
+			switch {
+			case b.Workload == "":
+				losers[b.Text] = append(losers[b.Text], b.Namespace)
+			case b.Accepted:
+				accepted = append(accepted, b.ID())
+			default:
+				stopping = append(stopping, b.ID(), "  "+strings.NewReplacer("; ", "\n    ", ". Set ", ". Set:\n    ").Replace(b.Text))
+			}
+		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(losers)) {
+		limits = append(limits, text+": in "+some(losers[text], ", "))
+	}
+	return stopping, accepted, limits
+}
+
+func (m *migration) noteLines() []string {
+	var lines []string
+	for _, n := range m.namespaces {
+		for _, note := range n.Notes {
+			lines = append(lines, n.Meta.Name+": "+note)
+		}
+	}
+	for _, p := range m.trapped() {
+		lines = append(lines, fmt.Sprintf("PSP %s refuses the seccomp profile that restricted demands, so step a first lets it allow runtime/default. Add that profile to templates only then.", p.Name))
+	}
+	return lines
+}
+
+func (m *migration) releaseLines() []string {
+	var lines []string
+	for _, r := range m.releases {
+		lines = append(lines, fmt.Sprintf("%s: %s", r.ID(), cmp.Or(r.Unreadable, strings.Join(r.Policies, ", "))))
+		switch command := m.helm.Command(r); {
+		case r.Unreadable != "":
+		case command == "":
+			lines = append(lines, fmt.Sprintf("  No value of chart %s is known to turn it off; upgrade to a version without it.", r.Chart))
+		case strings.Contains(command, " REPO/"):
+			lines = append(lines, "  "+command, "  Helm does not record where a chart came from: replace REPO, or set helm_charts.")
+		default:
+			lines = append(lines, "  "+command)
+		}
+	}
+	if len(lines) > 0 && !m.settled() {
+		lines = append(lines, "Upgrade only after step b: until then, their pods need their PSPs.")
+	}
+	return lines
+}
