@@ -81,8 +81,8 @@ func (doc *document) editable(n *yaml.Node) {
 	if n.Kind == yaml.AliasNode || n.Anchor != "" || child(n, "<<") != nil {
 		doc.fail("line %d uses a YAML anchor where an edit is needed", n.Line)
 	}
-	// What is added to a JSON file stays JSON-like; an empty [] or {} opens up.
-	if len(n.Content) == 0 {
+	// An empty [] or {} opens up.
+	if len(n.Content) == 0 && n.Kind != yaml.ScalarNode {
 		n.Style = 0
 	}
 	doc.changed = true

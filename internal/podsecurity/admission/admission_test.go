@@ -1,0 +1,59 @@
+package admission
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/certwright/certwright/internal/podsecurity"
+)
+
+// apply is the scripts' command "apply PROGRAM DIR MINOR LEVEL". It makes the edits and
+// prints their paths, and checks that nothing is left to do afterwards.
+func apply(ts *testscript.TestScript, negated bool, args []string) {
+	minor, err := strconv.Atoi(args[2])
+	ts.Check(err)
+	server := Server{Program: strings.TrimPrefix(args[0], "kubeadm"), Dir: ts.MkAbs(args[1])}
+	wanted := podsecurity.Default{Level: args[3], Minor: minor, Exempt: []string{"kube-system"}}
+	edits, err := Plan(server, wanted)
+	if negated != (err != nil) {
+		ts.Fatalf("got error %v", err)
+	}
+	if err != nil {
+		_, _ = ts.Stderr().Write([]byte(err.Error()))
+		return
+	}
+	for _, e := range edits {
+		ts.Check(os.MkdirAll(filepath.Dir(e.Path), 0o700))
+		ts.Check(os.WriteFile(e.Path, e.Data, 0o600))
+		_, _ = ts.Stdout().Write([]byte(e.Path + "\n"))
+	}
+	_, _ = ts.Stdout().Write(nil)
+	if again, err := Plan(server, wanted); err != nil || len(again) > 0 {
+		ts.Fatalf("a second plan has %d edits (%v)", len(again), err)
+	}
+}
+
+// expand is "expand FILE", for files that name $WORK or, as ^M, a carriage return.
+func expand(ts *testscript.TestScript, _ bool, args []string) {
+	text := strings.NewReplacer("$WORK", ts.Getenv("WORK"), "^M", "\r", "^BOM", "\ufeff").Replace(ts.ReadFile(args[0]))
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o600))
+}
+
+func TestScripts(t *testing.T) {
+	commands := map[string]func(*testscript.TestScript, bool, []string){"apply": apply, "expand": expand}
+	testscript.Run(t, testscript.Params{Dir: "testdata", Cmds: commands})
+}
+
+func TestRancherChange(t *testing.T) {
+	got := RancherChange(podsecurity.Default{Level: "restricted", Minor: 24, Exempt: []string{"kube-system"}})
+	for _, want := range []string{"\nconfiguration:\n  defaults:\n    enforce: restricted\n", "- kube-system\n", "TemplateName: certwright-default"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %q in\n%s", want, got)
+		}
+	}
+}
