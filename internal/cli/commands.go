@@ -4,6 +4,7 @@ package cli
 // Each has a file of its own in this package.
 func Commands() []Command {
 	return []Command{
+		inspectCommand(),
 		bridgeCommand(),
 	}
 }

@@ -1,0 +1,166 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/pem"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/kubeconfig"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/report"
+)
+
+// A localFile is a file whose kind is told from its content.
+type localFile struct {
+	plan.File
+	path string
+	// understood is set if it is of a kind that an inspection is about, and secret if it holds a key in the clear.
+	understood, secret bool
+	// trusts holds, for each embedded user of a kubeconfig, the CAs of that user's clusters.
+	trusts map[string]plan.Certs
+}
+
+var (
+	kubeconfigMark = regexp.MustCompile(`(?m)^\x{feff}?(clusters|contexts):|"contexts"\s*:\s*\[`)
+	kubeadmConfigs = []string{"admin.conf", "super-admin.conf", "kubelet.conf", "controller-manager.conf", "scheduler.conf"}
+	certEndings    = []string{".crt", ".cert", ".cer"}
+)
+
+func namedKubeconfig(path string) bool {
+	return filepath.Ext(path) == ".kubeconfig" || slices.Contains(kubeadmConfigs, filepath.Base(path))
+}
+
+// expected reports whether a file's name promises that it can be read. Any other file in
+// a folder is looked at too, but is no finding if it turns out to be something else.
+func expected(path string) bool {
+	return namedKubeconfig(path) || slices.Contains(append([]string{".pem", ".der", ".key"}, certEndings...), strings.ToLower(filepath.Ext(path)))
+}
+
+// file reads and judges a file, once.
+func (in *inspection) file(path string, expected bool) *localFile {
+	id := realPath(path)
+	if f := in.files[id]; f != nil {
+		return f
+	}
+	f := &localFile{path: path}
+	data, info, err := disk.Read(path, kubeconfig.MaxSize)
+	if err != nil {
+		if expected {
+			in.cannotRead(path, err, report.Critical)
+		}
+		return f
+	}
+	in.files[id] = f
+	if namedKubeconfig(path) || kubeconfigMark.Match(data) {
+		in.readKubeconfig(f, data, expected)
+	} else if f.readPEM(data, expected); len(f.Certs) > 0 {
+		in.addBundle(path, "", f.Certs)
+	}
+	if !f.understood {
+		return f
+	}
+	in.order = append(in.order, f)
+	if f.Damage != "" {
+		in.find(place{path: path}, report.Critical, change.Unreadable, anyApply, "%s", f.Damage)
+	}
+	if risk := exposure(info.Mode(), f.secret); risk != "" {
+		in.find(place{path: path}, report.Warning, change.Mode, Command("chmod", map[bool]string{true: "600", false: "644"}[f.secret], operand(path)), "%s", risk)
+	}
+	return f
+}
+
+func (in *inspection) addBundle(path, part string, certs plan.Certs) {
+	s := sighting{place: place{path: path}, part: part, fix: anyApply, renewCA: anyRenewCA}
+	if selfSignedKubelet(path, certs) {
+		s.kind, s.fix = report.Unverified, dropKubeletPair(path)
+	}
+	in.bundles = append(in.bundles, bundle{s, certs})
+}
+
+func (f *localFile) readPEM(data []byte, expected bool) {
+	certs, certErr := pki.ParseCerts(data)
+	key, keyErr := pki.ParseKey(data, "")
+	if f.Certs = certs; keyErr == nil {
+		f.KeyID, f.KeyType, f.secret = pki.KeyID(key.Public()), pki.TypeOf(key.Public()), true
+	}
+	locked := errors.Is(keyErr, pki.ErrPassphraseNeeded)
+	if f.understood = certErr == nil || keyErr == nil || locked; !expected && !f.understood {
+		return
+	}
+	says := func(label string) bool { return bytes.Contains(data, []byte(label+"-----")) }
+	other, _ := pem.Decode(data)
+	switch {
+	case certErr != nil && (says("BEGIN CERTIFICATE") || slices.Contains(certEndings, filepath.Ext(f.path))):
+		f.Damaged(certErr)
+	case keyErr != nil && !locked && says("PRIVATE KEY") && !says("OPENSSH PRIVATE KEY"):
+		f.Damaged(keyErr)
+	case !f.understood && other == nil:
+		// A whole block of another type is a request, a revocation list or a public key.
+		f.Damaged(map[bool]error{true: keyErr, false: certErr}[filepath.Ext(f.path) == ".key"])
+	}
+	f.understood = f.understood || f.Damage != ""
+}
+
+func (in *inspection) readKubeconfig(f *localFile, data []byte, expected bool) {
+	contexts, err := kubeconfig.ParseAll(data)
+	if err == nil && len(contexts) == 0 {
+		if err = errors.New("it holds no context"); !expected {
+			return
+		}
+	}
+	if err != nil && !expected && !bytes.Contains(data, []byte("certificate-authority")) {
+		return
+	}
+	f.understood, f.trusts = true, map[string]plan.Certs{}
+	f.Damaged(err)
+	parts := map[string]*plan.File{}
+	// part reads a field once, however many contexts share it.
+	part := func(name string, source kubeconfig.Source, read func(*plan.File, []byte)) *plan.File {
+		if parts[name] == nil {
+			parts[name] = in.source(f, name, source, read)
+		}
+		return parts[name]
+	}
+	for _, c := range contexts {
+		user := "user " + c.User
+		ca, cert := part("cluster "+c.Cluster, c.CA, (*plan.File).ReadCerts), part(user, c.Cert, (*plan.File).ReadCerts)
+		in.checkPair(f.path, cert, part("key of "+user, c.Key, (*plan.File).ReadKey), cmp.Or(c.Key.Path, "the entry of "+user))
+		f.trusts[user] = append(f.trusts[user], ca.Certs...)
+		f.secret = f.secret || len(c.Key.Data) > 0
+	}
+}
+
+// source reads what a kubeconfig embeds, or else the file that it names.
+func (in *inspection) source(f *localFile, part string, s kubeconfig.Source, read func(*plan.File, []byte)) *plan.File {
+	content := &plan.File{}
+	if len(s.Data) > 0 {
+		if read(content, s.Data); content.Damage != "" {
+			f.Damaged(errors.New(part + ": " + content.Damage))
+		}
+		in.addBundle(f.path, part, content.Certs)
+		return content
+	}
+	if s.Path == "" {
+		return content
+	}
+	path := s.Path
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(f.path), path)
+	}
+	// The kubeconfig may be a copy from another machine, so this is not critical.
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		in.find(place{path: f.path}, report.Warning, change.Missing, anyApply, "it names %s, which does not exist here", path)
+		return content
+	}
+	return &in.file(path, true).File
+}

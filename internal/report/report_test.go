@@ -1,0 +1,89 @@
+package report
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+const hostile = "</script><b>\"\\{{data}}\n\x1b[2J\u202e"
+
+func render(t *testing.T, r *Report, format string) string {
+	var out strings.Builder
+	r.Finish()
+	if err := r.Write(&out, format, Style{}); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestTableIsWorstFirst(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	r := &Report{
+		Time: now, Hosts: []Host{{Name: "a"}, {Name: "b"}},
+		Findings: []Finding{
+			{"a", "/k", Warning, "mode", "loose", "mend"}, {"b", "", Unknown, Unreachable, "down", ""}, {"a", "/x", Critical, "expired", "gone", "mend"},
+		},
+		Certificates: []Certificate{
+			{Host: "a", Path: "/ca", Status: OK, Kind: CA, Expires: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
+			{Host: "a", Path: "/x", Status: Critical, Kind: Leaf, Expires: now.AddDate(0, 0, -3)},
+		},
+	}
+	const want = `CRITICAL: 1 critical, 1 unknown, 1 warning; 2 certificates on 2 hosts; the first expired 3 days ago
+
+SEVERITY  HOST  PATH  REASON       FIX  FINDING
+critical  a     /x    expired      [1]  gone
+unknown   b     -     unreachable  -    down
+warning   a     /k    mode         [1]  loose
+
+[1] mend
+
+STATUS    HOST  CERTIFICATE  EXPIRES     LEFT        KIND  KEY  SUBJECT
+critical  a     /x           2029-12-29  -3 days     leaf  -    -
+ok        a     /ca          9999-01-01  7974 years  ca    -    -
+`
+	if got := render(t, r, "table"); got != want {
+		t.Errorf("got\n%s", got)
+	}
+	if r.Status.ExitStatus() != 2 || r.Hosts[1].Status.ExitStatus() != 3 {
+		t.Errorf("statuses %s and %s", r.Status, r.Hosts[1].Status)
+	}
+}
+
+func TestTextStaysText(t *testing.T) {
+	r := &Report{
+		Cluster: hostile, Basis: hostile, Hosts: []Host{{Name: hostile}}, Certificates: []Certificate{{Subject: hostile, Part: hostile}},
+		Findings: []Finding{{hostile, hostile, Warning, "mode", hostile, hostile}},
+	}
+	if table := render(t, r, "table"); strings.ContainsAny(table, "\x1b\u202e") || strings.Contains(table, "}}\n") {
+		t.Errorf("table: %q", table)
+	}
+	if page := render(t, r, "html"); strings.Contains(page, "<b>") || strings.Count(page, "</script>") != 2 {
+		t.Error("the page took a name for markup")
+	}
+	var back Report
+	if err := json.Unmarshal([]byte(render(t, r, "json")), &back); err != nil || back.Findings[0] != r.Findings[0] {
+		t.Errorf("JSON: %v, %v", back.Findings, err)
+	}
+	if empty := render(t, &Report{}, "json"); strings.Contains(empty, "null") {
+		t.Errorf("an empty list is null: %s", empty)
+	}
+}
+
+func TestSaveKeepsLinkAndMode(t *testing.T) {
+	dir := t.TempDir()
+	file, link := filepath.Join(dir, "new", "audit.prom"), filepath.Join(dir, "link")
+	for _, err := range []error{Save(file, []byte("1")), os.Chmod(file, 0o640), os.Symlink(file, link), Save(link, []byte("2"))} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	content, _ := os.ReadFile(file)
+	entries, _ := os.ReadDir(filepath.Dir(file))
+	if info, _ := os.Stat(file); string(content) != "2" || info.Mode() != 0o640 || len(entries) != 1 {
+		t.Errorf("content %q, mode %v, folder %v", content, info.Mode(), entries)
+	}
+}

@@ -1,0 +1,156 @@
+package audit_test
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/report"
+	"github.com/certwright/certwright/test/lab"
+)
+
+const hostile = `</script><img src=x onerror="window.owned=1">"\`
+
+// large is a report of 5,000 certificates on 500 hosts. Every 97th leaf has five days
+// left or has expired, and one host and its subjects have a name that is markup.
+func large() *report.Report {
+	now := time.Now().UTC().Truncate(time.Second)
+	r := &report.Report{Time: now, Cluster: "production", WarningSeconds: 30 * 86400, CriticalSeconds: 7 * 86400}
+	for i := range 5000 {
+		host, ca := fmt.Sprintf("node%03d", i/10), []string{"kubernetes", "etcd-ca", "front-proxy-ca"}[i/10%3]
+		if i/10 == 7 {
+			host = hostile + "\n"
+		}
+		c := report.Certificate{
+			Host: host, Path: fmt.Sprintf("/etc/kubernetes/pki/leaf%d.crt", i%10), Kind: report.Leaf, Status: report.OK, Subject: "CN=" + host,
+			Issuer: "CN=" + ca, IssuerFingerprint: ca, Fingerprint: fmt.Sprintf("%064x", i), Serial: fmt.Sprintf("5e%06d", i), Expires: now.AddDate(0, 0, 31+i%330),
+		}
+		switch {
+		case i%10 == 0:
+			c.Kind, c.Path, c.Subject, c.Fingerprint, c.Expires = report.CA, "/etc/kubernetes/pki/ca.crt", c.Issuer, ca, now.AddDate(8, 0, 0)
+			r.Hosts = append(r.Hosts, report.Host{Name: host, Answered: true})
+			r.Listeners = append(r.Listeners, report.Listener{Host: host, Address: "10.0.0.1:2379", Service: "etcd", State: report.Current, Status: report.OK})
+		case i%97 == 71:
+			c.Status, c.Expires = report.Critical, now.AddDate(0, 0, 5-i%2*10)
+			r.Findings = append(r.Findings, report.Finding{
+				Host: host, Path: c.Path, Severity: c.Status, Reason: change.Expiring, Message: "it " + report.Ends(c.Expires, now), Fix: "certwright apply --limit " + host,
+			})
+		}
+		c.NotAfter = c.Expires
+		r.Certificates = append(r.Certificates, c)
+	}
+	r.Finish()
+	return r
+}
+
+func written(t *testing.T, r *report.Report, format string) string {
+	var text strings.Builder
+	check(t, r.Write(&text, format, report.Style{}))
+	return text.String()
+}
+
+func checkMetrics(l *lab.Lab, text string) {
+	cmd := l.Command(l.Tool("promtool"), "check", "metrics")
+	cmd.Stdin = strings.NewReader(text)
+	l.Exec(cmd).OK()
+}
+
+func TestPrometheus(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	metrics := written(t, large(), "prometheus")
+	checkMetrics(l, metrics)
+	rules := l.Checkout("examples", "prometheus", "alerts.yml")
+	l.Run(l.Tool("promtool"), "check", "rules", rules).OK()
+	l.Run(l.Tool("promtool"), "test", "rules", l.Checkout("examples", "prometheus", "alerts_test.yml")).OK()
+	for _, name := range regexp.MustCompile(`certwright_\w+`).FindAllString(l.ReadFile(rules), -1) {
+		if !strings.Contains(metrics, "\n"+name+"{") {
+			t.Errorf("the rules use %s, which no report has", name)
+		}
+	}
+}
+
+// leastContrast is WCAG's ratio for the least legible text on the page.
+const leastContrast = `{
+	const light = (colour) => {
+		const [r, g, b] = colour.match(/[\d.]+/g).map(v => v / 255).map(v => v <= .04045 ? v / 12.92 : ((v + .055) / 1.055) ** 2.4);
+		return .2126 * r + .7152 * g + .0722 * b + .05;
+	};
+	const behind = (e) => { const c = getComputedStyle(e).backgroundColor; return c == "rgba(0, 0, 0, 0)" ? behind(e.parentElement) : c; };
+	Math.min(...[...document.querySelectorAll("main *")].filter(e => e.firstChild?.nodeType == 3 || e.lastChild?.nodeType == 3).map(e => {
+		const a = light(getComputedStyle(e).color), b = light(behind(e));
+		return Math.max(a / b, b / a);
+	}))
+}`
+
+func TestPageAt5000Certificates(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	r := large()
+	page := l.WriteFile("audit.html", written(t, r, "html"))
+	b := newBrowser(t, l)
+	is := func(what string, got, want any) {
+		t.Helper()
+		if got != want {
+			t.Errorf("%s: got %v, want %v", what, got, want)
+		}
+	}
+	const tally, firstRow = "#certificates h2 small", "#certificates tbody tr"
+
+	for scheme, background := range map[string]string{"light": "rgb(244, 245, 247)", "dark": "rgb(16, 19, 24)"} {
+		b.open(page, scheme, 1280, 1500)
+		b.screenshot("large-" + scheme)
+		is(scheme+" background", b.eval(`getComputedStyle(document.body).backgroundColor`), background)
+		if contrast := b.eval(leastContrast).(float64); contrast < 4.5 {
+			t.Errorf("%s: some text has a contrast of %.1f", scheme, contrast)
+		}
+	}
+	is("certificates", b.text(tally), "5,000")
+	is("the document stays small", b.eval(`document.querySelectorAll("*").length < 3000`), true)
+	is("certificates on the timeline", b.eval(`[...document.querySelectorAll(".mark")].reduce((n, e) => n + +e.innerText, 0)`), 5000.0)
+	is("roots of the tree", b.eval(`document.querySelectorAll("#tree > details").length`), 3.0)
+	is("shapes for ok and critical", b.eval(`new Set(["ok", "critical"].map(s => getComputedStyle(document.querySelector(".shape." + s)).clipPath)).size`), 2.0)
+	is("worst first", strings.HasPrefix(strings.TrimSpace(b.text(firstRow)), "critical"), true)
+
+	b.click("#certificates .pager button:last-child")
+	is("second page", b.text("#certificates .pager span"), "51 to 100")
+	b.click("#certificates th:nth-child(8) button")
+	b.click("#certificates th:nth-child(8) button")
+	is("latest first", strings.Contains(b.text(firstRow), "8 years"), true)
+
+	b.click("#search")
+	b.call("Input.insertText", object{"text": "NODE499 leaf3"})
+	is("search", b.text(tally), "1 of 5,000")
+	b.click(firstRow + " button")
+	is("details", strings.Contains(b.text("#certificates dl"), "5e004993"), true)
+	b.click("#clear")
+	b.click(".mark.critical")
+	is("a mark's certificates", b.text(tally), strings.TrimSpace(b.text(".mark.critical"))+" of 5,000")
+	is("a mark's findings", b.text("#findings h2 small"), fmt.Sprint(strings.TrimSpace(b.text(".mark.critical")), " of ", len(r.Findings)))
+	b.click("#tree .twig")
+	is("a CA's copies", strings.HasPrefix(b.text(tally), "16"), true)
+	b.click("#tiles button")
+	is("critical certificates", b.text(tally), fmt.Sprint(len(r.Findings), " of 5,000"))
+
+	b.click("#clear")
+	b.click("#search")
+	b.call("Input.insertText", object{"text": "onerror"})
+	is("markup as text", strings.Contains(b.text("#findings tbody"), hostile), true)
+	is("markup as markup", b.eval(`"owned" in window || document.images.length > 0`), false)
+
+	b.open(page, "light", 390, 1400)
+	b.screenshot("large-narrow")
+	is("a phone need not scroll sideways", b.eval(`document.documentElement.scrollWidth`), 390.0)
+	empty := &report.Report{Time: r.Time}
+	empty.Finish()
+	b.open(l.WriteFile("empty.html", written(t, empty, "html")), "light", 1280, 600)
+	is("no findings", b.text("#findings h2 small"), "none")
+
+	is("errors", strings.Join(b.errors, "\n"), "")
+	for _, url := range b.requests {
+		is(url+" is the page itself", strings.HasPrefix(url, "file://"+l.Dir) && strings.HasSuffix(url, ".html"), true)
+	}
+}
