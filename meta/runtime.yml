@@ -3,5 +3,11 @@
 requires_ansible: ">=2.14.0"
 plugin_routing:
   modules:
+    etcd_cert:
+      action_plugin: certwright.kube.host_module
+    kubeconfig:
+      action_plugin: certwright.kube.host_module
     pod_security:
       action_plugin: certwright.kube.controller_module
+    user_cert:
+      action_plugin: certwright.kube.host_module

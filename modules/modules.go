@@ -4,11 +4,16 @@ package modules
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/modules/etcdcert"
+	"github.com/certwright/certwright/modules/kubeconfig"
 )
 
 // All returns every module that may run on a host.
 func All() []ansible.Module {
 	return []ansible.Module{
 		// One line a module.
+		etcdcert.Module,
+		kubeconfig.Module,
+		kubeconfig.UserCert,
 	}
 }

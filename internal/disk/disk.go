@@ -180,3 +180,14 @@ func AppendLines(path string, lines []byte) error {
 	}
 	return nil
 }
+
+// Keep returns the owner to give a file's replacement: the present one if this is root,
+// who would otherwise take the file from its user, and else nil.
+func Keep(path string) *Owner {
+	info, err := os.Stat(path)
+	if err != nil || os.Geteuid() != 0 {
+		return nil
+	}
+	owner := OwnerOf(info)
+	return &owner
+}

@@ -98,13 +98,19 @@ func (d *document) config(entry *yaml.Node) (Config, error) {
 		User:      text(context, "user"),
 		Namespace: text(context, "namespace"),
 	}
+	err := d.fill(&c)
+	return c, err
+}
+
+// fill reads the cluster and the user that c names.
+func (d *document) fill(c *Config) error {
 	cluster, user := child(d.find("cluster", c.Cluster), "cluster"), child(d.find("user", c.User), "user")
 	c.Server = text(cluster, "server")
 	var errCA, errCert, errKey error
 	c.CA, errCA = d.source(cluster, keyCA)
 	c.Cert, errCert = d.source(user, keyCert)
 	c.Key, errKey = d.source(user, keyKey)
-	return c, cmp.Or(errCA, errCert, errKey)
+	return cmp.Or(errCA, errCert, errKey)
 }
 
 func (d *document) source(parent *yaml.Node, key string) (Source, error) {

@@ -1,0 +1,174 @@
+// Package login keeps one user's kubeconfig right. The user's key is made where the
+// kubeconfig is and never leaves; the CA sees a Request and gives an Answer, in the
+// same process (the module kubeconfig) or on another host (the playbook user_kubeconfig).
+//
+// It never drops another cluster's credentials: a merge goes around them or refuses,
+// and a plain write keeps a copy.
+package login
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/hostkit"
+	"github.com/certwright/certwright/internal/issuer"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+)
+
+// An Identity is whom the API server takes the user for.
+type Identity struct {
+	User   string   `json:"user" doc:"The user's name in Kubernetes: the certificate's common name."`
+	Groups []string `json:"groups" doc:"The user's groups in Kubernetes: the certificate's organizations."`
+}
+
+// A Request asks the CA about a user's certificate. It holds no secret.
+type Request struct {
+	Identity
+	issuer.Terms
+	Have Have   `json:"have" opaque:"true" doc:"The public side of the certificate and the key that the user has."`
+	CSR  string `json:"csr" doc:"A certificate request, of which only the key is used. Without one, nothing is signed."`
+	Dest string `json:"dest" doc:"Where the certificate goes, for the ledger."`
+}
+
+// Have is the public side of a pair. What does not exist is nil.
+type Have struct {
+	Cert *plan.File `json:"cert,omitempty"`
+	Key  *plan.File `json:"key,omitempty"`
+}
+
+// An Answer is the CA's. It holds no secret.
+type Answer struct {
+	Reason  change.Reason `json:"reason,omitempty" doc:"Why a new certificate is needed, if it is."`
+	NewKey  pki.KeyType   `json:"new_key,omitempty" doc:"The type of key to make for it. Absent, the old key stays."`
+	Profile string        `json:"profile,omitempty" doc:"What it would say."`
+	Cert    string        `json:"cert,omitempty" doc:"The certificate that the user should have, with its chain."`
+	Trust   string        `json:"trust,omitempty" doc:"The CA of the API server's certificate."`
+	Cluster string        `json:"cluster,omitempty" doc:"The cluster's name, if the CA directory has one."`
+	Notes   []string      `json:"notes,omitempty" doc:"Warnings about the certificate."`
+}
+
+func (id Identity) validate() error {
+	for _, name := range append([]string{id.User}, id.Groups...) {
+		if strings.TrimSpace(name) == "" || len(name) > 1024 || strings.ContainsFunc(name, unicode.IsControl) || strings.Contains(name, "{{") {
+			return fmt.Errorf("%.100q cannot name a user or a group; give one line of text, with templates filled in", name)
+		}
+	}
+	if len(id.Groups) > pki.MaxNames {
+		return fmt.Errorf("%d groups are more than the limit of %d", len(id.Groups), pki.MaxNames)
+	}
+	return nil
+}
+
+// Respond is the CA's side. What it signs is in the ledger before it returns.
+func Respond(is *issuer.Issuer, r Request) (*Answer, error) {
+	r.Groups = slices.DeleteFunc(slices.Clone(r.Groups), func(group string) bool { return group == "" })
+	if err := r.validate(); err != nil {
+		return nil, err
+	}
+	want, err := r.Cert(is.Layout)
+	if err != nil {
+		return nil, err
+	}
+	want.CommonName, want.ExactName, want.Usage = r.User, true, pki.ClientAuth
+	want.Groups = slices.Compact(slices.Sorted(slices.Values(r.Groups)))
+	ca, err := is.Authority(is.Layout.Signs.APIClient)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := is.Authority(is.Layout.Signs.APIServer)
+	if err != nil {
+		return nil, err
+	}
+
+	v := is.Judge(ca, &want, r.Have.Cert, r.Have.Key, r.Forced())
+	a := &Answer{Reason: v.Reason, NewKey: v.NewKey, Profile: plan.DescribeProfile(v), Cluster: is.State.Cluster, Notes: slices.Clone(is.Warnings)}
+	if v.Warning != "" {
+		a.Notes = append(a.Notes, fmt.Sprintf("the certificate of %q %s", r.User, v.Warning))
+	}
+	if slices.Contains(r.Groups, "system:masters") {
+		a.Notes = append(a.Notes, fmt.Sprintf("%q is in system:masters, which passes every authorization check and cannot be revoked except by "+
+			"replacing the CA; bind a group of your own to the role cluster-admin instead", r.User))
+	}
+	if ca == nil || servers == nil {
+		a.Reason = cmp.Or(a.Reason, change.Issuer)
+		return a, nil
+	}
+	a.Trust = string(servers.Public.TrustFile())
+	if v.Reason == "" {
+		a.Cert = string(ca.Public.LeafFile(r.Have.Cert.Cert()))
+		return a, nil
+	}
+	if err := ca.Allows(v.Profile); err != nil || r.CSR == "" || is.Check {
+		return a, err
+	}
+	csr, err := pki.ParseCSR([]byte(r.CSR))
+	if err != nil {
+		return nil, fmt.Errorf("cannot use csr: %w", err)
+	}
+	if kind := pki.TypeOf(csr.PublicKey); kind.Weak() {
+		return nil, fmt.Errorf("cannot use csr: its %s key is too weak", kind)
+	}
+	cert, err := is.Sign(ca, v.Profile, csr.PublicKey, r.User, r.Dest)
+	if err != nil {
+		return nil, err
+	}
+	a.Cert = string(ca.Public.LeafFile(cert))
+	return a, is.Commit()
+}
+
+// Issue is the user's side: it has ask judge the certificate that the file holds, gets
+// a new one if need be, and writes the file.
+func (f File) Issue(r Request, ask func(Request) (*Answer, error)) (*Outcome, error) {
+	f.User = r.User
+	if err := f.normalize(); err != nil {
+		return nil, err
+	}
+	r.Dest = f.Dest
+	// The first answer brings the names under which a merged file holds the user.
+	a, err := ask(r)
+	if err != nil {
+		return nil, err
+	}
+	f.name(a.Cluster)
+	old, err := f.survey([]byte(a.Trust))
+	if err != nil {
+		return nil, err
+	}
+	if r.Have = old.have; r.Have != (Have{}) {
+		if a, err = ask(r); err != nil {
+			return nil, err
+		}
+	}
+
+	c := credentials{key: old.key, reason: a.Reason, profile: a.Profile}
+	if a.Reason != "" && !f.Check {
+		key, data, err := hostkit.KeyFor(a.NewKey, old.key)
+		if err != nil {
+			return nil, err
+		}
+		csr, err := pki.NewCSR(key, r.User, "")
+		if err != nil {
+			return nil, err
+		}
+		r.CSR, c.key = string(csr), data
+		if a, err = ask(r); err != nil {
+			return nil, err
+		}
+		if certs, err := pki.ParseCerts([]byte(a.Cert)); err != nil || !pki.SameKey(certs[0].PublicKey, key.Public()) {
+			return nil, errors.New("the CA gave no certificate for the new key; run again")
+		}
+	}
+	c.ca, c.cert, c.newKey = []byte(a.Trust), []byte(a.Cert), a.NewKey != ""
+	o, err := f.write(c)
+	if err != nil {
+		return nil, err
+	}
+	o.Warnings = append(a.Notes, o.Warnings...)
+	return o, nil
+}

@@ -1,0 +1,120 @@
+# Generated from the Go sources by "go generate ./cmd/...". Do not edit.
+# Binary: certwright
+"""The documentation of user_cert. An action plugin runs the module, which is written in Go."""
+
+DOCUMENTATION = r"""
+module: user_cert
+short_description: "Sign a Kubernetes user's certificate request"
+description:
+  - "Runs on the CA host, for the playbook C(certwright.kube.user_kubeconfig). The user's key stays where it was made, and nothing that this module takes or returns is secret, bar the passphrase."
+  - "Without I(have), every call with a I(csr) issues a new certificate."
+author: The certwright authors
+attributes:
+  check_mode: {support: full, description: Says what would change and changes nothing.}
+  diff_mode: {support: full, description: "Describes each change, and never shows a secret."}
+options:
+  "ca_path":
+    description:
+      - "The CA directory."
+    type: path
+    required: true
+  "cluster_name":
+    description:
+      - "If set, the CA directory must be this cluster's."
+    type: str
+  "user":
+    description:
+      - "The user's name in Kubernetes: the certificate's common name."
+    type: str
+  "groups":
+    description:
+      - "The user's groups in Kubernetes: the certificate's organizations."
+    type: list
+    elements: str
+  "key_type":
+    description:
+      - "The type of the keys. Unset, a new key follows the CA directory's layout and an existing one is kept."
+    type: str
+    choices: ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"]
+  "valid_for":
+    description:
+      - "How long a new certificate lasts, such as C(1y), C(90d) or C(12h). A bare number is days. Unset, the layout's, which is mostly a year. It never outlasts its CA."
+    type: str
+  "renew_before":
+    description:
+      - "Reissue a certificate that has this long left. Unset, a third of the lifetime."
+    type: str
+  "force":
+    description:
+      - "Reissue with a new key even if nothing is wrong."
+    type: bool
+  "have":
+    description:
+      - "The public side of the certificate and the key that the user has."
+    type: dict
+  "csr":
+    description:
+      - "A certificate request, of which only the key is used. Without one, nothing is signed."
+    type: str
+  "dest":
+    description:
+      - "Where the certificate goes, for the ledger."
+    type: str
+  "passphrase":
+    description:
+      - "Opens an encrypted CA key."
+      - "This value is never logged."
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Sign the request that Jo sent
+  certwright.kube.user_cert:
+    ca_path: /var/lib/cluster-ca
+    user: jo
+    groups: [developers]
+    valid_for: 30d
+    csr: "{{ lookup('file', 'jo.csr') }}"
+  register: signed
+"""
+
+RETURN = r"""
+"changes":
+  description:
+    - "What was changed or, in check mode, would be: a list of C(path), C(action) and C(reason)."
+  type: list
+  elements: dict
+"changed":
+  description:
+    - "Whether anything was changed or, in check mode, would be."
+  type: bool
+"reason":
+  description:
+    - "Why a new certificate is needed, if it is."
+  type: str
+"new_key":
+  description:
+    - "The type of key to make for it. Absent, the old key stays."
+  type: str
+"profile":
+  description:
+    - "What it would say."
+  type: str
+"cert":
+  description:
+    - "The certificate that the user should have, with its chain."
+  type: str
+"trust":
+  description:
+    - "The CA of the API server's certificate."
+  type: str
+"cluster":
+  description:
+    - "The cluster's name, if the CA directory has one."
+  type: str
+"notes":
+  description:
+    - "Warnings about the certificate."
+  type: list
+  elements: str
+"""
