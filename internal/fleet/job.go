@@ -49,3 +49,19 @@ type HostResult struct {
 	// Facts become the host's Ansible facts.
 	Facts map[string]any `json:"facts,omitempty"`
 }
+
+// Record adds changes to the host's files.
+func (h *HostResult) Record(changes []change.Change) {
+	h.Changes = append(h.Changes, changes...)
+	h.Changed = h.Changed || len(changes) > 0
+	h.Facts["pki_changed"] = h.Changed
+}
+
+// SetPending sets the facts that say which services still run with old files.
+func (h *HostResult) SetPending(services []string) {
+	h.Facts["pki_restart_needed"] = len(services) > 0
+	h.Facts["pki_restart_services"] = append([]string{}, services...)
+}
+
+// Warn adds warnings, each once.
+func (h *HostResult) Warn(warnings ...string) { h.Warnings = addNew(h.Warnings, warnings) }

@@ -2,13 +2,16 @@ package layout
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/certwright/certwright/internal/pki"
 )
@@ -35,6 +38,8 @@ type Host struct {
 	// Addresses are in the inventory's order: the first is the one that the host advertises.
 	Addresses  []string `json:"addresses,omitempty"`
 	ExtraNames []string `json:"extra_names,omitempty"`
+	// Stated lists the names that the inventory asks for in so many words, as against by default.
+	Stated []string `json:"stated,omitempty"`
 
 	Layout string `json:"layout"`
 	// Root, Config, StateDir, Owner and Group are empty for their defaults.
@@ -58,6 +63,8 @@ type Host struct {
 
 // Cluster is what is the same for all hosts.
 type Cluster struct {
+	// OwnEndpoint means that the inventory gives no endpoint, so that it is the first control-plane host's.
+	OwnEndpoint bool `json:"own_endpoint,omitempty"`
 	// Endpoint is https://host:port, and APIPort the port on each control-plane host.
 	Endpoint     string         `json:"endpoint,omitempty"`
 	APIPort      int            `json:"api_port,omitempty"`
@@ -68,12 +75,15 @@ type Cluster struct {
 	// APINames and EtcdNames go in every API server's and every etcd member's certificate.
 	APINames  []string `json:"api_names,omitempty"`
 	EtcdNames []string `json:"etcd_names,omitempty"`
-	// ControlPlanes holds the Name of each control-plane host.
-	ControlPlanes []string `json:"control_planes,omitempty"`
+	// FirstControlPlane is that host's Name.
+	FirstControlPlane string `json:"first_control_plane,omitempty"`
 	// NoEtcdGroup means that the inventory lists no etcd members, and ExternalEtcd
 	// that etcd's PKI is someone else's.
 	NoEtcdGroup  bool `json:"no_etcd_group,omitempty"`
 	ExternalEtcd bool `json:"external_etcd,omitempty"`
+	// EtcdValidFor and EtcdKeyType replace the layout's defaults for kubespray's etcd leaves.
+	EtcdValidFor time.Duration `json:"etcd_valid_for,omitempty"`
+	EtcdKeyType  pki.KeyType   `json:"etcd_key_type,omitempty"`
 	// KubeadmEtcd means that kubespray leaves etcd to kubeadm.
 	KubeadmEtcd bool `json:"kubeadm_etcd,omitempty"`
 	// ExternalCA keeps CA keys off the hosts.
@@ -84,6 +94,19 @@ type Cluster struct {
 	AgentToken bool `json:"agent_token,omitempty"`
 }
 
+// StatedNames are the names that the inventory asks for through the cluster's settings.
+func (c Cluster) StatedNames() []string {
+	h := Host{Cluster: c}
+	names := slices.Concat(h.serviceIPs(), c.APINames, c.EtcdNames)
+	if c.Endpoint != "" && !c.OwnEndpoint {
+		names = append(names, h.endpointHost())
+	}
+	if c.Domain != "" {
+		names = append(names, "kubernetes.default.svc."+c.Domain)
+	}
+	return names
+}
+
 // Is reports whether the host has any of the roles.
 func (h *Host) Is(r Role) bool { return h.Roles&r != 0 }
 
@@ -91,12 +114,14 @@ func (h *Host) Is(r Role) bool { return h.Roles&r != 0 }
 func (h *Host) NodeName() string { return strings.ToLower(strings.TrimSuffix(h.Name, ".")) }
 
 // ownNames are the host's name, if that can be in a certificate, its addresses and its extra names.
-func (h *Host) ownNames() []string {
+func (h *Host) ownNames() []string { return append(h.nodeNames(), h.ExtraNames...) }
+
+func (h *Host) nodeNames() []string {
 	var names []string
 	if name, err := pki.ParseName(h.Name); err == nil && name != "" {
 		names = append(names, name)
 	}
-	return slices.Concat(names, h.Addresses, h.ExtraNames)
+	return append(names, h.Addresses...)
 }
 
 // Address is the one that the host advertises.
@@ -145,10 +170,29 @@ func (h *Host) serviceIPs() []string {
 // apiNames are the names under which any API server of the cluster is reached.
 func (h *Host) apiNames() []string {
 	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + h.domain()}
-	if host := h.endpointHost(); host != "" {
+	if host := h.endpointHost(); host != "" && !h.Cluster.OwnEndpoint {
 		names = append(names, host)
 	}
 	return slices.Concat(names, h.serviceIPs(), h.Cluster.APINames)
 }
 
 var loopback = []string{"localhost", "127.0.0.1", "::1"}
+
+// Check refuses a host whose name or folders could lead a path astray.
+func (h *Host) Check() error {
+	if err := pki.CheckFileName(h.Name); err != nil {
+		return fmt.Errorf("pki_name: %w", err)
+	}
+	for name, dir := range map[string]string{"pki_root": h.Root, "pki_config_root": h.Config, "pki_state_dir": h.StateDir} {
+		home := name == "pki_state_dir" && strings.HasPrefix(dir, "~")
+		if dir != "" && ((!path.IsAbs(dir) && !home) || strings.ContainsFunc(dir, unicode.IsControl) || strings.Contains(dir, "{{")) {
+			return fmt.Errorf("%s: %q is not an absolute path; give one that starts with /", name, dir)
+		}
+	}
+	if name := h.Cluster.FirstControlPlane; name != "" {
+		if err := pki.CheckFileName(name); err != nil {
+			return fmt.Errorf("the name of a control-plane host: %w", err)
+		}
+	}
+	return nil
+}

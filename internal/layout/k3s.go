@@ -104,7 +104,7 @@ func (r rancher) cloudController() string {
 
 func (r rancher) leaves(h *Host) []Item {
 	node := slices.Concat(loopback, h.ownNames(), h.serviceIPs(), h.Cluster.APINames)
-	if host := h.endpointHost(); host != "" {
+	if host := h.endpointHost(); host != "" && !h.Cluster.OwnEndpoint {
 		node = append(node, host)
 	}
 	etcdNames, apiNames, apiClient := append(node[:len(node):len(node)], "kine.sock"), append(h.apiNames(), node...), client("system:apiserver", Masters)

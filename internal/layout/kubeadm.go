@@ -15,7 +15,7 @@ const adminGroupMinor = 29
 
 var kubeadm = &Layout{
 	Name: "kubeadm", Root: "/etc/kubernetes", ServiceCIDR: "10.96.0.0/12",
-	KeyType: pki.RSA2048, ValidFor: pki.Year, NoEd25519: true,
+	KeyType: pki.RSA2048, ValidFor: pki.Year, NoEd25519: true, Discovery: "ca",
 	CAs:     kubeadmCAs("pki/"),
 	Secrets: kubeadmSecrets("pki/", "encryption-config.yaml"),
 	Signs:   Purposes{EtcdServer: "etcd/ca", EtcdPeer: "etcd/ca", APIServer: "ca", APIClient: "ca"},
@@ -123,12 +123,16 @@ func kubeadmEtcd(h *Host, dir string) []Item {
 	if !h.Is(ControlPlane) {
 		key.Presence = Observed
 	}
-	names := slices.Concat(h.ownNames(), loopback, h.Cluster.EtcdNames)
+	// On a control-plane host the extra names are above all the API server's.
+	names := slices.Concat(h.nodeNames(), loopback, h.Cluster.EtcdNames)
+	if !h.Is(ControlPlane) {
+		names = append(names, h.ExtraNames...)
+	}
 	return with(func(it *Item) { it.Unless = h.Cluster.ExternalEtcd },
 		trust(members|ControlPlane|EtcdClient, "etcd/ca", dir+"etcd/ca.crt", restart...),
 		key,
-		leaf(members, "etcd/ca", dir+"etcd/server", named(h.NodeName(), bothUsages, names), ServiceEtcd),
-		leaf(members, "etcd/ca", dir+"etcd/peer", named(h.NodeName(), bothUsages, names), ServiceEtcd),
+		leaf(members, "etcd/ca", dir+"etcd/server", named(h.NodeName(), bothUsages, names, h.ExtraNames...), ServiceEtcd),
+		leaf(members, "etcd/ca", dir+"etcd/peer", named(h.NodeName(), bothUsages, names, h.ExtraNames...), ServiceEtcd),
 		leaf(members|EtcdClient, "etcd/ca", dir+"etcd/healthcheck-client", byVersion(h, "kube-etcd-healthcheck-client")),
 		leaf(ControlPlane, "etcd/ca", dir+"apiserver-etcd-client", byVersion(h, "kube-apiserver-etcd-client"), ServiceAPIServer),
 	)

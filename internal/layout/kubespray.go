@@ -16,7 +16,7 @@ const (
 
 var kubespray = &Layout{
 	Name: "kubespray", Root: "/etc/ssl/etcd/ssl", Config: "/etc/kubernetes", ServiceCIDR: "10.233.0.0/18",
-	KeyType: pki.RSA2048, ValidFor: pki.Year, NoEd25519: true,
+	KeyType: pki.RSA2048, ValidFor: pki.Year, NoEd25519: true, Discovery: "ca",
 	CAs: append([]CA{{
 		Name: "etcd-ca", Cert: "ca.pem", Key: "ca-key.pem", CommonName: "etcd-ca", KeyType: pki.RSA2048, ValidFor: kubesprayLifetime,
 	}}, kubeadmCAs("ssl/")[:2]...),
@@ -55,7 +55,8 @@ func kubesprayEtcd(h *Host) []Item {
 	optional := slices.Concat(loopback, []string{"etcd", "etcd.kube-system", "etcd.kube-system.svc", "etcd.kube-system.svc." + h.domain()})
 	pem := func(who Role, kind string, names []string, restart ...string) Item {
 		it := leaf(who, "etcd-ca", "", named("etcd-"+kind+"-"+short, bothUsages, names, slices.Concat(optional, h.ownNames(), h.Cluster.EtcdNames)...), restart...)
-		it.Path, it.KeyPath, it.Cert.ValidFor = kind+"-"+h.Name+".pem", kind+"-"+h.Name+"-key.pem", kubesprayLifetime
+		it.Path, it.KeyPath = kind+"-"+h.Name+".pem", kind+"-"+h.Name+"-key.pem"
+		it.Cert.ValidFor, it.Cert.DefaultKeyType = cmp.Or(h.Cluster.EtcdValidFor, kubesprayLifetime), h.Cluster.EtcdKeyType
 		return it
 	}
 	items := with(func(it *Item) {
@@ -76,9 +77,9 @@ func kubesprayEtcd(h *Host) []Item {
 		pem(clients, "node", nil, h.only(ControlPlane, ServiceAPIServer)...),
 	)
 	// kubeadm's configuration names the first control-plane host's pair for all of them.
-	if others := h.Cluster.ControlPlanes; len(others) > 0 && others[0] != h.Name && !h.Cluster.ExternalEtcd {
+	if first := h.Cluster.FirstControlPlane; first != "" && first != h.Name && !h.Cluster.ExternalEtcd {
 		for _, suffix := range []string{".pem", "-key.pem"} {
-			items = append(items, link(ControlPlane, "node-"+others[0]+suffix, "node-"+h.Name+suffix))
+			items = append(items, link(ControlPlane, "node-"+first+suffix, "node-"+h.Name+suffix))
 		}
 	}
 	return items

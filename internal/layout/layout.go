@@ -27,6 +27,8 @@ type Layout struct {
 	Secrets []Secret
 	// Signs names the CA for each purpose that the stand-alone modules have.
 	Signs Purposes
+	// Discovery names the CA whose hash "kubeadm join" asks for.
+	Discovery string
 
 	// KeyType and ValidFor are the defaults for leaves.
 	KeyType  pki.KeyType

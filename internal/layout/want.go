@@ -67,7 +67,7 @@ func (w *Want) resolve(it Item) Item {
 	if c := it.Cert; c != nil {
 		c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names)))
 		c.ValidFor = cmp.Or(w.Host.ValidFor, c.ValidFor, w.Layout.ValidFor)
-		c.KeyType, c.DefaultKeyType, c.RenewBefore = w.Host.KeyType, w.Layout.KeyType, w.Host.RenewBefore
+		c.KeyType, c.DefaultKeyType, c.RenewBefore = w.Host.KeyType, cmp.Or(c.DefaultKeyType, w.Layout.KeyType), w.Host.RenewBefore
 	}
 	return it
 }

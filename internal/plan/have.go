@@ -11,6 +11,7 @@ import (
 
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/kubeconfig"
+	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 )
 
@@ -165,4 +166,15 @@ func (c Certs) String() string {
 		names[i] = fmt.Sprintf("%q (SHA-256 %.16s)", cert.Subject.String(), pki.Fingerprint(cert))
 	}
 	return strings.Join(names, ", ")
+}
+
+// Trace returns a file that shows that the host has had the named CA, or "".
+func (h *Have) Trace(w *layout.Want, ca string) string {
+	for i := range w.Items {
+		it := &w.Items[i]
+		if path, f := h.Found(it); f != nil && it.CA == ca && it.Kind != layout.BareKey {
+			return path
+		}
+	}
+	return ""
 }

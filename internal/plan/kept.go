@@ -60,8 +60,10 @@ func (k Kept) apply(w *layout.Want) {
 			continue
 		}
 		if kept.Absent {
-			if it.Presence = layout.IfPresent; w.Items[i].Kind == layout.Text || w.Items[i].Kind == layout.Shared {
+			if it.Presence == layout.Seed {
 				it.Presence = layout.Observed
+			} else {
+				it.Presence = layout.IfPresent
 			}
 		}
 		kept.Access.apply(&it.Access, &w.Host)
@@ -97,11 +99,22 @@ func (k Kept) item(id string) *KeptItem {
 
 // KeepNames records the names of a certificate that another issuer made under our CA.
 // The item is from a Want with nothing kept.
-func (k Kept) KeepNames(w *layout.Want, it *layout.Item, cert *x509.Certificate) {
+func (k Kept) KeepNames(w *layout.Want, have *Have, it *layout.Item, cert *x509.Certificate) {
 	kept := k.item(it.ID)
 	kept.Names = sorted(kept.Names, ExtraNames(it.Cert, cert))
+	// A working certificate is not wrong for lacking a name that is only a default, or that
+	// another of the host's certificates has.
+	missing := Without(it.Cert.Names, pki.NamesOf(cert))
+	unmet := w.Host.Stated
+	for _, f := range have.Files {
+		if f.Cert() != nil {
+			unmet = Without(unmet, pki.NamesOf(f.Cert()))
+		}
+	}
+	excused := len(missing) > 0 && len(Without(missing, unmet)) == len(missing) &&
+		(it.Cert.KeyType == "" || it.Cert.KeyType == pki.TypeOf(cert.PublicKey))
 	// A distribution that reissues leaves knows its own needs, and would only reissue again.
-	if w.Layout.ReissuesBelow > 0 {
+	if excused || w.Layout.ReissuesBelow > 0 {
 		kept.Serial, kept.AsIs = pki.Serial(cert), &Override{Instead: wantedNames(it.Cert)}
 	}
 }

@@ -167,7 +167,11 @@ func DescribeProfile(v Verdict) string {
 
 // Without returns the members of all that are not in some.
 func Without(all, some []string) []string {
-	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
+	drop := make(map[string]bool, len(some))
+	for _, s := range some {
+		drop[s] = true
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return drop[s] })
 }
 
 func sorted(lists ...[]string) []string {

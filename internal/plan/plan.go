@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -196,4 +197,13 @@ func (p *Plan) Restarts(have *Have) []string {
 		}
 	}
 	return services
+}
+
+// Obstacle returns the obstacles as one error, or nil.
+func (p *Plan) Obstacle() error {
+	var all []error
+	for _, o := range p.Obstacles[:min(len(p.Obstacles), 5)] {
+		all = append(all, errors.New(o.Msg))
+	}
+	return errors.Join(all...)
 }

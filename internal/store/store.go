@@ -82,7 +82,8 @@ type Store struct {
 	options Options
 	lock    *disk.Lock
 	// saved is the state on disk, or nil if there is none.
-	saved []byte
+	saved   []byte
+	unnamed bool
 	// pending holds the new CAs and secrets by relative path, and modes the fixes to old ones.
 	pending map[string]disk.File
 	modes   map[string]fs.FileMode
@@ -151,12 +152,15 @@ func (s *Store) readState() error {
 		return fmt.Errorf("the CA directory %s has the layout %s, not %s; correct the layout, or give this cluster a CA directory of its own", s.Path, st.Layout, s.Layout.Name)
 	}
 	if st.Version != 0 {
-		s.saved = encode(st)
+		s.saved, s.unnamed = encode(st), st.Cluster == ""
 	}
 	st.Version, st.ID = Version, cmp.Or(st.ID, rand.Text())
 	st.Cluster, st.Layout = cmp.Or(st.Cluster, o.Cluster), cmp.Or(o.Layout, st.Layout)
 	return nil
 }
+
+// Unnamed reports whether the directory's state records no cluster name.
+func (s *Store) Unnamed() bool { return s.unnamed }
 
 // guessLayout recognises a folder that another tool made by its files' names.
 func (s *Store) guessLayout() string {

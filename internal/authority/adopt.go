@@ -1,0 +1,210 @@
+package authority
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/secret"
+)
+
+// A holding is one host's file, as far as it has been handed over.
+type holding struct {
+	member *Member
+	item   *layout.Item
+	path   string
+	file   *plan.File
+}
+
+func (c holding) String() string { return c.member.Host.ID + ":" + c.path }
+
+func (r *signing) copies(match func(*layout.Item) bool) (all []holding) {
+	for m, it := range r.items(match) {
+		if path, f := m.Report.Have.Found(it); f != nil && !m.Host.Overwrite {
+			all = append(all, holding{m, it, path, f})
+		}
+	}
+	return all
+}
+
+func (r *signing) open(c holding) ([]byte, error) {
+	data, err := r.RunKey.Open(c.member.Host.ID, c.item.ID, c.member.Report.Exports[c.item.ID])
+	if err != nil {
+		return nil, fmt.Errorf("cannot adopt %s: %s; run again", c, cmp.Or(c.file.Denied, c.file.Damage, err.Error()))
+	}
+	return data, nil
+}
+
+// adopt takes into the directory the CAs and secrets on which all hosts agree. Whatever
+// they take the place of is retired, not lost.
+func (r *signing) adopt() error {
+	s := r.store
+	for i := range s.Layout.CAs {
+		if err := r.adoptCA(&s.Layout.CAs[i]); err != nil {
+			return err
+		}
+	}
+	for i := range s.Layout.Secrets {
+		if err := r.adoptSecret(&s.Layout.Secrets[i]); err != nil {
+			return err
+		}
+	}
+	for _, m := range r.Hosts {
+		if have := m.Report.Have; have.StoreID == s.State.ID && have.Generation > s.State.Generation {
+			if !r.Complete {
+				return errNeedAll
+			}
+			s.State.Generation = have.Generation
+			s.Warn("the CA directory %s was an older copy; what was issued or revoked since then is not in its ledger, so repeat any revocation", s.Path)
+		}
+	}
+	if err := r.refresh(); err != nil {
+		return err
+	}
+	if len(r.view.CAs) == 0 {
+		if !r.Complete {
+			return errNeedAll
+		}
+		m := r.Hosts[0]
+		return fmt.Errorf("pki_adopt is set, but no host has a CA of the layout %s (%s has none in %s); correct pki_layout or pki_root, or leave pki_adopt out to make new CAs",
+			s.Layout.Name, m.Host.ID, m.bare.Host.Root)
+	}
+	return nil
+}
+
+func (r *signing) adoptCA(row *layout.CA) error {
+	current := r.view.CAs[row.Name]
+	trusts := slices.DeleteFunc(r.copies(func(it *layout.Item) bool { return it.Kind == layout.Trust && it.CA == row.Name }),
+		func(c holding) bool { return c.file.Cert() == nil })
+	keys := r.copies(func(it *layout.Item) bool { return it.Kind == layout.CAKey && it.CA == row.Name })
+	newTrust := func(c holding) bool { return current == nil || len(current.Unknown(c.file.Certs)) > 0 }
+	if !slices.ContainsFunc(trusts, newTrust) {
+		return nil
+	}
+	if !r.Complete {
+		return errNeedAll
+	}
+	ca, keyFile, err := r.findSigner(row, trusts, keys)
+	if err != nil {
+		return err
+	}
+	// Of the files that hold the signer, the longest has all that any host trusts.
+	var who tally
+	var best *holding
+	for i, c := range trusts {
+		who.add(c.file.Certs.String(), c.member.Host.ID)
+		if c.file.Certs.Has(ca.Cert) && newTrust(c) && (best == nil || len(c.file.Certs) > len(best.file.Certs)) {
+			best = &trusts[i]
+		}
+	}
+	if best == nil || slices.ContainsFunc(trusts, func(c holding) bool {
+		return !c.file.Certs.HasKey(ca.Cert) || len(plan.Without(c.file.Certs.KeyIDs(), best.file.Certs.KeyIDs())) > 0
+	}) {
+		return disagree(row.Cert, who)
+	}
+	certFile, err := r.open(*best)
+	if err != nil {
+		return err
+	}
+	if ca, err = pki.LoadCA(best.file.Certs, ca.Key); err != nil {
+		return fmt.Errorf("cannot adopt %s: %w", best, err)
+	}
+	if certs, err := pki.ParseCerts(certFile); err != nil || !slices.EqualFunc(certs, best.file.Certs, (*x509.Certificate).Equal) {
+		return fmt.Errorf("cannot adopt %s: it is not the file that the host reported; run again", best)
+	}
+	return r.store.PutCA(row.Name, ca, certFile, keyFile, change.Missing)
+}
+
+// findSigner returns the CA that the hosts trust and whose key is at hand, with that key's file if it is new.
+func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, []byte, error) {
+	var all plan.Certs
+	var who tally
+	for _, c := range trusts {
+		who.add(c.file.Certs.String(), c.member.Host.ID)
+		for _, cert := range c.file.Certs {
+			if !all.Has(cert) {
+				all = append(all, cert)
+			}
+		}
+	}
+	var failure error
+	for _, c := range keys {
+		if c.member.Report.Exports[c.item.ID] == nil && c.file.Denied == "" && c.file.Damage == "" {
+			continue // The directory has this one.
+		}
+		keyFile, err := r.open(c)
+		if err == nil {
+			var ca *pki.CA
+			if ca, err = parseCA(row.Cert, pki.EncodeCerts(all...), c.String(), keyFile, r.Passphrase); err == nil {
+				return ca, keyFile, nil
+			}
+		}
+		failure = cmp.Or(failure, err)
+	}
+	if stored, _ := r.store.CA(row.Name); stored != nil && stored.Key != nil && all.HasKey(stored.Cert) {
+		ca, err := pki.LoadCA(all, stored.Key)
+		return ca, nil, err
+	}
+	first, err := pki.LoadCA(trusts[0].file.Certs, nil)
+	switch {
+	case err != nil:
+		return nil, nil, fmt.Errorf("cannot adopt %s: %w", trusts[0], err)
+	case slices.ContainsFunc(trusts, func(c holding) bool { return !c.file.Certs.HasKey(first.Cert) }):
+		return nil, nil, disagree(row.Cert, who)
+	case r.KeyLost:
+		r.store.Warn("%s is adopted without its key and can sign nothing; replace it with the rotate_ca playbook", row.Cert)
+		return first, nil, nil
+	case failure != nil:
+		return nil, nil, fmt.Errorf("%w; repair the key, or give its passphrase as pki_ca_passphrase", failure)
+	}
+	return nil, nil, fmt.Errorf("cannot adopt %s: no host has its key %s. Bring the CA in from where the key is (cluster_ca with import_from, or certwright restore). "+
+		"If the key is lost, set pki_ca_key_lost: true and then run the rotate_ca playbook", trusts[0], row.Key)
+}
+
+func disagree(file string, who tally) error {
+	return fmt.Errorf("the hosts disagree about %s, so nothing is adopted:\n%s\nTake the hosts of another cluster out of the inventory, "+
+		"or set pki_overwrite: true for those that are wrong; their old files are kept", file, who)
+}
+
+func (r *signing) adoptSecret(row *layout.Secret) error {
+	if row.Path == "" {
+		return nil
+	}
+	copies := r.copies(func(it *layout.Item) bool { return it.Kind == layout.Shared && it.Secret == row.Name })
+	stored, made := r.view.Secrets[row.Name]
+	if !slices.ContainsFunc(copies, func(c holding) bool { return !made || !stored.Knows(c.file.Parts) }) {
+		return nil
+	}
+	if !r.Complete {
+		return errNeedAll
+	}
+	var who tally
+	var versions []string
+	for _, c := range copies {
+		if problem := cmp.Or(c.file.Denied, c.file.Damage); problem != "" {
+			return fmt.Errorf("cannot adopt %s: %s; repair it, or move it away if another host has a good copy", c, problem)
+		}
+		version := strings.Join(c.file.Parts, " ")
+		if !slices.Contains(versions, version) {
+			versions = append(versions, version)
+		}
+		who.add(fmt.Sprintf("version %d", slices.Index(versions, version)+1), c.member.Host.ID)
+	}
+	if len(versions) > 1 {
+		return disagree(row.Path, who)
+	}
+	data, err := r.open(copies[0])
+	if err != nil {
+		return err
+	}
+	if parts, err := secret.Parts(row.Format, data, r.RunKey.Salt()); err != nil || !slices.Equal(parts, copies[0].file.Parts) {
+		return fmt.Errorf("cannot adopt %s: it is not the file that the host reported; run again", copies[0])
+	}
+	return r.store.PutSecret(row.Name, data, change.Missing)
+}

@@ -1,0 +1,120 @@
+package authority
+
+import (
+	"cmp"
+	"path/filepath"
+	"time"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/bundle"
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/host"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// Settings are what the inventory says about the CA directory.
+type Settings struct {
+	// Path is empty for the default.
+	Path       string `json:"path,omitempty"`
+	Layout     string `json:"layout"`
+	Cluster    string `json:"cluster,omitempty"`
+	Passphrase string `json:"passphrase,omitempty"`
+	// RunKey lasts for one run. It names secrets, and opens those that hosts hand over.
+	RunKey bundle.Key `json:"run_key"`
+	// Public reads no CA key, changes nothing, and takes an expired CA as it is.
+	Public bool `json:"public,omitempty"`
+
+	CA      CAOptions     `json:"ca"`
+	Secrets SecretOptions `json:"secrets"`
+
+	Adopt bool `json:"adopt,omitempty"`
+	// KeyLost adopts a CA whose key no host has, so that it can be rotated away.
+	KeyLost bool `json:"key_lost,omitempty"`
+	// DropNames and DropAdopted give up the names, or everything, that adoption kept.
+	DropNames   bool `json:"drop_names,omitempty"`
+	DropAdopted bool `json:"drop_adopted,omitempty"`
+}
+
+// Dir returns the CA directory's path on this host.
+func (o *Settings) Dir() (string, error) {
+	if o.Path != "" {
+		return ansible.ExpandHome(o.Path)
+	}
+	dir, err := host.DataDir()
+	return filepath.Join(dir, "ca", cmp.Or(o.Cluster, "default")), err
+}
+
+// Open opens the CA directory.
+func (o *Settings) Open(readOnly bool, now time.Time) (*store.Store, error) {
+	dir, err := o.Dir()
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(dir, store.Options{Layout: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, ReadOnly: readOnly, Public: o.Public, Now: now})
+}
+
+// An Overview is the CA directory as a run first finds it. It is safe to log.
+type Overview struct {
+	Path  string                 `json:"path"`
+	Now   time.Time              `json:"now"`
+	State store.State            `json:"state"`
+	View  *plan.View             `json:"view"`
+	Hosts map[string]*store.Host `json:"hosts,omitempty"`
+	// Outdated is set if the settings ask for a change to the directory. View already shows it.
+	Outdated bool     `json:"outdated,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Look reads the CA directory and checks that its CAs can sign. It writes nothing,
+// except to finish an interrupted write when check is not set.
+func Look(o *Settings, check bool, now time.Time) (*Overview, error) {
+	dir, err := o.Dir()
+	if err != nil {
+		return nil, err
+	}
+	s, err := o.Open(check || o.Public || !disk.NeedsRecovery(dir), now)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	// What is being adopted may replace an expired CA, so that is judged afterwards.
+	if !o.Public {
+		if err := maintain(s, o, !o.Adopt); err != nil {
+			return nil, err
+		}
+	}
+	overview := &Overview{Path: s.Path, Now: now, State: s.State, Outdated: len(s.Changes) > 0, Warnings: s.Warnings}
+	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
+	if overview.View, err = view(s, o); err != nil {
+		return nil, err
+	}
+	overview.Hosts, err = s.Hosts()
+	return overview, err
+}
+
+func maintain(s *store.Store, o *Settings, checkDates bool) error {
+	if err := MaintainCAs(s, &o.CA); err != nil {
+		return err
+	}
+	if checkDates {
+		if err := CheckDates(s); err != nil {
+			return err
+		}
+	}
+	return secrets(s, &o.Secrets, false)
+}
+
+func view(s *store.Store, o *Settings) (*plan.View, error) {
+	v, err := s.View(o.RunKey.Salt())
+	if err != nil {
+		return nil, err
+	}
+	v.Encrypt = v.Encrypt || o.Secrets.Encrypt
+	if _, made := v.Secrets[layout.Passwd]; !made {
+		p := o.Secrets.Passwords
+		v.AgentToken = p.Node != "" && p.Node != p.Server
+	}
+	return v, nil
+}

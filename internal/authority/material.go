@@ -1,0 +1,187 @@
+package authority
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/secret"
+)
+
+const waysOut = "Adopt what the hosts have (pki_adopt: true), restore the CA directory from a backup (certwright restore), " +
+	"or correct pki_ca_host and pki_ca_dir. To rotate to a new CA, adopt first and then run the rotate_ca playbook"
+
+// material adopts, makes and renews CAs and secrets, in memory.
+func (r *signing) material() error {
+	if r.Adopt {
+		if err := r.adopt(); err != nil {
+			return err
+		}
+	}
+	before := r.view
+	var cas []string
+	var needSecrets bool
+	for _, m := range r.Hosts {
+		lacking, secrets := before.Lacks(m.bare)
+		cas, needSecrets = append(cas, plan.Without(lacking, cas)...), needSecrets || len(secrets) > 0
+	}
+	if (len(cas) > 0 || needSecrets) && !r.Complete {
+		return errNeedAll
+	}
+	for _, name := range cas {
+		if err := r.guardCA(name); err != nil {
+			return err
+		}
+	}
+	if err := MakeCAs(r.store, &r.CA, cas); err != nil {
+		return err
+	}
+	if err := maintain(r.store, &r.Settings, true); err != nil {
+		return err
+	}
+	if err := secrets(r.store, &r.Secrets, needSecrets); err != nil {
+		return err
+	}
+	if err := r.refresh(); err != nil {
+		return err
+	}
+	return r.guardSecrets(before)
+}
+
+// guardCA refuses to make a CA of which any host has a trace.
+func (r *signing) guardCA(name string) error {
+	if row := r.store.Layout.CA(name); row.Former != "" && r.store.Has(row.Former+".crt") {
+		return nil // It is not made but renamed, and the plans then show whether the hosts agree.
+	}
+	var traces tally
+	for _, m := range r.Hosts {
+		have := m.Report.Have
+		if path := have.Trace(m.bare, name); path != "" && !m.Host.Overwrite {
+			what := path
+			if f := have.Files[path]; f != nil && f.Cert() != nil {
+				what = fmt.Sprintf("%s in %s", f.Certs[:1], path)
+			}
+			traces.add(what, m.Host.ID)
+		} else if have.Started {
+			traces.add("a server or agent that has already started", m.Host.ID)
+		}
+	}
+	if len(traces) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the CA directory %s has no %s, but the cluster already has a CA, so no second one is made:\n%s\n%s",
+		r.store.Path, r.store.Layout.CA(name).Cert, traces, waysOut)
+}
+
+// guardSecrets refuses a new secret of which a host has one already, and any new or
+// changed one that a server which has started keeps in its datastore.
+func (r *signing) guardSecrets(before *plan.View) error {
+	for _, row := range r.store.Layout.Secrets {
+		old, existed := before.Secrets[row.Name]
+		if row.From != "" || slices.Equal(old.Parts, r.view.Secrets[row.Name].Parts) {
+			continue
+		}
+		if !r.Complete {
+			return errNeedAll
+		}
+		var holders, started tally
+		for m, it := range r.items(func(it *layout.Item) bool {
+			return it.Kind == layout.Shared && (it.Secret == row.Name || r.store.Layout.Secret(it.Secret).From == row.Name)
+		}) {
+			have := m.Report.Have
+			if !existed && have.Files[it.Path] != nil && !m.Host.Overwrite {
+				holders.add(it.Path, m.Host.ID)
+			}
+			// Adding the server's row to a passwd that has only the node's changes no password.
+			if it.Bootstrap && have.Started && it.Secret == row.Name && !(existed && r.Secrets.Passwords == secret.Passwords{}) {
+				started.add(it.Path, m.Host.ID)
+			}
+		}
+		if len(holders) > 0 {
+			return fmt.Errorf("the CA directory %s has no %s, but the cluster already has one, so no second one is made:\n%s\n%s", r.store.Path, row.Path, holders, waysOut)
+		}
+		if program := r.store.Layout.Program; len(started) > 0 {
+			return fmt.Errorf("%s would change, but these servers have started and would then refuse to start again:\n%s\n"+
+				"Make the change with \"%s token rotate\" or \"%[3]s secrets-encrypt\", and then take it over with pki_adopt: true; "+
+				"or put pki_token, pki_agent_token and pki_encrypt_secrets back as they were", row.Path, started, program)
+		}
+	}
+	return nil
+}
+
+// items yields each host's items that match.
+func (r *signing) items(match func(*layout.Item) bool) func(func(*Member, *layout.Item) bool) {
+	return func(yield func(*Member, *layout.Item) bool) {
+		for _, m := range r.Hosts {
+			for i := range m.bare.Items {
+				if it := &m.bare.Items[i]; match(it) && !yield(m, it) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Conflicts returns an error that says who has what, if any host has a CA or a secret
+// that the CA directory at dir does not.
+func Conflicts(dir string, plans map[string]*plan.Plan) error {
+	var conflicts tally
+	var agreeing []string
+	for _, id := range slices.Sorted(maps.Keys(plans)) {
+		for _, c := range plans[id].Conflicts {
+			conflicts.add(c.Msg, id)
+		}
+		if len(plans[id].Conflicts) == 0 {
+			agreeing = append(agreeing, id)
+		}
+	}
+	if len(conflicts) == 0 {
+		return nil
+	}
+	if len(agreeing) > 0 {
+		conflicts.add("nothing that the CA directory lacks", agreeing...)
+	}
+	return fmt.Errorf("the hosts and the CA directory %s disagree, so nothing is changed:\n%s\n"+
+		"If the hosts are right, adopt what they have (pki_adopt: true) or restore a newer backup of the CA directory. "+
+		"If a host is wrong, set pki_overwrite: true for it; its old files are kept. To rotate to a new CA, use the rotate_ca playbook", dir, conflicts)
+}
+
+// A tally lists which hosts have what, for messages.
+type tally []struct {
+	what  string
+	hosts []string
+}
+
+func (t *tally) add(what string, hosts ...string) {
+	for i := range *t {
+		if (*t)[i].what == what {
+			(*t)[i].hosts = append((*t)[i].hosts, hosts...)
+			return
+		}
+	}
+	*t = append(*t, tally{{what, hosts}}...)
+}
+
+func (t tally) String() string {
+	const most = 30
+	var lines []string
+	for _, row := range t[:min(len(t), most)] {
+		lines = append(lines, fmt.Sprintf("  %s: %s", List(row.hosts), row.what))
+	}
+	if len(t) > most {
+		lines = append(lines, fmt.Sprintf("  and %d more", len(t)-most))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// List names hosts in a message, and cuts a long list short.
+func List(hosts []string) string {
+	const most = 10
+	if len(hosts) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(hosts[:most], ", "), len(hosts)-most)
+	}
+	return strings.Join(hosts, ", ")
+}

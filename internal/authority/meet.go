@@ -1,0 +1,164 @@
+package authority
+
+import (
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// A stranger is a certificate on a host that the directory does not remember being there.
+type stranger struct {
+	member *Member
+	item   *layout.Item
+	cert   *x509.Certificate
+}
+
+// meet works out what is to be remembered of each selected host. Certificates that
+// another issuer made under our CA go in the ledger, and what they have is kept.
+func (r *signing) meet(known map[string]*store.Host) error {
+	var strangers []stranger
+	for _, m := range r.Hosts {
+		old := known[m.Host.ID]
+		if old == nil {
+			old = &store.Host{}
+		}
+		if m.known = old; !m.Selected {
+			continue
+		}
+		m.known = &store.Host{Kept: old.Kept.Pruned(m.bare, false)}
+		for i := range m.bare.Items {
+			it := &m.bare.Items[i]
+			cert := m.Report.Have.Files[it.Path].Cert()
+			if it.Cert == nil || cert == nil {
+				continue
+			}
+			m.known.Serials = append(m.known.Serials, store.ShortSerial(cert))
+			ca := r.view.CAs[it.CA]
+			if ca != nil && !slices.Contains(old.Serials, store.ShortSerial(cert)) && slices.Concat(ca.Chain[:1], ca.Also, ca.Others).Issued(cert) {
+				strangers = append(strangers, stranger{m, it, cert})
+			}
+		}
+	}
+	entries, err := r.lookUp(strangers)
+	if err != nil {
+		return err
+	}
+	for _, s := range strangers {
+		if err := r.keep(s, entries[pki.Serial(s.cert)+pki.KeyID(s.cert.PublicKey)], known[s.member.Host.ID] == nil); err != nil {
+			return err
+		}
+	}
+	for _, m := range r.Hosts {
+		if !m.Selected {
+			continue
+		}
+		if m.known.Kept = m.known.Kept.Pruned(m.bare, r.DropNames); r.DropAdopted {
+			m.known.Kept = nil
+		}
+		m.answer.Warnings = append(m.answer.Warnings, m.known.Kept.Report(m.bare)...)
+	}
+	return nil
+}
+
+// lookUp returns the strangers' first ledger entries, by serial and key.
+func (r *signing) lookUp(strangers []stranger) (map[string]*store.Entry, error) {
+	entries := map[string]*store.Entry{}
+	if len(strangers) == 0 {
+		return entries, nil
+	}
+	for _, s := range strangers {
+		entries[pki.Serial(s.cert)+pki.KeyID(s.cert.PublicKey)] = nil
+	}
+	for e, err := range r.store.Ledger() {
+		if err != nil {
+			return nil, err
+		}
+		if first, wanted := entries[e.Serial+e.Key]; wanted && first == nil {
+			entries[e.Serial+e.Key] = &e
+		}
+	}
+	return entries, nil
+}
+
+func (r *signing) keep(s stranger, entry *store.Entry, firstContact bool) error {
+	m := s.member
+	own := entry != nil && (entry.Host == m.Host.ID || entry.Host == m.Host.Name)
+	// What the roles issued is the inventory's to change, and another host's certificate is only misplaced.
+	foreign := entry == nil || (entry.Event == store.Seen && (own || r.Adopt)) || (own && filepath.IsAbs(entry.File))
+	if !foreign {
+		return nil
+	}
+	// Certificates are public. Without its key, showing one must not earn a host that identity.
+	if key, err := requestedKey(m.Report.Proofs[s.item.ID], m, s.item); err != nil || !pki.SameKey(key, s.cert.PublicKey) {
+		if names := plan.ExtraNames(s.item.Cert, s.cert); len(names) > 0 {
+			m.answer.Warnings = append(m.answer.Warnings, fmt.Sprintf("%s has lost its key, so its names %s are not kept; add those that are needed to pki_extra_sans",
+				s.item.Path, strings.Join(names, ", ")))
+		}
+		return nil
+	}
+	if !own {
+		ca, err := r.store.CA(s.item.CA)
+		if err != nil {
+			return err
+		}
+		seen := ca.Describe(store.Seen, s.cert, m.Host.ID, s.item.ID)
+		for _, issuer := range slices.Concat(ca.Public.Also, ca.Public.Others) {
+			if pki.IssuedBy(s.cert, issuer) {
+				seen.Issuer = pki.KeyID(issuer.PublicKey)
+			}
+		}
+		r.store.Record(seen)
+	}
+	if m.Host.Overwrite {
+		return nil
+	}
+	m.known.Kept.KeepNames(m.bare, m.Report.Have, s.item, s.cert)
+	if firstContact || r.Adopt {
+		m.known.Kept.KeepIdentity(s.item, s.cert)
+	}
+	if firstContact {
+		m.known.Kept.KeepFiles(m.bare, m.Report.Have)
+	}
+	return nil
+}
+
+// requestedKey returns the key of a CSR that this host made for this file.
+func requestedKey(text string, m *Member, it *layout.Item) (crypto.PublicKey, error) {
+	csr, err := pki.ParseCSR([]byte(text))
+	if err != nil {
+		return nil, err
+	}
+	if csr.Subject.CommonName != m.Host.ID || !slices.Equal(csr.Subject.OrganizationalUnit, []string{it.ID}) {
+		return nil, errors.New("it was made for another host or file")
+	}
+	return csr.PublicKey, nil
+}
+
+// remember stores what meet and serve found, if that is news.
+func (r *signing) remember(known map[string]*store.Host) {
+	news := false
+	for _, m := range r.Hosts {
+		if !m.Selected {
+			continue
+		}
+		r.store.Record(m.issued...)
+		if len(m.known.Kept) == 0 {
+			m.known.Kept = nil
+		}
+		news = news || !reflect.DeepEqual(known[m.Host.ID], m.known)
+		known[m.Host.ID] = m.known
+	}
+	if news {
+		r.store.PutHosts(known)
+	}
+}

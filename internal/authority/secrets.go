@@ -1,0 +1,70 @@
+package authority
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/secret"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// SecretOptions are the user's choices about shared secrets.
+type SecretOptions struct {
+	// Passwords are from secret.ParseToken, and empty where none was given.
+	Passwords secret.Passwords `json:"passwords"`
+	Encrypt   bool             `json:"encrypt,omitempty"`
+}
+
+// MakeSecrets makes the layout's secrets that the directory has never had, and sets the given passwords.
+func MakeSecrets(s *store.Store, o *SecretOptions) error { return secrets(s, o, true) }
+
+func secrets(s *store.Store, o *SecretOptions, create bool) error {
+	for i := range s.Layout.Secrets {
+		row := &s.Layout.Secrets[i]
+		if row.Path == "" {
+			continue
+		}
+		stored, err := s.Secret(row.Name)
+		if err != nil {
+			return err
+		}
+		if stored == nil && !create {
+			continue
+		}
+		data, err := secretFor(s, row, stored, o)
+		if err == nil && !bytes.Equal(data, stored) {
+			err = s.PutSecret(row.Name, data, change.Missing)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot make %s: %w", s.Abs(row.Path), err)
+		}
+		s.Protect(row.Path)
+	}
+	return nil
+}
+
+// secretFor returns what the secret should be, or nil if it should not exist.
+func secretFor(s *store.Store, row *layout.Secret, stored []byte, o *SecretOptions) ([]byte, error) {
+	switch {
+	case row.Format == secret.Passwd:
+		return secret.SetPasswords(stored, o.Passwords, s.Layout.Program)
+	case stored != nil:
+		return stored, nil
+	case row.From != "":
+		from, err := s.Secret(row.From)
+		if from == nil {
+			return nil, err
+		}
+		return secret.New(row.Format, from)
+	case row.OnRequest && !o.Encrypt:
+		return nil, nil
+	}
+	for _, other := range s.Layout.Secrets {
+		if other.From == row.Name && other.Path != "" && s.Has(other.Path) {
+			return nil, fmt.Errorf("it is missing, but %s shows that it has existed; restore it from a backup, or copy it from a control-plane host", s.Abs(other.Path))
+		}
+	}
+	return secret.New(row.Format, nil)
+}

@@ -1,0 +1,64 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/certwright/certwright/internal/host"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// A Survey is one host's report, with the plan that follows from it and r.CA.
+type Survey struct {
+	Host   layout.Host
+	Known  store.Host
+	Want   *layout.Want
+	Report *host.Report
+	Plan   *plan.Plan
+}
+
+// Survey asks the hosts what they have. Each request goes through adjust first, unless that is nil.
+func (r *Run) Survey(ctx context.Context, names []string, adjust func(*host.Request)) (surveys map[string]*Survey, failures map[string]error) {
+	surveys = map[string]*Survey{}
+	var mu sync.Mutex
+	failures = r.Each("survey", names, func(name string) error {
+		s, err := r.survey(ctx, name, adjust)
+		if err == nil {
+			mu.Lock()
+			surveys[name] = s
+			mu.Unlock()
+		}
+		return err
+	})
+	return surveys, failures
+}
+
+func (r *Run) survey(ctx context.Context, name string, adjust func(*host.Request)) (*Survey, error) {
+	h, err := r.Host(name)
+	if err != nil {
+		return nil, err
+	}
+	s := &Survey{Host: h}
+	if known := r.CA.Hosts[name]; known != nil {
+		s.Known = *known
+	}
+	if s.Want, err = r.CA.View.Want(h, s.Known.Kept); err != nil {
+		return nil, err
+	}
+	request := &host.Request{Host: h, View: r.CA.View.For(s.Want), Known: s.Known, Now: r.CA.Now, Salt: r.Cluster.Settings.RunKey.Salt()}
+	if adjust != nil {
+		adjust(request)
+	}
+	result, err := Call[struct{ Report *host.Report }](ctx, r.Job, name, "cert_survey", map[string]any{"request": request})
+	if err != nil {
+		return nil, err
+	}
+	if s.Report = result.Report; s.Report == nil || s.Report.Have == nil {
+		return nil, errors.New("its survey is empty")
+	}
+	s.Plan = plan.Make(plan.Input{Want: s.Want, Have: s.Report.Have, View: r.CA.View, Now: r.CA.Now, Force: request.Force})
+	return s, nil
+}

@@ -1,0 +1,127 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/bundle"
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
+)
+
+// ErrStale means that the host changed after its survey. A new survey puts that right.
+var ErrStale = errors.New("the host's files have changed since the tarball was planned")
+
+// A Delivery is a tarball for one host.
+type Delivery struct {
+	Host    layout.Host `json:"host"`
+	Salt    []byte      `json:"salt"`
+	Tarball []byte      `json:"tarball"`
+}
+
+// An Outcome is what an install or an undo did.
+type Outcome struct {
+	Changes []change.Change `json:"changes"`
+	// Pending names the services that must restart.
+	Pending  []string `json:"pending,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Install verifies a tarball and then switches all of its files at once. It makes the
+// plan again by itself, so a tarball can bring about nothing but what that plan says.
+func Install(d *Delivery, check bool, now time.Time) (*Outcome, error) {
+	b, err := bundle.Unpack(d.Tarball)
+	if err != nil {
+		return nil, fmt.Errorf("the tarball is refused: %w", err)
+	}
+	w, err := wanted(d.Host, b.View, b.Kept)
+	if err != nil {
+		return nil, err
+	}
+	if b.Host != w.Host.ID || b.Root != w.Host.Root {
+		return nil, fmt.Errorf("the tarball is refused: it is for %.200q in %.200q, not for %q in %q", b.Host, b.Root, w.Host.ID, w.Host.Root)
+	}
+	s, err := openState(w, check)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if !check {
+		if err := s.claim(); err != nil {
+			return nil, err
+		}
+	}
+	f := inspect(w, s, d.Salt, now)
+	if f.Digest != b.Digest {
+		return nil, ErrStale
+	}
+	p := plan.Make(plan.Input{Want: w, Have: f.Have, View: b.View, Now: b.Time, Force: b.Force})
+	if problems := slices.Concat(p.Conflicts, p.Obstacles); len(problems) > 0 {
+		return nil, fmt.Errorf("the tarball is refused: %s", problems[0].Msg)
+	}
+	r := &renderer{found: f, bundle: b, state: s, salt: d.Salt, now: now}
+	files, err := r.all(p)
+	if err != nil {
+		return nil, err
+	}
+	restarts := p.Restarts(f.Have)
+	if s.needRestart(restarts, now); !check {
+		s.StoreID, s.Generation = b.View.ID, b.View.Generation
+		if err := s.apply(p, f, files, len(restarts) > 0); err != nil {
+			return nil, fmt.Errorf("cannot install: %w; nothing is lost, so remove the cause and run again", err)
+		}
+	}
+	return &Outcome{Changes: p.Changes(), Pending: s.pending()}, nil
+}
+
+func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) error {
+	tx := disk.Begin(s.dir)
+	for _, folder := range f.want.Folders {
+		// A folder whose owner is unknown holds files whose owner is, and then there is no plan.
+		if owner, ok := f.Owner(folder.Owner); ok {
+			tx.Mkdir(folder.Path, folder.Mode, &owner)
+		}
+	}
+	if err := s.keep(tx, p, f, restarts); err != nil {
+		return err
+	}
+	for _, file := range files {
+		tx.Add(file)
+	}
+	for i := range f.want.Items {
+		if staged := s.stagedPath(&f.want.Items[i]); disk.Exists(staged) {
+			tx.Add(disk.File{Path: staged, Remove: true})
+		}
+	}
+	if err := s.save(tx); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	s.prune()
+	return setAccess(p)
+}
+
+// setAccess corrects modes and owners in place.
+func setAccess(p *plan.Plan) error {
+	for _, step := range p.Steps {
+		for _, c := range step.Changes {
+			if c.Action != change.Chmod && c.Action != change.Chown {
+				continue
+			}
+			a := step.Access
+			if c.Path == step.Item.KeyPath {
+				a = step.KeyAccess
+			}
+			if err := disk.SetAccess(c.Path, a.Mode, &a.Owner); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,186 @@
+// Package host is what runs on a cluster host: it surveys the files there, makes the
+// host's keys, and installs or undoes a change. A key that it makes never leaves the host.
+package host
+
+import (
+	"crypto"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/bundle"
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+)
+
+const (
+	stateVersion = 1
+	stateFile    = "state.json"
+	sealingFile  = "sealing.key"
+	stagedDir    = "staged"
+	replacedDir  = "replaced"
+)
+
+// state is the host's private folder for one pki_root.
+type state struct {
+	Version    int    `json:"version"`
+	Root       string `json:"root"`
+	StoreID    string `json:"store_id,omitempty"`
+	Generation int    `json:"generation,omitempty"`
+	// Pending says since when each service has needed a restart.
+	Pending map[string]time.Time `json:"pending,omitempty"`
+	// Backup numbers the newest folder in replacedDir. FirstPending is the oldest whose
+	// files a service may still be using, and Undone the newest that was put back.
+	Backup       int `json:"backup,omitempty"`
+	FirstPending int `json:"first_pending,omitempty"`
+	Undone       int `json:"undone,omitempty"`
+
+	dir      string
+	lock     *disk.Lock
+	writable bool
+}
+
+// DataDir is where certwright keeps what must last, for the user who runs it.
+func DataDir() (string, error) {
+	if os.Geteuid() == 0 {
+		return "/var/lib/certwright", nil
+	}
+	return ansible.ExpandHome("~/.local/share/certwright")
+}
+
+// wanted is View.Want for a request that came over the wire.
+func wanted(h layout.Host, view *plan.View, kept plan.Kept) (*layout.Want, error) {
+	if !view.Valid() {
+		return nil, errors.New("the view of the CA directory is missing or damaged")
+	}
+	if err := h.Check(); err != nil {
+		return nil, err
+	}
+	return view.Want(h, kept)
+}
+
+// openState locks and reads the state. Unless readOnly is set, it also finishes an
+// interrupted install. It creates nothing.
+func openState(w *layout.Want, readOnly bool) (*state, error) {
+	base, err := ansible.ExpandHome(w.Host.StateDir)
+	if err == nil && base == "" {
+		base, err = DataDir()
+		base = filepath.Join(base, "hosts")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; set pki_state_dir", err)
+	}
+	s := &state{Root: w.Host.Root, dir: filepath.Join(base, plan.Sum([]byte(w.Host.Root))[:16])}
+	if info, err := os.Lstat(s.dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
+		return nil, fmt.Errorf("%s must be a folder that only this user can write, since it holds keys; correct that, or set pki_state_dir", s.dir)
+	}
+	if readOnly || !disk.Exists(s.dir) {
+		if s.lock, err = disk.Shared(s.dir); err == nil {
+			err = s.read()
+		}
+	} else {
+		err = s.claim()
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// claim makes the folder if need be, and takes it for writing.
+func (s *state) claim() (err error) {
+	if s.writable {
+		return nil
+	}
+	s.close()
+	if s.lock, err = disk.Exclusive(s.dir); err != nil {
+		return fmt.Errorf("%w; pki_state_dir moves this folder", err)
+	}
+	s.writable = true
+	if err := errors.Join(s.lock.Keep(), disk.Recover(s.dir)); err != nil {
+		return fmt.Errorf("cannot finish an interrupted install: %w", err)
+	}
+	return s.read()
+}
+
+func (s *state) read() error {
+	data, _, err := disk.Read(s.path(stateFile), pki.MaxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, s)
+	}
+	if s.Version > stateVersion {
+		return fmt.Errorf("%s has format version %d, and this certwright reads up to %d; upgrade certwright", s.path(stateFile), s.Version, stateVersion)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read %s: %w; remove it, and restart this host's services if their files have changed", s.path(stateFile), err)
+	}
+	return nil
+}
+
+func (s *state) close() {
+	if s.lock != nil {
+		s.lock.Release()
+	}
+}
+
+func (s *state) path(rel ...string) string { return filepath.Join(s.dir, filepath.Join(rel...)) }
+
+// save adds the state file to a transaction.
+func (s *state) save(tx *disk.Tx) error {
+	if s.Version = stateVersion; len(s.Pending) == 0 {
+		s.FirstPending = 0
+	}
+	data, err := json.Marshal(s)
+	tx.Add(disk.File{Path: s.path(stateFile), Data: data, Mode: 0o600})
+	return err
+}
+
+func (s *state) pending() []string { return slices.Sorted(maps.Keys(s.Pending)) }
+
+func (s *state) needRestart(services []string, now time.Time) {
+	for _, service := range services {
+		if s.Pending == nil {
+			s.Pending = map[string]time.Time{}
+		}
+		s.Pending[service] = now
+	}
+}
+
+// sealingKey returns the key to which the CA host seals this host's secrets, or nil.
+func (s *state) sealingKey() bundle.Key {
+	if key, _, err := disk.Read(s.path(sealingFile), bundle.KeySize); err == nil && len(key) == bundle.KeySize {
+		return key
+	}
+	return nil
+}
+
+func (s *state) stagedPath(it *layout.Item) string {
+	return s.path(stagedDir, plan.Sum([]byte(it.ID))[:16]+".key")
+}
+
+// staged returns the key that waits for the item's next certificate, or nil. It outlasts
+// a failed run, so that two runs at once ask for the same key.
+func (s *state) staged(it *layout.Item, t pki.KeyType) crypto.Signer {
+	data, _, err := disk.Read(s.stagedPath(it), pki.MaxFileSize)
+	if err != nil {
+		return nil
+	}
+	key, err := pki.ParseKey(data, "")
+	if err != nil || pki.TypeOf(key.Public()) != t {
+		return nil
+	}
+	return key
+}

@@ -1,0 +1,153 @@
+package host
+
+import (
+	"bytes"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/kubeconfig"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/secret"
+)
+
+// A Rollback asks for a host's replaced files back.
+type Rollback struct {
+	Host layout.Host `json:"host"`
+	// SinceRestart undoes every install that a service has not picked up yet, not only the last.
+	SinceRestart bool `json:"since_restart,omitempty"`
+}
+
+// Undo puts back the files that the last install replaced, and keeps the ones that it
+// takes out. It removes no file, drops no key that may have been used, and restores
+// nothing that has expired. A second Undo changes nothing.
+func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
+	w, err := wanted(r.Host, &plan.View{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	s, err := openState(w, check)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	out := &Outcome{Pending: s.pending()}
+	if s.Backup == s.Undone {
+		out.Warnings = []string{"there is no change to undo"}
+		return out, nil
+	}
+	first := s.Backup
+	if r.SinceRestart && s.FirstPending != 0 {
+		first = max(s.FirstPending, s.Undone+1)
+	}
+	old, err := s.oldFiles(first)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the replaced files in %s: %w", s.path(replacedDir), err)
+	}
+	f := inspect(w, s, nil, now)
+	var items []*layout.Item
+	var files []disk.File
+	for i := range w.Items {
+		it := &w.Items[i]
+		back, why, err := restorable(it, old, f, now)
+		if err != nil {
+			return nil, err
+		}
+		if why != "" {
+			out.Warnings = append(out.Warnings, fmt.Sprintf("%s stays as it is: %s", it.Path, why))
+		}
+		for _, file := range back {
+			files = append(files, file)
+			out.Changes = append(out.Changes, change.Change{Path: file.Path, Action: change.Replace, Reason: change.Forced})
+		}
+		if len(back) > 0 {
+			items = append(items, it)
+			s.needRestart(it.Restart, now)
+		}
+	}
+	if out.Pending = s.pending(); check || len(files) == 0 {
+		return out, nil
+	}
+	tx := disk.Begin(s.dir)
+	if err := s.keepItems(tx, items, f); err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		tx.Add(file)
+	}
+	s.Undone, s.FirstPending = s.Backup, 0
+	if err := s.save(tx); err != nil {
+		return nil, err
+	}
+	return out, tx.Commit()
+}
+
+// oldFiles returns, by path, each file as it was before the backup numbered first.
+func (s *state) oldFiles(first int) (map[string]disk.File, error) {
+	files := map[string]disk.File{}
+	for n := s.Backup; n >= first; n-- {
+		b, err := s.readBackup(n)
+		if err != nil {
+			return nil, err
+		}
+		for _, old := range b.Files {
+			data, _, err := disk.Read(s.path(replacedDir, strconv.Itoa(n), old.Name), pki.MaxFileSize)
+			if err != nil {
+				return nil, err
+			}
+			files[old.Path] = disk.File{Path: old.Path, Data: data, Mode: old.Mode, Owner: &old.Owner}
+		}
+	}
+	return files, nil
+}
+
+// restorable returns the item's old files that differ from today's, or says why they must not come back.
+func restorable(it *layout.Item, old map[string]disk.File, f *found, now time.Time) (files []disk.File, why string, err error) {
+	for _, path := range []string{it.KeyPath, it.Path} {
+		if file, ok := old[path]; ok && !bytes.Equal(file.Data, f.data[path]) {
+			files = append(files, file)
+		}
+	}
+	if len(files) == 0 {
+		return nil, "", nil
+	}
+	was, key := &plan.File{}, &plan.File{}
+	data := old[it.Path].Data
+	switch it.Kind {
+	case layout.Trust:
+		was.ReadCerts(data)
+	case layout.Leaf:
+		was.ReadCerts(data)
+		key.ReadKey(old[it.KeyPath].Data)
+	case layout.Kubeconfig:
+		config, err := kubeconfig.Parse(data)
+		was.Damaged(err)
+		was.ReadKubeconfig(config)
+		key = was
+	case layout.Shared:
+		format := plan.Format(f.want.Layout, it)
+		parts, _ := secret.Parts(format, data, nil) // An unreadable file has none of today's.
+		if current := f.Files[it.Path]; current != nil && (format.Irreplaceable() || format == secret.PublicKeys) && len(plan.Without(current.Parts, parts)) > 0 {
+			return nil, "its old content lacks a key that may be in use by now", nil
+		}
+	default:
+	}
+	cert := was.Cert()
+	switch {
+	case cert != nil && !slices.ContainsFunc(was.Certs, func(c *x509.Certificate) bool {
+		return now.Before(c.NotAfter) && (it.Kind == layout.Trust || c == cert)
+	}):
+		return nil, "", fmt.Errorf("nothing is undone: the old %s expired on %s; correct the inventory and run site instead", it.Path, cert.NotAfter.UTC().Format(time.RFC3339))
+	case was.Damage != "" || (cert != nil && it.Kind != layout.Trust && key.KeyID != pki.KeyID(cert.PublicKey)):
+		return nil, "its old files were damaged", nil
+	case it.Bootstrap && f.Started:
+		return nil, "the server has started, and would refuse to start again after a change in place", nil
+	}
+	return files, "", nil
+}

@@ -1,0 +1,52 @@
+// Package certinstall is the module cert_install.
+package certinstall
+
+import (
+	"errors"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/host"
+)
+
+type options struct {
+	Delivery *host.Delivery `json:"delivery" opaque:"true" secret:"true" doc:"The host's settings, and its tarball from C(cluster_cert)."`
+	Rollback *host.Rollback `json:"rollback" opaque:"true" doc:"In place of C(delivery), the settings of a host whose last install is to be undone."`
+}
+
+type result struct {
+	ansible.Result
+	Pending []string `json:"pending" doc:"The services that must restart before they use the files."`
+	Stale   bool     `json:"stale" doc:"Whether the tarball was refused because the host has changed since its survey."`
+}
+
+// Module installs a tarball.
+var Module = ansible.New("cert_install", ansible.Doc{
+	Short: "Verify a host's tarball and switch its files",
+	Description: `The last step of the roles on each host that changes. Every key, chain and date is verified first; then all files switch together, and the old ones are kept.
+
+Its options are messages between the parts of one release of certwright. Playbooks use the roles instead.`,
+	Examples: `- name: Survey, sign and install
+  ansible.builtin.import_role:
+    name: certwright.kube.pki
+`,
+}, run)
+
+func run(ctx *ansible.Context, o *options) (*result, error) {
+	var out *host.Outcome
+	var err error
+	switch {
+	case (o.Delivery == nil) == (o.Rollback == nil):
+		err = errors.New("give either delivery or rollback; the role certwright.kube.pki supplies them")
+	case o.Delivery != nil:
+		out, err = host.Install(o.Delivery, ctx.Check, ctx.Now)
+	default:
+		out, err = host.Undo(o.Rollback, ctx.Check, ctx.Now)
+	}
+	if err != nil {
+		return &result{Stale: errors.Is(err, host.ErrStale)}, err
+	}
+	for _, w := range out.Warnings {
+		ctx.Warn("%s", w)
+	}
+	return &result{Result: ansible.Result{Changes: out.Changes}, Pending: out.Pending}, nil
+}

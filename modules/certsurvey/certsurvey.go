@@ -1,0 +1,31 @@
+// Package certsurvey is the module cert_survey.
+package certsurvey
+
+import (
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/host"
+)
+
+type options struct {
+	Request *host.Request `json:"request" required:"true" opaque:"true" secret:"true" doc:"The host's settings, and the public side of the CA directory."`
+}
+
+type result struct {
+	ansible.Result
+	Report *host.Report `json:"report" opaque:"true" doc:"What the host has, and a certificate request for each key that it has prepared. It holds no secret in the clear."`
+}
+
+// Module reports what a host has.
+var Module = ansible.New("cert_survey", ansible.Doc{
+	Short: "Report a host's certificates, and prepare the keys that it needs",
+	Description: `The first step of the roles on each host. It changes no file that a service reads; new keys wait in the host's private state folder.
+
+Its request and report are messages between the parts of one release of certwright. Playbooks use the roles instead.`,
+	Examples: `- name: Survey, sign and install
+  ansible.builtin.import_role:
+    name: certwright.kube.pki
+`,
+}, func(ctx *ansible.Context, o *options) (*result, error) {
+	report, err := host.Survey(o.Request, ctx.Check, ctx.Now)
+	return &result{Report: report}, err
+})

@@ -1,0 +1,126 @@
+// Package clusterca is the module cluster_ca.
+package clusterca
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/store"
+)
+
+type options struct {
+	Path             string `json:"path" required:"true" path:"true" doc:"The CA directory. It is made, private, if it is absent."`
+	Layout           string `json:"layout" choices:"etcd,k3s,k3s-legacy,rke2,kubeadm,kubespray,openshift" doc:"Which CAs to have, and under which names. Unset, it is the directory's own, or C(etcd) for a new one."`
+	ClusterName      string `json:"cluster_name" doc:"Recorded in the directory. A call with another name fails before any write."`
+	KeyType          string `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"For new CAs. Unset, it follows the layout. An existing CA keeps its key."`
+	ValidFor         any    `json:"valid_for" doc:"The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."`
+	Passphrase       string `json:"passphrase" secret:"true" doc:"Opens encrypted CA keys, and encrypts new and imported ones."`
+	ImportFrom       string `json:"import_from" path:"true" doc:"A copy of an existing C(pki_root), whose CAs and shared secrets are taken over. Nothing is made then, and nothing is replaced."`
+	ParentCert       string `json:"parent_cert" path:"true" doc:"The certificate file, with its chain, of a CA that signs the new CAs as its intermediates."`
+	ParentKey        string `json:"parent_key" path:"true" doc:"The parent's key file. It is read only to make or renew a CA, and is never copied."`
+	ParentPassphrase string `json:"parent_passphrase" secret:"true" doc:"Opens the parent's key. Unset, C(passphrase) is tried."`
+	Renew            bool   `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
+	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX or execution-environment job that this runs in."`
+}
+
+type ca struct {
+	Cert        string `json:"cert" doc:"The certificate, in PEM."`
+	Path        string `json:"path" doc:"Its file."`
+	Subject     string `json:"subject" doc:"Its subject."`
+	Fingerprint string `json:"fingerprint" doc:"Its SHA-256, in lower-case hex."`
+	NotAfter    string `json:"not_after" doc:"When it expires, in RFC 3339."`
+}
+
+type result struct {
+	ansible.Result
+	CAs map[string]ca `json:"cas" doc:"Each CA by its name in the layout. In check mode, a CA that would be made is a throwaway sample."`
+}
+
+// Module makes a layout's CAs.
+var Module = ansible.New("cluster_ca", ansible.Doc{
+	Short: "Make or import the CAs of an etcd or Kubernetes cluster",
+	Description: `Keeps the CAs of one cluster as plain PEM files in a directory on the CA host.
+
+A CA is made only if the directory shows no sign of ever having had it, and is never replaced. A damaged or half-missing CA is an error.
+
+Calls on one directory wait for each other, so any number of hosts may delegate to it at once.`,
+	Examples: `- name: Have an etcd CA
+  certwright.kube.cluster_ca:
+    path: /var/lib/certwright/ca/etcd
+  delegate_to: ca.example.com
+  run_once: true
+
+- name: Take over a kubeadm cluster's CAs, and encrypt their keys
+  certwright.kube.cluster_ca:
+    path: /var/lib/certwright/ca/prod
+    layout: kubeadm
+    import_from: /etc/kubernetes
+    passphrase: "{{ vault_ca_passphrase }}"
+`,
+}, run)
+
+func run(ctx *ansible.Context, o *options) (*result, error) {
+	validFor, err := pki.ParseDuration(o.ValidFor)
+	if err != nil {
+		return nil, fmt.Errorf("valid_for: %w", err)
+	}
+	if o.ImportFrom != "" && o.ParentCert != "" && !o.Renew {
+		return nil, errors.New("import_from takes CAs as they are, and parent_cert is for new ones; give one of the two")
+	}
+	s, err := store.Open(o.Path, store.Options{Layout: o.Layout, Cluster: o.ClusterName, Passphrase: o.Passphrase, ReadOnly: ctx.Check, Now: ctx.Now})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	how := &authority.CAOptions{
+		KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent,
+		ParentCert: o.ParentCert, ParentKey: o.ParentKey, ParentPassphrase: cmp.Or(o.ParentPassphrase, o.Passphrase),
+	}
+	if err := update(s, o, how); err != nil {
+		return nil, err
+	}
+	r := &result{Result: ansible.Result{Changes: s.Changes}, CAs: map[string]ca{}}
+	for _, row := range s.Layout.CAs {
+		if have, _ := s.CA(row.Name); have != nil { // update has read each.
+			r.CAs[row.Name] = ca{
+				Cert: string(pki.EncodeCerts(have.Cert)), Path: s.Abs(row.Cert), Subject: have.Cert.Subject.String(),
+				Fingerprint: pki.Fingerprint(have.Cert), NotAfter: have.Cert.NotAfter.UTC().Format(time.RFC3339),
+			}
+		}
+	}
+	for _, w := range s.Warnings {
+		ctx.Warn("%s", w)
+	}
+	return r, nil
+}
+
+func update(s *store.Store, o *options, how *authority.CAOptions) error {
+	var err error
+	if o.ImportFrom != "" {
+		err = authority.Import(s, o.ImportFrom, o.Passphrase)
+	} else {
+		var names []string
+		for _, row := range s.Layout.CAs {
+			names = append(names, row.Name)
+		}
+		err = authority.MakeCAs(s, how, names)
+	}
+	if err != nil {
+		return err
+	}
+	if err := authority.MaintainCAs(s, how); err != nil {
+		return err
+	}
+	// An expired CA must get in before it can be renewed or rotated.
+	if err := authority.CheckDates(s); err != nil && o.ImportFrom != "" {
+		s.Warn("%v", err)
+	} else if err != nil {
+		return err
+	}
+	return s.Commit()
+}

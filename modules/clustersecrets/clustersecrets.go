@@ -1,0 +1,72 @@
+// Package clustersecrets is the module cluster_secrets.
+package clustersecrets
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/secret"
+	"github.com/certwright/certwright/internal/store"
+)
+
+type options struct {
+	CAPath         string `json:"ca_path" required:"true" path:"true" doc:"The CA directory, as C(cluster_ca) made it. Its layout decides which secrets there are."`
+	Token          string `json:"token" secret:"true" doc:"The password that k3s or RKE2 servers join with, bare or as a C(K10) token. It beats the stored one, which beats a random one."`
+	AgentToken     string `json:"agent_token" secret:"true" doc:"The password that agents join with. Without one, given or stored, it is the servers'."`
+	EncryptSecrets bool   `json:"encrypt_secrets" default:"false" doc:"Also make an EncryptionConfiguration with an aescbc key. One that exists is never removed."`
+}
+
+type result struct{ ansible.Result }
+
+// Module makes a layout's shared secrets.
+var Module = ansible.New("cluster_secrets", ansible.Doc{
+	Short: "Make the secrets that a cluster's control-plane hosts share",
+	Description: `Keeps the service-account key and the encryption configuration in the CA directory and, for k3s and RKE2, the passwd file and the IPsec key.
+
+A key is made once and never replaced. A replaced password stays in the directory's folder C(retired). No secret is ever returned.`,
+	Examples: `- name: Have the shared secrets of a k3s cluster
+  certwright.kube.cluster_secrets:
+    ca_path: /var/lib/certwright/ca/edge
+    token: "{{ vault_k3s_token }}"
+    encrypt_secrets: true
+  delegate_to: ca.example.com
+  run_once: true
+`,
+}, run)
+
+func run(ctx *ansible.Context, o *options) (*result, error) {
+	how := &authority.SecretOptions{Encrypt: o.EncryptSecrets}
+	var err error
+	if how.Passwords.Server, err = secret.ParseToken(o.Token); err != nil {
+		return nil, fmt.Errorf("token: %w", err)
+	}
+	if how.Passwords.Node, err = secret.ParseToken(o.AgentToken); err != nil {
+		return nil, fmt.Errorf("agent_token: %w", err)
+	}
+	s, err := store.Open(o.CAPath, store.Options{Public: true, ReadOnly: ctx.Check, Now: ctx.Now})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	switch hasCA := slices.ContainsFunc(s.Layout.CAs, func(ca layout.CA) bool { return s.Has(ca.Cert) }); {
+	case !hasCA && ctx.Check:
+		ctx.Warn("there is no CA in %s yet, so check mode cannot list the secrets that would be made", s.Path)
+		return &result{ansible.Result{Changed: true}}, nil
+	case !hasCA:
+		return nil, fmt.Errorf("there is no CA in %s; correct ca_path, or run cluster_ca first", s.Path)
+	case len(s.Layout.Secrets) == 0:
+		ctx.Warn("%s has the layout %s, which has no shared secrets", s.Path, s.Layout.Name)
+	case s.Layout.Secret(layout.Passwd) == nil && how.Passwords != secret.Passwords{}:
+		ctx.Warn("token and agent_token are for k3s and RKE2, and mean nothing to the layout %s", s.Layout.Name)
+	}
+	if err := authority.MakeSecrets(s, how); err != nil {
+		return nil, err
+	}
+	if err := s.Commit(); err != nil {
+		return nil, err
+	}
+	return &result{ansible.Result{Changes: s.Changes}}, nil
+}
