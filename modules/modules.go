@@ -4,6 +4,11 @@ package modules
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/modules/certinstall"
+	"github.com/certwright/certwright/modules/certsurvey"
+	"github.com/certwright/certwright/modules/clusterca"
+	"github.com/certwright/certwright/modules/clustercert"
+	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
 	"github.com/certwright/certwright/modules/kubeconfig"
 )
@@ -12,6 +17,11 @@ import (
 func All() []ansible.Module {
 	return []ansible.Module{
 		// One line a module.
+		clusterca.Module,
+		clustersecrets.Module,
+		certsurvey.Module,
+		clustercert.Module,
+		certinstall.Module,
 		etcdcert.Module,
 		kubeconfig.Module,
 		kubeconfig.UserCert,

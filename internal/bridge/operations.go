@@ -8,5 +8,7 @@ import (
 func Operations() map[string]fleet.Operation {
 	return map[string]fleet.Operation{
 		// One line an operation.
+		"site": fleet.Site,
+		"undo": fleet.Undo,
 	}
 }

@@ -1,0 +1,124 @@
+# Generated from the Go sources by "go generate ./cmd/...". Do not edit.
+# Binary: certwright
+"""The documentation of cluster_ca. An action plugin runs the module, which is written in Go."""
+
+DOCUMENTATION = r"""
+module: cluster_ca
+short_description: "Make or import the CAs of an etcd or Kubernetes cluster"
+description:
+  - "Keeps the CAs of one cluster as plain PEM files in a directory on the CA host."
+  - "A CA is made only if the directory shows no sign of ever having had it, and is never replaced. A damaged or half-missing CA is an error."
+  - "Calls on one directory wait for each other, so any number of hosts may delegate to it at once."
+author: The certwright authors
+attributes:
+  check_mode: {support: full, description: Says what would change and changes nothing.}
+  diff_mode: {support: full, description: "Describes each change, and never shows a secret."}
+options:
+  "path":
+    description:
+      - "The CA directory. It is made, private, if it is absent."
+    type: path
+    required: true
+  "layout":
+    description:
+      - "Which CAs to have, and under which names. Unset, it is the directory's own, or C(etcd) for a new one."
+    type: str
+    choices: ["etcd", "k3s", "k3s-legacy", "rke2", "kubeadm", "kubespray", "openshift"]
+  "cluster_name":
+    description:
+      - "Recorded in the directory. A call with another name fails before any write."
+    type: str
+  "key_type":
+    description:
+      - "For new CAs. Unset, it follows the layout. An existing CA keeps its key."
+    type: str
+    choices: ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"]
+  "valid_for":
+    description:
+      - "The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."
+    type: raw
+  "passphrase":
+    description:
+      - "Opens encrypted CA keys, and encrypts new and imported ones."
+      - "This value is never logged."
+    type: str
+  "import_from":
+    description:
+      - "A copy of an existing C(pki_root), whose CAs and shared secrets are taken over. Nothing is made then, and nothing is replaced."
+    type: path
+  "parent_cert":
+    description:
+      - "The certificate file, with its chain, of a CA that signs the new CAs as its intermediates."
+    type: path
+  "parent_key":
+    description:
+      - "The parent's key file. It is read only to make or renew a CA, and is never copied."
+    type: path
+  "parent_passphrase":
+    description:
+      - "Opens the parent's key. Unset, C(passphrase) is tried."
+      - "This value is never logged."
+    type: str
+  "renew":
+    description:
+      - "Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."
+    type: bool
+    default: false
+  "persistent":
+    description:
+      - "Confirms that C(path) outlasts the AWX or execution-environment job that this runs in."
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Have an etcd CA
+  certwright.kube.cluster_ca:
+    path: /var/lib/certwright/ca/etcd
+  delegate_to: ca.example.com
+  run_once: true
+
+- name: Take over a kubeadm cluster's CAs, and encrypt their keys
+  certwright.kube.cluster_ca:
+    path: /var/lib/certwright/ca/prod
+    layout: kubeadm
+    import_from: /etc/kubernetes
+    passphrase: "{{ vault_ca_passphrase }}"
+"""
+
+RETURN = r"""
+"changes":
+  description:
+    - "What was changed or, in check mode, would be: a list of C(path), C(action) and C(reason)."
+  type: list
+  elements: dict
+"changed":
+  description:
+    - "Whether anything was changed or, in check mode, would be."
+  type: bool
+"cas":
+  description:
+    - "Each CA by its name in the layout. In check mode, a CA that would be made is a throwaway sample."
+  type: dict
+  contains:
+    "cert":
+      description:
+        - "The certificate, in PEM."
+      type: str
+    "path":
+      description:
+        - "Its file."
+      type: str
+    "subject":
+      description:
+        - "Its subject."
+      type: str
+    "fingerprint":
+      description:
+        - "Its SHA-256, in lower-case hex."
+      type: str
+    "not_after":
+      description:
+        - "When it expires, in RFC 3339."
+      type: str
+"""
