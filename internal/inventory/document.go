@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 )
@@ -17,6 +18,9 @@ type Verbatim string
 
 // encrypted is the text of a !vault value.
 type encrypted string
+
+// ambiguous stands for a value that cannot be relied on, and says why.
+type ambiguous string
 
 // A document turns YAML nodes into values as Ansible's YAML 1.1 parser does, within a
 // budget that stops aliases from multiplying without end.
@@ -51,14 +55,25 @@ func (l *loader) newDocument(text string) (*document, *yaml.Node, error) {
 	}
 }
 
-var tabIndent = regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`)
+// slips are the usual causes of a syntax error that the parser's message does not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`), "is indented with a tab, and YAML needs spaces"},
+	{regexp.MustCompile(`(?m)^[^#\n]*[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`), "has a no-break or other special space; type a plain one"},
+	{regexp.MustCompile(`(?m)^[ \t]*/[/*]`), "is a comment that neither YAML nor JSON allows; remove it"},
+}
 
 func syntaxError(text string, err error) error {
-	if at := tabIndent.FindStringIndex(text); at != nil {
-		return fmt.Errorf("%w; line %d is indented with a tab, and YAML needs spaces", err, 1+strings.Count(text[:at[0]], "\n"))
-	}
-	if strings.Contains(err.Error(), "UTF-8") {
+	if !utf8.ValidString(text) {
 		return fmt.Errorf("%w; save the file as UTF-8", err)
+	}
+	for _, slip := range slips {
+		if at := slip.pattern.FindStringIndex(text); at != nil {
+			return fmt.Errorf("%w; line %d %s", err, 1+strings.Count(text[:at[0]], "\n"), slip.advice)
+		}
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 var (
 	iniSection = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?$`)
 	iniChild   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:[#;].*)?$`)
+	iniComment = regexp.MustCompile(`\s(?:#|; )`)
 	iniStart   = regexp.MustCompile(`\A(?:\s*(?:[#;].*)?\n)*\s*\[[\w.-]+(?::\w+)?\]\s*\n`)
 )
 
@@ -66,7 +67,12 @@ func (p *iniParser) parseLine(line string) error {
 		if err != nil {
 			return fmt.Errorf("in [%s:vars], %w", p.current.name, err)
 		}
-		return p.current.set(name, pythonValue(value))
+		parsed := pythonValue(value)
+		if text, ok := parsed.(string); ok && text == value && iniComment.MatchString(value) {
+			parsed = ambiguous(fmt.Sprintf("line %d of %s seems to end in a comment, which Ansible takes for part of the value; "+
+				"move the comment to a line of its own, or put quotes around the value", p.line, p.file))
+		}
+		return p.current.set(name, parsed)
 	case "children":
 		return p.child(line)
 	}

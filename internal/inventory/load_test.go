@@ -116,6 +116,9 @@ func TestBadInventoriesAreRefused(t *testing.T) {
 		"plugin: amazon.aws.aws_ec2\n":          "ansible-inventory --list",
 		"etcd:\n  host:\n    a:\n":              `line 2: group etcd has the key "host"`,
 		"etcd:\n  hosts:\n    - a:\n":           "line 3: the hosts of group etcd must be a mapping",
+		"a:\n  hosts:\u00a0b\n  vars: {}\n":     "line 2 has a no-break",
+		"a:\n  hosts: b\n```\n":                 "line 3 is a Markdown fence",
+		"a:\n  hosts: \xfc\n":                   "save the file as UTF-8",
 		"etcd:\n\thosts:\n":                     "line 2 is indented with a tab",
 		"etcd:\n  hosts: a\n---\nb:\n":          "second YAML document",
 		"a:\n  vars:\n    x: {{ y }}\n":         "put quotes around",
@@ -163,6 +166,19 @@ func TestUnresolvedVariablesFailOnlyWhenNeeded(t *testing.T) {
 		_, err := h.Lookup(name)
 		wantError(t, err, "host a: variable "+name)
 		wantError(t, err, want)
+	}
+}
+
+func TestSlipsThatAnsibleTakesLiterally(t *testing.T) {
+	file := write(t, filepath.Join(t.TempDir(), "hosts"), "h\n[all:vars]\npki_a=s3cret # note\npki_b='x # y' # note\nPKI_C=1\n")
+	inv, warnings, err := Load(Sources{Paths: []string{file}, Keep: func(name string) bool { return strings.HasPrefix(name, "pki_") }})
+	if err != nil || !slices.Equal(warnings, []string{"the variable PKI_C has no effect; did you mean pki_c?"}) {
+		t.Fatal(warnings, err)
+	}
+	_, err = inv.Hosts["h"].Lookup("pki_a")
+	wantError(t, err, "line 3 of "+file+" seems to end in a comment")
+	if vars := inv.Hosts["h"].Vars; !reflect.DeepEqual(vars, variables{"pki_b": "x # y"}) {
+		t.Errorf("got %v", vars)
 	}
 }
 

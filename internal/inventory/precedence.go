@@ -60,11 +60,23 @@ func (l *loader) resolve(src Sources) (*Inventory, error) {
 		t.scopes[name] = &scope{member: h, groups: groups, layers: slices.DeleteFunc(append(layers, extra), func(v variables) bool { return len(v) == 0 })}
 	}
 	for name, s := range t.scopes {
+		l.warnOfCase(s, src.Keep)
 		if inv.Hosts[name], err = t.host(s, src.Keep); err != nil {
 			return nil, err
 		}
 	}
 	return inv, nil
+}
+
+// warnOfCase points out a variable that would count if it were in lower case.
+func (l *loader) warnOfCase(s *scope, keep func(string) bool) {
+	for _, layer := range s.layers {
+		for name := range layer {
+			if lower := strings.ToLower(name); lower != name && keep != nil && keep(lower) {
+				l.warn("the variable %s has no effect; did you mean %s?", name, lower)
+			}
+		}
+	}
 }
 
 func (l *loader) playbookVars(dir string) ([]varsDir, error) {

@@ -77,6 +77,8 @@ func (t *templates) expand(s *scope, value any, depth int) (any, error) {
 	switch v := value.(type) {
 	case Verbatim:
 		return string(v), nil
+	case ambiguous:
+		return nil, errors.New(string(v))
 	case encrypted:
 		return t.vault.open(string(v))
 	case string:

@@ -18,8 +18,8 @@ const (
 	// startMark shows that the login scripts and sudo are done, and that the command runs.
 	startMark  = "certwright-started"
 	sudoPrompt = "certwright-sudo-password"
-	// minStartTimeout leaves time for PAM and for sudo's look-ups, which can be slow.
-	minStartTimeout = 30 * time.Second
+	// startPatience times the connect timeout is what login scripts, PAM and sudo may take.
+	startPatience = 3
 	// grace is how long a running command may go on after Ctrl-C.
 	grace = 10 * time.Second
 	// maxOutput leaves room for a CA's answer for tens of thousands of hosts.
@@ -59,14 +59,14 @@ func (t *Transport) exec(ctx context.Context, tg *target, command string, stdin 
 		return nil, nil, err
 	}
 	if tg.link == nil {
-		return tg.exec(ctx, runLocal, minStartTimeout, command, stdin)
+		return tg.exec(ctx, runLocal, startPatience*defaultConnectTimeout, command, stdin)
 	}
 	for fresh := false; ; fresh = true {
 		conn, err := tg.link.get(ctx, t)
 		if err != nil {
 			return nil, nil, unreachable{err}
 		}
-		stdout, stderr, err = tg.exec(ctx, conn.run, max(minStartTimeout, conn.endpoint.connectTimeout), command, stdin)
+		stdout, stderr, err = tg.exec(ctx, conn.run, startPatience*conn.endpoint.connectTimeout, command, stdin)
 		// A connection may have died while it was idle. Nothing has run, so trying again is safe.
 		if fresh || !errors.Is(err, errNoSession) {
 			return stdout, stderr, err
@@ -91,7 +91,7 @@ func (tg *target) exec(parent context.Context, run runner, startTimeout time.Dur
 	})
 	defer slow.Stop()
 	stuck := time.AfterFunc(startTimeout, func() {
-		abort(unreachable{fmt.Errorf("it let us log in, but timed out: no command started within %s; check its login scripts and sudo", startTimeout)})
+		abort(unreachable{fmt.Errorf("it let us log in, but timed out: no command started within %s; check its login scripts and sudo, or raise ansible_timeout", startTimeout)})
 	})
 	defer stuck.Stop()
 
