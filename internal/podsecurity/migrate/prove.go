@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/pod-security-admission/api"
 
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/kube"
@@ -112,7 +113,9 @@ func (m *migration) proveNamespaces() error {
 		gone := func(a answer) bool {
 			return strings.Contains(a.refusal, "is being terminated") || a.refusal == fmt.Sprintf("namespaces %q not found", n.Meta.Name)
 		}
-		a, err := m.tryUntil(m.client, n.Meta.Name, deadline, func(a answer) bool { return guarded(a) || gone(a) })
+		// With a default in force, only a label that was just raised can admit the pod for a moment.
+		wasOpen := n.Meta.Labels[api.EnforceLevelLabel] == string(api.LevelPrivileged)
+		a, err := m.tryUntil(m.client, n.Meta.Name, deadline, func(a answer) bool { return guarded(a) || gone(a) || a.admitted != nil && !wasOpen })
 		switch {
 		case a.admitted != nil:
 			failures[i] = n.Meta.Name + ": it is admitted. If the admission configuration exempts the namespace, take it out there, or list it in exempt_namespaces"

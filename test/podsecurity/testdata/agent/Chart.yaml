@@ -1,0 +1,3 @@
+apiVersion: v2
+name: agent
+version: 102.0.0

@@ -1,0 +1,5 @@
+password: ""
+global:
+  cattle:
+    psp:
+      enabled: false
