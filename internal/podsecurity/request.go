@@ -3,7 +3,7 @@
 // so it imports nothing of Kubernetes. The work is in the packages below it:
 //
 //	kube, psp, assess, helm, migrate   the API's side, in certwright-pod-security
-//	admission, rollout                 the servers' side, in certwright
+//	admission, server, rollout         the servers' side, in certwright
 package podsecurity
 
 import "github.com/certwright/certwright/internal/ansible"

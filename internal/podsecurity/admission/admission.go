@@ -29,6 +29,8 @@ type Server struct {
 	Program string `json:"program" choices:"k3s,rke2" doc:"The distribution, unless the API server is a static pod as kubeadm makes it."`
 	Dir     string `json:"dir" required:"true" path:"true" doc:"The folder with C(config.yaml), or with C(manifests)."`
 	File    string `json:"file" path:"true" doc:"The admission file that the API server is known to read. Then nothing else is changed."`
+	// Stamp makes every change show in the static pod's manifest.
+	Stamp bool `json:"-"`
 }
 
 // An Edit is the new content of one file.
@@ -59,6 +61,9 @@ func Plan(s Server, d podsecurity.Default) ([]Edit, error) {
 		return nil, err
 	}
 	edits, err := configure(wiring, d)
+	if err == nil && s.Stamp && len(edits) > 0 && len(wiring.edits) == 0 {
+		wiring.edits, err = stamp(s.Dir, edits[0].Data)
+	}
 	return append(edits, wiring.edits...), err
 }
 

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,7 +15,7 @@ const volumeName = "certwright-admission"
 
 // staticPodReference follows the flag in the API server's manifest, or adds it with a mount.
 func staticPodReference(dir string) (*reference, error) {
-	doc, err := load(filepath.Join(dir, "manifests", "kube-apiserver.yaml"))
+	doc, err := load(manifestPath(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; if the API server is not a static pod, give it --%s and name that file in pod_security_admission_file", err, flagName)
 	}
@@ -50,6 +51,19 @@ func staticPodReference(dir string) (*reference, error) {
 	}
 	r.edits, err = doc.edits("kube-apiserver mounts and reads " + r.file)
 	return r, err
+}
+
+func manifestPath(dir string) string { return filepath.Join(dir, "manifests", "kube-apiserver.yaml") }
+
+// stamp notes the admission file's checksum in the manifest.
+func stamp(dir string, content []byte) ([]Edit, error) {
+	doc, err := load(manifestPath(dir))
+	if err != nil {
+		return nil, fmt.Errorf("%w; if the API server is not a static pod, set pki_restart_command", err)
+	}
+	annotations := doc.collection(doc.collection(doc.root, "metadata", yaml.MappingNode), "annotations", yaml.MappingNode)
+	doc.set(annotations, "certwright.kube/admission-sha256", fmt.Sprintf("%x", sha256.Sum256(content)))
+	return doc.edits("a new annotation makes the kubelet restart kube-apiserver")
 }
 
 func named(list []*yaml.Node, name string) *yaml.Node {
