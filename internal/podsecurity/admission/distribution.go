@@ -78,7 +78,7 @@ func distributionReference(s Server, minor int) (*reference, error) {
 
 func configFiles(s Server) ([]string, error) {
 	if _, err := os.Stat(s.Dir); err != nil {
-		return nil, fmt.Errorf("%s does not seem to be installed (%w); check pki_layout, or set pod_security_config_dir", s.Program, err)
+		return nil, fmt.Errorf("%s does not seem to be installed (%w); check pki_layout, or set pki_config_root", s.Program, err)
 	}
 	files := []string{filepath.Join(s.Dir, "config.yaml")}
 	entries, err := os.ReadDir(files[0] + ".d")

@@ -67,7 +67,7 @@ func Run(c *ansible.Context, r *Request) (*Status, error) {
 	if c.Check || len(status.Changes) == 0 {
 		return status, nil
 	}
-	started, _ := r.startTime(c) // A server that is down or out of reach has none.
+	started, _ := r.API.startTime(c) // A server that is down or out of reach has none.
 	if err := j.write(edits, c.Now); err != nil {
 		return nil, err
 	}

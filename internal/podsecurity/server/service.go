@@ -1,22 +1,17 @@
 package server
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/probe"
 )
 
 const (
@@ -34,14 +29,6 @@ type Service struct {
 	timeout time.Duration
 }
 
-// API is the address of the local API server, and the files of a client that it trusts.
-type API struct {
-	Address string `json:"address" doc:"Its host and port."`
-	CA      string `json:"ca" path:"true" doc:"The CA that signed its certificate."`
-	Cert    string `json:"cert" path:"true" doc:"A client certificate."`
-	Key     string `json:"key" path:"true" doc:"That certificate's key."`
-}
-
 func (s *Service) check() (err error) {
 	if s.timeout, err = pki.ParseDuration(s.Timeout); err != nil {
 		return fmt.Errorf("timeout: %w", err)
@@ -50,7 +37,7 @@ func (s *Service) check() (err error) {
 		return fmt.Errorf("timeout: %s is more than an hour; give it a unit, as in 300s", s.Timeout)
 	}
 	if s.HealthCommand == "" {
-		if _, err := s.API.client(); err != nil {
+		if _, err := s.API.config(); err != nil {
 			return fmt.Errorf("cannot check the API server's health (%w); correct pki_root, or set pki_health_command", err)
 		}
 	}
@@ -72,7 +59,7 @@ func (s *Service) restart(ctx context.Context, program, started string) error {
 		err := s.healthy(ctx)
 		if err == nil && started != "" {
 			var now string
-			if now, err = s.startTime(ctx); now == started {
+			if now, err = s.API.startTime(ctx); now == started {
 				err = errors.New("the old process is still running")
 			}
 		}
@@ -90,24 +77,13 @@ func (s *Service) healthy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if s.HealthCommand == "" {
-		return s.API.get(ctx, "/readyz", func(io.Reader) {})
+		_, err := s.API.get(ctx, "/readyz", "")
+		return err
 	}
 	if err := shell(ctx, s.HealthCommand); err != nil {
 		return fmt.Errorf("the health command failed: %w", err)
 	}
 	return nil
-}
-
-// startTime tells one process of the API server from the next.
-func (s *Service) startTime(ctx context.Context) (started string, err error) {
-	err = s.API.get(ctx, "/metrics", func(body io.Reader) {
-		for lines := bufio.NewScanner(body); started == "" && lines.Scan(); {
-			if value, ok := strings.CutPrefix(lines.Text(), "process_start_time_seconds "); ok {
-				started = value
-			}
-		}
-	})
-	return started, err
 }
 
 // shell gives the command a file for its output, not a pipe, which a daemon that it
@@ -127,41 +103,5 @@ func shell(ctx context.Context, command string) error {
 		text, _ := io.ReadAll(io.NewSectionReader(output, 0, 500)) // The status says enough without it.
 		return fmt.Errorf("%w: %s", err, cmp.Or(strings.TrimSpace(string(text)), "no output"))
 	}
-	return nil
-}
-
-func (a API) client() (*http.Client, error) {
-	pair, err := tls.LoadX509KeyPair(a.Cert, a.Key)
-	if err != nil {
-		return nil, err
-	}
-	ca, err := os.ReadFile(a.CA)
-	if err != nil {
-		return nil, err
-	}
-	// Every API server's certificate has this name, whichever address it is reached at.
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool(), ServerName: "kubernetes"}
-	config.RootCAs.AppendCertsFromPEM(ca)
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}, Timeout: checkTimeout}, nil
-}
-
-func (a API) get(ctx context.Context, path string, read func(io.Reader)) error {
-	client, err := a.client()
-	if err != nil {
-		return err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+probe.OnThisHost(ctx, a.Address, nil)+path, nil)
-	if err != nil {
-		return err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answers %s", request.URL, response.Status)
-	}
-	read(response.Body)
 	return nil
 }
