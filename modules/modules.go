@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
 	"github.com/certwright/certwright/modules/kubeconfig"
+	"github.com/certwright/certwright/modules/podsecurityconfig"
 )
 
 // All returns every module that may run on a host.
@@ -25,5 +26,6 @@ func All() []ansible.Module {
 		etcdcert.Module,
 		kubeconfig.Module,
 		kubeconfig.UserCert,
+		podsecurityconfig.Module,
 	}
 }

@@ -2,13 +2,15 @@ package bridge
 
 import (
 	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/podsecurity/rollout"
 )
 
 // Operations returns what the option "operation" of cluster_pki can name.
 func Operations() map[string]fleet.Operation {
 	return map[string]fleet.Operation{
 		// One line an operation.
-		"site": fleet.Site,
-		"undo": fleet.Undo,
+		"site":         fleet.Site,
+		"undo":         fleet.Undo,
+		"pod_security": rollout.Operation,
 	}
 }

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,8 +34,8 @@ func present(req *request, result *fleet.Result, err error) *taskResult {
 		result = &fleet.Result{}
 	}
 	task := &taskResult{Warnings: result.Warnings, Report: result.Report}
-	task.Changes, task.Diff = req.split("CA host", result.Changes)
-	task.Show = req.describe("CA directory", result.Changes)
+	task.Changes, task.Diff = req.split(cmp.Or(result.Place, "CA host"), result.Changes)
+	task.Show = req.describe(cmp.Or(result.Place, "CA directory"), result.Changes)
 	// Ansible counts this task for the batch's first host. So it is changed only if the
 	// recap would otherwise say that nothing was.
 	task.Changed = len(result.Changes) > 0

@@ -30,7 +30,8 @@ type Operation func(context.Context, *Job) (*Result, error)
 
 // A Result is what an operation did or, in check mode, would do.
 type Result struct {
-	// Changes are those in the CA directory.
+	// Changes are those in the CA directory or, if it is set, in Place.
+	Place    string                 `json:"place,omitempty"`
 	Changes  []change.Change        `json:"changes"`
 	Hosts    map[string]*HostResult `json:"hosts"`
 	Warnings []string               `json:"warnings,omitempty"`

@@ -18,9 +18,16 @@ import (
 // VariablePrefix starts the name of each of certwright's own inventory variables.
 const VariablePrefix = "pki_"
 
+// PodSecurityOptions are the variables that the role pod_security hands to its module.
+var PodSecurityOptions = []string{
+	"pod_security_state", "pod_security_kubeconfig", "pod_security_context", "pod_security_exempt_namespaces", "pod_security_accept_blockers",
+	"pod_security_default_level", "pod_security_api_servers", "pod_security_helm_upgrade", "pod_security_helm_charts", "pod_security_backup_dir",
+}
+
 // Variables lists the other inventory variables that an operation may read.
 func Variables() []string {
-	return slices.Concat([]string{"ansible_host", "ansible_ssh_host", "ansible_connection", "awx_job_id", "tower_job_id"}, kubesprayVariables, k3sAnsibleVariables)
+	return slices.Concat([]string{"ansible_host", "ansible_ssh_host", "ansible_connection", "awx_job_id", "tower_job_id"}, kubesprayVariables, k3sAnsibleVariables,
+		PodSecurityOptions, []string{"pod_security_admission_file", "pod_security_timeout"})
 }
 
 // Vars reads typed variables, of one host or of the whole cluster. It keeps the first

@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -149,7 +150,12 @@ func (m *migration) readWorkloads() error {
 		}
 	}
 	m.namespaces = a.Decide(choices)
-	m.defaultLevel = cmp.Or(api.Level(m.request.DefaultLevel), a.DefaultLevel())
+	m.defaultLevel = a.DefaultLevel()
+	if slices.Contains(slices.Collect(maps.Values(choices.Defaults)), api.LevelBaseline) {
+		// Namespaces have come to rely on the default, and raising it could stop their workloads.
+		m.defaultLevel = api.LevelBaseline
+	}
+	m.defaultLevel = cmp.Or(api.Level(m.request.DefaultLevel), m.defaultLevel)
 	return nil
 }
 
