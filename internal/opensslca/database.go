@@ -187,7 +187,7 @@ func (db *Database) Flush() []File {
 	if len(db.recorded) == 0 {
 		return nil
 	}
-	files := []File{{db.paths.Serial, []byte(formatSerial(db.next) + "\n")}}
+	files := []File{db.SerialFile()}
 	if db.attributes == nil || uniqueSubjects.Match(db.attributes) {
 		// Otherwise OpenSSL refuses to load an index that repeats a subject.
 		db.attributes = []byte("unique_subject = no\n")
@@ -196,6 +196,11 @@ func (db *Database) Flush() []File {
 	files = append(append(files, File{db.paths.Index, db.index}), db.recorded...)
 	db.recorded = nil
 	return files
+}
+
+// SerialFile returns the file that holds the next serial number.
+func (db *Database) SerialFile() File {
+	return File{db.paths.Serial, []byte(formatSerial(db.next) + "\n")}
 }
 
 // formatSerial writes whole bytes in upper case, the only form that OpenSSL reads.
