@@ -182,7 +182,7 @@ func TestFailuresHideSecrets(t *testing.T) {
 func TestNearest(t *testing.T) {
 	candidates := []string{"ca_path", "name", "sans", "valid_for", "key_type"}
 	for word, want := range map[string]string{
-		"capath": "ca_path", "path": "ca_path", "nmae": "name", "san": "sans", "Key-Type": "key_type", "owner": "", "": "",
+		"capath": "ca_path", "path": "ca_path", "anme": "name", "san": "sans", "Key-Type": "key_type", "owner": "", "": "",
 	} {
 		if got := ansible.Nearest(word, candidates); got != want {
 			t.Errorf("Nearest(%q) = %q, want %q", word, got, want)

@@ -1,0 +1,144 @@
+package ansible_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/certwright/certwright/test/lab"
+)
+
+func owner(l *lab.Lab, h *lab.Host) uint32 { return l.Snapshot(h.Root)["server.key"].UID }
+
+func TestCommandLineOptionsReachBothTransports(t *testing.T) {
+	eachAnsible(t, func(t *testing.T, l *lab.Lab) {
+		hosts := l.Hosts("member", 2, lab.HostOptions{Sudo: true, SudoPassword: sudoPassword})
+		for _, h := range hosts {
+			for _, name := range []string{"user", "become", "become_password", "ssh_private_key_file", "ssh_common_args"} {
+				delete(h.Vars, "ansible_"+name)
+			}
+			delete(h.Vars, "pki_cache_dir")
+		}
+		// Neither ssh nor the direct transport may find the key by itself.
+		key := l.Path("key")
+		must(t, os.Rename(l.ClientKey, key))
+		inventory := l.Inventory(lab.Groups{"etcd": hosts}, lab.Vars{"pki_ca_host": hosts[1].Name})
+		options := []string{
+			"-u", lab.SudoUser, "-b", "--become-password-file", l.WriteFile("password", sudoPassword), "--private-key", key, "--forks", "1",
+			"--ssh-common-args", "-o UserKnownHostsFile=" + l.KnownHosts + " -o IdentitiesOnly=yes",
+		}
+
+		onlyChanged(t, l.Site(inventory, options...), hosts...)
+		loseCertificate(t, hosts[0])
+		onlyChanged(t, l.Site(inventory, append(options, "-e", "pki_transport=direct")...), hosts[0])
+		served(l, l.CADir, hosts...)
+		// Both transports give the binary the same name in root's default cache.
+		if cached := l.Snapshot(hosts[0].Outside("/var/lib/certwright/bin")).Files(); len(cached) != 1 || owner(l, hosts[0]) != 0 {
+			t.Errorf("the cache holds %q, and the key belongs to %d", cached, owner(l, hosts[0]))
+		}
+	})
+}
+
+func TestKeywordsAreTemplatedForEachHost(t *testing.T) {
+	eachAnsible(t, func(t *testing.T, l *lab.Lab) {
+		// The second host's account is unprivileged, and the third's ssh insists on a terminal.
+		root, account := l.Host("root", lab.HostOptions{Sudo: true}), l.Host("account", lab.HostOptions{Sudo: true, Accounts: []string{"etcd"}})
+		login := l.Host("login", lab.HostOptions{Sudo: true})
+		login.Vars["ansible_ssh_extra_args"] = "-tt"
+		account.Vars["ansible_user"] = "root"
+		hosts := []*lab.Host{root, account, login}
+		for h, id := range map[*lab.Host]int{account: lab.FirstAccountID, login: lab.SudoUserID} {
+			must(t, os.Chown(h.Dir, id, id))
+		}
+		for _, h := range hosts {
+			delete(h.Vars, "ansible_become")
+			h.Vars["ansible_system_tmpdirs"] = []string{h.Temp}
+			h.Vars["pki_cache_dir"] = "~/cache"
+		}
+
+		play := playbook(l, l.Inventory(lab.Groups{"etcd": hosts}, nil), `
+- hosts: etcd
+  gather_facts: false
+  become: "{{ inventory_hostname not in ('login', 'localhost') }}"
+  tasks:
+    - environment: {HOME: "`+l.Dir+`/hosts/{{ inventory_hostname }}"}
+      block:
+        - import_role: {name: certwright.kube.pki}
+          become_user: "{{ 'etcd' if inventory_hostname == 'account' else 'root' }}"
+`, "-vvv")
+		onlyChanged(t, play, hosts...)
+		keptSecrets(t, l, play, hosts...)
+		for h, want := range map[*lab.Host]uint32{root: 0, account: lab.FirstAccountID, login: lab.SudoUserID} {
+			if cached := l.Snapshot(h.Cache).Files(); owner(l, h) != want || len(cached) != 1 {
+				t.Errorf("on %s the key belongs to %d, want %d, and the cache holds %q", h.Name, owner(l, h), want, cached)
+			}
+		}
+	})
+}
+
+func TestCacheGuards(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	foreign, noexec := l.Host("foreign", lab.HostOptions{Sudo: true}), l.Host("noexec", lab.HostOptions{Private: true})
+	shared := l.Hosts("shared", 3, lab.HostOptions{SharedHome: true})
+	must(t, errors.Join(os.Mkdir(foreign.Cache, 0o700), os.Chown(foreign.Cache, lab.SudoUserID, lab.SudoUserID), os.Mkdir(noexec.Cache, 0o700)))
+	l.SSH(noexec, "mount -t tmpfs -o noexec,mode=700 tmpfs "+noexec.Cache).OK()
+
+	play := playbook(l, l.Inventory(lab.Groups{"etcd": append(shared, foreign, noexec)}, nil), `
+- hosts: etcd
+  gather_facts: false
+  tasks:
+    - certwright.kube.cluster_ca: {path: "{{ pki_root }}"}
+`)
+	play.Fails(foreign.Cache+" or its binary belongs to another user", noexec.Cache+" does not let programs run (is it mounted noexec?)", "set pki_cache_dir")
+	keptSecrets(t, l, play, foreign, noexec)
+	for _, h := range shared {
+		if play.Recap[h.Name].Changed != 1 {
+			t.Errorf("%s did not run\n%s", h.Name, play.Output)
+		}
+	}
+	if got, left := l.Snapshot(shared[0].Cache).Files(), l.Snapshot(foreign.Cache).Files(); len(got) != 1 || len(left) != 0 {
+		t.Errorf("the shared cache holds %q, and the refused one %q", got, left)
+	}
+}
+
+// bridges returns the processes "certwright bridge" that run in a folder.
+func bridges(dir string) (found []string) {
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	for _, process := range processes {
+		command, _ := os.ReadFile(process + "/cmdline")
+		if cwd, _ := os.Readlink(process + "/cwd"); cwd == dir && strings.HasSuffix(string(command), "certwright\x00bridge\x00") {
+			found = append(found, process)
+		}
+	}
+	return found
+}
+
+func TestInterruptingThePlaybookStopsTheBinary(t *testing.T) {
+	eachAnsible(t, func(t *testing.T, l *lab.Lab) {
+		stalled := l.Host("stalled", lab.HostOptions{Shell: "touch called; sleep 600"})
+		cmd := l.AnsibleCommand("ansible-playbook", "-i", l.Inventory(lab.Groups{"etcd": {stalled}}, nil), "certwright.kube.site")
+		cmd.SysProcAttr.Setpgid = true
+		_, wait := l.Background(cmd)
+		l.Eventually("the first call", func() error {
+			_, err := os.Stat(stalled.Home + "/called")
+			return err
+		})
+		if running := bridges(l.Dir); len(running) != 1 {
+			t.Fatalf("found %q", running)
+		}
+		// A terminal signals the whole foreground group.
+		must(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGINT))
+		wait().Fails()
+		l.Eventually("the binary to stop", func() error {
+			if running := bridges(l.Dir); len(running) > 0 {
+				return fmt.Errorf("%q is still running", running)
+			}
+			return nil
+		})
+	})
+}
