@@ -39,17 +39,27 @@ func siteWithoutGo(t *testing.T, l *lab.Lab, inventory string) *lab.Play {
 	return l.Exec(cmd).Play()
 }
 
+// repositoryOfCheckout makes a repository of the work tree as it is now, committed or not.
+func repositoryOfCheckout(l *lab.Lab) string {
+	repository := l.Path("repository.git")
+	l.Run(l.Tool("git"), "init", "--bare", repository).OK()
+	for _, command := range []string{"add --all", "-c user.name=test -c user.email=test@example.org commit --message=test"} {
+		l.Run(l.Tool("git"), append([]string{"--git-dir", repository, "--work-tree", l.Checkout()}, strings.Fields(command)...)...).OK()
+	}
+	return repository
+}
+
 func TestInstallFromTheTarball(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	stray := l.Checkout("playbooks", "left-by-a-test.key")
-	must(t, os.WriteFile(stray, nil, 0o600))
-	t.Cleanup(func() { _ = os.Remove(stray) })
-	dist := l.AnsibleCommand("ansible-galaxy")
-	env := append(dist.Env, "PATH="+filepath.Dir(dist.Path)+":"+os.Getenv("PATH"), //nolint:gocritic // dist is not run.
+	clone := l.Path("clone")
+	l.Run(l.Tool("git"), "clone", repositoryOfCheckout(l), clone).OK()
+	// The native binaries are current, and slow to link again.
+	l.Run("cp", "-a", filepath.Dir(l.Binary()), clone).OK()
+	l.WriteFile(clone+"/playbooks/forgotten/ca.pem", "untracked")
+	dist := l.Command(clone + "/scripts/dist.sh")
+	dist.Env = append(dist.Env, "PATH="+filepath.Dir(l.Tool("ansible-playbook", l.Ansible))+":"+os.Getenv("PATH"),
 		"DIST_DIR="+l.Path("dist"), "PLATFORMS=linux-amd64 linux-arm64", "POD_SECURITY_PLATFORMS=linux-"+runtime.GOARCH)
-	dist = l.Command(l.Checkout("scripts/dist.sh"))
-	dist.Env = env
 	l.Exec(dist).OK()
 	tarballs, _ := filepath.Glob(l.Path("dist/certwright-kube-*.tar.gz"))
 	if len(tarballs) != 1 {
@@ -88,13 +98,7 @@ func TestInstallFromTheTarball(t *testing.T) {
 func TestInstallFromGitBuildsAndNeverRunsAStaleBinary(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	// A repository of the work tree as it is now, committed or not.
-	repository := l.Path("repository.git")
-	l.Run(l.Tool("git"), "init", "--bare", repository).OK()
-	for _, command := range []string{"add --all", "-c user.name=test -c user.email=test@example.org commit --message=test"} {
-		l.Run(l.Tool("git"), append([]string{"--git-dir", repository, "--work-tree", l.Checkout()}, strings.Fields(command)...)...).OK()
-	}
-	installed := install(t, l, "git+file://"+repository)
+	installed := install(t, l, "git+file://"+repositoryOfCheckout(l))
 	hosts := l.Hosts("etcd", 3, lab.HostOptions{NoPython: true})
 	inventory := l.Inventory(lab.Groups{"etcd": hosts}, nil)
 
