@@ -24,7 +24,7 @@ trap 'rm -rf "$stage"' EXIT
 
 # shellcheck disable=SC2086 # $shipped is a list.
 if [ -e .git ]; then
-  git ls-files -- $shipped
+  git ls-files -- $shipped ':!*.go'
 else
   find $shipped -type f \( -name '*.yml' -o -name '*.ini' -o -name '*.md' -o -name '*.py' -o -name '*.j2' \
     -o -name launch.sh -o -name LICENSE \)

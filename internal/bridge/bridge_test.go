@@ -77,7 +77,7 @@ func TestCallsAreBoundedByForksAndAnsweredInAnyOrder(t *testing.T) {
 			}
 		}
 		<-messages
-		for host, want := range map[string]string{"a": "{}<nil> false", "b": "b is unreachable: no route true", "c": "host c: no sudo false", "d": "[]<nil> false"} {
+		for host, want := range map[string]string{"a": "{}<nil> false", "b": "b is unreachable: no route true", "c": "no sudo false", "d": "[]<nil> false"} {
 			if have, _ := got.Load(host); have != want {
 				t.Errorf("host %s got %q, want %q", host, have, want)
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/certwright/certwright/internal/transport"
@@ -99,7 +98,7 @@ func (p *plugin) Call(ctx context.Context, host, module string, args []byte) ([]
 		case r.Unreachable:
 			return nil, &transport.UnreachableError{Host: host, Err: errors.New(r.Error)}
 		case r.Error != "":
-			return nil, fmt.Errorf("host %s: %s", host, r.Error)
+			return nil, errors.New(r.Error)
 		}
 		return []byte(r.Output), nil
 	case <-ctx.Done():

@@ -39,6 +39,7 @@ func Start(job *Job) (*Run, error) {
 	}
 	cluster.Settings.RunKey = bundle.NewKey()
 	r := &Run{Job: job, Cluster: cluster, hosts: map[string]layout.Host{}, Result: &Result{Hosts: map[string]*HostResult{}}}
+	r.Warn(misspelt(job.Inventory)...)
 	for _, name := range job.Selected {
 		r.HostResult(name)
 	}

@@ -1,0 +1,175 @@
+---
+# The binary checks every value and has the defaults. The types here are loose where it
+# takes several forms, so that Ansible's check never refuses what the binary accepts.
+argument_specs:
+  main:
+    short_description: Make every host's certificates, keys and kubeconfigs right
+    description:
+      - Issues what is missing, and reissues what has drifted from the inventory or is about to expire. It restarts nothing.
+      - The groups C(etcd), C(etcd_clients), C(control_plane) and C(workers) say what a host gets. Those of kubespray and
+        k3s-ansible work too.
+      - Sets the facts C(pki_changed), C(pki_restart_needed) and C(pki_restart_services), and in a layout whose nodes join
+        by the hash of a CA, C(pki_discovery_hash).
+      - A duration is such as C(10y), C(90d), C(12h) or C(30m); a bare number is days. A list of names may also be one
+        string with commas. Passphrases and tokens are listed under C(secrets).
+    author: The certwright authors
+    options:
+      # The CA directory
+      pki_ca_host:
+        type: str
+        description: The inventory host that keeps the CAs, or C(localhost). It must be set, so that reordering the
+          inventory cannot move the CAs.
+      pki_ca_dir:
+        type: str
+        description: The CA directory on that host. By default it is below C(/var/lib/certwright) for root, and
+          C(~/.local/share/certwright) for another user.
+      pki_cluster_name:
+        type: str
+        description: Part of the default I(pki_ca_dir), and recorded in it. Another name fails the run before any write.
+      pki_ca_key_type:
+        type: str
+        description: The key type of new CAs, as for I(pki_key_type).
+      pki_ca_valid_for:
+        type: str
+        description: The lifetime of new CAs. By default the layout's.
+      pki_parent_cert:
+        type: str
+        description: The path, on the CA host, of a certificate that signs new CAs, which makes them intermediates.
+      pki_parent_key:
+        type: str
+        description: The path of that certificate's key.
+      pki_ca_dir_persistent:
+        type: bool
+        description: Says that I(pki_ca_dir) outlasts an AWX or execution-environment job. Without it no CA is made there.
+
+      # The cluster
+      pki_layout:
+        type: str
+        description: Whose files to make. One of C(etcd) (the default), C(kubeadm), C(kubespray), C(k3s), C(k3s-legacy),
+          C(rke2) and C(openshift).
+      pki_kubernetes_version:
+        type: str
+        description: Picks the subjects that changed between versions. Quote it, since YAML reads 1.30 as 1.3. If it is
+          unset, new certificates follow the newest version and existing ones keep their groups.
+      pki_api_endpoint:
+        type: str
+        description: The API's address, as C(https://host:port). By default the first control-plane host's.
+      pki_api_port:
+        type: raw
+        description: The API server's port on each control-plane host.
+      pki_api_sans:
+        type: raw
+        description: Further names for every API server's certificate.
+      pki_etcd_sans:
+        type: raw
+        description: Further names for every etcd member's certificates.
+      pki_service_cidr:
+        type: raw
+        description: The service network, or two for dual stack. By default the distribution's.
+      pki_cluster_domain:
+        type: str
+        description: The cluster's DNS domain. By default the distribution's.
+      pki_external_etcd:
+        type: bool
+        description: Leaves etcd's PKI to someone else.
+      pki_ca_keys_on_nodes:
+        type: bool
+        description: If false, no CA key is put on a control-plane host. k3s and RKE2 do not allow that.
+      pki_hardened:
+        type: bool
+        description: Makes the files for RKE2's C(cis) profile.
+      pki_encrypt_secrets:
+        type: bool
+        description: Makes a key and a configuration for encrypting Secrets at rest.
+
+      # A host
+      pki_name:
+        type: str
+        description: The host's name in certificates and file names. By default its inventory name.
+      pki_addresses:
+        type: raw
+        description: The host's addresses, with the one that it advertises first. By default the one that Ansible uses.
+      pki_extra_sans:
+        type: raw
+        description: Further names for the host's certificates.
+      pki_root:
+        type: str
+        description: Where the files go. By default where the layout's distribution looks for them.
+      pki_config_root:
+        type: str
+        description: The second folder of a layout that has one, such as C(/etc/rancher/k3s).
+      pki_state_dir:
+        type: str
+        description: Where the host keeps its sealing key, staged keys, replaced files and pending restarts.
+      pki_owner:
+        type: str
+        description: The files' owner. By default the layout's, or the connecting user if that is not root.
+      pki_group:
+        type: str
+        description: The files' group, with the same default.
+      pki_key_type:
+        type: str
+        description: One of C(ecdsa-p256), C(ecdsa-p384), C(rsa-2048), C(rsa-3072), C(rsa-4096) and C(ed25519). If it is
+          unset, new keys follow the layout and existing ones are kept.
+      pki_valid_for:
+        type: str
+        description: The lifetime of new leaf certificates. One year, unless the layout differs.
+      pki_renew_before:
+        type: str
+        description: How long before its end a leaf is reissued. By default a third of its lifetime.
+
+      # Reaching a host
+      pki_transport:
+        type: str
+        description: C(ansible) (the default) uses Ansible's connection plugins. C(direct) uses the binary's own SSH.
+      pki_cache_dir:
+        type: str
+        description: Where the host keeps the binary. By default C(/var/lib/certwright/bin) for root, and
+          C(~/.cache/certwright/bin) for another user.
+      pki_call_timeout:
+        type: str
+        description: How long one call may take over the direct transport, with its unit. By default C(15m).
+
+      # What an error may ask for. Give these for one run, with --extra-vars.
+      pki_adopt:
+        type: bool
+        description: Takes over the CAs and secrets that the hosts already have.
+      pki_drop_names:
+        type: bool
+        description: Drops the names that adoption kept and the inventory lacks.
+      pki_drop_adopted:
+        type: bool
+        description: Drops all that adoption kept, so that the inventory alone decides.
+      pki_ca_key_lost:
+        type: bool
+        description: Adopts a CA whose key no host has, so that it can be rotated away.
+      pki_renew_ca:
+        type: bool
+        description: Gives a CA that is in the last third of its life, or past it, a new end with the same key.
+      pki_overwrite:
+        type: bool
+        description: Lets this host's CAs and secrets be replaced by the CA directory's. The old files are kept.
+      pki_ignore_unreachable:
+        type: bool
+        description: Lets a CA or secret be made although a host could not be asked whether it has one.
+      pki_confirm_ca_dir:
+        type: bool
+        description: Accepts a CA directory that knows none of this inventory's hosts.
+
+  # Ansible's check of "main" would quote a secret that looks like a broken template.
+  secrets:
+    short_description: The variables of main that hold secrets; not a task file
+    author: The certwright authors
+    options:
+      pki_ca_passphrase:
+        type: str
+        description: Opens encrypted CA keys, and encrypts new ones.
+      pki_parent_passphrase:
+        type: str
+        description: Opens I(pki_parent_key). By default I(pki_ca_passphrase).
+      pki_token:
+        type: str
+        description: The token with which k3s and RKE2 servers join. By default a random one.
+      pki_agent_token:
+        type: str
+        description: A token of their own for agents.
