@@ -40,8 +40,8 @@ test-quick: go ## Run the tests that need only Go
 test-real: build tools ## Run the tests on real sshd, Ansible, etcd and Kubernetes
 	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=30m ./...
 
-bench: build ## Measure speed and memory beside the peers
-	cd test && LAB_BUILT=1 go run ./bench
+bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
+	cd test && LAB_BUILT=1 go run ./bench $(BENCH)
 
 lint: lint-go lint-ansible lint-python lint-shell ## Run all linters
 

@@ -4,6 +4,8 @@ package cli
 // Each has a file of its own in this package.
 func Commands() []Command {
 	return []Command{
+		planCommand(),
+		applyCommand(),
 		inspectCommand(),
 		bridgeCommand(),
 	}

@@ -108,6 +108,9 @@ func build(ctx context.Context, root, name, platform string) (string, error) {
 	return filepath.Join(root, "bin", platform, name), nil
 }
 
+// GzipLevel is how hard an upload is compressed. Higher levels take twice as long to save 5%.
+const GzipLevel = 2
+
 // An upload is a binary as it travels. Size is its length once unpacked.
 type upload struct {
 	data []byte
@@ -137,9 +140,9 @@ func uploadFor(ctx context.Context, platform, encoding string) (upload, error) {
 	}
 	u := upload{data, len(data)}
 	if encoding == "gzip" {
-		// Neither a valid level nor a buffer can fail. Higher levels take twice as long to save 5%.
+		// Neither a valid level nor a buffer can fail.
 		var packed bytes.Buffer
-		w, _ := gzip.NewWriterLevel(&packed, 2)
+		w, _ := gzip.NewWriterLevel(&packed, GzipLevel)
 		_, _ = w.Write(data)
 		_ = w.Close()
 		u.data = packed.Bytes()

@@ -77,17 +77,18 @@ type reader struct {
 
 func (r *reader) fail(format string, args ...any) {
 	if r.err == nil {
-		r.err = fmt.Errorf("host %s: "+format, append([]any{r.host.Name}, args...)...)
+		r.err = fmt.Errorf(format, args...)
 	}
 }
 
 // get returns a setting's text and the variable that holds it.
 func (r *reader) get(setting string) (text, name string) {
 	for _, name := range slices.Backward(aliases[setting]) {
-		value, err := r.host.Lookup(name)
-		switch value.(type) {
+		if why, ok := r.host.Unresolved[name]; ok {
+			r.fail("variable %s: %s", name, why)
+		}
+		switch value := r.host.Vars[name]; value.(type) {
 		case nil:
-			r.err = cmp.Or(r.err, err)
 		case []any, map[string]any:
 			r.fail("%s must be one value, not a list or a mapping", name)
 		default:
@@ -153,7 +154,7 @@ func (t *Transport) target(name string) (*target, error) {
 	}
 	e, err := newEndpoint(t.config, request, 0)
 	if err != nil {
-		return nil, fmt.Errorf("host %s: %w", name, err)
+		return nil, err
 	}
 	tg.link = newLink(e)
 	return tg, nil
