@@ -1,0 +1,4 @@
+---
+ansible:
+  env:
+    LAB_EXAMPLE: k3s-legacy.yml

@@ -1,0 +1,4 @@
+---
+ansible:
+  env:
+    LAB_EXAMPLE: rke2.yml

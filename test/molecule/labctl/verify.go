@@ -1,0 +1,60 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+
+	"github.com/certwright/certwright/test/lab"
+)
+
+func verify(t lab.TB, dir string) {
+	l := lab.New(t)
+	var s scenario
+	check(t, json.Unmarshal([]byte(l.ReadFile(filepath.Join(dir, scenarioFile))), &s))
+
+	verified := 0
+	for _, root := range s.Trees {
+		verified += verifyCertificates(t, l, root)
+	}
+	if verified == 0 {
+		t.Fatalf("the hosts have no certificates")
+	}
+
+	etcd := l.Etcd(s.Etcd...)
+	first, last := etcd.Members[0], etcd.Members[len(etcd.Members)-1]
+	l.Etcdctl(&lab.Etcd{Members: []*lab.EtcdMember{first}}, last.Client, "put", "key", "replicated").OK()
+	l.Etcdctl(&lab.Etcd{Members: []*lab.EtcdMember{last}}, first.Client, "get", "key").OK("replicated")
+	if _, err := (lab.Credentials{CA: first.Client.CA}).Request(http.MethodGet, first.URL+"/health", ""); err == nil {
+		t.Fatalf("etcd served a client that had no certificate")
+	}
+	fmt.Printf("openssl accepts %d certificates, and a %d-member etcd runs on them\n", verified, len(etcd.Members))
+}
+
+// verifyCertificates has openssl check each of a host's certificates against the host's own
+// copy of the CA that it names.
+func verifyCertificates(t lab.TB, l *lab.Lab, root string) int {
+	var certs []string
+	cas := map[string]string{}
+	tree := l.Snapshot(root)
+	for _, name := range tree.Files() {
+		if !strings.HasPrefix(tree[name].Content, "-----BEGIN CERTIFICATE-----") {
+			continue
+		}
+		path := filepath.Join(root, name)
+		certs = append(certs, path)
+		if cert := l.Certificates(path)[0]; cert.IsCA {
+			cas[string(cert.RawSubject)] = path
+		}
+	}
+	for _, path := range certs {
+		ca, ok := cas[string(l.Certificates(path)[0].RawIssuer)]
+		if !ok {
+			t.Fatalf("the host lacks the CA of %s", path)
+		}
+		l.Verify(ca, path)
+	}
+	return len(certs)
+}
