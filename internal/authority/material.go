@@ -3,6 +3,7 @@ package authority
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -60,9 +61,9 @@ func (r *signing) guardCA(name string) error {
 	for _, m := range r.Hosts {
 		have := m.Report.Have
 		if path := have.Trace(m.bare, name); path != "" && !m.Host.Overwrite {
-			what := path
-			if f := have.Files[path]; f != nil && f.Cert() != nil {
-				what = fmt.Sprintf("%s in %s", f.Certs[:1], path)
+			what := filepath.Base(path)
+			if f := have.Files[path]; f.Cert() != nil {
+				what = fmt.Sprintf("%s in %s", f.Certs[:1], what)
 			}
 			traces.add(what, m.Host.ID)
 		} else if have.Started {

@@ -138,7 +138,7 @@ func requestedKey(text string, m *Member, it *layout.Item) (crypto.PublicKey, er
 	if err != nil {
 		return nil, err
 	}
-	if csr.Subject.CommonName != m.Host.ID || !slices.Equal(csr.Subject.OrganizationalUnit, []string{it.ID}) {
+	if csr.Subject.CommonName != pki.CommonName(m.Host.ID) || !slices.Equal(csr.Subject.OrganizationalUnit, []string{it.ID}) {
 		return nil, errors.New("it was made for another host or file")
 	}
 	return csr.PublicKey, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -223,10 +224,12 @@ func (c *Cluster) Host(name string) (layout.Host, error) {
 	return h, nil
 }
 
+var label = regexp.MustCompile(`^[\w.@+-]+$`)
+
 // checkName refuses a name that is neither a host name nor a plain label, and a host that nothing could reach by its certificate.
 func checkName(h *layout.Host) error {
 	_, err := pki.ParseName(h.Name)
-	if err != nil && (strings.ContainsAny(h.Name, "{} \t,") || h.Name == "None" || len(h.Addresses)+len(h.ExtraNames) == 0) {
+	if err != nil && (!label.MatchString(h.Name) || !strings.ContainsAny(h.Name, "_@+") || len(h.Addresses)+len(h.ExtraNames) == 0) {
 		return fmt.Errorf("pki_name: %w; set pki_name to a host name, or give pki_addresses", err)
 	}
 	if n := len(h.Addresses) + len(h.ExtraNames); n > pki.MaxNames {

@@ -68,7 +68,7 @@ func TestDrift(t *testing.T) {
 		"half a year left":    {aged(180*pki.Day, nil), nil},
 		"expired":             {aged(400*pki.Day, nil), pair("expired")},
 		"not yet valid":       {aged(-pki.Day, nil), pair("not_yet_valid")},
-		"other subject":       {aged(0, func(p *pki.Profile) { p.CommonName = "root" }), []string{"a server.crt subject"}},
+		"other subject":       {aged(0, func(p *pki.Profile) { p.CommonName = "root" }), pair("subject")},
 		"other usage":         {aged(0, func(p *pki.Profile) { p.Usage = pki.ServerAuth }), []string{"a server.crt usage"}},
 		"key deleted":         {func(c *fleettest.Cluster) { must(c.T, os.Remove(c.Path("a", "server.key"))) }, pair("missing")},
 		"key of another":      {func(c *fleettest.Cluster) { c.Write("a", "server.key", c.Read("a", "peer.key")) }, pair("key_mismatch")},

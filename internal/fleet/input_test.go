@@ -63,7 +63,7 @@ func TestBadClusterVariablesWriteNothing(t *testing.T) {
 		{"pki_api_endpoint", "https://fd00::1:6443", "brackets"},
 		{"pki_cluster_domain", "cluster local", "cluster local"},
 		{"pki_kubernetes_version", 1.30, "quotes"},
-		{"pki_adopt", "maybe", "maybe"},
+		{"pki_adopt", "maybe", "true or false"},
 		{"pki_ca_keys_on_nodes", false, "k3s"},
 		{"pki_token", "abcdef.0123456789abcdef", "bootstrap token"},
 		{"pki_token", "K10abc::server:", "K10"},

@@ -39,7 +39,13 @@ type Verdict struct {
 // Check judges the certificate.
 func (l Leaf) Check() Verdict {
 	v := Verdict{Reason: l.keyReason(), Profile: l.Want.Profile}
-	if v.Reason != "" {
+	newKey := v.Reason != ""
+	if !newKey {
+		v.Reason = l.identityReason()
+		// A key that was certified for someone else, as on a cloned host, is theirs too.
+		newKey = !l.subjectMatches(l.Cert.Cert())
+	}
+	if newKey {
 		v.NewKey = l.Want.KeyType
 		if v.NewKey == "" && l.Key != nil && l.Key.KeyType.Supported() {
 			v.NewKey = l.Key.KeyType
@@ -48,8 +54,6 @@ func (l Leaf) Check() Verdict {
 			v.NewKey = pki.TypeOf(old.PublicKey)
 		}
 		v.NewKey = cmp.Or(v.NewKey, l.Want.DefaultKeyType)
-	} else {
-		v.Reason = l.identityReason()
 	}
 	v.Profile.Names = sorted(l.Want.Names, l.Want.OptionalNames)
 	if old := l.Cert.Cert(); old != nil && l.otherGroups(old) {
