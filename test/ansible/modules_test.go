@@ -10,7 +10,7 @@ import (
 	"github.com/certwright/certwright/test/lab"
 )
 
-// moduleTasks has the modules' prefix to be filled in.
+// moduleTasks needs the modules' namespace, and a date to serve as a string.
 const moduleTasks = `
 - hosts: member
   gather_facts: false
@@ -27,7 +27,7 @@ const moduleTasks = `
             passphrase: "{{ secret }}"
             name: "{{ inventory_hostname }}"
             sans: "{{ ansible_host }}, extra.example"
-            prefix: 2030-01-02
+            prefix: %[2]s
             valid_for: 30
           diff: true
           register: issued
@@ -37,7 +37,7 @@ const moduleTasks = `
     - assert:
         that:
           - checked is changed and made is changed and issued is changed
-          - issued.changes[0].reason == 'missing' and issued.diff
+          - issued.changes[0].reason == 'missing' and issued.diff | length > 0
           - refused is failed and 'did you mean "passphrase"' in refused.msg
 `
 
@@ -50,11 +50,13 @@ func TestModules(t *testing.T) {
 
 		for way, prefix := range map[string]string{"collection": "certwright.kube.", "library": ""} {
 			dir := l.Path(way)
-			args := []string{"-vvv", "-e", "pki_ca_dir=" + dir}
+			args, date := []string{"-vvv", "-e", "pki_ca_dir=" + dir}, "2030-01-02"
 			if way == "library" {
+				// Before 2.19, Ansible itself cannot pass a date to a plain binary.
+				date = "'" + date + "'"
 				args = append(args, "--module-path", filepath.Join(filepath.Dir(l.Binary()), "modules"))
 			}
-			play := playbook(l, inventory, fmt.Sprintf(moduleTasks, prefix), args...)
+			play := playbook(l, inventory, fmt.Sprintf(moduleTasks, prefix, date), args...)
 			play.OK()
 			keptSecrets(t, l, play, ca)
 			l.Verify(dir+"/ca.crt", dir+"/hosts/member/2030-01-02server.crt", "-verify_hostname", "extra.example")
