@@ -18,7 +18,7 @@ import (
 // Each row holds the ways to write one part. The first, the mildest, is the likeliest.
 var (
 	policyAnnotations = [][]string{{
-		"", "seccomp.security.alpha.kubernetes.io/allowedProfileNames: '*'", "seccomp.security.alpha.kubernetes.io/allowedProfileNames: 'runtime/default,'",
+		"", "seccomp.security.alpha.kubernetes.io/allowedProfileNames: '*'", "seccomp.security.alpha.kubernetes.io/allowedProfileNames: 'runtime/default,unconfined'",
 		"seccomp.security.alpha.kubernetes.io/allowedProfileNames: docker/default, seccomp.security.alpha.kubernetes.io/defaultProfileName: runtime/default",
 	}}
 	policyParts = [][]string{
@@ -105,7 +105,9 @@ func comparePolicies(t *testing.T, c *cluster, namespace string) {
 			// The server takes a moment to learn of a new policy.
 			c.With(t).Eventually("the server to agree on "+text, func() error {
 				status, answer := admin.Post("/api/v1/namespaces/"+namespace+"/pods?dryRun=All", user, pod)
-				if want == "" && strings.Contains(answer, byPSP) || status == http.StatusCreated && strings.Contains(answer, `"kubernetes.io/psp":"`+want+`"`) {
+				// A policy's default may make the pod invalid, after the policy has admitted it.
+				invalid := status == http.StatusUnprocessableEntity && want != ""
+				if invalid || want == "" && strings.Contains(answer, byPSP) || status == http.StatusCreated && strings.Contains(answer, `"kubernetes.io/psp":"`+want+`"`) {
 					return nil
 				}
 				return errors.New("we say " + want + " for " + stored + answer)

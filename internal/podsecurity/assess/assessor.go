@@ -243,7 +243,7 @@ func fix(result policy.CheckResult) string {
 	case "unrestricted capabilities":
 		return "containers[].securityContext.capabilities.drop: [ALL] (add only NET_BIND_SERVICE)"
 	}
-	return "no " + result.ForbiddenReason + " (" + result.ForbiddenDetail + ")"
+	return "remove " + result.ForbiddenReason + " (" + result.ForbiddenDetail + ")"
 }
 
 func include(list []string, items ...string) []string {

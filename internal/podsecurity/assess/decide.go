@@ -187,7 +187,7 @@ func (n *Namespace) examine(w *workload, c Choices) {
 	policies := strings.Join(psp.Names(w.policies), ", ")
 	if Looser(w.level, n.Level) {
 		n.Violated = true
-		remedy := fmt.Sprintf("it needs %s; or put %s in exempt_namespaces", strings.Join(w.fixes[loosest(n.Level, stricter(w.level))], "; "), n.Meta.Name)
+		remedy := fmt.Sprintf("put %s in exempt_namespaces, or change the template: %s", n.Meta.Name, strings.Join(w.fixes[loosest(n.Level, stricter(w.level))], "; "))
 		if w.runs && n.Relabel && (n.Label == "" || !Looser(w.level, n.Label)) {
 			block(Refused, "it runs today but %s would refuse its new pods: %s", n.Level, remedy)
 		} else {

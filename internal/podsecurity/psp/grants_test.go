@@ -53,7 +53,7 @@ func TestWhoMayUseWhat(t *testing.T) {
 	}
 }
 
-func TestSeccompFixAllowsNothingElse(t *testing.T) {
+func TestSeccompFixKeepsWhatWasLegalAndWhatWasDemanded(t *testing.T) {
 	for before, unsetLegal := range map[string]bool{"": true, "localhost/audit": false} {
 		p := &Policy{}
 		if before != "" {
@@ -61,7 +61,7 @@ func TestSeccompFixAllowsNothingElse(t *testing.T) {
 		}
 		after, needed := p.SeccompFix()
 		p.Annotations = map[string]string{SeccompAllowed: after}
-		if _, again := p.SeccompFix(); !needed || again || !p.allowsSeccomp(before) || p.allowsSeccomp("unconfined") || p.allowsSeccomp("") != unsetLegal {
+		if _, again := p.SeccompFix(); !needed || again || !p.allowsSeccomp(before) || p.allowsSeccomp("unconfined") != unsetLegal || p.allowsSeccomp("") != unsetLegal {
 			t.Errorf("%q became %q", before, after)
 		}
 	}

@@ -159,6 +159,11 @@ func (p *Policy) allowsSeccomp(profile string) bool {
 // SeccompFix returns the value of SeccompAllowed that adds the runtime's default profile,
 // which the restricted level demands, and whether the policy needs it.
 func (p *Policy) SeccompFix() (value string, needed bool) {
-	// With nothing after it, the comma keeps it legal to have no profile.
-	return runtimeDefault + "," + p.Annotations[SeccompAllowed], !p.allowsSeccomp(runtimeDefault)
+	value = runtimeDefault + "," + p.Annotations[SeccompAllowed]
+	if p.allowsSeccomp("") {
+		// Pods without a profile must stay legal, and the API server refuses a list with an
+		// empty entry. That leaves "*", which gives little away: no profile means unconfined.
+		value = anything
+	}
+	return value, !p.allowsSeccomp(runtimeDefault)
 }
