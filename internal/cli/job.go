@@ -68,6 +68,13 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *fleet
 			return nil, nil, err
 		}
 	}
+	// Other hosts of the inventory are never asked, so they must not count as up to date.
+	// What is wrong with the cluster's settings is for the operation to say.
+	if cluster, err := fleet.NewCluster(inv); err == nil {
+		if selected = slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return !cluster.IsMember(name) }); len(selected) == 0 {
+			return nil, nil, fmt.Errorf("--limit %q leaves no host of the cluster's groups", f.limit)
+		}
+	}
 	direct := remote.New(inv, remote.Options{Forks: f.forks, Debugf: env.Log.Debugf})
 	line := newProgress(env)
 	quiet := context.AfterFunc(ctx, func() {

@@ -138,10 +138,15 @@ func newJump(x *expander, o sshconfig.Option, file string, depth int) (*endpoint
 	}
 	// Inventories often name the only key and known_hosts file that there is. The jump
 	// host may use them as well as its own.
-	own := x.endpoint
-	jump.login.keyFiles = slices.Concat(jump.login.keyFiles, own.login.keyFiles)
-	jump.trust.files = slices.Concat(jump.trust.files, own.trust.files)
+	for hop := jump; hop != nil; hop = hop.jump {
+		hop.login.keyFiles = union(hop.login.keyFiles, x.endpoint.login.keyFiles)
+		hop.trust.files = union(hop.trust.files, x.endpoint.trust.files)
+	}
 	return jump, x.err
+}
+
+func union(list, more []string) []string {
+	return slices.Concat(list, slices.DeleteFunc(slices.Clone(more), func(s string) bool { return slices.Contains(list, s) }))
 }
 
 // An expander fills in ssh's %-tokens for one endpoint.
