@@ -72,7 +72,7 @@ function drawHeader() {
     tile("button", [n > 0 && shape(status), number(n)], label, { onclick: () => show("findings", null, status) });
   }
   const ahead = certs.filter((c) => c.left >= 0);
-  tile("div", number(certs.length), `certificates, ${number(certs.length - ahead.length)} expired`);
+  tile("div", number(certs.length), "certificates");
   tile("div", ahead.length ? span(soonest(ahead)) : "–", "to the next expiry");
   if (report.hosts.length) tile("div", `${number(report.hosts.filter((h) => h.answered).length)} of ${number(report.hosts.length)}`, "hosts answered");
 }
@@ -90,6 +90,7 @@ function drawTimeline() {
   lanes.push([count(byIssuer.length, "other issuer"), byIssuer.flat()], ["The CAs themselves", certs.filter((c) => c.kind === "ca")]);
 
   const grid = $("timeline");
+  if (!certs.length) return;
   grid.style.gridTemplateColumns = `minmax(130px, 3fr) repeat(${edges.length - 1}, minmax(0, 1fr))`;
   for (const [name, list] of lanes.filter(([, list]) => list.length)) {
     grid.append(el("div.lane", cut(name)));
@@ -105,15 +106,16 @@ function drawTimeline() {
       grid.append(el(`div.${status}${status === "ok" ? "" : ".band"}${from === 0 ? ".now" : ""}`, mark));
     });
   }
+  grid.style.gridTemplateRows = `repeat(${grid.children.length / edges.length}, minmax(34px, 1fr)) auto`;
   grid.append(el("div.tick"), ...edges.slice(0, -1).map((from) => el("div.tick", el("span", from < 0 ? "past" : tick(from)))));
 }
 
 // Appends a node for each item, a batch at a time.
-function appendSome(parent, items, draw) {
-  parent.append(...items.slice(0, 50).map(draw));
-  if (items.length <= 50) return;
-  const more = el("button.link.twig", `${number(items.length - 50)} more…`, {
-    onclick: () => { more.remove(); appendSome(parent, items.slice(50), draw); },
+function appendSome(parent, items, draw, batch = 50) {
+  parent.append(...items.slice(0, batch).map(draw));
+  if (items.length <= batch) return;
+  const more = el("button.link.twig.more", `${number(items.length - batch)} more…`, {
+    onclick: () => { more.remove(); appendSome(parent, items.slice(batch), draw); },
   });
   parent.append(more);
 }
@@ -150,7 +152,7 @@ function drawTree() {
       appendSome(body, b.children.sort(byUrgency), draw);
       const file = (c) => (c.kind === "served" ? "served on port " + c.path.split(":").pop() : c.path.split("/").pop().replace(`-${c.host}`, "-*"));
       const groups = [...groupBy(b.leaves, file)].map(([name, list]) => ({ name, list, status: worst(list), size: list.length }));
-      appendSome(body, groups.sort(byUrgency), (g) => twig(g.name, `${b.name}, ${g.name}`, g.list));
+      appendSome(body, groups.sort(byUrgency), (g) => twig(g.name, `${b.name}, ${g.name}`, g.list), 4);
     };
     node.addEventListener("toggle", fill);
     return node;
