@@ -102,8 +102,8 @@ type sighting struct {
 	part string
 	kind report.Kind
 	cert *x509.Certificate
-	// fix replaces this certificate, and renewCA gives its issuers more time.
-	fix, renewCA string
+	// fix replaces this certificate. For a CA, renewCA gives it more time and newCA a new key.
+	fix, renewCA, newCA string
 }
 
 func (s sighting) name() string {
@@ -149,8 +149,8 @@ const (
 	farAway     = 20 * pki.Year
 )
 
-// see lists a certificate and judges all that needs no inventory.
-func (j *judge) see(s sighting, known *issuers) {
+// see lists a certificate and judges all that needs no inventory. It returns the urgency of its end.
+func (j *judge) see(s sighting, known *issuers) report.Severity {
 	c, first := j.list(s, known)
 	_, reason := j.urgency(c.Expires)
 	ends := fmt.Sprintf("%s, on %s", report.Ends(c.Expires, j.Time), report.Date(c.Expires))
@@ -171,6 +171,9 @@ func (j *judge) see(s sighting, known *issuers) {
 		j.find(s.place, report.Critical, change.NotYetValid, s.fix, "%s is not valid for another %s", s.name(), report.Span(s.cert.NotBefore, j.Time))
 	}
 	if t := pki.TypeOf(s.cert.PublicKey); t.Weak() {
+		if s.kind == report.CA {
+			s.fix = s.newCA
+		}
 		j.find(s.place, report.Warning, change.KeyType, s.fix, "%s has a weak key (%s)", s.name(), t)
 	}
 	switch s.cert.SignatureAlgorithm {
@@ -180,6 +183,7 @@ func (j *judge) see(s sighting, known *issuers) {
 			j.find(s.place, report.Warning, change.KeyType, s.fix, "%s is signed with %s, which today's etcd and Kubernetes refuse", s.name(), s.cert.SignatureAlgorithm)
 		}
 	}
+	return c.Status
 }
 
 // exposure says what a mode lets every user of the machine do that they should not, if anything.

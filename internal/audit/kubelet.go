@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"crypto/x509"
 	"path"
 	"strings"
 
@@ -10,8 +11,13 @@ import (
 // selfSignedKubelet recognizes the serving certificate that a kubelet makes for itself, under
 // a throw-away CA, and never renews. The API server does not verify it.
 func selfSignedKubelet(file string, certs plan.Certs) bool {
-	return path.Base(file) == "kubelet.crt" && len(certs) > 0 && strings.Contains(certs[0].Issuer.CommonName, "-ca@") &&
-		strings.Contains(certs[0].Subject.CommonName, "@")
+	return path.Base(file) == "kubelet.crt" && len(certs) > 0 && selfSignedServing(certs[0])
+}
+
+// selfSignedServing recognizes it by its names, which are "<node>@<time>" and "<node>-ca@<time>".
+func selfSignedServing(cert *x509.Certificate) bool {
+	node, _, stamped := strings.Cut(cert.Subject.CommonName, "@")
+	return stamped && strings.HasPrefix(cert.Issuer.CommonName, node+"-ca@")
 }
 
 // dropKubeletPair is the command after which a kubelet makes that pair anew.

@@ -74,13 +74,13 @@ func (in *inspection) file(path string, expected bool) *localFile {
 		in.find(place{path: path}, report.Critical, change.Unreadable, anyApply, "%s", f.Damage)
 	}
 	if risk := exposure(info.Mode(), f.secret); risk != "" {
-		in.find(place{path: path}, report.Warning, change.Mode, Command("chmod", map[bool]string{true: "600", false: "644"}[f.secret], operand(path)), "%s", risk)
+		in.find(place{path: path}, report.Warning, change.Mode, chmod(path, f.secret), "%s", risk)
 	}
 	return f
 }
 
 func (in *inspection) addBundle(path, part string, certs plan.Certs) {
-	s := sighting{place: place{path: path}, part: part, fix: anyApply, renewCA: anyRenewCA}
+	s := sighting{place: place{path: path}, part: part, fix: anyApply, renewCA: anyRenewCA, newCA: anyNewCA}
 	if selfSignedKubelet(path, certs) {
 		s.kind, s.fix = report.Unverified, dropKubeletPair(path)
 	}

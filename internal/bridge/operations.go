@@ -8,6 +8,7 @@ import (
 // Operations returns what the option "operation" of cluster_pki can name.
 func Operations() map[string]fleet.Operation {
 	return map[string]fleet.Operation{
+		"audit": fleet.Audit,
 		// One line an operation.
 		"site":         fleet.Site,
 		"undo":         fleet.Undo,

@@ -6,6 +6,7 @@ func Commands() []Command {
 	return []Command{
 		planCommand(),
 		applyCommand(),
+		auditCommand(),
 		inspectCommand(),
 		bridgeCommand(),
 	}

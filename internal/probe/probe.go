@@ -28,6 +28,8 @@ const DefaultTimeout = 5 * time.Second
 var (
 	ErrClosed  = errors.New("nothing listens there")
 	ErrTimeout = errors.New("it did not answer in time")
+	// ErrRefused is in a Result's Refusal if the listener said no, as against saying nothing.
+	ErrRefused = errors.New("it refused the client certificate")
 )
 
 // A Target is a listener and the way to approach it.
@@ -121,10 +123,17 @@ func Handshake(ctx context.Context, t Target) (*Result, error) {
 	if err == nil {
 		err = confirm(conn, tickets)
 	}
-	if result.Accepted = err == nil; err != nil {
+	if isAlert(err) {
+		result.Refusal = fmt.Errorf("%w (%w)", ErrRefused, err)
+	} else if result.Accepted = err == nil; err != nil {
 		result.Refusal = explain(err)
 	}
 	return result, nil
+}
+
+func isAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error"
 }
 
 func choose(clients []tls.Certificate, request *tls.CertificateRequestInfo) *tls.Certificate {
@@ -148,9 +157,9 @@ func confirm(conn *tls.Conn, tickets *ticketWatch) error {
 	_, _ = io.WriteString(conn, "GET /version HTTP/1.1\r\nHost: localhost\r\nUser-Agent: certwright\r\nConnection: close\r\n\r\n")
 	line, err := bufio.NewReader(io.LimitReader(conn, 256)).ReadString('\n')
 	if status := strings.Fields(line); len(status) > 1 && strings.HasPrefix(status[0], "HTTP/") && status[1] == "401" {
-		return errors.New("it answered 401 Unauthorized")
+		return fmt.Errorf("%w (401 Unauthorized)", ErrRefused)
 	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+	if isAlert(err) {
 		return err
 	}
 	// etcd's peer port hangs up on a trusted certificate that lacks the caller's address.

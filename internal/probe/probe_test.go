@@ -72,7 +72,7 @@ func TestClientCertificates(t *testing.T) {
 					}
 					asked := s.auth != tls.NoClientCert
 					if string(got.Chain[0].Raw) != string(good.Certificate[0]) || got.Asked != asked ||
-						got.Accepted != (asked && c.trusted) || (got.Refusal != nil) != (asked && !c.trusted && c.clients != nil) {
+						got.Accepted != (asked && c.trusted) || errors.Is(got.Refusal, probe.ErrRefused) != (asked && !c.trusted && c.clients != nil) {
 						t.Errorf("got %+v", got)
 					}
 				})

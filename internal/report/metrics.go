@@ -43,7 +43,7 @@ func (r *Report) writeMetrics(w io.Writer) error {
 	for _, h := range r.Hosts {
 		sample(map[bool]int64{true: 1}[h.Answered], "host", h.Name)
 	}
-	sample = m.gauge("host_clock_skew_seconds", "How far the host's clock is at least ahead of the auditor's.")
+	sample = m.gauge("host_clock_skew_seconds", "How far the host's clock is ahead of the auditor's.")
 	for _, h := range r.Hosts {
 		if h.Answered {
 			sample(h.SkewSeconds, "host", h.Name)

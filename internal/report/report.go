@@ -91,7 +91,7 @@ type Host struct {
 	Name     string   `json:"name"`
 	Status   Severity `json:"status"`
 	Answered bool     `json:"answered"`
-	// SkewSeconds is how far its clock is at least ahead of the auditor's, or behind if negative.
+	// SkewSeconds is how far its clock is ahead of the auditor's, or behind if negative.
 	SkewSeconds int64 `json:"skew_seconds"`
 }
 

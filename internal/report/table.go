@@ -33,8 +33,23 @@ type table struct {
 	local bool
 }
 
+// Brief returns the lines of the summary and of the worst findings, at most limit of them.
+func (r *Report) Brief(limit int) []string {
+	var text strings.Builder
+	t := table{Writer: bufio.NewWriter(&text)}
+	t.findings(r, limit)
+	_ = t.Flush() // A Builder takes everything.
+	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+}
+
 func (r *Report) writeTable(w io.Writer, style Style) error {
 	t := table{bufio.NewWriter(w), style, len(r.Hosts) == 0}
+	t.findings(r, len(r.Findings))
+	t.inventory(r)
+	return t.Flush()
+}
+
+func (t table) findings(r *Report, limit int) {
 	fmt.Fprintln(t, t.paint(colours[r.Status], r.Summary()))
 	if r.Basis != "" {
 		fmt.Fprintln(t, Printable(r.Basis))
@@ -43,7 +58,7 @@ func (r *Report) writeTable(w io.Writer, style Style) error {
 	var rows [][]string
 	var fixes []string
 	numbers := map[string]int{}
-	for _, f := range r.Findings {
+	for _, f := range r.Findings[:min(limit, len(r.Findings))] {
 		number := "-"
 		if f.Fix != "" {
 			if numbers[f.Fix] == 0 {
@@ -55,14 +70,19 @@ func (r *Report) writeTable(w io.Writer, style Style) error {
 		rows = append(rows, []string{string(f.Severity), f.Host, f.Path, string(f.Reason), number, f.Message})
 	}
 	t.section("SEVERITY HOST PATH REASON FIX FINDING", rows, len(rows))
+	if more := len(r.Findings) - len(rows); more > 0 {
+		fmt.Fprintf(t, "and %d more\n", more)
+	}
 	if len(fixes) > 0 {
 		fmt.Fprintln(t)
 	}
 	for i, fix := range fixes {
 		fmt.Fprintf(t, "[%d] %s\n", i+1, Printable(fix))
 	}
+}
 
-	rows = nil
+func (t table) inventory(r *Report) {
+	var rows [][]string
 	for _, c := range r.Certificates {
 		left, place := Span(c.Expires, r.Time), c.Path
 		if c.Expires.Before(r.Time) {
@@ -86,7 +106,6 @@ func (r *Report) writeTable(w io.Writer, style Style) error {
 		rows = append(rows, []string{string(n.Reason), n.Host, n.Path, n.Message})
 	}
 	t.section("ABOUT HOST PATH NOTE", rows, briefRows)
-	return t.Flush()
 }
 
 // section draws rows whose first cell may be a severity and whose second is the host.

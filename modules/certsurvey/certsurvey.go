@@ -2,17 +2,21 @@
 package certsurvey
 
 import (
+	"errors"
+
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/host"
 )
 
 type options struct {
-	Request *host.Request `json:"request" required:"true" opaque:"true" secret:"true" doc:"The host's settings, and the public side of the CA directory."`
+	Request *host.Request     `json:"request" opaque:"true" secret:"true" doc:"The host's settings, and the public side of the CA directory."`
+	Examine *host.Examination `json:"examine" opaque:"true" secret:"true" doc:"In place of a request, for an audit. It writes nothing, and also reads other programs' certificates and shakes hands with the host's listeners."`
 }
 
 type result struct {
 	ansible.Result
-	Report *host.Report `json:"report" opaque:"true" doc:"What the host has, and a certificate request for each key that it has prepared. It holds no secret in the clear."`
+	Report   *host.Report   `json:"report" opaque:"true" doc:"What the host has, and a certificate request for each key that it has prepared. It holds no secret in the clear."`
+	Examined *host.Examined `json:"examined,omitempty" opaque:"true" doc:"For an audit, what the host has and what it serves. It holds no secret."`
 }
 
 // Module reports what a host has.
@@ -26,6 +30,13 @@ Its request and report are messages between the parts of one release of certwrig
     name: certwright.kube.pki
 `,
 }, func(ctx *ansible.Context, o *options) (*result, error) {
+	if o.Examine != nil {
+		examined, err := host.Examine(ctx, o.Examine)
+		return &result{Examined: examined}, err
+	}
+	if o.Request == nil {
+		return nil, errors.New("option request is required; use the role certwright.kube.pki, which supplies it")
+	}
 	report, err := host.Survey(o.Request, ctx.Check, ctx.Now)
 	return &result{Report: report}, err
 })

@@ -18,7 +18,11 @@ options:
       - "The host's settings, and the public side of the CA directory."
       - "This value is never logged."
     type: dict
-    required: true
+  "examine":
+    description:
+      - "In place of a request, for an audit. It writes nothing, and also reads other programs' certificates and shakes hands with the host's listeners."
+      - "This value is never logged."
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -40,5 +44,9 @@ RETURN = r"""
 "report":
   description:
     - "What the host has, and a certificate request for each key that it has prepared. It holds no secret in the clear."
+  type: dict
+"examined":
+  description:
+    - "For an audit, what the host has and what it serves. It holds no secret."
   type: dict
 """

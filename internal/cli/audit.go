@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/certwright/certwright/internal/audit"
+	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/report"
+)
+
+func auditCommand() Command {
+	return Command{
+		Name: "audit", Usage: "-i INVENTORY [flags]", Summary: "Report what expires, what has drifted and what is really served",
+		ErrorStatus: report.Unknown.ExitStatus(),
+		Description: `Reads every host's certificates, keys and kubeconfigs, shakes hands with its listeners, and
+gives each finding with the command that fixes it. It changes nothing and needs no CA key.
+On a cluster that certwright has never touched, an inventory with the hosts in their groups
+is enough.
+
+` + reportStatusHelp,
+		Examples: `
+certwright audit -i inventory.yml
+certwright audit -i inventory.yml --format html --output audit.html
+certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exporter/certwright.prom`,
+		Setup: func(flags *pflag.FlagSet) Run {
+			hosts, output := addJobFlags(flags), addReportFlags(flags)
+			flags.BoolVarP(&output.all, "all", "a", false, "list every certificate, listener and note in the table")
+			return func(ctx context.Context, env *Env, args []string) error {
+				if _, err := output.check(); err != nil {
+					return err
+				}
+				job, done, err := hosts.job(ctx, env, args)
+				if err != nil {
+					return err
+				}
+				r, err := fleet.Examine(ctx, job, fleet.AuditOptions{
+					Warning: output.warning, Critical: output.critical, Caller: audit.Caller{Inventories: hosts.sources.Paths},
+				})
+				if done(); err != nil {
+					return err
+				}
+				return output.print(env, r)
+			}
+		},
+	}
+}

@@ -1,0 +1,210 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/audit"
+	"github.com/certwright/certwright/internal/host"
+	"github.com/certwright/certwright/internal/inventory"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/report"
+)
+
+// AuditOptions are what a caller knows besides the inventory.
+type AuditOptions struct {
+	// Warning and Critical override the inventory's thresholds, unless they are empty.
+	Warning, Critical string
+	Caller            audit.Caller
+}
+
+// An audit needs none of these, so one that is in a vault must not stop it.
+var secretVariables = []string{"pki_ca_passphrase", "pki_parent_passphrase", "pki_token", "pki_agent_token", "token"}
+
+// An auditor has a Run for each layout that the cluster may have.
+type auditor struct {
+	runs    []*Run
+	cluster *audit.Cluster
+	salt    []byte
+}
+
+// Examine audits the selected hosts, in one call each, and changes nothing. It fails only
+// for a fault in the inventory: whatever goes wrong on a host is a finding.
+func Examine(ctx context.Context, job *Job, o AuditOptions) (*report.Report, error) {
+	a, err := newAuditor(job, o)
+	if err != nil {
+		return nil, err
+	}
+	if a.cluster.CAHost != "" {
+		a.look(ctx)
+	}
+	var names []string
+	for _, r := range a.runs {
+		if len(r.Targets) > len(names) {
+			names = r.Targets
+		}
+	}
+	members, err := a.ask(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+
+	// A worker's few files fit several layouts, so the hosts with the most decide.
+	votes := map[string]int{}
+	for _, m := range members {
+		if m.Err == nil {
+			votes[m.Answer.Layout] = max(votes[m.Answer.Layout], len(m.Answer.Have.Files))
+		}
+	}
+	r := slices.MaxFunc(a.runs, func(x, y *Run) int { return votes[x.Cluster.Layout.Name] - votes[y.Cluster.Layout.Name] })
+	a.runs, a.cluster.Layout = []*Run{r}, r.Cluster.Layout
+	again, err := a.ask(ctx, slices.DeleteFunc(slices.Clone(r.Targets), func(name string) bool {
+		m := members[name]
+		return m != nil && (m.Err != nil || m.Answer.Layout == r.Cluster.Layout.Name)
+	}))
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(members, again)
+	for _, name := range r.Targets {
+		members[name].Host, _ = r.Host(name) // Start has read it.
+		a.cluster.Members = append(a.cluster.Members, members[name])
+	}
+	a.cluster.Now, a.cluster.Warnings = time.Now(), r.Result.Warnings
+	return audit.Judge(a.cluster), nil
+}
+
+func newAuditor(job *Job, o AuditOptions) (*auditor, error) {
+	first, err := NewCluster(withLayout(job.Inventory, ""))
+	if err != nil {
+		return nil, err
+	}
+	v := first.Vars
+	c := &audit.Cluster{Name: first.Settings.Cluster, CAHost: first.CAHost, Detected: v.String("pki_layout") == "", Caller: o.Caller}
+	warning, critical := any(o.Warning), any(o.Critical)
+	if o.Warning == "" && v.Duration("pki_audit_warning") != 0 {
+		warning, _ = v.Raw("pki_audit_warning")
+	}
+	if o.Critical == "" && v.Duration("pki_audit_critical") != 0 {
+		critical, _ = v.Raw("pki_audit_critical")
+	}
+	if c.Limits, err = audit.ParseLimits(warning, critical); cmp.Or(v.Err, err) != nil {
+		return nil, cmp.Or(v.Err, err)
+	}
+	a, candidates := &auditor{cluster: c}, []string{first.Layout.Name}
+	if c.Detected {
+		candidates = layout.Names()
+	}
+	var firstErr error
+	for _, name := range candidates {
+		readOnly := *job
+		readOnly.Inventory, readOnly.Check = withLayout(job.Inventory, name), true
+		r, err := Start(&readOnly)
+		if firstErr = cmp.Or(firstErr, err); err == nil && len(r.Targets) > 0 {
+			a.runs = append(a.runs, r)
+		}
+	}
+	if len(a.runs) == 0 {
+		return nil, cmp.Or(firstErr, errors.New("none of the chosen hosts has files to audit; widen --limit, or put them in the groups of the layout"))
+	}
+	a.salt = a.runs[0].Cluster.Settings.RunKey.Salt()
+	return a, nil
+}
+
+// withLayout returns a copy of the inventory without its secrets, and with this layout unless that is empty.
+func withLayout(inv *inventory.Inventory, name string) *inventory.Inventory {
+	hosts := make(map[string]*inventory.Host, len(inv.Hosts))
+	for id, h := range inv.Hosts {
+		clone := &inventory.Host{Name: h.Name, Vars: map[string]any{}, Unresolved: maps.Clone(h.Unresolved)}
+		maps.Copy(clone.Vars, h.Vars)
+		for _, variable := range secretVariables {
+			delete(clone.Vars, variable)
+			delete(clone.Unresolved, variable)
+		}
+		if hosts[id] = clone; name != "" {
+			clone.Vars["pki_layout"] = name
+		}
+	}
+	return &inventory.Inventory{Hosts: hosts, Groups: inv.Groups}
+}
+
+// look reads the CA directory's public side. One that holds a CA settles the layout.
+func (a *auditor) look(ctx context.Context) {
+	r := a.runs[0]
+	if r.Cluster.Settings.Public = true; a.cluster.Detected {
+		r.Cluster.Settings.Layout = ""
+	}
+	if a.cluster.DirectoryErr = r.Look(ctx); a.cluster.DirectoryErr != nil {
+		return
+	}
+	a.cluster.Directory = r.CA
+	i := slices.IndexFunc(a.runs, func(other *Run) bool { return other.Cluster.Layout.Name == r.CA.State.Layout })
+	if len(r.CA.View.CAs) > 0 && i >= 0 {
+		a.runs = a.runs[i : i+1]
+	}
+}
+
+func (a *auditor) ask(ctx context.Context, names []string) (map[string]*audit.Member, error) {
+	members, requests := map[string]*audit.Member{}, map[string]*host.Examination{}
+	for _, name := range names {
+		var err error
+		if requests[name], err = a.request(name); err != nil {
+			return nil, err
+		}
+		members[name] = &audit.Member{}
+	}
+	r := a.runs[0]
+	r.Each("audit", names, func(name string) error {
+		m := members[name]
+		result, err := Call[struct{ Examined *host.Examined }](ctx, r.Job, name, "cert_survey", map[string]any{"examine": requests[name]})
+		if m.Received, m.Err = time.Now(), err; err != nil {
+			return nil
+		}
+		if m.Answer = result.Examined; m.Answer == nil || m.Answer.Have == nil || slices.Contains(slices.Collect(maps.Values(m.Answer.Have.Files)), (*plan.File)(nil)) {
+			m.Err = errors.New("its survey is damaged")
+		}
+		return nil
+	})
+	return members, ctx.Err()
+}
+
+func (a *auditor) request(name string) (*host.Examination, error) {
+	v := HostVars(a.runs[0].Inventory.Hosts[name])
+	e := &host.Examination{
+		Salt: a.salt, AgentToken: a.cluster.Directory != nil && a.cluster.Directory.View.AgentToken,
+		Endpoints: Read(v, layout.ParseEndpoints, "pki_endpoints"), KubeletDir: ReadText(v, absolutePath, "pki_kubelet_dir"),
+		Timeout: Read(v, parseTimeout, "pki_audit_timeout"),
+	}
+	for _, r := range a.runs {
+		h, err := r.Host(name)
+		if err != nil {
+			return nil, err
+		}
+		e.Hosts = append(e.Hosts, h)
+	}
+	return e, v.Err
+}
+
+func absolutePath(text string) (string, error) {
+	if !path.IsAbs(text) {
+		return "", fmt.Errorf("%q is not an absolute path; start it with /", text)
+	}
+	return text, nil
+}
+
+// parseTimeout refuses a bare number, which would be days.
+func parseTimeout(raw any) (time.Duration, error) {
+	d, err := pki.ParseDuration(raw)
+	if err == nil && d > 5*time.Minute {
+		err = fmt.Errorf("%v is longer than 5m, since a bare number is days; write it as 10s", raw)
+	}
+	return d, err
+}
