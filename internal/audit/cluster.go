@@ -56,6 +56,8 @@ type member struct {
 	items   []layout.Item
 	plan    *plan.Plan
 	issuers *issuers
+	// due holds the IDs of the items that the site playbook would renew for their age.
+	due map[string]bool
 	// said holds what has been found, so that the plan does not say it again.
 	said map[finding]bool
 }
@@ -141,7 +143,7 @@ func (a *audit) silent(name, effect string, err error) {
 }
 
 func (a *audit) admit(in *Member, everywhere *issuers) {
-	m, err := &member{Member: in, issuers: newIssuers(everywhere), said: map[finding]bool{}}, in.Err
+	m, err := &member{Member: in, issuers: newIssuers(everywhere), due: map[string]bool{}, said: map[finding]bool{}}, in.Err
 	if err == nil {
 		m.have = in.Answer.Have
 		m.want, err = a.wanted(m)

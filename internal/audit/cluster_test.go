@@ -227,6 +227,20 @@ func TestFaultsAndTheirFixes(t *testing.T) {
 	}
 }
 
+func TestACAThatEnds(t *testing.T) {
+	t.Parallel()
+	c := cluster{fleettest.New(t, t.TempDir(), "etcd", "etcd_clients:w"), t}
+	c.Vars["pki_ca_valid_for"] = "20d"
+	c.Site()
+	delete(c.Vars, "pki_ca_valid_for")
+	r := c.audit("warning expiring localhost ca.crt", "warning expiring w ca.crt", "warning expiring w client.crt")
+	c.Vars["pki_audit_warning"] = "19d"
+	c.audit()
+	delete(c.Vars, "pki_audit_warning")
+	c.follow(r.Findings[2].Fix)
+	c.audit()
+}
+
 func TestHostsThatAllDifferAreNotOverwritten(t *testing.T) {
 	t.Parallel()
 	c := served(t, "kubeadm")
@@ -282,7 +296,7 @@ func TestWithoutACADirectory(t *testing.T) {
 	c.Write("b", "pki/sa.key", c.Read("b", "pki/apiserver.key"))
 	c.check(os.Remove(c.Path("b", "scheduler.conf")))
 	c.audit(
-		"critical expiring w kubelet-client-current.pem", "warning names a apiserver.crt", "warning names a server.crt", "warning names a peer.crt",
+		"critical expiring w kubelet-client-current.pem", "warning names a apiserver.crt",
 		"critical issuer b front-proxy-ca.crt", "critical issuer b front-proxy-client.crt", "critical key_mismatch b front-proxy-ca.key",
 		"warning rotation b ca.crt", "critical content b sa.key", "critical key_mismatch b sa.pub", "critical missing b scheduler.conf",
 	)

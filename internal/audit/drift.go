@@ -63,7 +63,8 @@ func (a *audit) plan(m *member) {
 		if it.Cert == nil {
 			continue
 		}
-		if cert := m.have.Files[it.Path].Cert(); m.known && due(m, it, a.Time) && !plan.SelfRotated(it, m.have.Files[it.Path]) {
+		m.due[it.ID] = due(m, it, a.Time)
+		if cert := m.have.Files[it.Path].Cert(); m.known && m.due[it.ID] && !plan.SelfRotated(it, m.have.Files[it.Path]) {
 			if severity, _ := a.urgency(cert.NotAfter); severity == report.OK {
 				a.say(m, it.Path, report.OK, change.Expiring, a.fixes.site(), "it %s, and is due for renewal", report.Ends(cert.NotAfter, a.Time))
 			}
@@ -109,7 +110,7 @@ func due(m *member, it *layout.Item, now time.Time) bool {
 	if it.KeyPath != "" {
 		key = m.have.Files[it.KeyPath]
 	}
-	return it.Cert != nil && plan.Leaf{Want: it.Cert, Cert: f, Key: key, Now: now}.Check().Reason == change.Expiring
+	return plan.Leaf{Want: it.Cert, Cert: f, Key: key, Now: now}.Check().Reason == change.Expiring
 }
 
 func pathOf(p plan.Problem) string {

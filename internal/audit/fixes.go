@@ -125,7 +125,7 @@ func (f fixes) renew(m *member, it *layout.Item, cert *x509.Certificate, now tim
 		// While its certificate is good, a kubelet asks for the next by itself.
 		return f.restart(m, layout.ServiceKubelet)
 	}
-	if it.Cert == nil || now.After(cert.NotAfter) || now.Before(cert.NotBefore) || due(m, it, now) {
+	if it.Cert == nil || now.After(cert.NotAfter) || now.Before(cert.NotBefore) || m.due[it.ID] {
 		return f.replace(m, it)
 	}
 	return f.playbook("renew")

@@ -70,7 +70,8 @@ func (k *issuers) above(cert *x509.Certificate) (issuer, first *x509.Certificate
 	issuer, first = k.of(cert), cert
 	// The limit ends the walk among CAs that sign each other.
 	for link, depth := issuer, 0; link != nil && !link.Equal(cert) && depth < 10; depth++ {
-		if link.NotAfter.Before(first.NotAfter) {
+		// In a tie it is the CA that must be renewed.
+		if !link.NotAfter.After(first.NotAfter) {
 			first = link
 		}
 		cert, link = link, k.of(link)
