@@ -29,6 +29,10 @@ type Settings struct {
 	CA      CAOptions     `json:"ca"`
 	Secrets SecretOptions `json:"secrets"`
 
+	// Retired hosts have left the cluster. CRL asks for etcd's revocation list before anything is revoked.
+	Retired []string `json:"retired,omitempty"`
+	CRL bool `json:"crl,omitempty"`
+
 	Adopt bool `json:"adopt,omitempty"`
 	// KeyLost adopts a CA whose key no host has, so that it can be rotated away.
 	KeyLost bool `json:"key_lost,omitempty"`
@@ -85,7 +89,7 @@ func Look(o *Settings, check bool, now time.Time) (*Overview, error) {
 			return nil, err
 		}
 	}
-	overview := &Overview{Path: s.Path, Now: now, State: s.State, Outdated: len(s.Changes) > 0, Warnings: s.Warnings}
+	overview := &Overview{Path: s.Path, Now: now, State: s.State, Outdated: s.Outdated(), Warnings: s.Warnings}
 	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
 	if overview.View, err = view(s, o); err != nil {
 		return nil, err
@@ -103,7 +107,21 @@ func maintain(s *store.Store, o *Settings, checkDates bool) error {
 			return err
 		}
 	}
-	return secrets(s, &o.Secrets, false)
+	if err := secrets(s, &o.Secrets, false); err != nil {
+		return err
+	}
+	if err := retire(s, o.Retired); err != nil {
+		return err
+	}
+	unable, err := UpdateCRLs(s, o.CRL)
+	if err != nil {
+		return err
+	}
+	exposed, err := Exposed(s)
+	for _, warning := range append(unable, exposed...) {
+		s.Warn("%s", warning)
+	}
+	return err
 }
 
 func view(s *store.Store, o *Settings) (*plan.View, error) {

@@ -111,13 +111,7 @@ func (r *signing) keep(s stranger, entry *store.Entry, firstContact bool) error 
 		if err != nil {
 			return err
 		}
-		seen := ca.Describe(store.Seen, s.cert, m.Host.ID, s.item.ID)
-		for _, issuer := range slices.Concat(ca.Public.Also, ca.Public.Others) {
-			if pki.IssuedBy(s.cert, issuer) {
-				seen.Issuer = pki.KeyID(issuer.PublicKey)
-			}
-		}
-		r.store.Record(seen)
+		r.store.Record(ca.Found(s.cert, m.Host.ID, s.item.ID))
 	}
 	if m.Host.Overwrite {
 		return nil
@@ -152,6 +146,11 @@ func (r *signing) remember(known map[string]*store.Host) {
 			continue
 		}
 		r.store.Record(m.issued...)
+		var before []string
+		if old := known[m.Host.ID]; old != nil {
+			before = old.Shared
+		}
+		m.known.Shared = held(m, before)
 		if len(m.known.Kept) == 0 {
 			m.known.Kept = nil
 		}

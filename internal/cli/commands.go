@@ -8,6 +8,7 @@ func Commands() []Command {
 		applyCommand(),
 		auditCommand(),
 		inspectCommand(),
+		revokeCommand(),
 		bridgeCommand(),
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/inventory"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/secret"
 )
 
@@ -68,6 +69,10 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 		return nil, fmt.Errorf("the inventory has no host in any group that certwright knows; put the hosts in one of %s", strings.Join(all, ", "))
 	}
 	v := c.Vars
+	retired := Read(v, parseHosts, "pki_retired_hosts")
+	if c.dropRetired(retired); len(c.Members) == 0 {
+		return nil, errors.New("pki_retired_hosts lists every host of the cluster; leave in it only those that have gone")
+	}
 	c.CAHost = ReadText(v, c.parseCAHost, "pki_ca_host")
 	v.fallback = inv.Hosts[c.CAHost]
 	c.Layout = ReadText(v, layout.Get, "pki_layout")
@@ -75,6 +80,7 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 		c.Layout, _ = layout.Get(layout.Default) // It exists.
 	}
 	c.readCA(v)
+	c.Settings.Retired, c.Settings.CRL = retired, v.Bool("pki_crl")
 	c.readKubernetes(v)
 	if read := dialects[c.Layout.Name].cluster; read != nil {
 		read(c, v)
@@ -84,6 +90,15 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 		return nil, v.Err
 	}
 	return c, c.readControlPlane()
+}
+
+// dropRetired takes hosts out of the cluster, whether or not the inventory still lists them.
+func (c *Cluster) dropRetired(names []string) {
+	for _, name := range names {
+		delete(c.roles, name)
+	}
+	c.Members = plan.Without(c.Members, names)
+	c.Vars.hosts = slices.DeleteFunc(c.Vars.hosts, func(h *inventory.Host) bool { return !c.IsMember(h.Name) })
 }
 
 func (c *Cluster) parseCAHost(name string) (string, error) {

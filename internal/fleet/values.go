@@ -104,3 +104,20 @@ func parseAccount(name string) (string, error) {
 	}
 	return name, nil
 }
+
+// parseHosts reads inventory names, as a list or with commas.
+func parseHosts(raw any) ([]string, error) {
+	entries, isList := raw.([]any)
+	if !isList {
+		entries = []any{raw}
+	}
+	var names []string
+	for _, entry := range slices.DeleteFunc(slices.Clone(entries), empty) {
+		text, err := ansible.String(entry)
+		if _, isBool := entry.(bool); err != nil || isBool || strings.ContainsAny(text, "{[") {
+			return nil, fmt.Errorf("%q is not a host's name; give a list of inventory names", fmt.Sprint(entry))
+		}
+		names = append(names, strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })...)
+	}
+	return names, nil
+}

@@ -2,6 +2,7 @@ package host
 
 import (
 	"crypto"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -92,6 +93,11 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 		var err error
 		file.Parts, err = secret.Parts(plan.Format(f.want.Layout, it), data, salt)
 		file.Damaged(err)
+	case it.Kind == layout.CRL:
+		_, err := x509.ParseRevocationList(data)
+		if file.Damaged(err); err == nil {
+			file.Sum = plan.Sum(data)
+		}
 	case it.Kind == layout.Text:
 		// Whatever else is in this place may be a secret, which a plain hash would expose.
 		if string(data) == it.Content {

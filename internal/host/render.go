@@ -110,6 +110,8 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 			config.Cert.Data, config.Key.Data = ca.LeafFile(cert), keyFile
 		}
 		return r.kubeconfig(it, config), nil, nil
+	case layout.CRL:
+		return ca.CRL, nil, nil
 	case layout.BareKey:
 		return keyFile, nil, nil
 	default:

@@ -130,6 +130,8 @@ func restorable(it *layout.Item, old map[string]disk.File, f *found, now time.Ti
 		was.Damaged(err)
 		was.ReadKubeconfig(config)
 		key = was
+	case layout.CRL:
+		return nil, "a revocation is not taken back", nil
 	case layout.Shared:
 		format := plan.Format(f.want.Layout, it)
 		parts, _ := secret.Parts(format, data, nil) // An unreadable file has none of today's.

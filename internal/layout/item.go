@@ -2,6 +2,8 @@ package layout
 
 import (
 	"io/fs"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/pki"
@@ -25,6 +27,8 @@ const (
 	Shared Kind = "shared"
 	// Link is a symbolic link to Content. A real file in its place is left alone.
 	Link Kind = "link"
+	// CRL is the CA's revocation list, once it has one.
+	CRL Kind = "revocation list"
 	// Text holds Content.
 	Text Kind = "text"
 )
@@ -133,6 +137,14 @@ const bothUsages = pki.ServerAuth | pki.ClientAuth
 
 func trust(who Role, ca, path string, restart ...string) Item {
 	return Item{Kind: Trust, For: who, CA: ca, Path: path, Access: public, Restart: restart}
+}
+
+// CRLPath returns the place of the revocation list for the CA with this certificate file.
+func CRLPath(cert string) string { return strings.TrimSuffix(cert, path.Ext(cert)) + ".crl" }
+
+// crl goes beside a trust item, for etcd: Kubernetes reads none. etcd reads it anew for each connection.
+func crl(trust Item) Item {
+	return Item{Kind: CRL, For: trust.For, CA: trust.CA, Path: CRLPath(trust.Path), Access: trust.Access, Presence: trust.Presence}
 }
 
 func caKey(who Role, ca, path string, restart ...string) Item {

@@ -35,6 +35,9 @@ func For(h Host) (*Want, error) {
 	for _, it := range l.items(&h) {
 		if h.Is(it.For) && !it.Unless {
 			w.Items = append(w.Items, w.resolve(it))
+			if it.Kind == Trust && (it.CA == l.Signs.EtcdServer || it.CA == l.Signs.EtcdPeer) {
+				w.Items = append(w.Items, w.resolve(crl(it)))
+			}
 		}
 	}
 	for _, f := range l.folders(&h) {

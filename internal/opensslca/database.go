@@ -15,7 +15,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/certwright/certwright/internal/pki"
 )
@@ -233,4 +235,20 @@ func oneLine(cert *x509.Certificate) string {
 		}
 	}
 	return out.String()
+}
+
+// Revoke marks the certificates with these serials, as pki.Serial spells them, and returns the new index.
+func (db *Database) Revoke(serials []string, now time.Time) File {
+	var index []byte
+	for line := range strings.Lines(string(db.index)) {
+		if fields := strings.SplitN(line, "\t", 6); len(fields) == 6 && fields[0] == "V" {
+			if serial, ok := parseSerial(fields[3]); ok && slices.Contains(serials, serial.Text(16)) {
+				fields[0], fields[2] = "R", now.UTC().Format("060102150405Z")
+				line, db.revoked[serial.Text(16)] = strings.Join(fields, "\t"), true
+			}
+		}
+		index = append(index, line...)
+	}
+	db.index = index
+	return File{db.paths.Index, index}
 }

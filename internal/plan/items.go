@@ -217,3 +217,23 @@ func (p *planner) text(s *Step) {
 		p.write(s, stale(f), func() (string, string) { return "", s.Item.Content })
 	}
 }
+
+func (p *planner) crl(s *Step) {
+	crl := p.View.CAs[s.Item.CA].CRL
+	f := p.Have.Files[s.Item.Path]
+	if f != nil && f.Sum == Sum(crl) {
+		return
+	}
+	reason := stale(f)
+	if reason == change.Content {
+		reason = change.Revoked
+	}
+	p.write(s, reason, func() (before, after string) {
+		if list, err := x509.ParseRevocationList(crl); err == nil {
+			for _, e := range list.RevokedCertificateEntries {
+				after += "revoked: " + e.SerialNumber.Text(16) + "\n"
+			}
+		}
+		return "", after
+	})
+}

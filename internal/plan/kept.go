@@ -146,7 +146,7 @@ func (k Kept) KeepFiles(w *layout.Want, have *Have) {
 		if f.Client != nil && f.Client.Server != "" && !SameServer(it.Client, f.Client.Server) {
 			kept.Server = &Override{Value: f.Client.Server, Instead: it.Client.Server}
 		}
-		isSecret := it.Kind != layout.Trust && it.Kind != layout.Leaf && (it.Kind != layout.Kubeconfig || it.Cert != nil) && it.Secret != layout.ServiceAccountPub
+		isSecret := it.Kind != layout.Trust && it.Kind != layout.CRL && it.Kind != layout.Leaf && (it.Kind != layout.Kubeconfig || it.Cert != nil) && it.Secret != layout.ServiceAccountPub
 		kept.Access = have.keepAccess(it.Access, f, isSecret)
 		kept.KeyAccess = have.keepAccess(it.KeyAccess, have.Files[it.KeyPath], true)
 	}

@@ -89,6 +89,8 @@ func (p *planner) manages(it *layout.Item) bool {
 	switch {
 	case it.Presence == layout.Observed, it.Presence == layout.Seed && p.Have.Started:
 		return false
+	case it.Kind == layout.CRL && (p.View.CAs[it.CA] == nil || p.View.CAs[it.CA].CRL == nil):
+		return false
 	case it.Presence == layout.IfPresent && p.Have.Files[it.Path] == nil:
 		return false
 	case it.Kind == layout.Shared && !p.View.Encrypt && p.Want.Layout.Secret(it.Secret).OnRequest:
@@ -120,6 +122,8 @@ func (p *planner) item(it *layout.Item) {
 		p.link(s)
 	case layout.Text:
 		p.text(s)
+	case layout.CRL:
+		p.crl(s)
 	}
 	if s.Write && it.Bootstrap && p.Have.Started && p.Have.Files[it.Path] != nil {
 		p.hold(s)

@@ -33,6 +33,8 @@ type Authority struct {
 	Retired Certs `json:"retired,omitempty"`
 	// File is the exact content of a trust file, for layouts that hash or compare it.
 	File []byte `json:"file,omitempty"`
+	// CRL is the revocation list, if there is one.
+	CRL []byte `json:"crl,omitempty"`
 }
 
 // A Secret is a shared file, as secret.Parts names it.

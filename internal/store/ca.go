@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"crypto"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -55,6 +56,12 @@ func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	for _, data := range s.retired(row.Cert) {
 		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.
 		public.Retired = append(public.Retired, certs...)
+	}
+	// A list that is absent or damaged is signed again.
+	if crl, err := s.Read(layout.CRLPath(row.Cert)); err == nil {
+		if _, err := x509.ParseRevocationList(crl); err == nil {
+			public.CRL = crl
+		}
 	}
 	if s.Layout.WholeChain {
 		// The join token is a hash of this file, so one that k3s can read stays byte for byte.

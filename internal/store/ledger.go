@@ -53,6 +53,17 @@ func (ca *CA) Describe(event Event, cert *x509.Certificate, host, file string) E
 	}
 }
 
+// Found returns the entry for a certificate that another tool made under this CA, or under one that is trusted beside it.
+func (ca *CA) Found(cert *x509.Certificate, host, file string) Entry {
+	e := ca.Describe(Seen, cert, host, file)
+	for _, issuer := range ca.Public.Trusted()[1:] {
+		if pki.IssuedBy(cert, issuer) {
+			e.Issuer = pki.KeyID(issuer.PublicKey)
+		}
+	}
+	return e
+}
+
 // Record adds entries to the ledger at the next Commit.
 func (s *Store) Record(entries ...Entry) {
 	for _, e := range entries {
@@ -100,22 +111,6 @@ func (s *Store) Ledger() iter.Seq2[Entry, error] {
 			yield(Entry{}, fmt.Errorf("cannot read %s: %w; restore it from a backup", s.Abs(LedgerFile), err))
 		}
 	}
-}
-
-// Revocations returns the entries of RevokedFile, which spares ordinary runs the ledger.
-func (s *Store) Revocations() (entries []Entry, err error) {
-	err = s.ReadJSON(RevokedFile, &entries)
-	return entries, err
-}
-
-// Revoked returns the revocations as plans need them.
-func (s *Store) Revoked() (plan.Revoked, error) {
-	entries, err := s.Revocations()
-	set := plan.Revoked{}
-	for _, e := range entries {
-		set.Add(e.CA, e.Serial, e.Key)
-	}
-	return set, err
 }
 
 // ShortSerial stands for a certificate in Host.Serials. It comes from the whole

@@ -32,6 +32,7 @@ const (
 	LedgerFile  = "ledger.jsonl"
 	HostsFile   = "known-hosts.json"
 	RevokedFile = "revoked.json"
+	ExposedFile = "exposed.json"
 	// RotationDir holds a CA that is trusted beside the signer, and RetiredDir all that was replaced.
 	RotationDir = "rotation"
 	RetiredDir  = "retired"
@@ -89,6 +90,8 @@ type Store struct {
 	modes   map[string]fs.FileMode
 	entries []Entry
 	cas     map[string]*CA
+	// hosts is the new content of HostsFile, or nil.
+	hosts map[string]*Host
 }
 
 // Open locks the directory, finishes an interrupted write, and reads the state.
@@ -326,6 +329,10 @@ func (s *Store) commit() error {
 		if err := disk.SetAccess(s.Abs(rel), mode, nil); err != nil {
 			return err
 		}
+	}
+	if s.hosts != nil {
+		s.Files.Add(disk.File{Path: s.Abs(HostsFile), Data: encode(s.hosts), Mode: 0o600})
+		s.hosts = nil
 	}
 	s.State.Generation = s.Generation()
 	state := encode(s.State)

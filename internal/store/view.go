@@ -1,7 +1,6 @@
 package store
 
 import (
-	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/secret"
@@ -57,15 +56,23 @@ type Host struct {
 	// Serials are the ShortSerials of the leaves that the host was last seen with or given.
 	Serials []string  `json:"serials,omitempty"`
 	Kept    plan.Kept `json:"kept,omitempty"`
+	// Shared names the CA keys and secrets that it has had.
+	Shared []string `json:"shared,omitempty"`
 }
 
 // Hosts returns the hosts that the roles have served, by inventory name.
 func (s *Store) Hosts() (map[string]*Host, error) {
+	if s.hosts != nil {
+		return s.hosts, nil
+	}
 	hosts := map[string]*Host{}
 	return hosts, s.ReadJSON(HostsFile, &hosts)
 }
 
 // PutHosts replaces them.
 func (s *Store) PutHosts(hosts map[string]*Host) {
-	s.Files.Add(disk.File{Path: s.Abs(HostsFile), Data: encode(hosts), Mode: 0o600})
+	s.hosts = hosts
 }
+
+// Outdated reports whether Commit has any change to write.
+func (s *Store) Outdated() bool { return len(s.Changes) > 0 || s.hosts != nil }

@@ -81,6 +81,13 @@ argument_specs:
       pki_encrypt_secrets:
         type: bool
         description: Makes a key and a configuration for encrypting Secrets at rest.
+      pki_retired_hosts:
+        type: raw
+        description: The inventory names of hosts that have left for good. Their certificates are revoked without any
+          contact with them, whether or not the inventory still lists them.
+      pki_crl:
+        type: bool
+        description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it.
 
       # A host
       pki_name:
