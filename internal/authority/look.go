@@ -31,7 +31,7 @@ type Settings struct {
 
 	// Retired hosts have left the cluster. CRL asks for etcd's revocation list before anything is revoked.
 	Retired []string `json:"retired,omitempty"`
-	CRL bool `json:"crl,omitempty"`
+	CRL     bool     `json:"crl,omitempty"`
 
 	Adopt bool `json:"adopt,omitempty"`
 	// KeyLost adopts a CA whose key no host has, so that it can be rotated away.

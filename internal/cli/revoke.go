@@ -18,9 +18,9 @@ import (
 )
 
 type revokeFlags struct {
-	dir, passphraseFile         string
+	dir, passphraseFile          string
 	hosts, users, serials, files []string
-	check                       bool
+	check                        bool
 }
 
 func revokeCommand() Command {

@@ -138,7 +138,9 @@ func (s *Store) Expose(more []Exposure) error {
 	all, err := s.Exposures()
 	before := len(all)
 	for _, e := range more {
-		if !slices.ContainsFunc(all, func(old Exposure) bool { return old.Host == e.Host && old.Name == e.Name && slices.Equal(old.Parts, e.Parts) }) {
+		if !slices.ContainsFunc(all, func(old Exposure) bool {
+			return old.Host == e.Host && old.Name == e.Name && slices.Equal(old.Parts, e.Parts)
+		}) {
 			all = append(all, e)
 		}
 	}
