@@ -56,6 +56,20 @@ def play_of(task: Any) -> Any:
     return task._play
 
 
+def hosts_at(task: Any) -> list[str]:
+    """Return the hosts of the batch that have come to a task.
+
+    Others may have been left out of an include, or be outside a rescue. No variable
+    says so, but the worker was forked from the strategy and has its stack.
+    """
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_globals["__name__"].endswith("linear") and "host_tasks" in frame.f_locals:
+            return [host.name for host, its in frame.f_locals["host_tasks"] if its and its._uuid == task._uuid]
+        frame = frame.f_back
+    raise errors.AnsibleError("cluster_pki cannot tell which hosts it runs for; give the play strategy: linear")
+
+
 def condition_holds(task: Any, templar: Any) -> bool:
     """Say whether a task's "when" holds for the templar's host."""
     if hasattr(templar, "evaluate_conditional"):

@@ -65,7 +65,7 @@ class Hosts:
         """Return the hosts that may change. Ansible judged "when" for the first one only."""
         return [
             name
-            for name in self._task_vars["ansible_play_batch"]
+            for name in compat.hosts_at(self._task)
             if not self._task.when or compat.condition_holds(self._task, self._templar(name))
         ]
 
@@ -98,6 +98,7 @@ class Hosts:
         """Return a launcher with a connection of its own to a host."""
         templar = self._templar(name)
         task, connection, context = compat.connect(self._task, self._host(name), templar)
+        _drop_default_compression(connection)
         action = _HostAction(task, connection, context, self._action._loader, templar, None)
         return Launcher(action, values.resolve(templar, templar.available_variables, CACHE_VARIABLE))
 
@@ -124,6 +125,15 @@ class Hosts:
             settings["ansible_become_method"] = connection.become.name
             settings.update(_configured("become", connection.become, _BECOME_OPTIONS, templar.available_variables))
         return settings
+
+
+def _drop_default_compression(connection: Any) -> None:
+    """Keep ssh from compressing the binary a second time, which is half the cost of an upload."""
+    if connection.transport != "ssh":
+        return
+    default = constants.config.get_configuration_definitions("connection", connection._load_name)["ssh_args"]["default"]
+    if connection.get_option("ssh_args") == default:
+        connection.set_option("ssh_args", default.removeprefix("-C "))
 
 
 def _is_run(value: Any) -> bool:

@@ -29,10 +29,13 @@ func TestCommandLineOptionsReachBothTransports(t *testing.T) {
 		inventory := l.Inventory(lab.Groups{"etcd": hosts}, lab.Vars{"pki_ca_host": hosts[1].Name})
 		options := []string{
 			"-u", lab.SudoUser, "-b", "--become-password-file", l.WriteFile("password", sudoPassword), "--private-key", key, "--forks", "1",
-			"--ssh-common-args", "-o UserKnownHostsFile=" + l.KnownHosts + " -o IdentitiesOnly=yes",
+			"--ssh-common-args", "-F /dev/null -o UserKnownHostsFile=" + l.KnownHosts + " -o IdentitiesOnly=yes",
 		}
 
-		onlyChanged(t, l.Site(inventory, options...), hosts...)
+		l.WriteFile("ansible.cfg", strings.Replace(l.ReadFile("ansible.cfg"), "ssh_args =", "# ssh_args =", 1))
+		first := l.Site(inventory, append(options, "-vvv")...)
+		onlyChanged(t, first, hosts...)
+		first.Says("EXEC ssh -o ControlMaster=auto") // Ansible's default, less its -C.
 		loseCertificate(t, hosts[0])
 		onlyChanged(t, l.Site(inventory, append(options, "-e", "pki_transport=direct")...), hosts[0])
 		served(l, l.CADir, hosts...)

@@ -64,7 +64,7 @@ func TestSite(t *testing.T) {
 		loseCertificate(t, sudo, piped, password)
 		onlyChanged(t, l.Site(inventory, "--limit", "plain,sudo"), sudo)
 
-		t.Log("serial and when choose hosts too, and each host gets its own facts")
+		t.Log("serial, a role's condition and an include's choose hosts too, and each host gets its own facts")
 		facts := playbook(l, inventory, `
 - hosts: plain,password,piped,sudo
   gather_facts: false
@@ -74,6 +74,10 @@ func TestSite(t *testing.T) {
   tasks:
     - assert: {that: ["pki_changed == (inventory_hostname == 'piped')", pki_changed == ansible_facts.pki_changed]}
       when: inventory_hostname != 'password'
+- hosts: password,plain
+  gather_facts: false
+  tasks:
+    - {include_role: {name: certwright.kube.pki}, when: inventory_hostname == 'plain'}
 `)
 		onlyChanged(t, facts, piped)
 		lacks(t, "the output", facts.Output, "DEPRECATION")
