@@ -33,7 +33,7 @@ type sudo struct {
 }
 
 func (tg *target) wrap(command string) string {
-	command = "echo " + startMark + "; " + command
+	command = "echo " + startMark + "; " + tg.exports + command
 	if tg.sudo == nil && tg.shell == "/bin/sh" {
 		return command
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/certwright/certwright/internal/inventory"
+	"github.com/certwright/certwright/internal/launch"
 	"github.com/certwright/certwright/internal/sshconfig"
 )
 
@@ -67,6 +68,8 @@ type target struct {
 	sudo        *sudo
 	cacheDir    string
 	callTimeout time.Duration
+	// exports starts each command line.
+	exports string
 }
 
 // A reader reads a host's variables and keeps the first error.
@@ -144,6 +147,7 @@ func (t *Transport) target(name string) (*target, error) {
 		cacheDir:    r.text("cache_dir"),
 		callTimeout: r.callTimeout(),
 		sudo:        r.sudo(),
+		exports:     r.exports(),
 	}
 	if r.only("connection", "ssh", "smart", "paramiko", "paramiko_ssh", "local") == "local" || r.err != nil {
 		return tg, r.err
@@ -158,6 +162,15 @@ func (t *Transport) target(name string) (*target, error) {
 	}
 	tg.link = newLink(e)
 	return tg, nil
+}
+
+// exports reads the keyword "environment", which the action plugin passes as a variable.
+func (r *reader) exports() (exports string) {
+	environment, _ := r.host.Vars["certwright_environment"].(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(environment)) {
+		exports += "export " + launch.Quote(fmt.Sprint(name, "=", environment[name])) + "; "
+	}
+	return exports
 }
 
 func (r *reader) callTimeout() time.Duration {

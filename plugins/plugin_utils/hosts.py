@@ -9,7 +9,7 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from . import compat, values
-from .launcher import CACHE_VARIABLE, Launcher
+from .launcher import CACHE_VARIABLE, Launcher, environment
 
 # Ansible would copy these lists for every host, which takes time and memory by the square.
 _PLAY_LISTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
@@ -96,11 +96,14 @@ class Hosts:
 
     def launcher(self, name: str) -> Launcher:
         """Return a launcher with a connection of its own to a host."""
+        action, templar = self._action_on(name), self._templar(name)
+        _drop_default_compression(action._connection)
+        return Launcher(action, values.resolve(templar, templar.available_variables, CACHE_VARIABLE))
+
+    def _action_on(self, name: str) -> Any:
         templar = self._templar(name)
         task, connection, context = compat.connect(self._task, self._host(name), templar)
-        _drop_default_compression(connection)
-        action = _HostAction(task, connection, context, self._action._loader, templar, None)
-        return Launcher(action, values.resolve(templar, templar.available_variables, CACHE_VARIABLE))
+        return _HostAction(task, connection, context, self._action._loader, templar, None)
 
     def _host(self, name: str) -> Any:
         if (host := self._inventory.get_host(name)) is None:
@@ -116,9 +119,13 @@ class Hosts:
         return self._templars[name]
 
     def _settings_outside_variables(self, name: str) -> dict[str, Any]:
-        templar = self._templar(name)
-        _, connection, _ = compat.connect(self._task, self._host(name), templar)
-        settings = {"ansible_connection": connection.transport, "ansible_become": bool(connection.become)}
+        action, templar = self._action_on(name), self._templar(name)
+        connection = action._connection
+        settings = {
+            "ansible_connection": connection.transport,
+            "ansible_become": bool(connection.become),
+            "certwright_environment": environment(action),
+        }
         if connection.transport == "ssh":
             settings.update(_configured("connection", connection, _SSH_OPTIONS, templar.available_variables))
         if connection.become:

@@ -13,7 +13,7 @@ import (
 
 const (
 	sudoPassword = "sudo-Wn4xq8" //nolint:gosec // Of an account that exists only in the test.
-	passphrase   = `pass 'Zt7 "k$2v`
+	passphrase   = `pass 'quince-jam "k$2v`
 )
 
 // eachAnsible runs a scenario in a lab of its own for each version. The variable
@@ -66,8 +66,8 @@ func lacks(t *testing.T, what, text string, unwanted ...string) {
 // keptSecrets checks a run's output, the hosts' command lines, and all temporary folders.
 func keptSecrets(t *testing.T, l *lab.Lab, play *lab.Play, hosts ...*lab.Host) {
 	t.Helper()
-	// The passphrase's middle survives any quoting. The last one is a PEM key in base64.
-	secrets := []string{sudoPassword, "Zt7", "PRIVATE KEY", "UFJJVkFURSBLRVk", "BSSVZBVEUgS0VZ", "QUklWQVRFIEtFW"}
+	// The passphrase's middle survives any quoting. The last three are a PEM key in base64.
+	secrets := []string{sudoPassword, "quince-jam", "PRIVATE KEY", "UFJJVkFURSBLRVk", "BSSVZBVEUgS0VZ", "QUklWQVRFIEtFW"}
 	lacks(t, "the output", play.Output, secrets...)
 	temporary := []string{filepath.Join(l.Home, ".ansible/tmp")}
 	for _, h := range hosts {

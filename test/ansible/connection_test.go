@@ -63,7 +63,8 @@ func TestKeywordsAreTemplatedForEachHost(t *testing.T) {
 			h.Vars["pki_cache_dir"] = "~/cache"
 		}
 
-		play := playbook(l, l.Inventory(lab.Groups{"etcd": hosts}, nil), `
+		inventory := l.Inventory(lab.Groups{"etcd": hosts}, nil)
+		play := playbook(l, inventory, `
 - hosts: etcd
   gather_facts: false
   become: "{{ inventory_hostname not in ('login', 'localhost') }}"
@@ -75,6 +76,10 @@ func TestKeywordsAreTemplatedForEachHost(t *testing.T) {
 `, "-vvv")
 		onlyChanged(t, play, hosts...)
 		keptSecrets(t, l, play, hosts...)
+
+		// The direct transport comes to the same users, and through the environment to the same cache.
+		must(t, os.RemoveAll(root.Cache))
+		l.Playbook(inventory, l.Path("play.yml"), "-e", "pki_transport=direct", "--limit", "root,account").Unchanged()
 		for h, want := range map[*lab.Host]uint32{root: 0, account: lab.FirstAccountID, login: lab.SudoUserID} {
 			if cached := l.Snapshot(h.Cache).Files(); owner(l, h) != want || len(cached) != 1 {
 				t.Errorf("on %s the key belongs to %d, want %d, and the cache holds %q", h.Name, owner(l, h), want, cached)

@@ -99,7 +99,7 @@ func TestSite(t *testing.T) {
 
 		t.Log("an operation's error fails the play once, and quotes no broken secret")
 		loseCertificate(t, sudo)
-		broken := playbook(l, inventory, "- {hosts: etcd, gather_facts: false, roles: [certwright.kube.pki]}", "-vvv", "-e", "@"+l.WriteFile("broken.yml", `pki_ca_passphrase: "Zt7{% x"`))
+		broken := playbook(l, inventory, "- {hosts: etcd, gather_facts: false, roles: [certwright.kube.pki]}", "-vvv", "-e", "@"+l.WriteFile("broken.yml", `pki_ca_passphrase: "quince-jam{% x"`))
 		broken.Fails("pki_ca_passphrase", "!unsafe")
 		keptSecrets(t, l, broken)
 		if n := strings.Count(broken.Output, "FAILED!"); n != 1 {
