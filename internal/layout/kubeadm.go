@@ -21,7 +21,12 @@ var kubeadm = &Layout{
 	Signs:   Purposes{EtcdServer: "etcd/ca", EtcdPeer: "etcd/ca", APIServer: "ca", APIClient: "ca"},
 	folders: func(*Host) []Folder { return openFolders(".", "pki", "pki/etcd") },
 	items: func(h *Host) []Item {
-		return slices.Concat(kubeadmFiles(h, "", "pki/", "encryption-config.yaml", nil), kubeadmEtcd(h, "pki/"))
+		// "kubeadm join" refuses an apiserver.crt without the endpoint, even if that is another node's address.
+		var endpoint []string
+		if host := h.endpointHost(); host != "" {
+			endpoint = []string{host}
+		}
+		return slices.Concat(kubeadmFiles(h, "", "pki/", "encryption-config.yaml", endpoint), kubeadmEtcd(h, "pki/"))
 	},
 }
 
