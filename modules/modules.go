@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
 	"github.com/certwright/certwright/modules/kubeconfig"
+	"github.com/certwright/certwright/modules/openshift"
 	"github.com/certwright/certwright/modules/podsecurityconfig"
 )
 
@@ -26,6 +27,10 @@ func All() []ansible.Module {
 		etcdcert.Module,
 		kubeconfig.Module,
 		kubeconfig.UserCert,
+		openshift.CA,
+		openshift.Survey,
+		openshift.Cert,
+		openshift.Install,
 		podsecurityconfig.Module,
 	}
 }

@@ -10,8 +10,9 @@ func Operations() map[string]fleet.Operation {
 	return map[string]fleet.Operation{
 		"audit": fleet.Audit,
 		// One line an operation.
-		"site":         fleet.Site,
-		"undo":         fleet.Undo,
-		"pod_security": rollout.Operation,
+		"site":            fleet.Site,
+		"undo":            fleet.Undo,
+		"user_kubeconfig": fleet.UserKubeconfig,
+		"pod_security":    rollout.Operation,
 	}
 }

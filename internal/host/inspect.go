@@ -178,6 +178,11 @@ func resolveOwner(spec string, h *layout.Host) (disk.Owner, error) {
 	return o, err
 }
 
+// LookupOwner resolves "user" or "user:group", by names or numbers.
+func LookupOwner(spec string) (disk.Owner, error) {
+	return resolveOwner(spec, &layout.Host{Owner: spec})
+}
+
 func lookupUser(name string) (o disk.Owner, err error) {
 	u, err := user.Lookup(name)
 	if err != nil {

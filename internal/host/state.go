@@ -57,6 +57,14 @@ func DataDir() (string, error) {
 	return ansible.ExpandHome("~/.local/share/certwright")
 }
 
+// CheckPrivate refuses a state folder that another user could have written. It may be absent.
+func CheckPrivate(dir string) error {
+	if info, err := os.Lstat(dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
+		return fmt.Errorf("%s must be a folder that only this user can write, since it holds keys; correct that, or set pki_state_dir", dir)
+	}
+	return nil
+}
+
 // wanted is View.Want for a request that came over the wire.
 func wanted(h layout.Host, view *plan.View, kept plan.Kept) (*layout.Want, error) {
 	if !view.Valid() {
@@ -80,8 +88,8 @@ func openState(w *layout.Want, readOnly bool) (*state, error) {
 		return nil, fmt.Errorf("%w; set pki_state_dir", err)
 	}
 	s := &state{Root: w.Host.Root, dir: filepath.Join(base, plan.Sum([]byte(w.Host.Root))[:16])}
-	if info, err := os.Lstat(s.dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
-		return nil, fmt.Errorf("%s must be a folder that only this user can write, since it holds keys; correct that, or set pki_state_dir", s.dir)
+	if err := CheckPrivate(s.dir); err != nil {
+		return nil, err
 	}
 	if readOnly || !disk.Exists(s.dir) {
 		if s.lock, err = disk.Shared(s.dir); err == nil {

@@ -55,7 +55,7 @@ func (f *Found) AccessChanges(mode fs.FileMode, owner *disk.Owner) []change.Chan
 			Before: fmt.Sprintf("mode: %04o\n", f.Mode), After: fmt.Sprintf("mode: %04o\n", mode),
 		})
 	}
-	if owner != nil && *owner != f.Owner {
+	if owner != nil && (owner.UID != f.Owner.UID || owner.GID != -1 && owner.GID != f.Owner.GID) {
 		changes = append(changes, change.Change{
 			Path: f.Path, Action: change.Chown, Reason: change.Owner,
 			Before: fmt.Sprintf("owner: %d:%d\n", f.Owner.UID, f.Owner.GID), After: fmt.Sprintf("owner: %d:%d\n", owner.UID, owner.GID),

@@ -2,6 +2,7 @@ package kubeconfig
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/login"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -23,7 +24,7 @@ Without I(have), every call with a I(csr) issues a new certificate.`,
 }, signUser)
 
 type signOptions struct {
-	CAPath      string `json:"ca_path" required:"true" path:"true" doc:"The CA directory."`
+	CAPath      string `json:"ca_path" path:"true" doc:"The CA directory. Unset, the default of C(pki_ca_dir)."`
 	ClusterName string `json:"cluster_name" doc:"If set, the CA directory must be this cluster's."`
 	login.Request
 	Passphrase string `json:"passphrase" secret:"true" doc:"Opens an encrypted CA key."`
@@ -35,7 +36,11 @@ type signResult struct {
 }
 
 func signUser(c *ansible.Context, o *signOptions) (*signResult, error) {
-	is, err := open(c, o.CAPath, store.Options{Cluster: o.ClusterName, Passphrase: o.Passphrase})
+	path, err := (&authority.Settings{Path: o.CAPath, Cluster: o.ClusterName}).Dir()
+	if err != nil {
+		return nil, err
+	}
+	is, err := open(c, path, store.Options{Cluster: o.ClusterName, Passphrase: o.Passphrase})
 	if err != nil {
 		return nil, err
 	}

@@ -15,9 +15,8 @@ attributes:
 options:
   "ca_path":
     description:
-      - "The CA directory."
+      - "The CA directory. Unset, the default of C(pki_ca_dir)."
     type: path
-    required: true
   "cluster_name":
     description:
       - "If set, the CA directory must be this cluster's."

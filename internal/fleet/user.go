@@ -1,0 +1,110 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/login"
+	"github.com/certwright/certwright/internal/pki"
+)
+
+// userLifetime is short because Kubernetes checks no revocation list.
+const userLifetime = 30 * pki.Day
+
+// UserKubeconfig gives a person a kubeconfig on the controller. The key is made here,
+// and the only host that is called, the CA host, sees a certificate request.
+func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
+	cluster, err := NewCluster(job.Inventory)
+	if err != nil {
+		return nil, err
+	}
+	file, request, err := cluster.readUser()
+	if err != nil {
+		return nil, err
+	}
+	file.Check, file.Now = job.Check, time.Now()
+	run, s := &Run{Job: job, Cluster: cluster}, cluster.Settings
+	outcome, err := file.Issue(request, func(r login.Request) (*login.Answer, error) {
+		return CallCA[login.Answer](ctx, run, "user_cert", map[string]any{
+			"ca_path": s.Path, "cluster_name": s.Cluster, "passphrase": s.Passphrase,
+			"user": r.User, "groups": r.Groups, "key_type": r.KeyType, "valid_for": r.ValidFor, "force": r.Force,
+			"have": r.Have, "csr": r.CSR, "dest": r.Dest,
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Place: "controller", Changes: outcome.Changes, Warnings: outcome.Warnings}
+	if outcome.Cert != nil {
+		result.Report = []string{fmt.Sprintf("%s has the context %q, valid until %s.", outcome.Dest, outcome.Context, outcome.Cert.NotAfter.UTC().Format(time.RFC3339))}
+	}
+	return result, nil
+}
+
+func (c *Cluster) readUser() (login.File, login.Request, error) {
+	v := c.Vars
+	var r login.Request
+	r.User, r.Groups = v.String("pki_user"), Read(v, parseGroups, "pki_user_groups")
+	r.ValidFor = pki.FormatDuration(cmp.Or(v.Duration("pki_user_valid_for"), userLifetime))
+	r.KeyType, r.Force = string(ReadText(v, c.keyType, "pki_user_key_type")), new(v.Bool("pki_user_force"))
+	f := login.File{
+		Server: cmp.Or(ReadText(v, parseEndpoint, "pki_user_server"), c.userEndpoint()),
+		Dest:   v.String("pki_user_dest"), Merge: v.Bool("pki_user_merge"), Embed: true,
+		Cluster: v.String("pki_user_cluster", "pki_cluster_name"), Context: v.String("pki_user_context"), Namespace: v.String("pki_user_namespace"),
+	}
+	usual := "~/.kube/config"
+	if !f.Merge {
+		usual = "~/.kube/" + url.PathEscape(r.User+"@"+cmp.Or(f.Cluster, "kubernetes")) + ".conf"
+	}
+	var err error
+	switch {
+	case v.Err != nil:
+		err = v.Err
+	case r.User == "":
+		err = errors.New("pki_user is not set; name the person, as in: -e pki_user=jo -e pki_user_groups=developers")
+	case c.Layout.ServiceCIDR == "":
+		err = fmt.Errorf("the layout %s has no Kubernetes CA; set pki_layout to the cluster's", c.Layout.Name)
+	case f.Server == "":
+		err = errors.New("the inventory has no control-plane host; set pki_api_endpoint")
+	default:
+		f.Dest, err = ansible.ExpandHome(cmp.Or(f.Dest, usual))
+	}
+	return f, r, err
+}
+
+// userEndpoint is where kubectl reaches the API server.
+func (c *Cluster) userEndpoint() string {
+	// RKE2's nodes join through the supervisor's port, where there is no API.
+	if u, err := url.Parse(c.shared.Endpoint); err == nil && c.Layout.Program == "rke2" && u.Port() == "9345" {
+		return layout.URL(u.Hostname(), cmp.Or(c.shared.APIPort, 6443))
+	}
+	return c.shared.Endpoint
+}
+
+// parseGroups reads a list, or a string with commas.
+func parseGroups(raw any) ([]string, error) {
+	var groups []string
+	list, isList := raw.([]any)
+	if text, isText := raw.(string); isText && !strings.HasPrefix(text, "[") {
+		for group := range strings.SplitSeq(text, ",") {
+			list = append(list, strings.TrimSpace(group))
+		}
+	} else if !isList {
+		list = []any{raw}
+	}
+	for _, item := range list {
+		group, err := ansible.String(item)
+		if _, isBool := item.(bool); err != nil || isBool || strings.HasPrefix(group, "[") {
+			return nil, fmt.Errorf("%q is not a group's name; separate names with commas, or give a list of quoted names", fmt.Sprint(item))
+		}
+		groups = append(groups, group)
+	}
+	return groups, nil
+}

@@ -1,0 +1,164 @@
+package openshift
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/opensslca"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// CA is openshift_ca.
+var CA = ansible.New("openshift_ca", ansible.Doc{
+	Short: "Check or make an OpenShift etcd CA directory",
+	Description: `Runs on the CA host, for the role C(etcd_ca). Checks the CA that is there, and adds whichever of OpenSSL's files it lacks.
+
+It makes a CA only when it is given I(surveys), and neither they nor the CA host show that one has existed.`,
+	Examples: example("etcd_ca"),
+}, ensureCA)
+
+type caOptions struct {
+	CA         directory `json:"ca" required:"true" doc:"The CA directory."`
+	Config     config    `json:"config" required:"true" doc:"What a new C(openssl.cnf) says."`
+	Surveys    []witness `json:"surveys" opaque:"true" doc:"The registered results of M(certwright.kube.openshift_survey) on every host that could know of a CA."`
+	KeyType    string    `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"C(etcd_ca_key_type)."`
+	StartOver  bool      `json:"start_over" doc:"C(etcd_ca_start_over)."`
+	Renew      bool      `json:"renew" doc:"C(pki_renew_ca)."`
+	Persistent bool      `json:"persistent" doc:"C(pki_ca_dir_persistent)."`
+}
+
+type config struct {
+	Path      string `json:"path" required:"true" path:"true" doc:"C(etcd_openssl_conf)."`
+	CRLDir    string `json:"crl_dir" required:"true" path:"true" doc:"C(etcd_ca_crl_dir)."`
+	CRLNumber string `json:"crl_number" required:"true" path:"true" doc:"C(etcd_ca_crl_number)."`
+	Name      string `json:"name" required:"true" doc:"C(etcd_ca_name)."`
+	Request   string `json:"request" required:"true" doc:"C(etcd_req_ext)."`
+	Self      string `json:"self" required:"true" doc:"C(etcd_ca_exts_self)."`
+	Server    string `json:"server" required:"true" doc:"C(etcd_ca_exts_server)."`
+	Peer      string `json:"peer" required:"true" doc:"C(etcd_ca_exts_peer)."`
+	Client    string `json:"client" required:"true" doc:"C(etcd_ca_exts_client)."`
+}
+
+// A witness is a survey's result as Ansible registers it, also where there was none.
+type witness struct {
+	Item        string  `json:"item"`
+	Unreachable bool    `json:"unreachable"`
+	Survey      *survey `json:"survey"`
+}
+
+type caResult struct {
+	ansible.Result
+	Exists bool `json:"exists" doc:"Whether there is a CA now or, in check mode, would be."`
+}
+
+func ensureCA(c *ansible.Context, o *caOptions) (*caResult, error) {
+	validFor, err := pki.ParseDuration(o.CA.ValidFor)
+	if err != nil {
+		return nil, fmt.Errorf("etcd_ca_default_days: %w", err)
+	}
+	s, err := o.CA.open(c)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	ca, err := s.CA(caName)
+	if err != nil {
+		return nil, err
+	}
+	if ca == nil {
+		if o.Surveys == nil {
+			return &caResult{}, nil
+		}
+		if err := o.proveAbsence(); err != nil {
+			return nil, err
+		}
+	}
+	making := &authority.CAOptions{KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent}
+	if err = authority.MakeCAs(s, making, []string{caName}); err == nil {
+		err = authority.MaintainCAs(s, making)
+	}
+	if err == nil {
+		err = o.addBooks(s, max(1, int(validFor/pki.Day)))
+	}
+	if err == nil {
+		err = s.Commit()
+	}
+	if err != nil {
+		return nil, err
+	}
+	warn(c, s.Warnings)
+	return &caResult{Result: ansible.Result{Changes: s.Changes}, Exists: true}, nil
+}
+
+// proveAbsence fails if anything shows that the cluster has a CA already.
+func (o *caOptions) proveAbsence() error {
+	for _, path := range []string{o.CA.Index, o.CA.CertsDir} {
+		if data, _ := os.ReadFile(path); len(data) > 0 || hasEntries(path) {
+			return fmt.Errorf("%s and %s are missing, but %s shows that the CA has signed; restore them, or move %s away", o.CA.Cert, o.CA.Key, path, o.CA.Dir)
+		}
+	}
+	if o.StartOver {
+		return nil
+	}
+	var signs []string
+	if hasEntries(o.CA.Generated) {
+		signs = append(signs, "the CA host has "+o.CA.Generated)
+	}
+	for _, w := range o.Surveys {
+		switch {
+		case w.Unreachable || w.Survey == nil:
+			signs = append(signs, cmp.Or(w.Item, "a host")+" could not be asked")
+		case w.Survey.evidence() != "":
+			signs = append(signs, w.Survey.Host+" has "+w.Survey.evidence())
+		}
+	}
+	if len(signs) == 0 {
+		return nil
+	}
+	return fmt.Errorf("there is no CA in %s, and none is made, because the cluster may have one: %s. Set etcd_ca_host to the host that has the CA, or "+
+		"restore the folder from a backup. To replace the cluster's CA, with downtime, set etcd_ca_start_over and etcd_certificates_redeploy",
+		o.CA.Dir, strings.Join(signs, "; "))
+}
+
+func hasEntries(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	return len(entries) > 0
+}
+
+// addBooks adds what "openssl ca" needs and the directory lacks. It replaces nothing.
+func (o *caOptions) addBooks(s *store.Store, days int) error {
+	books, err := opensslca.Open(o.CA.books())
+	if err != nil {
+		return err
+	}
+	k := o.Config
+	text, err := opensslca.Config{
+		Paths: o.CA.books(), Cert: o.CA.Cert, Key: o.CA.Key, CRLDir: k.CRLDir, CRLNumber: k.CRLNumber, Days: days,
+		Name: k.Name, Request: k.Request, Self: k.Self, Server: k.Server, Peer: k.Peer, Client: k.Client,
+	}.Render()
+	if err = cmp.Or(err, absolute(k.Path, k.CRLDir, k.CRLNumber)); err != nil {
+		return err
+	}
+	files := []opensslca.File{{Path: o.CA.Index}, books.SerialFile(), {Path: k.Path, Data: text}}
+	if !disk.Exists(k.Path) {
+		files = append(files, opensslca.File{Path: k.CRLNumber, Data: []byte("01\n")})
+	}
+	for _, f := range files {
+		if !disk.Exists(f.Path) {
+			s.Files.Add(disk.File{Path: f.Path, Data: f.Data, Mode: 0o644})
+			s.Changes = append(s.Changes, change.Change{Path: f.Path, Action: change.Create, Reason: change.Missing})
+		}
+	}
+	for _, dir := range []string{o.CA.CertsDir, k.CRLDir, filepath.Join(o.CA.Dir, "fragments")} {
+		s.Files.Mkdir(dir, 0o700, nil)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+// Package openshift holds the modules behind the roles etcd_ca, etcd_server_certificates
+// and etcd_client_certificates, which stand in for OpenShift 3's.
+//
+// As there, keys are made on the CA host and kept in generated_certs. Unlike there, they
+// travel sealed to their host inside module results, so they are never in a log and
+// never in a file on the controller.
+package openshift
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/opensslca"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// caName is the name of the layout's one CA.
+const caName = "ca"
+
+// directory is OpenShift's description of its CA directory.
+type directory struct {
+	Dir        string `json:"dir" required:"true" path:"true" doc:"C(etcd_ca_dir)."`
+	Cert       string `json:"cert" required:"true" path:"true" doc:"C(etcd_ca_cert)."`
+	Key        string `json:"key" required:"true" path:"true" doc:"C(etcd_ca_key)."`
+	Index      string `json:"index" required:"true" path:"true" doc:"C(etcd_ca_db)."`
+	Serial     string `json:"serial" required:"true" path:"true" doc:"C(etcd_ca_serial)."`
+	CertsDir   string `json:"certs_dir" required:"true" path:"true" doc:"C(etcd_ca_new_certs_dir)."`
+	Generated  string `json:"generated_certs_dir" required:"true" path:"true" doc:"C(etcd_generated_certs_dir)."`
+	ValidFor   string `json:"valid_for" required:"true" doc:"C(etcd_ca_default_days)."`
+	Passphrase string `json:"passphrase" secret:"true" doc:"C(etcd_ca_passphrase)."`
+}
+
+func (a directory) books() opensslca.Paths {
+	return opensslca.Paths{Index: a.Index, Serial: a.Serial, Certs: a.CertsDir}
+}
+
+// open locks the directory, as one of the layout openshift with the CA's files where
+// the variables say.
+func (a directory) open(c *ansible.Context) (*store.Store, error) {
+	if err := absolute(a.Dir, a.Cert, a.Key, a.Index, a.Serial, a.CertsDir, a.Generated); err != nil {
+		return nil, err
+	}
+	usual, err := layout.Get("openshift")
+	if err != nil {
+		return nil, err
+	}
+	moved, row := *usual, *usual.CA(caName)
+	// Both are absolute, so there is a way from one to the other.
+	row.Cert, _ = filepath.Rel(a.Dir, a.Cert)
+	row.Key, _ = filepath.Rel(a.Dir, a.Key)
+	moved.CAs = []layout.CA{row}
+	s, err := store.Open(a.Dir, store.Options{Passphrase: a.Passphrase, ReadOnly: c.Check, Now: c.Now})
+	if err == nil {
+		s.Layout = &moved
+	}
+	return s, err
+}
+
+func absolute(paths ...string) error {
+	for _, path := range paths {
+		if !filepath.IsAbs(path) {
+			return fmt.Errorf("the path %q is relative, so its place would depend on how Ansible connects; start it with / or ~/", path)
+		}
+	}
+	return nil
+}
+
+func example(role string) string {
+	return "- name: Use the role that calls this module\n  ansible.builtin.import_role:\n    name: certwright.kube." + role
+}
+
+func warn(c *ansible.Context, warnings []string) {
+	for _, warning := range warnings {
+		c.Warn("%s", warning)
+	}
+}
