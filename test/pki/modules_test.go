@@ -3,7 +3,6 @@ package pki_test
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -71,24 +70,22 @@ func TestExamplePlaybook(t *testing.T) {
 	first, second := members[0], members[1]
 	caDir := first.FS("/ca")
 	inventory := l.Inventory(lab.Groups{"etcd": members}, lab.Vars{"ansible_become": true, "pki_ca_host": first.Name, "pki_ca_dir": caDir})
-	play := func(args ...string) *lab.Play {
-		return l.Playbook(inventory, l.Checkout("examples/etcd_cert.yml"), args...)
-	}
+	playbook := l.Checkout("examples/etcd_cert.yml")
 
-	// One host fails when the tarballs are on the controller.
-	l.WriteFile(second.Root, "a file in the way")
-	wantNoSecrets(t, l, play("-vvv", "--diff").Fails("already exists").Output, members, caDir)
+	// One host turns out to be down when the tarballs are on the controller.
+	second.Stop()
+	wantNoSecrets(t, l, loud(l, inventory, playbook).Fails("Connection refused").Output, members, caDir)
 
 	// It is then like a wiped host, for which the CA host has no news.
-	_ = os.Remove(second.Root)
-	play().Changed(second).Unchanged(first)
+	second.Start()
+	l.Playbook(inventory, playbook).Changed(second).Unchanged(first)
 	l.Verify(second.File("ca.crt"), second.File("server.crt"), "-verify_ip", second.Address)
 
 	// A forced certificate has the old one's size, and may have its second.
 	l.Certwright("module", "etcd_cert", arguments(l, "force", lab.Vars{
 		"ca_path": caDir, "name": second.Name, "sans": []string{second.Address, "localhost", "127.0.0.1"}, "force": true,
 	})).OK()
-	play("--limit", second.Name).Changed(second)
+	l.Playbook(inventory, playbook, "--limit", second.Name).Changed(second)
 	if l.ReadFile(second.File("peer.key")) != l.ReadFile(caDir+"/hosts/etcd2/peer.key") {
 		t.Error("the new key did not arrive")
 	}
@@ -101,16 +98,15 @@ func TestUserKubeconfig(t *testing.T) {
 	inventory := l.Inventory(lab.Groups{"control_plane": {node}}, lab.Vars{"pki_layout": "kubeadm", "pki_ca_host": node.Name, "pki_key_type": "ecdsa-p256"})
 	l.Site(inventory).OK()
 	api := l.APIServer(node.Node("kubeadm"), l.Etcd(node.Node("kubeadm")), lab.KubeOptions{})
-	give := func(vars string, args ...string) *lab.Play {
-		return l.Playbook(inventory, "certwright.kube.user_kubeconfig", append(args, "-e", vars)...)
-	}
+	const playbook = "certwright.kube.user_kubeconfig"
+	give := func(vars string) *lab.Play { return l.Playbook(inventory, playbook, "-e", vars) }
 	whoAmI := func(args ...string) *lab.Result {
 		return l.Run(l.Tool("kubectl"), append(args, "auth", "whoami")...)
 	}
 
 	const jo = "pki_user=jo pki_user_groups=developers,oncall pki_user_valid_for=12h"
 	dest := l.Home + "/.kube/jo@kubernetes.conf"
-	run := give(jo, "-vvv", "--diff").OK(dest)
+	run := loud(l, inventory, playbook, "-e", jo).OK(dest)
 	whoAmI("--kubeconfig", dest).OK("jo", "developers", "oncall")
 	config := must(kubeconfig.Parse([]byte(l.ReadFile(dest))))
 	l.WriteFile("keys/jo.key", string(config.Key.Data))

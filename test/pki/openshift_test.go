@@ -1,10 +1,7 @@
 package pki_test
 
 import (
-	"encoding/base64"
-	"encoding/pem"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -106,56 +103,6 @@ func (o opensslCA) stillWorks(t *testing.T, entries int) {
 	}
 }
 
-// wantNoSecrets fails if the output holds one of the files under dirs that are keys or
-// tarballs, as text or in base64, or if a temporary folder holds one.
-func wantNoSecrets(t *testing.T, l *lab.Lab, output string, hosts []*lab.Host, dirs ...string) {
-	t.Helper()
-	var secrets []string
-	for _, dir := range dirs {
-		for name, entry := range l.Snapshot(dir) {
-			if ext := filepath.Ext(name); ext == ".key" || ext == ".tgz" {
-				secrets = append(secrets, entry.Content)
-			}
-		}
-	}
-	if len(secrets) == 0 || strings.Contains(output, "PRIVATE KEY") {
-		t.Fatalf("the output holds a key, or there is none in %v to look for", dirs)
-	}
-	for _, secret := range secrets {
-		// Only the private part counts: the rest of a key is in its certificate too.
-		forms := []string{secret}
-		if block, _ := pem.Decode([]byte(secret)); block != nil && len(block.Bytes) > 500 {
-			forms = append(forms, string(block.Bytes[400:]))
-		} else if block != nil {
-			forms = []string{secret[40:90], string(block.Bytes[7:39])}
-		}
-		for _, form := range forms {
-			// Base64 of a part looks different at each of three offsets.
-			for offset := range 3 {
-				if strings.Contains(output, base64.StdEncoding.EncodeToString([]byte(form[len(form)/2-12+offset:][:18]))) {
-					t.Error("the output holds a key or a tarball")
-				}
-			}
-		}
-	}
-	temps := []string{tempDir(l), filepath.Join(l.Home, ".ansible")}
-	for _, h := range hosts {
-		temps = append(temps, h.Temp)
-	}
-	for _, temp := range temps {
-		for name, entry := range l.Snapshot(temp) {
-			if slices.Contains(secrets, entry.Content) || strings.Contains(entry.Content, "PRIVATE KEY-----") {
-				t.Errorf("%s is left in %s", name, temp)
-			}
-		}
-	}
-}
-
-// tempDir is the controller's TMPDIR.
-func tempDir(l *lab.Lab) string {
-	return strings.TrimSpace(l.Run("/bin/sh", "-c", `echo "${TMPDIR:?}"`).OK().Stdout)
-}
-
 func TestOpenShiftRolesTakeOverAnOldCluster(t *testing.T) {
 	l := lab.New(t)
 	l.Ansible = lab.AnsibleOldest
@@ -216,7 +163,7 @@ func TestOpenShiftRolesTakeOverAnOldCluster(t *testing.T) {
 	untouched(first.Root, func() {
 		play("--check", "--diff", "-v").Changed(first, second, master).Says(`"names"`, `"revoked"`, "10.0.0.9")
 	})
-	play().Changed(first, second, master).Says("etcd1 missing=False new=True", "loses the names "+first.Address)
+	play().Changed(first, second, master).Says("etcd1 missing=False new=True", "etcd_extra_sans")
 	if diff := served.Diff(l.Snapshot(master.Root)); len(diff) > 0 {
 		t.Errorf("the wiped host got other files: %v", diff)
 	}
@@ -249,7 +196,7 @@ func TestOpenShiftRolesFromNothingUnderBecome(t *testing.T) {
 
 	// The run fails on the last host, after its keys have arrived.
 	l.SSH(second, "sudo mkdir -p /etc/origin/master/.master.etcd-client.key.certwright-new/in-the-way").OK()
-	run := l.Playbook(inventory, playbook, "-vvv", "--diff").Fails("cannot install")
+	run := loud(l, inventory, playbook).Fails("cannot install")
 	wantNoSecrets(t, l, run.Output, members, first.Outside("/etc/etcd"))
 	l.SSH(second, "sudo rm -r /etc/origin/master/.master.etcd-client.key.certwright-new").OK()
 	l.Playbook(inventory, playbook).Changed(second).Unchanged(first)
