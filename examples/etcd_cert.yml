@@ -11,13 +11,20 @@
     cert_dir: "{{ pki_root | default('/etc/etcd/pki') }}"
     cert_owner: "{{ pki_owner | default(omit) }}"
   tasks:
-    # This module sees only the CA host. If that is ever replaced, restore ca_path first,
-    # or the members move to a new CA.
+    - name: Look for a CA that the member trusts
+      ansible.builtin.stat:
+        path: "{{ cert_dir }}/ca.crt"
+      ignore_unreachable: true
+      register: trusted
+
+    # The module sees only the CA host, and on a rebuilt one would make a second CA. This
+    # condition sees only the play's hosts; the role pki asks all, whatever --limit says.
     - name: Make the CA, if there has never been one
       certwright.kube.cluster_ca:
         path: "{{ ca_path }}"
       delegate_to: "{{ pki_ca_host }}"
       run_once: true  # noqa: run-once[task]
+      when: ansible_play_batch | map('extract', hostvars, 'trusted') | selectattr('stat', 'defined') | selectattr('stat.exists') | list == []
 
     - name: Keep the member's certificates on the CA host
       certwright.kube.etcd_cert:

@@ -89,6 +89,9 @@ func TestExamplePlaybook(t *testing.T) {
 	if l.ReadFile(second.File("peer.key")) != l.ReadFile(caDir+"/hosts/etcd2/peer.key") {
 		t.Error("the new key did not arrive")
 	}
+
+	l.Run("/bin/rm", "-r", caDir).OK()
+	l.Playbook(inventory, playbook).Fails("no CA")
 }
 
 func TestUserKubeconfig(t *testing.T) {
