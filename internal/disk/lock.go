@@ -22,9 +22,12 @@ var LockTimeout = 5 * time.Minute
 
 // A Lock is held on a folder until Release.
 type Lock struct {
-	file *os.File
+	// file is the lock file. The folder is locked as well, since a reader that finds no
+	// lock file may not make one.
+	file, folder *os.File
 	// made lists what taking the lock created, so that a run that writes nothing leaves nothing.
-	made []string
+	made   []string
+	absent bool
 }
 
 // Exclusive locks a folder for writing, and makes it (private) if it is absent.
@@ -37,11 +40,15 @@ func Exclusive(dir string) (*Lock, error) {
 		if err == nil {
 			err = l.take(path)
 		}
+		if err == nil {
+			err = l.takeFolder(dir, syscall.LOCK_EX)
+		}
 		// The holder before us wrote nothing, and took its lock file or folder away.
 		if errors.Is(err, fs.ErrNotExist) && try < 1000 {
 			continue
 		}
 		if err != nil {
+			l.Release()
 			return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
 		}
 		return l, nil
@@ -73,20 +80,45 @@ func (l *Lock) take(path string) error {
 	return nil
 }
 
-// Shared waits until no writer has the folder, and keeps writers out. It creates nothing.
-func Shared(dir string) (*Lock, error) {
-	f, err := os.Open(filepath.Join(dir, LockName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return &Lock{}, nil
+func (l *Lock) takeFolder(dir string, how int) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil //nolint:nilerr // A folder may be closed to listing, and then the lock file must do.
+	}
+	err = wait(f, how)
+	if _, refused := errors.AsType[syscall.Errno](err); refused {
+		return nil // So must it on NFS, which locks only files.
 	}
 	if err == nil {
+		l.folder = f
+	}
+	return err
+}
+
+// Shared waits until no writer has the folder, and keeps writers out. It creates nothing.
+func Shared(dir string) (*Lock, error) {
+	l := &Lock{}
+	_, err := os.Stat(dir)
+	if l.absent = errors.Is(err, fs.ErrNotExist); l.absent {
+		return l, nil
+	}
+	f, err := os.Open(filepath.Join(dir, LockName))
+	if err == nil {
 		err = wait(f, syscall.LOCK_SH)
+		l.file = f
+	}
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		err = l.takeFolder(dir, syscall.LOCK_SH)
 	}
 	if err != nil {
+		l.Release()
 		return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
 	}
-	return &Lock{file: f}, nil
+	return l, nil
 }
+
+// Absent reports whether there was no folder to lock. Whatever is there by now may be half written.
+func (l *Lock) Absent() bool { return l.absent }
 
 // wait takes the lock on f, or closes f and says why not.
 func wait(f *os.File, how int) error {
@@ -123,8 +155,6 @@ func (l *Lock) Release() {
 	for _, path := range slices.Backward(l.made) {
 		_ = os.Remove(path) // This fails, rightly, on a folder that another run has filled.
 	}
-	if l.file != nil {
-		_ = l.file.Close()
-	}
+	_, _ = l.folder.Close(), l.file.Close() // Closing nil does nothing.
 	*l = Lock{}
 }

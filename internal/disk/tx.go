@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
 )
 
@@ -52,6 +55,9 @@ type folder struct {
 type entry struct {
 	Path   string `json:"path"`
 	Remove bool   `json:"remove,omitempty"`
+	// Folder is one that the transaction makes. Undoing removes it, because one that was
+	// cut off before it had its mode and owner would pass as the user's own from then on.
+	Folder bool `json:"folder,omitempty"`
 }
 
 // Begin starts a transaction whose journal is in dir, on which the caller holds the
@@ -68,6 +74,11 @@ func (t *Tx) Add(f File) { t.files = append(t.files, f) }
 
 // Empty reports whether there is nothing to write.
 func (t *Tx) Empty() bool { return len(t.files) == 0 }
+
+// Own reports whether a file of this name is a lock, a journal or an unfinished write.
+func Own(name string) bool {
+	return name == LockName || name == preparing || name == committed || strings.Contains(name, tempSuffix)
+}
 
 func temp(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+tempSuffix)
@@ -95,11 +106,10 @@ func (t *Tx) Commit() error {
 }
 
 func (t *Tx) prepare() ([]entry, error) {
-	made, err := t.makeFolders()
-	if err != nil {
-		return nil, err
+	var entries []entry
+	for _, dir := range t.absentFolders() {
+		entries = append(entries, entry{Path: t.relative(dir), Folder: true})
 	}
-	entries := make([]entry, len(t.files))
 	given := make(map[string]string, len(t.files))
 	for i := range t.files {
 		f := &t.files[i]
@@ -111,10 +121,11 @@ func (t *Tx) prepare() ([]entry, error) {
 			return nil, fmt.Errorf("%s and %s are the same file but need different content; remove the link", other, path)
 		}
 		given[f.Path] = path
-		entries[i] = entry{f.Path, f.Remove}
-		if rel, err := filepath.Rel(t.dir, f.Path); err == nil && filepath.IsLocal(rel) {
-			entries[i].Path = rel
+		// Renaming over a folder would fail only after the other files have switched.
+		if info, err := os.Lstat(f.Path); err == nil && info.IsDir() {
+			return nil, fmt.Errorf("%s is a folder, where a file belongs; move it away", f.Path)
 		}
+		entries = append(entries, entry{Path: t.relative(f.Path), Remove: f.Remove})
 	}
 	journal, err := json.Marshal(entries)
 	if err != nil {
@@ -123,6 +134,13 @@ func (t *Tx) prepare() ([]entry, error) {
 	dirty := []string{filepath.Join(t.dir, preparing)}
 	if err := create(dirty[0], File{Data: journal, Mode: 0o600}); err != nil {
 		return entries, err
+	}
+	var made []string
+	for _, d := range t.dirs {
+		more, err := mkdirs(d.path, d.mode, d.owner)
+		if made = append(made, more...); err != nil {
+			return entries, err
+		}
 	}
 	err = each(len(t.files), func(i int) error {
 		if t.files[i].Remove {
@@ -144,7 +162,15 @@ func (t *Tx) prepare() ([]entry, error) {
 	return entries, syncAll(append(dirty, parents(made)...))
 }
 
-func (t *Tx) makeFolders() (made []string, err error) {
+func (t *Tx) relative(path string) string {
+	if rel, err := filepath.Rel(t.dir, path); err == nil && filepath.IsLocal(rel) {
+		return rel
+	}
+	return path
+}
+
+// absentFolders adds the files' folders to t.dirs, and returns all that must be made, outermost first.
+func (t *Tx) absentFolders() []string {
 	var paths []string
 	for _, f := range t.files {
 		if !f.Remove {
@@ -161,13 +187,14 @@ func (t *Tx) makeFolders() (made []string, err error) {
 	for _, dir := range parents(paths) {
 		need(dir)
 	}
+	var absent []string
 	for _, d := range t.dirs {
-		more, err := mkdirs(d.path, d.mode, d.owner)
-		if made = append(made, more...); err != nil {
-			return nil, err
+		for dir := resolve(d.path); !Exists(dir) && dir != filepath.Dir(dir); dir = resolve(filepath.Dir(dir)) {
+			absent = append(absent, dir)
 		}
 	}
-	return made, nil
+	slices.Sort(absent)
+	return slices.Compact(absent)
 }
 
 // create writes f at path, which is private until it has its owner.
@@ -231,7 +258,9 @@ func complete(dir string, entries []entry) error {
 	for _, e := range entries {
 		path := e.in(dir)
 		var err error
-		if e.Remove {
+		if e.Folder {
+			continue
+		} else if e.Remove {
 			err = remove(path)
 		} else if err = rename(temp(path), path); errors.Is(err, fs.ErrNotExist) {
 			err = nil // It was renamed before the interruption.
@@ -258,8 +287,10 @@ func complete(dir string, entries []entry) error {
 }
 
 func undo(dir string, entries []entry) error {
-	for _, e := range entries {
-		if path := temp(e.in(dir)); Exists(path) {
+	for _, e := range slices.Backward(entries) {
+		if e.Folder {
+			_ = syscall.Rmdir(e.in(dir)) // One that holds anything by now is in use.
+		} else if path := temp(e.in(dir)); Exists(path) {
 			if err := remove(path); err != nil {
 				return err
 			}
@@ -283,6 +314,8 @@ func Recover(dir string) error {
 			return fmt.Errorf("the journal %s is damaged (%w); look for files named *%s, then remove it", filepath.Join(dir, committed), err, tempSuffix)
 		}
 		return complete(dir, entries)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	if data, err := os.ReadFile(filepath.Join(dir, preparing)); err == nil {
 		_ = json.Unmarshal(data, &entries) // A torn journal was written before any other file.
