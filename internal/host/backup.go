@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/layout"
@@ -24,6 +25,7 @@ const (
 // A backup is the files that one install replaced, each beside the index under its Name.
 type backup struct {
 	Files []oldFile `json:"files"`
+	Time  time.Time `json:"time,omitzero"`
 	// Forever is set if one of them cannot be made again.
 	Forever bool `json:"forever,omitempty"`
 }
@@ -59,7 +61,7 @@ func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found) error {
 		n++
 	}
 	dir := strconv.Itoa(n)
-	var b backup
+	b := backup{Time: f.Clock}
 	for _, it := range items {
 		for _, path := range []string{it.KeyPath, it.Path} {
 			old := f.Files[path]
@@ -72,7 +74,8 @@ func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found) error {
 			tx.Add(disk.File{Path: s.path(replacedDir, dir, file.Name), Data: f.data[path], Mode: 0o600})
 		}
 	}
-	if len(b.Files) == 0 {
+	// An install that replaces nothing is recorded too, or undoing it would undo the one before.
+	if len(b.Files) == 0 && s.Backup == s.Undone {
 		return nil
 	}
 	s.Backup = n

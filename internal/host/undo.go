@@ -63,13 +63,19 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 			out.Warnings = append(out.Warnings, fmt.Sprintf("%s stays as it is: %s", it.Path, why))
 		}
 		for _, file := range back {
-			files = append(files, file)
-			out.Changes = append(out.Changes, change.Change{Path: file.Path, Action: change.Replace, Reason: change.Forced})
+			files = append(files, file.File)
+			out.Changes = append(out.Changes, change.Change{
+				Path: file.Path, Action: change.Replace, Reason: change.Forced,
+				Before: describe(f.data[file.Path]), After: describe(file.Data) + "as it was until " + file.replaced.UTC().Format(time.RFC3339) + "\n",
+			})
 		}
 		if len(back) > 0 {
 			items = append(items, it)
 			s.needRestart(it.Restart, now)
 		}
+	}
+	if len(files)+len(out.Warnings) == 0 {
+		out.Warnings = []string{"the last change replaced no file, so there is nothing to put back"}
 	}
 	if out.Pending = s.pending(); check || len(files) == 0 {
 		return out, nil
@@ -85,12 +91,32 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 	if err := s.save(tx); err != nil {
 		return nil, err
 	}
-	return out, tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return nil, fmt.Errorf("cannot undo: %w; nothing is lost, so remove the cause and run again", err)
+	}
+	return out, nil
+}
+
+// describe shows a file's certificate, if it has one, and nothing else of it.
+func describe(data []byte) string {
+	var f plan.File
+	if config, err := kubeconfig.Parse(data); err == nil && config.Server != "" {
+		f.ReadKubeconfig(config)
+		return "server: " + config.Server + "\n" + pki.Describe(f.Cert())
+	}
+	f.ReadCerts(data)
+	return pki.Describe(f.Cert())
+}
+
+// A savedFile is a replaced file, ready to be written again.
+type savedFile struct {
+	disk.File
+	replaced time.Time
 }
 
 // oldFiles returns, by path, each file as it was before the backup numbered first.
-func (s *state) oldFiles(first int) (map[string]disk.File, error) {
-	files := map[string]disk.File{}
+func (s *state) oldFiles(first int) (map[string]savedFile, error) {
+	files := map[string]savedFile{}
 	for n := s.Backup; n >= first; n-- {
 		b, err := s.readBackup(n)
 		if err != nil {
@@ -101,14 +127,14 @@ func (s *state) oldFiles(first int) (map[string]disk.File, error) {
 			if err != nil {
 				return nil, err
 			}
-			files[old.Path] = disk.File{Path: old.Path, Data: data, Mode: old.Mode, Owner: &old.Owner}
+			files[old.Path] = savedFile{disk.File{Path: old.Path, Data: data, Mode: old.Mode, Owner: &old.Owner}, b.Time}
 		}
 	}
 	return files, nil
 }
 
 // restorable returns the item's old files that differ from today's, or says why they must not come back.
-func restorable(it *layout.Item, old map[string]disk.File, f *found, now time.Time) (files []disk.File, why string, err error) {
+func restorable(it *layout.Item, old map[string]savedFile, f *found, now time.Time) (files []savedFile, why string, err error) {
 	for _, path := range []string{it.KeyPath, it.Path} {
 		if file, ok := old[path]; ok && !bytes.Equal(file.Data, f.data[path]) {
 			files = append(files, file)
