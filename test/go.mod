@@ -8,7 +8,7 @@ replace github.com/certwright/certwright => ../
 
 require (
 	github.com/certwright/certwright v0.0.0-00010101000000-000000000000
-	github.com/rogpeppe/go-internal v1.14.1
+	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/pflag v1.0.10
 	github.com/zmap/zcrypto v0.0.0-20260906180147-3ed30b1e9340
 	github.com/zmap/zlint/v3 v3.7.3

@@ -44,7 +44,7 @@ func (r *signing) open(c holding) ([]byte, error) {
 // adopt takes into the directory the CAs and secrets on which all hosts agree. Whatever
 // they take the place of is retired, not lost.
 func (r *signing) adopt() error {
-	s := r.store
+	s, first := r.store, len(r.view.CAs) == 0
 	for i := range s.Layout.CAs {
 		if err := r.adoptCA(&s.Layout.CAs[i]); err != nil {
 			return err
@@ -75,7 +75,46 @@ func (r *signing) adopt() error {
 		return fmt.Errorf("pki_adopt is set, but no host has a CA of the layout %s (%s has none in %s); correct pki_layout or pki_root, or leave pki_adopt out to make new CAs",
 			s.Layout.Name, m.Host.ID, m.bare.Host.Root)
 	}
-	return nil
+	if !first {
+		return nil
+	}
+	if marker := r.CA.ephemeral(); marker != "" {
+		s.Warn("%s is lost when this job ends (%s is set), and with it the ledger and all that adoption keeps; make pki_ca_host a host that lasts", s.Path, marker)
+	}
+	return r.leaveOut()
+}
+
+// leaveOut records the CAs and secrets that the adopted cluster does without, such as
+// etcd's CA where etcd is someone else's. Making them would put new files on its hosts.
+func (r *signing) leaveOut() error {
+	s := r.store
+	if !r.Complete {
+		return errNeedAll
+	}
+	var names []string
+	for _, m := range r.Hosts {
+		cas, secrets := r.view.Lacks(m.bare)
+		for _, name := range plan.Without(cas, names) {
+			if found := r.copies(func(it *layout.Item) bool {
+				return it.CA == name && (it.Kind == layout.Trust || it.Kind == layout.CAKey)
+			}); len(found) > 0 {
+				return fmt.Errorf("cannot adopt %s: %s; repair the CA's certificate on one host, or copy it there", found[0],
+					cmp.Or(found[0].file.Denied, found[0].file.Damage, "its certificate is missing"))
+			}
+			names = append(names, name)
+		}
+		for _, name := range plan.Without(secrets, names) {
+			// A secret that a running control plane cannot do without is lost, not left out.
+			if row := s.Layout.Secret(name); row.Path != "" && !row.OnRequest && (r.view.CAs[s.Layout.Signs.APIServer] == nil || m.Report.Have.Started) {
+				names = append(names, name)
+			}
+		}
+	}
+	if len(names) == 0 || r.DropAdopted {
+		return nil
+	}
+	s.State.LeftOut = names
+	return r.refresh()
 }
 
 func (r *signing) adoptCA(row *layout.CA) error {
@@ -85,7 +124,7 @@ func (r *signing) adoptCA(row *layout.CA) error {
 	keys := r.copies(func(it *layout.Item) bool { return it.Kind == layout.CAKey && it.CA == row.Name })
 	newTrust := func(c holding) bool { return current == nil || len(current.Unknown(c.file.Certs)) > 0 }
 	if !slices.ContainsFunc(trusts, newTrust) {
-		return nil
+		return r.regainKey(row, keys)
 	}
 	if !r.Complete {
 		return errNeedAll
@@ -119,6 +158,25 @@ func (r *signing) adoptCA(row *layout.CA) error {
 		return fmt.Errorf("cannot adopt %s: it is not the file that the host reported; run again", best)
 	}
 	return r.store.PutCA(row.Name, ca, certFile, keyFile, change.Missing)
+}
+
+// regainKey takes back a key that was declared lost, if a host turns out to have it.
+func (r *signing) regainKey(row *layout.CA, keys []holding) error {
+	stored, err := r.store.CA(row.Name)
+	if stored == nil || stored.Key != nil {
+		return err
+	}
+	certFile, err := r.store.Read(row.Cert)
+	if err != nil {
+		return err
+	}
+	for _, c := range keys {
+		keyFile, _ := r.open(c) // Any other key is for the plan to judge.
+		if ca, err := parseCA(row.Cert, certFile, c.String(), keyFile, r.Passphrase); err == nil && ca.Cert.Equal(stored.Cert) {
+			return r.store.PutCA(row.Name, ca, certFile, keyFile, change.Missing)
+		}
+	}
+	return nil
 }
 
 // findSigner returns the CA that the hosts trust and whose key is at hand, with that key's file if it is new.
@@ -163,8 +221,12 @@ func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, [
 	case failure != nil:
 		return nil, nil, fmt.Errorf("%w; repair the key, or give its passphrase as pki_ca_passphrase", failure)
 	}
+	var external string
+	if l := r.store.Layout; row.Name == l.Signs.EtcdServer && l.Discovery != "" {
+		external = "If etcd runs on other hosts, list them in the group etcd, or set pki_external_etcd: true to leave it alone. "
+	}
 	return nil, nil, fmt.Errorf("cannot adopt %s: no host has its key %s. Bring the CA in from where the key is (cluster_ca with import_from, or certwright restore). "+
-		"If the key is lost, set pki_ca_key_lost: true and then run the rotate_ca playbook", trusts[0], row.Key)
+		"%sIf the key is lost, set pki_ca_key_lost: true and then run the rotate_ca playbook", trusts[0], row.Key, external)
 }
 
 func disagree(file string, who tally) error {

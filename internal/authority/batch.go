@@ -92,7 +92,7 @@ func Sign(b *Batch, check, diff bool, now time.Time) (*Signed, error) {
 	if err := run.do(); errors.Is(err, errNeedAll) {
 		return &Signed{NeedAll: true}, nil
 	} else if err != nil {
-		return nil, err
+		return nil, SaveRequests(s, err)
 	}
 	signed := &Signed{Changes: s.Changes, Warnings: s.Warnings, View: run.view, Hosts: map[string]*Answer{}}
 	for _, m := range b.Hosts {
@@ -142,6 +142,7 @@ func (r *signing) do() error {
 
 // refresh reads the view again, and what each host should have under it.
 func (r *signing) refresh() (err error) {
+	old := r.view
 	if r.view, err = view(r.store, &r.Settings); err != nil {
 		return err
 	}
@@ -153,7 +154,7 @@ func (r *signing) refresh() (err error) {
 		if err := m.Host.Check(); err != nil {
 			return fmt.Errorf("host %s: %w", m.Host.ID, err)
 		}
-		if m.bare == nil || m.bare.Host.Cluster.AgentToken != r.view.AgentToken {
+		if m.bare == nil || old == nil || !r.view.SameWants(old) {
 			m.bare, err = r.view.Want(m.Host, nil)
 		}
 		return err

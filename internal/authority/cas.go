@@ -29,6 +29,12 @@ type CAOptions struct {
 	ParentCert       string `json:"parent_cert,omitempty"`
 	ParentKey        string `json:"parent_key,omitempty"`
 	ParentPassphrase string `json:"parent_passphrase,omitempty"`
+	// Request has an offline root sign ours instead. SignedCerts is its answer: PEM text, or
+	// the path of a file or a folder.
+	Request     bool   `json:"request,omitempty"`
+	SignedCerts string `json:"signed_certs,omitempty"`
+	// EncryptKeys gives the passphrase to the keys that are already there.
+	EncryptKeys bool `json:"encrypt_keys,omitempty"`
 	// Renew gives a CA that is in the last third of its life a new end, with the same key.
 	Renew bool `json:"renew,omitempty"`
 	// Ephemeral says why the directory may vanish with the job. Persistent is the user's word that it lasts.
@@ -39,12 +45,20 @@ type CAOptions struct {
 // JobMarker returns the environment variable that shows that this process is part of
 // an AWX or ansible-runner job, or "".
 func JobMarker() string {
-	for _, name := range []string{"AWX_ISOLATED_DATA_DIR", "AWX_PRIVATE_DATA_DIR"} {
+	for _, name := range []string{"AWX_ISOLATED_DATA_DIR", "AWX_PRIVATE_DATA_DIR", "LAUNCHED_BY_RUNNER"} {
 		if os.Getenv(name) != "" {
 			return name
 		}
 	}
 	return ""
+}
+
+// ephemeral returns what shows that the directory may vanish with the job, or "".
+func (o *CAOptions) ephemeral() string {
+	if o.Persistent {
+		return ""
+	}
+	return cmp.Or(o.Ephemeral, JobMarker())
 }
 
 func (o *CAOptions) parent() (*pki.CA, error) {
@@ -110,17 +124,26 @@ func MakeCAs(s *store.Store, o *CAOptions, names []string) error {
 	if len(absent) == 0 {
 		return nil
 	}
-	if marker := cmp.Or(o.Ephemeral, JobMarker()); marker != "" && !o.Persistent {
-		return fmt.Errorf("no CA is made in %s: this is an AWX or execution-environment job (%s is set), whose disk is lost when it ends. "+
-			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true (cluster_ca: persistent)", s.Path, marker)
+	made, err := NewCAs(s, o, absent)
+	for i := 0; err == nil && i < len(absent); i++ {
+		err = s.PutCA(absent[i].Name, made[i], nil, nil, change.Missing)
 	}
-	return create(s, o, absent)
+	return err
 }
 
-func create(s *store.Store, o *CAOptions, rows []*layout.CA) error {
+// NewCAs returns a new CA for each row, for the caller to store. While an offline root has
+// yet to sign them, the error is a *Waiting, which goes through SaveRequests.
+func NewCAs(s *store.Store, o *CAOptions, rows []*layout.CA) ([]*pki.CA, error) {
+	if marker := o.ephemeral(); marker != "" {
+		return nil, fmt.Errorf("no CA is made in %s: this is an AWX or execution-environment job (%s is set), whose disk is lost when it ends. "+
+			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true (cluster_ca: persistent)", s.Path, marker)
+	}
+	if o.offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Has(requestKey(row)) }) {
+		return requestCAs(s, o, rows)
+	}
 	parent, err := o.parent()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	made := make([]*pki.CA, len(rows))
 	var g errgroup.Group
@@ -134,14 +157,9 @@ func create(s *store.Store, o *CAOptions, rows []*layout.CA) error {
 		})
 	}
 	if err := g.Wait(); err != nil {
-		return fmt.Errorf("cannot make the CAs in %s: %w", s.Path, err)
+		return nil, fmt.Errorf("cannot make the CAs in %s: %w", s.Path, err)
 	}
-	for i, row := range rows {
-		if err := s.PutCA(row.Name, made[i], nil, nil, change.Missing); err != nil {
-			return err
-		}
-	}
-	return nil
+	return made, nil
 }
 
 // upgrade takes a CA from the files that old releases of the distribution had it in.
@@ -165,6 +183,7 @@ func upgrade(s *store.Store, row *layout.CA) (*store.CA, error) {
 // MaintainCAs renews the CAs that are due if that is asked for, protects their keys, and
 // warns where they are not as the options say. It replaces none.
 func MaintainCAs(s *store.Store, o *CAOptions) error {
+	waiting := &Waiting{}
 	for i := range s.Layout.CAs {
 		row := &s.Layout.CAs[i]
 		ca, err := s.CA(row.Name)
@@ -178,14 +197,14 @@ func MaintainCAs(s *store.Store, o *CAOptions) error {
 		path := s.Abs(row.Cert)
 		validFor := cmp.Or(o.ValidFor, row.ValidFor)
 		if left := ca.NotAfter().Sub(s.Now); o.Renew && left < min(validFor, max(ca.Cert.NotAfter.Sub(ca.Cert.NotBefore), 10*pki.Year))/3 {
-			if err := renew(s, o, ca, validFor); err != nil {
+			if err := renew(s, o, ca, validFor, waiting); err != nil {
 				return fmt.Errorf("cannot renew %s: %w", path, err)
 			}
 		}
 		if have := pki.TypeOf(ca.Cert.PublicKey); o.KeyType != "" && have != o.KeyType {
 			s.Warn("%s keeps its %s key: the key type %s is only for new CAs, and the rotate_ca playbook makes those", path, have, o.KeyType)
 		}
-		if o.ParentCert != "" && pki.SelfSigned(ca.Cert) {
+		if (o.ParentCert != "" || o.offline()) && pki.SelfSigned(ca.Cert) {
 			s.Warn("%s stays self-signed: a parent is only for new CAs, and the rotate_ca playbook makes those", path)
 		}
 		if s.Layout.WholeChain && slices.ContainsFunc(ca.Chain, pki.SelfSigned) {
@@ -193,22 +212,37 @@ func MaintainCAs(s *store.Store, o *CAOptions) error {
 				"give this cluster a root that signs nothing else, and keep etcd's ports closed to workers", s.Layout.Program, ca.Chain[len(ca.Chain)-1].Subject)
 		}
 	}
+	if err := s.EncryptKeys(o.EncryptKeys); err != nil {
+		return err
+	}
+	if len(waiting.Requests) == 0 {
+		return nil
+	}
+	// A CA that still works goes on signing while its renewal is with the root.
+	if CheckDates(s) != nil {
+		return waiting
+	}
+	s.Warn("%v", waiting)
 	return nil
 }
 
-func renew(s *store.Store, o *CAOptions, ca *store.CA, validFor time.Duration) error {
+func renew(s *store.Store, o *CAOptions, ca *store.CA, validFor time.Duration, waiting *Waiting) error {
 	if ca.Key == nil {
 		return errors.New("its key was declared lost; replace it with the rotate_ca playbook")
 	}
-	var parent *pki.CA
-	if !pki.SelfSigned(ca.Cert) {
-		var err error
-		if parent, err = o.parent(); err != nil {
-			return err
+	var parent, renewed *pki.CA
+	var err error
+	switch {
+	case pki.SelfSigned(ca.Cert):
+		renewed, err = ca.Renew(validFor, nil, s.Now)
+	case o.ParentKey == "":
+		renewed, err = requestRenewal(s, o, ca, waiting)
+	default:
+		if parent, err = o.parent(); err == nil {
+			renewed, err = ca.Renew(validFor, parent, s.Now)
 		}
 	}
-	renewed, err := ca.Renew(validFor, parent, s.Now)
-	if err != nil {
+	if renewed == nil {
 		return err
 	}
 	if !renewed.NotAfter().After(ca.NotAfter()) {

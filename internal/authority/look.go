@@ -2,6 +2,7 @@ package authority
 
 import (
 	"cmp"
+	"errors"
 	"path/filepath"
 	"time"
 
@@ -21,6 +22,8 @@ type Settings struct {
 	Layout     string `json:"layout"`
 	Cluster    string `json:"cluster,omitempty"`
 	Passphrase string `json:"passphrase,omitempty"`
+	// OldPassphrase opens the keys that are to get Passphrase instead.
+	OldPassphrase string `json:"old_passphrase,omitempty"`
 	// RunKey lasts for one run. It names secrets, and opens those that hosts hand over.
 	RunKey bundle.Key `json:"run_key"`
 	// Public reads no CA key, changes nothing, and takes an expired CA as it is.
@@ -56,7 +59,19 @@ func (o *Settings) Open(readOnly bool, now time.Time) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(dir, store.Options{Layout: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, ReadOnly: readOnly, Public: o.Public, Now: now})
+	s, err := store.Open(dir, store.Options{
+		Layout: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: readOnly, Public: o.Public, Now: now,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if o.DropAdopted {
+		s.State.LeftOut = nil
+	}
+	if o.KeyLost {
+		s.DeclareKeysLost()
+	}
+	return s, nil
 }
 
 // An Overview is the CA directory as a run first finds it. It is safe to log.
@@ -79,17 +94,23 @@ func Look(o *Settings, check bool, now time.Time) (*Overview, error) {
 		return nil, err
 	}
 	s, err := o.Open(check || o.Public || !disk.NeedsRecovery(dir), now)
+	if errors.Is(err, store.ErrInterrupted) && !check && !o.Public {
+		s, err = o.Open(false, now) // The run that we waited for has died.
+	}
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
+	var waiting bool
 	// What is being adopted may replace an expired CA, so that is judged afterwards.
 	if !o.Public {
-		if err := maintain(s, o, !o.Adopt); err != nil {
+		err := maintain(s, o, !o.Adopt)
+		// It is the signing step that saves requests for an offline root, and says so.
+		if _, waiting = errors.AsType[*Waiting](err); err != nil && !waiting {
 			return nil, err
 		}
 	}
-	overview := &Overview{Path: s.Path, Now: now, State: s.State, Outdated: s.Outdated(), Warnings: s.Warnings}
+	overview := &Overview{Path: s.Path, Now: now, State: s.State, Outdated: s.Outdated() || waiting, Warnings: s.Warnings}
 	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
 	if overview.View, err = view(s, o); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package authority
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/layout"
@@ -30,7 +31,7 @@ func secrets(s *store.Store, o *SecretOptions, create bool) error {
 		if err != nil {
 			return err
 		}
-		if stored == nil && !create {
+		if stored == nil && (!create || slices.Contains(s.State.LeftOut, row.Name)) {
 			continue
 		}
 		data, err := secretFor(s, row, stored, o)

@@ -9,6 +9,9 @@ func Commands() []Command {
 		auditCommand(),
 		inspectCommand(),
 		revokeCommand(),
+		undoCommand(),
+		backupCommand(),
+		restoreCommand(),
 		bridgeCommand(),
 	}
 }

@@ -4,28 +4,63 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
+
+	"github.com/certwright/certwright/internal/ansible"
 )
 
-// readPassphrase reads the one line of a file, a pipe, or standard input for "-".
-func readPassphrase(env *Env, path string) (string, error) {
-	const limit = 4096
-	in := env.Stdin
-	if path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return "", fmt.Errorf("--passphrase-file: %w", err)
+const maxPassphraseFile = 64 << 10
+
+// absolute resolves paths in place. A shell leaves the ~ in --flag=~/x as it is.
+func absolute(paths ...*string) (err error) {
+	for _, path := range paths {
+		if *path == "-" {
+			continue
 		}
-		defer f.Close()
-		in = f
+		if *path, err = ansible.ExpandHome(*path); err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	data, err := io.ReadAll(io.LimitReader(in, limit+1))
+	return nil
+}
+
+func openInput(env *Env, path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(env.Stdin), nil
+	}
+	return os.Open(path)
+}
+
+// readSecretFile also takes a pipe, as from <(pass show backup).
+func readSecretFile(env *Env, path string) (string, error) {
+	if err := absolute(&path); err != nil {
+		return "", err
+	}
+	file, err := openInput(env, path)
 	if err != nil {
-		return "", fmt.Errorf("--passphrase-file: %w", err)
+		return "", err
 	}
-	passphrase := strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
-	if passphrase == "" || len(data) > limit || strings.ContainsAny(passphrase, "\r\n\x00") {
-		return "", fmt.Errorf("--passphrase-file: %s must hold the passphrase alone, on one line of UTF-8 of at most %d bytes", path, limit)
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxPassphraseFile+1))
+	if len(data) > maxPassphraseFile {
+		err = fmt.Errorf("%s is larger than %d bytes, so it is not a passphrase or a key", path, maxPassphraseFile)
 	}
-	return passphrase, nil
+	return strings.TrimPrefix(string(data), "\ufeff"), err
+}
+
+// readPassphrase takes exactly what a person would type at a prompt.
+func readPassphrase(env *Env, path string) (string, error) {
+	text, err := readSecretFile(env, path)
+	if err != nil {
+		return "", err
+	}
+	text = strings.TrimRight(text, "\r\n")
+	if strings.TrimSpace(text) == "" || strings.ContainsAny(text, "\r\n\x00") {
+		return "", fmt.Errorf("%s must hold the passphrase as one line of UTF-8 text", path)
+	}
+	return text, nil
 }

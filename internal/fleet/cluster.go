@@ -115,6 +115,13 @@ func caPath(dir string) (string, error) {
 	return dir, nil
 }
 
+func pemOrPath(text string) (string, error) {
+	if strings.Contains(text, "-----BEGIN") {
+		return text, nil
+	}
+	return caPath(text)
+}
+
 func fileName(name string) (string, error) { return name, pki.CheckFileName(name) }
 
 func (c *Cluster) keyType(text string) (pki.KeyType, error) {
@@ -130,11 +137,15 @@ func readToken(v *Vars, name string) string {
 
 func (c *Cluster) readCA(v *Vars) {
 	c.Settings = authority.Settings{
-		Path:       ReadText(v, caPath, "pki_ca_dir"),
-		Layout:     c.Layout.Name,
-		Cluster:    ReadText(v, fileName, "pki_cluster_name"),
-		Passphrase: v.Secret("pki_ca_passphrase"),
+		Path:          ReadText(v, caPath, "pki_ca_dir"),
+		Layout:        c.Layout.Name,
+		Cluster:       ReadText(v, fileName, "pki_cluster_name"),
+		Passphrase:    v.Secret("pki_ca_passphrase"),
+		OldPassphrase: v.Secret("pki_ca_old_passphrase"),
 		CA: authority.CAOptions{
+			Request:          v.Bool("pki_ca_csr"),
+			SignedCerts:      ReadText(v, pemOrPath, "pki_ca_signed_certs"),
+			EncryptKeys:      v.Bool("pki_ca_encrypt_keys"),
 			KeyType:          ReadText(v, c.keyType, "pki_ca_key_type"),
 			ValidFor:         v.Duration("pki_ca_valid_for"),
 			ParentCert:       ReadText(v, caPath, "pki_parent_cert"),

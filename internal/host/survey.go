@@ -181,7 +181,7 @@ func (f *found) exports(view *plan.View, to []byte) (map[string][]byte, error) {
 			unknown = ca == nil || len(ca.Unknown(file.Certs)) > 0
 		case it.Kind == layout.CAKey || (it.Kind == layout.Shared && f.want.Layout.Secret(it.Secret).Path != ""):
 			known, made := view.Secret(it)
-			unknown = !made || !known.Knows(file.Parts)
+			unknown = !made || !known.Knows(file.Parts) || (ca != nil && ca.Keyless)
 		}
 		if unknown {
 			var err error

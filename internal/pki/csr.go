@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -19,6 +20,32 @@ func NewCSR(key crypto.Signer, commonName, unit string, names ...string) ([]byte
 	}
 	request := &x509.CertificateRequest{Subject: subject}
 	request.DNSNames, request.IPAddresses = splitNames(names)
+	der, err := x509.CreateCertificateRequest(rand.Reader, request, key)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a certificate request: %w", err)
+	}
+	return encodeBlock("CERTIFICATE REQUEST", der), nil
+}
+
+// NewCARequest makes the request for a CA's certificate, in PEM. With old it asks for a
+// renewal, which must keep that certificate's subject and key identifier.
+func NewCARequest(key crypto.Signer, commonName string, old *x509.Certificate) ([]byte, error) {
+	request := &x509.CertificateRequest{Subject: pkix.Name{CommonName: CommonName(commonName)}}
+	id := keyIdentifier(key.Public())
+	if old != nil {
+		if request.RawSubject = old.RawSubject; len(old.SubjectKeyId) > 0 {
+			id = old.SubjectKeyId
+		}
+	}
+	identifier, err := asn1.Marshal(id)
+	if err != nil {
+		return nil, err
+	}
+	request.ExtraExtensions = []pkix.Extension{
+		{Id: asn1.ObjectIdentifier{2, 5, 29, 19}, Critical: true, Value: []byte{0x30, 3, 1, 1, 0xff}}, // CA:TRUE
+		{Id: asn1.ObjectIdentifier{2, 5, 29, 15}, Critical: true, Value: []byte{3, 2, 1, 0x86}},       // digitalSignature, keyCertSign, cRLSign
+		{Id: asn1.ObjectIdentifier{2, 5, 29, 14}, Value: identifier},
+	}
 	der, err := x509.CreateCertificateRequest(rand.Reader, request, key)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate request: %w", err)

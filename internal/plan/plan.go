@@ -82,6 +82,10 @@ func Make(in Input) *Plan {
 			p.item(it)
 		}
 	}
+	if slices.ContainsFunc(in.Want.Items, func(it layout.Item) bool { return in.View.leavesOut(&it) }) {
+		p.warn("the adopted cluster had none of the CAs and secrets %q, so the files that depend on them are left alone; "+
+			"set pki_external_etcd: true if etcd is not certwright's to serve, or pki_drop_adopted: true for one run to have them made", in.View.LeftOut)
+	}
 	return &p.Plan
 }
 

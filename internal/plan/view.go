@@ -20,6 +20,8 @@ type View struct {
 	Encrypt bool `json:"encrypt,omitempty"`
 	// AgentToken is set when agents have a password of their own.
 	AgentToken bool `json:"agent_token,omitempty"`
+	// LeftOut names the CAs and secrets that an adopted cluster does without. Their files are only observed.
+	LeftOut []string `json:"left_out,omitempty"`
 }
 
 // An Authority is one CA.
@@ -35,6 +37,8 @@ type Authority struct {
 	File []byte `json:"file,omitempty"`
 	// CRL is the revocation list, if there is one.
 	CRL []byte `json:"crl,omitempty"`
+	// Keyless is set if the signer's key was declared lost.
+	Keyless bool `json:"keyless,omitempty"`
 }
 
 // A Secret is a shared file, as secret.Parts names it.
@@ -122,10 +126,31 @@ func (s Secret) Knows(parts []string) bool {
 func (v *View) Want(h layout.Host, kept Kept) (*layout.Want, error) {
 	h.Cluster.AgentToken = v.AgentToken
 	w, err := layout.For(h)
-	if err == nil {
-		kept.apply(w)
+	if err != nil {
+		return nil, err
 	}
-	return w, err
+	kept.apply(w)
+	for i := range w.Items {
+		it := &w.Items[i]
+		if ca := v.CAs[it.CA]; v.leavesOut(it) || (it.Kind == layout.CAKey && ca != nil && ca.Keyless) {
+			it.Presence = layout.Observed
+		}
+	}
+	return w, nil
+}
+
+func (v *View) leavesOut(it *layout.Item) bool {
+	return slices.ContainsFunc(v.LeftOut, func(name string) bool { return name == it.Secret || slices.Contains(it.CAs(), name) })
+}
+
+// SameWants reports whether Want gives the same under both views.
+func (v *View) SameWants(other *View) bool {
+	for name, a := range v.CAs {
+		if b := other.CAs[name]; a.Keyless != (b != nil && b.Keyless) {
+			return false
+		}
+	}
+	return v.AgentToken == other.AgentToken && slices.Equal(v.LeftOut, other.LeftOut)
 }
 
 // For returns the part of the view that a host needs.

@@ -45,7 +45,7 @@ func (s *Store) CA(name string) (*CA, error) {
 }
 
 func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
-	public := &plan.Authority{Chain: append(plan.Certs{loaded.Cert}, loaded.Chain...), Others: loaded.Others}
+	public := &plan.Authority{Chain: append(plan.Certs{loaded.Cert}, loaded.Chain...), Others: loaded.Others, Keyless: slices.Contains(s.State.Keyless, row.Name)}
 	if also := filepath.Join(RotationDir, row.Cert); s.Has(also) {
 		other, err := s.LoadCA(also, "", false)
 		if err != nil {
@@ -106,7 +106,7 @@ func (s *Store) LoadCA(certFile, keyFile string, withKey bool) (*pki.CA, error) 
 			data, err = s.Read(keyFile)
 		}
 		if err == nil {
-			key, err = pki.ParseKey(data, s.options.Passphrase)
+			key, _, err = s.parseKey(data)
 		}
 		if err != nil {
 			return nil, damaged(keyFile, err)
@@ -171,8 +171,10 @@ func (s *Store) PutCA(name string, ca *pki.CA, certFile, keyFile []byte, reason 
 	if old != nil {
 		c.Before = pki.Describe(old.Cert)
 	}
-	if err := s.Put(row.Cert, certFile, 0o644, c); err != nil {
-		return err
+	if now, _ := s.Read(row.Cert); !bytes.Equal(now, certFile) {
+		if err := s.Put(row.Cert, certFile, 0o644, c); err != nil {
+			return err
+		}
 	}
 	s.made(row.Cert)
 	s.State.Layout = s.Layout.Name

@@ -90,6 +90,9 @@ func (s *Store) appendLedger() error {
 // Ledger yields every entry on disk, oldest first. Ordinary runs only append, so its size costs them nothing.
 func (s *Store) Ledger() iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
+		if s.detached {
+			return
+		}
 		f, err := os.Open(s.Abs(LedgerFile))
 		if err != nil {
 			if !errors.Is(err, fs.ErrNotExist) {

@@ -36,6 +36,8 @@ const (
 	// RotationDir holds a CA that is trusted beside the signer, and RetiredDir all that was replaced.
 	RotationDir = "rotation"
 	RetiredDir  = "retired"
+	// RequestsDir holds the key and the request of each CA that waits for an offline root.
+	RequestsDir = "requests"
 )
 
 // maxIndexSize limits the files that grow with the number of hosts.
@@ -54,6 +56,8 @@ type State struct {
 	Made []string `json:"made,omitempty"`
 	// Keyless names the CAs whose key the user has declared lost.
 	Keyless []string `json:"keyless,omitempty"`
+	// LeftOut names the layout's CAs and secrets that the cluster did not have when it was adopted.
+	LeftOut []string `json:"left_out,omitempty"`
 }
 
 // Options say how to open a directory.
@@ -61,6 +65,8 @@ type Options struct {
 	// Layout and Cluster must match what is recorded. An empty Layout is whichever the directory has.
 	Layout, Cluster string
 	Passphrase      string
+	// OldPassphrase opens the keys that Passphrase does not, so that EncryptKeys can change it.
+	OldPassphrase string
 	// ReadOnly creates nothing, not even a lock. Changes can be made, but not committed.
 	ReadOnly bool
 	// Public leaves CA keys unread.
@@ -82,6 +88,8 @@ type Store struct {
 
 	options Options
 	lock    *disk.Lock
+	// detached is set if the store holds nothing but what is pending.
+	detached bool
 	// saved is the state on disk, or nil if there is none.
 	saved   []byte
 	unnamed bool
@@ -94,27 +102,42 @@ type Store struct {
 	hosts map[string]*Host
 }
 
+// ErrInterrupted means that a directory must be opened for writing before it can be read.
+var ErrInterrupted = errors.New("a write to it was interrupted; a run without check mode finishes it")
+
+func newStore(path string, o Options) *Store {
+	return &Store{
+		Path: path, Now: o.Now, Files: disk.Begin(path), options: o,
+		pending: map[string]disk.File{}, modes: map[string]fs.FileMode{}, cas: map[string]*CA{},
+	}
+}
+
+// FromFiles returns a read-only store of files that are in memory, by relative path. The name is for messages.
+func FromFiles(name string, files map[string]disk.File) (*Store, error) {
+	s := newStore(name, Options{ReadOnly: true, Public: true})
+	s.detached, s.pending = true, maps.Clone(files)
+	return s, s.readState()
+}
+
 // Open locks the directory, finishes an interrupted write, and reads the state.
 func Open(path string, o Options) (*Store, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{
-		Path: path, Now: o.Now, Files: disk.Begin(path), options: o,
-		pending: map[string]disk.File{}, modes: map[string]fs.FileMode{}, cas: map[string]*CA{},
-	}
+	s := newStore(path, o)
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("the CA directory %s is a file; give the folder that holds the CA", path)
 	}
 	if o.ReadOnly {
 		if s.lock, err = disk.Shared(path); err == nil && disk.Interrupted(path) {
-			err = fmt.Errorf("a write to the CA directory %s was interrupted; a run without check mode finishes it", path)
+			err = fmt.Errorf("the CA directory %s: %w", path, ErrInterrupted)
 		}
 	} else if s.lock, err = disk.Exclusive(path); err == nil {
 		err = disk.Recover(path)
 	}
 	if err == nil {
+		s.detached = s.lock.Absent()
 		err = s.readState()
 	}
 	if err != nil {
@@ -142,7 +165,7 @@ func (s *Store) readState() error {
 	switch {
 	case st.Version > Version:
 		return fmt.Errorf("the CA directory %s has format version %d, and this certwright reads up to %d; upgrade certwright", s.Path, st.Version, Version)
-	case st.Version < 1 && disk.Exists(s.Abs(StateFile)):
+	case st.Version < 1 && s.Has(StateFile):
 		return fmt.Errorf("%s has no format version; restore it from a backup", s.Abs(StateFile))
 	case st.Cluster != "" && o.Cluster != "" && st.Cluster != o.Cluster:
 		return fmt.Errorf("the CA directory %s belongs to the cluster %q, not to %q; correct pki_cluster_name or pki_ca_dir", s.Path, st.Cluster, o.Cluster)
@@ -183,27 +206,26 @@ func (s *Store) Has(rel string) bool {
 	if f, ok := s.pending[rel]; ok {
 		return !f.Remove
 	}
-	return disk.Exists(s.Abs(rel))
+	return !s.detached && disk.Exists(s.Abs(rel))
 }
 
 // Read returns a CA's or a secret's file as it will be after Commit.
-func (s *Store) Read(rel string) ([]byte, error) {
-	if f, ok := s.pending[rel]; ok {
-		if f.Remove {
-			return nil, &fs.PathError{Op: "open", Path: f.Path, Err: fs.ErrNotExist}
-		}
+func (s *Store) Read(rel string) ([]byte, error) { return s.read(rel, pki.MaxFileSize) }
+
+func (s *Store) read(rel string, limit int64) ([]byte, error) {
+	switch f, ok := s.pending[rel]; {
+	case f.Remove || (!ok && s.detached):
+		return nil, &fs.PathError{Op: "open", Path: s.Abs(rel), Err: fs.ErrNotExist}
+	case ok:
 		return f.Data, nil
 	}
-	data, _, err := disk.Read(s.Abs(rel), pki.MaxFileSize)
+	data, _, err := disk.Read(s.Abs(rel), limit)
 	return data, err
 }
 
 // ReadJSON reads one of the directory's own files. An absent one leaves v as it is.
 func (s *Store) ReadJSON(rel string, v any) error {
-	data, _, err := disk.Read(s.Abs(rel), maxIndexSize)
-	if f, ok := s.pending[rel]; ok {
-		data, err = f.Data, nil
-	}
+	data, err := s.read(rel, maxIndexSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -258,8 +280,15 @@ func (s *Store) Retire(from, as string) error {
 	}
 }
 
-// retired returns every earlier content of a file that can still be read.
-func (s *Store) retired(rel string) [][]byte {
+// Discard removes a file whose content is kept elsewhere, or is worth nothing.
+func (s *Store) Discard(rel string) {
+	if s.Has(rel) {
+		s.pending[rel] = disk.File{Path: s.Abs(rel), Remove: true}
+	}
+}
+
+// retiredPaths returns the places where earlier contents of a file may be.
+func (s *Store) retiredPaths(rel string) []string {
 	var paths []string
 	dirs, _ := os.ReadDir(s.Abs(RetiredDir)) // Without it, hosts' old files count as unknown, which is safe.
 	for _, d := range dirs {
@@ -271,8 +300,13 @@ func (s *Store) retired(rel string) [][]byte {
 		}
 	}
 	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// retired returns every earlier content of a file that can still be read.
+func (s *Store) retired(rel string) [][]byte {
 	var all [][]byte
-	for _, path := range slices.Compact(paths) {
+	for _, path := range s.retiredPaths(rel) {
 		if data, err := s.Read(path); err == nil {
 			all = append(all, data)
 		}

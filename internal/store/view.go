@@ -1,6 +1,10 @@
 package store
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/secret"
@@ -46,6 +50,7 @@ func (s *Store) View(salt []byte) (*plan.View, error) {
 			v.AgentToken = p.Server != "" && p.Node != p.Server
 		}
 	}
+	v.LeftOut = slices.DeleteFunc(slices.Clone(s.State.LeftOut), func(name string) bool { return v.CAs[name] != nil || v.Secrets[name].Parts != nil })
 	var err error
 	v.Revoked, err = s.Revoked()
 	return v, err
@@ -66,7 +71,15 @@ func (s *Store) Hosts() (map[string]*Host, error) {
 		return s.hosts, nil
 	}
 	hosts := map[string]*Host{}
-	return hosts, s.ReadJSON(HostsFile, &hosts)
+	err := s.ReadJSON(HostsFile, &hosts)
+	damaged := hosts == nil
+	for _, h := range hosts {
+		damaged = damaged || h == nil || slices.Contains(slices.Collect(maps.Values(h.Kept)), nil)
+	}
+	if err == nil && damaged {
+		err = fmt.Errorf("%s is damaged (it holds a null); restore it from a backup", s.Abs(HostsFile))
+	}
+	return hosts, err
 }
 
 // PutHosts replaces them.

@@ -20,10 +20,14 @@ type options struct {
 	KeyType          string `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"For new CAs. Unset, it follows the layout. An existing CA keeps its key."`
 	ValidFor         any    `json:"valid_for" doc:"The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."`
 	Passphrase       string `json:"passphrase" secret:"true" doc:"Opens encrypted CA keys, and encrypts new and imported ones."`
+	EncryptKeys      bool   `json:"encrypt_keys" default:"false" doc:"Also encrypt the CA keys that the directory already has, retired ones included, with C(passphrase)."`
+	OldPassphrase    string `json:"old_passphrase" secret:"true" doc:"To change the passphrase, the one that the keys have now."`
 	ImportFrom       string `json:"import_from" path:"true" doc:"A copy of an existing C(pki_root), whose CAs and shared secrets are taken over. Nothing is made then, and nothing is replaced."`
 	ParentCert       string `json:"parent_cert" path:"true" doc:"The certificate file, with its chain, of a CA that signs the new CAs as its intermediates."`
 	ParentKey        string `json:"parent_key" path:"true" doc:"The parent's key file. It is read only to make or renew a CA, and is never copied."`
 	ParentPassphrase string `json:"parent_passphrase" secret:"true" doc:"Opens the parent's key. Unset, C(passphrase) is tried."`
+	CSR              bool   `json:"csr" default:"false" doc:"Have an offline root sign the new CAs. Their keys are made here, and C(requests) is returned until C(signed_certs) answers all of them."`
+	SignedCerts      string `json:"signed_certs" doc:"The certificates that the offline root made, with its chain up to the root, in any order. PEM text, or the path of a file or a folder."`
 	Renew            bool   `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
 	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX or execution-environment job that this runs in."`
 }
@@ -36,9 +40,15 @@ type ca struct {
 	NotAfter    string `json:"not_after" doc:"When it expires, in RFC 3339."`
 }
 
+type request struct {
+	CSR  string `json:"csr" doc:"The certificate request, in PEM."`
+	Path string `json:"path" doc:"Its file."`
+}
+
 type result struct {
 	ansible.Result
-	CAs map[string]ca `json:"cas" doc:"Each CA by its name in the layout. In check mode, a CA that would be made is a throwaway sample."`
+	Requests map[string]request `json:"requests" doc:"Each CA that waits for the offline root, by its name in the layout."`
+	CAs      map[string]ca      `json:"cas" doc:"Each CA by its name in the layout. In check mode, a CA that would be made is a throwaway sample."`
 }
 
 // Module makes a layout's CAs.
@@ -72,20 +82,29 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	if o.ImportFrom != "" && o.ParentCert != "" && !o.Renew {
 		return nil, errors.New("import_from takes CAs as they are, and parent_cert is for new ones; give one of the two")
 	}
-	s, err := store.Open(o.Path, store.Options{Layout: o.Layout, Cluster: o.ClusterName, Passphrase: o.Passphrase, ReadOnly: ctx.Check, Now: ctx.Now})
+	s, err := store.Open(o.Path, store.Options{Layout: o.Layout, Cluster: o.ClusterName, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: ctx.Check, Now: ctx.Now})
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
 	how := &authority.CAOptions{
 		KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent,
+		Request: o.CSR, SignedCerts: o.SignedCerts, EncryptKeys: o.EncryptKeys,
 		ParentCert: o.ParentCert, ParentKey: o.ParentKey, ParentPassphrase: cmp.Or(o.ParentPassphrase, o.Passphrase),
 	}
-	if err := update(s, o, how); err != nil {
+	err = update(s, o, how)
+	if waiting, ok := errors.AsType[*authority.Waiting](err); ok {
+		s.Warn("%v", waiting)
+		err = s.Commit()
+	}
+	if err != nil {
 		return nil, err
 	}
-	r := &result{Result: ansible.Result{Changes: s.Changes}, CAs: map[string]ca{}}
+	r := &result{Result: ansible.Result{Changes: s.Changes}, CAs: map[string]ca{}, Requests: map[string]request{}}
 	for _, row := range s.Layout.CAs {
+		if csr, err := s.Read(authority.RequestFile(&row)); err == nil {
+			r.Requests[row.Name] = request{CSR: string(csr), Path: s.Abs(authority.RequestFile(&row))}
+		}
 		if have, _ := s.CA(row.Name); have != nil { // update has read each.
 			r.CAs[row.Name] = ca{
 				Cert: string(pki.EncodeCerts(have.Cert)), Path: s.Abs(row.Cert), Subject: have.Cert.Subject.String(),

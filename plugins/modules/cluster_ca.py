@@ -42,6 +42,16 @@ options:
       - "Opens encrypted CA keys, and encrypts new and imported ones."
       - "This value is never logged."
     type: str
+  "encrypt_keys":
+    description:
+      - "Also encrypt the CA keys that the directory already has, retired ones included, with C(passphrase)."
+    type: bool
+    default: false
+  "old_passphrase":
+    description:
+      - "To change the passphrase, the one that the keys have now."
+      - "This value is never logged."
+    type: str
   "import_from":
     description:
       - "A copy of an existing C(pki_root), whose CAs and shared secrets are taken over. Nothing is made then, and nothing is replaced."
@@ -58,6 +68,15 @@ options:
     description:
       - "Opens the parent's key. Unset, C(passphrase) is tried."
       - "This value is never logged."
+    type: str
+  "csr":
+    description:
+      - "Have an offline root sign the new CAs. Their keys are made here, and C(requests) is returned until C(signed_certs) answers all of them."
+    type: bool
+    default: false
+  "signed_certs":
+    description:
+      - "The certificates that the offline root made, with its chain up to the root, in any order. PEM text, or the path of a file or a folder."
     type: str
   "renew":
     description:
@@ -96,6 +115,19 @@ RETURN = r"""
   description:
     - "Whether anything was changed or, in check mode, would be."
   type: bool
+"requests":
+  description:
+    - "Each CA that waits for the offline root, by its name in the layout."
+  type: dict
+  contains:
+    "csr":
+      description:
+        - "The certificate request, in PEM."
+      type: str
+    "path":
+      description:
+        - "Its file."
+      type: str
 "cas":
   description:
     - "Each CA by its name in the layout. In check mode, a CA that would be made is a throwaway sample."

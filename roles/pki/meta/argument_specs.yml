@@ -171,6 +171,20 @@ argument_specs:
       pki_ca_passphrase:
         type: str
         description: Opens encrypted CA keys, and encrypts new ones.
+      pki_ca_encrypt_keys:
+        type: bool
+        default: false
+        description: Also encrypt the CA keys that the CA directory already has, retired ones included.
+      pki_ca_old_passphrase:
+        type: str
+        description: To change I(pki_ca_passphrase), the one that the keys have now.
+      pki_ca_csr:
+        type: bool
+        default: false
+        description: Have an offline root sign new CAs. The run stops with the paths of the requests until they are answered.
+      pki_ca_signed_certs:
+        type: str
+        description: The offline root's answers with its chain, as PEM text or as the path of a file or folder on the CA host.
       pki_parent_passphrase:
         type: str
         description: Opens I(pki_parent_key). By default I(pki_ca_passphrase).
