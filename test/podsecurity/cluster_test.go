@@ -53,7 +53,7 @@ func newCluster(t *testing.T, l *lab.Lab, size int, flags ...string) *cluster {
 		h.UseLayout("rke2")
 	}
 	c.groups = lab.Groups{"control_plane": c.hosts, "etcd": c.hosts[:1]}
-	l.Site(l.Inventory(c.groups, nil)).OK()
+	l.Certwright("apply", "-i", l.Inventory(c.groups, nil)).OK()
 	etcd := l.Etcd(c.hosts[0].Node("rke2"))
 	for _, h := range c.hosts {
 		api := l.APIServer(h.Node("rke2"), etcd, lab.KubeOptions{Version: lab.Kube124, Flags: append(flags, hardened.Plugin)})

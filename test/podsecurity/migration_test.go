@@ -72,9 +72,8 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 		attempt{"shop", explicitPod, true}, attempt{"legacy", barePod, true}, attempt{"logging", agentPod, true}, attempt{"kube-system", privileged, true})
 
 	t.Log("the plan and check mode change nothing")
-	before := c.state()
+	before, files := c.state(), l.Snapshot(c.hosts[0].FS("/"))
 	plan := c.expect(c.module(), false, false)
-	t.Log(strings.Join(plan.Report, "\n"))
 	c.expectLevels(plan, map[string]string{
 		"shop": "baseline", "legacy": "baseline", "empty": "restricted", "cattle-system": "restricted", "kube-public": "restricted",
 		monitoring: "restricted", "logging": "privileged", "kube-system": "privileged",
@@ -90,7 +89,7 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 	}
 	vars["pod_security_accept_blockers"], vars["pki_accept_downtime"] = []string{"mutated"}, true
 	play("--check", "--diff").Changed(c.hosts...).Says("certwright-admission.yaml")
-	if after := c.state(); after != before || len(l.Snapshot(c.hosts[0].FS(rke2Config+"/config.yaml.d"))) > 0 {
+	if after := c.state(); after != before || len(files.Diff(l.Snapshot(c.hosts[0].FS("/")))) > 0 {
 		t.Fatalf("something changed:\n%s\n%s", before, after)
 	}
 
