@@ -84,6 +84,15 @@ func (c *Client) Post(path, as string, object any) (status int, answer string) {
 	return response.StatusCode, string(text)
 }
 
+// Pod asks for a pod, given as YAML, as a developer does. Query may be "dryRun=All".
+func (c *Client) Pod(namespace, query, text string) (status int, answer string) {
+	var pod map[string]any
+	if err := yaml.Unmarshal([]byte(text), &pod); err != nil {
+		return http.StatusBadRequest, err.Error()
+	}
+	return c.Post("/api/v1/namespaces/"+namespace+"/pods?"+query, "developer", pod)
+}
+
 // Create makes the objects of a YAML stream, and returns the server's copy of the last.
 func (c *Client) Create(documents string) string {
 	c.t.Helper()

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"gopkg.in/yaml.v3"
-
 	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/test/hardened"
 	"github.com/certwright/certwright/test/lab"
@@ -114,11 +112,7 @@ func (c *cluster) expectLevels(o outcome, want map[string]string) {
 
 // tryPod asks for a pod as a developer does, in a dry run.
 func tryPod(client *hardened.Client, namespace, spec string) (status int, answer string) {
-	var pod map[string]any
-	if err := yaml.Unmarshal([]byte("{metadata: {generateName: try-}, spec: "+spec+"}"), &pod); err != nil {
-		return http.StatusBadRequest, err.Error()
-	}
-	return client.Post("/api/v1/namespaces/"+namespace+"/pods?dryRun=All", "developer", pod)
+	return client.Pod(namespace, "dryRun=All", "{metadata: {generateName: try-}, spec: "+spec+"}")
 }
 
 func (c *cluster) admits(namespace, spec string) {

@@ -105,7 +105,7 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 
 	t.Log("steps b and c")
 	vars["pod_security_accept_blockers"], vars["pod_security_helm_upgrade"] = []string{"legacy/Deployment/old/mutated"}, true
-	if run := play("-vvv").Changed().Says("Upgraded release logging/agent"); strings.Contains(run.Output, password) {
+	if run := play("-vvv").Changed(c.hosts[0]).Says("Upgraded release logging/agent"); strings.Contains(run.Output, password) {
 		t.Error("a release's value is in the output")
 	}
 	c.admits(monitoring, nodeExporter)
