@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -123,7 +122,6 @@ func benchSigning(b *bench) {
 	b.check(err)
 	b.expectLedger(b.CADir, 3*n)
 	judge("cluster_cert", signed)
-	b.check(os.RemoveAll(b.Path("hosts")))
 
 	large, small := b.Path("large-ca"), b.Path("small-ca")
 	b.module("cluster_ca", lab.Vars{"path": large})
