@@ -49,7 +49,7 @@ func operationSetup(operation fleet.Operation, preview bool) func(*pflag.FlagSet
 			job.Check, job.Diff = check, *diff
 			result, err := operation(ctx, job)
 			done()
-			if ctx.Err() != nil {
+			if ctx.Err() != nil && (err == nil || errors.Is(err, context.Canceled)) {
 				err = errors.New("interrupted; run the command again to finish")
 			}
 			s := summary.New(job, result, err)

@@ -46,6 +46,9 @@ type endpoint struct {
 	connectTimeout, aliveInterval time.Duration
 	attempts, aliveCount          int
 
+	// environment holds NAME=value for each command.
+	environment []string
+
 	algorithms ssh.Config
 	trust      trust
 	login      login
@@ -80,6 +83,7 @@ func newEndpoint(config *sshconfig.Resolver, req request, depth int) (*endpoint,
 		host:           strings.ToLower(opts.HostName(req.alias)),
 		user:           cmp.Or(opts.Get("user").Value(), config.User),
 		port:           s.number("port", 22, 1, 65535),
+		environment:    opts.Get("setenv").Args,
 		bind:           opts.Get("bindaddress").Value(),
 		connectTimeout: s.seconds("connecttimeout", defaultConnectTimeout),
 		attempts:       s.number("connectionattempts", 1, 1, 1000),

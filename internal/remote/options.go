@@ -17,7 +17,7 @@ var (
 		connectionattempts connecttimeout forwardagent globalknownhostsfile hostkeyalgorithms hostkeyalias hostname
 		identitiesonly identityagent identityfile ignoreunknown kbdinteractiveauthentication kexalgorithms macs
 		passwordauthentication port preferredauthentications proxycommand proxyjump pubkeyacceptedalgorithms
-		pubkeyauthentication requiredrsasize serveralivecountmax serveraliveinterval stricthostkeychecking tag
+		pubkeyauthentication requiredrsasize serveralivecountmax serveraliveinterval setenv stricthostkeychecking tag
 		user userknownhostsfile`)
 
 	// withoutEffect tune what a client has no use for when it keeps one connection,

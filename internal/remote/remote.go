@@ -75,7 +75,12 @@ func (t *Transport) Close() {
 
 // Call implements transport.Transport. Once ctx is cancelled no call starts, but one
 // that has started gets a little time to finish, so that its outcome is known.
-func (t *Transport) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
+func (t *Transport) Call(ctx context.Context, host, module string, args []byte) (result []byte, err error) {
+	defer func() {
+		if errors.Is(err, context.Canceled) {
+			err = interrupted{}
+		}
+	}()
 	tg, err := t.targets.get(host, func() (*target, error) { return t.target(host) })
 	if err != nil {
 		return nil, err
@@ -85,7 +90,7 @@ func (t *Transport) Call(ctx context.Context, host, module string, args []byte) 
 	}
 	defer t.slots.release()
 	start := time.Now()
-	result, err := t.call(ctx, tg, module, args)
+	result, err = t.call(ctx, tg, module, args)
 	if t.options.Debugf != nil {
 		t.options.Debugf("%s: %s took %s", host, module, time.Since(start).Round(time.Millisecond))
 	}
@@ -96,6 +101,12 @@ func (t *Transport) Call(ctx context.Context, host, module string, args []byte) 
 	}
 	return result, err
 }
+
+// interrupted is context.Canceled in an operator's words.
+type interrupted struct{}
+
+func (interrupted) Error() string { return "the run was interrupted" }
+func (interrupted) Unwrap() error { return context.Canceled }
 
 // An unreachable is a failure of the way to a host rather than of what ran there.
 type unreachable struct{ error }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 
 	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
@@ -42,8 +43,12 @@ func (c *connection) session(ctx context.Context, command string, stdin io.Reade
 		_ = s.Signal(ssh.SIGTERM)
 		_ = s.Close()
 	})()
+	// As with ssh, a server that does not allow these is no reason to stop.
+	for _, entry := range c.endpoint.environment {
+		name, value, _ := strings.Cut(entry, "=")
+		_ = s.Setenv(name, value)
+	}
 	if c.endpoint.login.forwardAgent {
-		// As with ssh, a server that does not allow it is no reason to stop.
 		_ = agent.RequestAgentForwarding(s)
 	}
 	s.Stdout, s.Stderr = stdout, stderr

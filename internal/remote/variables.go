@@ -150,6 +150,7 @@ func (t *Transport) target(name string) (*target, error) {
 		exports:     r.exports(),
 	}
 	if r.only("connection", "ssh", "smart", "paramiko", "paramiko_ssh", "local") == "local" || r.err != nil {
+		tg.skipSudoFor(t.config.User)
 		return tg, r.err
 	}
 	request := r.request()
@@ -161,7 +162,15 @@ func (t *Transport) target(name string) (*target, error) {
 		return nil, err
 	}
 	tg.link = newLink(e)
+	tg.skipSudoFor(e.user)
 	return tg, nil
+}
+
+// skipSudoFor follows Ansible, so that root needs no sudo to become root.
+func (tg *target) skipSudoFor(login string) {
+	if tg.sudo != nil && tg.sudo.user == login {
+		tg.sudo = nil
+	}
 }
 
 // exports reads the keyword "environment", which the action plugin passes as a variable.

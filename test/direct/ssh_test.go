@@ -62,6 +62,7 @@ func TestWaysToLogIn(t *testing.T) {
 	l := lab.New(t)
 	h := l.Host("server", lab.HostOptions{SSHD: []string{"TrustedUserCAKeys " + l.Path("users.pub")}})
 	jump, hop := l.Host("jump"), l.Host("hop")
+	demanding := l.Host("demanding", lab.HostOptions{SSHD: []string{"AcceptEnv GREETING"}, Shell: `[ "$GREETING" = "a b" ] && [ -S "$SSH_AUTH_SOCK" ] || exit`})
 	authorized := h.Dir + "/sshd/authorized_keys"
 	l.WriteFile(authorized, l.ReadFile(authorized)+newKey(l, "rsa", "rsa", "")+newKey(l, "held", "ecdsa", "phrase")+newKey(l, "locked", "ed25519", "phrase"))
 	newKey(l, "users", "ed25519", "")
@@ -111,6 +112,8 @@ Host %[4]s
 		works(alias(h, "proxy-command", sshArgs(fmt.Sprintf(`-o ProxyCommand="%s -F /dev/null -i %s -o UserKnownHostsFile=%s -p %d -W %%h:%%p %s"`,
 			l.Tool("ssh"), l.ClientKey, l.KnownHosts, hop.Port, hop.Address)))),
 		works(alias(h, "algorithms", sshArgs("-c aes256-ctr -o MACs=hmac-sha2-512 -o KexAlgorithms=^ecdh-sha2-nistp256"))),
+		works(alias(demanding, "environment-and-agent", sshArgs(`-A -o 'SetEnv GREETING="a b"'`))),
+		fails(alias(demanding, "no-shell", nil), "did not run the command"),
 		unreachable(alias(h, "identities-only", key("stranger")), "refused the login", "stranger"),
 		unreachable(alias(h, "locked", key("locked")), "ssh-add"),
 		unreachable(alias(h, "no-such-key", key("absent")), "absent: no such file"),
@@ -119,7 +122,7 @@ Host %[4]s
 		unreachable(alias(h, "dead-proxy", sshArgs(`-o ProxyCommand="sh -c 'echo no route >&2'"`)), "ProxyCommand", "no route"),
 		fails(alias(h, "connection", lab.Vars{"ansible_connection": "community.docker.docker"}), "ansible_connection=community.docker.docker"),
 		fails(alias(h, "su", lab.Vars{"ansible_become": true, "ansible_become_method": "su"}), "ansible_become_method=su"),
-		fails(alias(h, "option", sshArgs("-o SetEnv=A=b")), "SetEnv (from ansible_ssh_common_args)", "not supported"),
+		fails(alias(h, "option", sshArgs("-o Tunnel=yes")), "Tunnel (from ansible_ssh_common_args)", "not supported"),
 		fails(alias(h, "misspelt", lab.Vars{"ansible_ssh_extra_args": "-o ProxyJmup=x"}), "ProxyJmup (from ansible_ssh_extra_args)"),
 		fails(alias(h, "flag", sshArgs("-t")), "flag -t"),
 		fails(alias(h, "port", lab.Vars{"ansible_port": "ssh"}), "ansible_port"),
@@ -140,6 +143,13 @@ func TestSudoAndPasswords(t *testing.T) {
 	free := l.Host("free", lab.HostOptions{Sudo: true, NoPython: true, Shell: "echo Welcome; echo to this host >&2"})
 	asks := l.Host("asks", lab.HostOptions{Sudo: true, SudoPassword: password, SSHD: []string{"PasswordAuthentication yes"}})
 	noSFTP := l.Host("no-sftp", lab.HostOptions{Shell: `case $SSH_ORIGINAL_COMMAND in */sftp-server*) exit 1; esac`})
+	asNobody := func(name string) lab.Vars {
+		dir := filepath.Dir(l.WriteFile(free.Dir+"/"+name+"/note", ""))
+		if err := os.Chmod(dir, 0o777); err != nil {
+			t.Fatal(err)
+		}
+		return lab.Vars{"ansible_become_user": "nobody", "pki_cache_dir": dir + "/cache"}
+	}
 	byPassword := with(sshArgs("-o PubkeyAuthentication=no"), lab.Vars{"ansible_password": password})
 	r := try(t, l, nil,
 		works(alias(free, "free", nil)),
@@ -147,7 +157,9 @@ func TestSudoAndPasswords(t *testing.T) {
 		works(alias(asks, "asks", nil)),
 		works(alias(asks, "ssh-password", byPassword)),
 		works(alias(noSFTP, "no-sftp", nil)),
-		works(alias(noSFTP, "local-sudo", lab.Vars{"ansible_connection": "local", "ansible_become": true, "pki_cache_dir": l.Path("local-cache")})),
+		works(alias(noSFTP, "already-root", lab.Vars{"ansible_become": true, "ansible_become_exe": "/no/sudo/here"})),
+		works(alias(free, "other-user", asNobody("other-user"))),
+		works(alias(free, "local-sudo", with(asNobody("local-sudo"), lab.Vars{"ansible_connection": "local"}))),
 		fails(alias(asks, "no-password", lab.Vars{"ansible_become_password": nil}), "set ansible_become_password"),
 		fails(alias(asks, "wrong-password", lab.Vars{"ansible_become_password": "s3cret?"}), "did not accept the password"),
 		fails(alias(free, "no-such-user", lab.Vars{"ansible_become_user": "nobody-here"}), "cannot become nobody-here"),
@@ -162,5 +174,10 @@ func TestSudoAndPasswords(t *testing.T) {
 	}
 	if key, ok := l.Snapshot(asks.Dir + "/asks/pki")["server.key"]; !ok || key.UID != 0 {
 		t.Errorf("server.key belongs to user %d, want root", key.UID)
+	}
+	for _, name := range []string{"other-user", "local-sudo"} {
+		if l.Snapshot(free.Dir + "/" + name + "/pki")["server.key"].UID == 0 {
+			t.Errorf("%s: root wrote the files", name)
+		}
 	}
 }
