@@ -182,6 +182,15 @@ func TestSlipsThatAnsibleTakesLiterally(t *testing.T) {
 	}
 }
 
+func TestAnExportHasNoInventoryDir(t *testing.T) {
+	text := `{"_meta": {"hostvars": {"h": {"pki_ca_dir": "{{ inventory_dir }}/ca"}}}, "etcd": {"hosts": ["h"]}}`
+	_, err := mustLoad(t, "list.json", text).Hosts["h"].Lookup("pki_ca_dir")
+	wantError(t, err, "refers to inventory_dir")
+	if dir := mustLoad(t, "list.json", text, "inventory_dir=/srv").Hosts["h"].Vars["pki_ca_dir"]; dir != "/srv/ca" {
+		t.Errorf("got %v", dir)
+	}
+}
+
 func TestExtraVarsAndLocalhost(t *testing.T) {
 	file := write(t, filepath.Join(t.TempDir(), "vars.yml"), "c: [1]\n")
 	inv := mustLoad(t, "hosts", "h a=1 ip=x\n[all:vars]\nshared=True\n", `a=2 b="x y" r={{ ip }}`, "@"+file, `{"d": false}`)

@@ -21,6 +21,10 @@ func (l *loader) parseYAML(text string) error {
 		return err
 	}
 	var meta *yaml.Node
+	// An export does not say where its inventory was, and its own folder is no inventory_dir.
+	if slices.ContainsFunc(groups, func(e entry) bool { return e.key.Value == "_meta" }) {
+		l.file = ""
+	}
 	for _, e := range groups {
 		switch {
 		case e.key.Value == "plugin" && e.value.Kind == yaml.ScalarNode:
