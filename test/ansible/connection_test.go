@@ -35,7 +35,7 @@ func TestCommandLineOptionsReachBothTransports(t *testing.T) {
 		l.WriteFile("ansible.cfg", strings.Replace(l.ReadFile("ansible.cfg"), "ssh_args =", "# ssh_args =", 1))
 		first := l.Site(inventory, append(options, "-vvv")...)
 		onlyChanged(t, first, hosts...)
-		first.Says("EXEC ssh -o ControlMaster=auto") // Ansible's default, less its -C.
+		lacks(t, "Ansible's default ssh_args", first.Says("ControlPersist=60s").Output, " -C ")
 		loseCertificate(t, hosts[0])
 		onlyChanged(t, l.Site(inventory, append(options, "-e", "pki_transport=direct")...), hosts[0])
 		served(l, l.CADir, hosts...)
