@@ -204,8 +204,10 @@ func TestFaultsAndTheirFixes(t *testing.T) {
 		"kubeconfigs": {"kubeadm", func(c cluster) {
 			c.Write("a", "admin.conf", must(kubeconfig.Update(c.Read("a", "admin.conf"), kubeconfig.Config{Server: "https://elsewhere:1"})))
 			c.Write("b", "scheduler.conf", []byte(":"))
+			c.Write("a", "scheduler.conf", regexp.MustCompile(`client-certificate-data: .*`).ReplaceAll(c.Read("a", "scheduler.conf"), []byte("token: t")))
+			c.Write("w", "kubelet.conf", regexp.MustCompile(`(authority-data: .{40}).*`).ReplaceAll(c.Read("w", "kubelet.conf"), []byte("$1")))
 			c.check(os.Chmod(c.Path("b", "admin.conf"), 0o644))
-		}, []string{"warning content a admin.conf", "critical unreadable b scheduler.conf", "warning mode b admin.conf"}},
+		}, []string{"warning content a admin.conf", "warning content a scheduler.conf", "warning content w kubelet.conf", "critical unreadable b scheduler.conf", "warning mode b admin.conf"}},
 		"a host with another secret": {"kubeadm", func(c cluster) { c.Write("b", "pki/sa.key", c.Read("b", "pki/apiserver.key")) },
 			[]string{"critical content b sa.key", "critical key_mismatch b sa.pub"}},
 	} {

@@ -122,7 +122,8 @@ func pathOf(p plan.Problem) string {
 
 func (a *audit) change(m *member, step *plan.Step, ch change.Change, c census) {
 	it, f := step.Item, m.have.Files[ch.Path]
-	severity, message := report.Warning, ""
+	severity := report.Warning
+	var message string
 	switch cert := f.Cert(); {
 	case f == nil:
 		severity, ch.Reason, message = report.Critical, change.Missing, "it does not exist"
@@ -145,6 +146,10 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change, c census) {
 	case ch.Reason == change.Content:
 		if message = staleContent(it, f); !a.managed() {
 			return
+		}
+	case cert == nil && f.Client != nil && f.Damage == "":
+		if ch.Reason, message = change.Content, "it embeds no certificate, so what it logs in with was not looked at"; !m.known {
+			severity = report.OK
 		}
 	case cert == nil:
 		return

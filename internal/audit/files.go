@@ -145,6 +145,9 @@ func (a *audit) kubeconfig(m *member, it *layout.Item, f *plan.File) {
 	if plan.SelfRotated(it, f) && m.have.Files[f.Client.CertPath] == nil && f.Cert() == nil {
 		a.say(m, it.Path, report.Critical, change.Missing, a.fixes.rejoin(m), "it names %s, which does not exist or holds no certificate", f.Client.CertPath)
 	}
+	if len(f.Client.CA) == 0 && f.Client.CAPath == "" {
+		a.say(m, it.Path, report.Warning, change.Content, a.fixes.replace(m, it), "it has no usable CA with which to verify the API server")
+	}
 	if it.Client == nil || len(f.Client.CA) == 0 {
 		return
 	}

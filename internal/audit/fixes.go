@@ -15,6 +15,8 @@ import (
 type Caller struct {
 	// Inventories are the paths that were given with -i.
 	Inventories []string
+	// Flags say how to log in, and are spelled alike for Ansible and certwright.
+	Flags []string
 	// Playbook is set for Ansible, as against the command line.
 	Playbook bool
 }
@@ -42,7 +44,7 @@ func (f fixes) run(program []string, more ...string) string {
 	for _, source := range f.Inventories {
 		program = append(program, "-i", source)
 	}
-	return Command(append(program, more...)...)
+	return Command(slices.Concat(program, f.Flags, more)...)
 }
 
 func (f fixes) site(more ...string) string {
@@ -148,7 +150,7 @@ func restartCommand(l *layout.Layout, service string) string {
 		return "systemctl restart " + service
 	}
 	// The kubelet starts a static pod's container again.
-	return "crictl stop $(crictl ps -q --name '^" + service + "$')"
+	return `crictl stop $(crictl ps -q --name "^` + service + `$")`
 }
 
 func chmod(file string, secret bool) string {

@@ -35,9 +35,18 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if err != nil {
 					return err
 				}
-				r, err := fleet.Examine(ctx, job, fleet.AuditOptions{
-					Warning: output.warning, Critical: output.critical, Caller: audit.Caller{Inventories: hosts.sources.Paths},
+				caller := audit.Caller{Inventories: hosts.sources.Paths}
+				flags.Visit(func(f *pflag.Flag) {
+					switch f.Name {
+					case "user", "private-key":
+						caller.Flags = append(caller.Flags, "--"+f.Name, f.Value.String())
+					case "become", "ask-become-pass":
+						if f.Value.String() == "true" {
+							caller.Flags = append(caller.Flags, "--"+f.Name)
+						}
+					}
 				})
+				r, err := fleet.Examine(ctx, job, fleet.AuditOptions{Warning: output.warning, Critical: output.critical, Caller: caller})
 				if done(); err != nil {
 					return err
 				}
