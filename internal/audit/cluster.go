@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/authority"
@@ -217,6 +218,15 @@ func (a *audit) directory(everywhere *issuers) {
 	if i := slices.IndexFunc(a.members, func(m *member) bool { return m.have.StoreID != "" }); i >= 0 && !a.managed() {
 		a.find(place{c.CAHost, c.Directory.Path}, report.Critical, change.Missing, a.fixes.site(),
 			"it holds no CA, though %s got its files from a CA directory; correct pki_ca_dir, restore a backup, or adopt the hosts' CAs", a.members[i].Host.ID)
+	}
+	for _, line := range c.Directory.Exposed {
+		// Where a playbook replaces the key, the line ends in its command.
+		what, command, _ := strings.Cut(line, ": ansible-playbook certwright.kube.")
+		fix := ""
+		if words := strings.Fields(command); len(words) > 0 {
+			fix = a.fixes.playbook(words[0], words[1:]...)
+		}
+		a.find(place{c.CAHost, c.Directory.Path}, report.Warning, change.Revoked, fix, "%s", what)
 	}
 	var bundles []bundle
 	for _, row := range c.Layout.CAs {

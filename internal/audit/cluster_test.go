@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -20,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
 	"github.com/certwright/certwright/internal/kubeconfig"
@@ -229,6 +229,36 @@ func TestFaultsAndTheirFixes(t *testing.T) {
 	}
 }
 
+func (c cluster) revoke(what authority.Selection) {
+	s := must(store.Open(c.CADir, store.Options{Now: time.Now()}))
+	defer s.Close()
+	must(authority.Revoke(s, what))
+	c.check(s.Commit())
+}
+
+func TestRevokedAndStillInUse(t *testing.T) {
+	t.Parallel()
+	c := served(t, "etcd")
+	c.Vars["pki_crl"] = true
+	c.Site()
+	c.HostVars["a"]["pki_endpoints"] = c.listen(must(tls.LoadX509KeyPair(c.Path("a", "server.crt"), c.Path("a", "server.key"))), c.ca("ca").Cert)
+	c.audit()
+	c.revoke(authority.Selection{Serials: []string{pki.Serial(c.cert("a", "server.crt"))}})
+	c.audit("critical revoked a server.crt", "warning revoked a ca.crl", "warning revoked b ca.crl", "warning revoked w ca.crl")
+	c.Site()
+	c.audit("critical revoked a server.crt", "critical not_served a server.crt")
+}
+
+func TestKeysThatARevokedHostHeld(t *testing.T) {
+	t.Parallel()
+	c := served(t, "kubeadm")
+	c.revoke(authority.Selection{Holders: []string{"b"}})
+	r := c.auditJob(c.Job("w"), slices.Repeat([]string{"warning revoked localhost ca"}, 4)...)
+	if fix := r.Findings[0].Fix; !strings.HasPrefix(fix, "ansible-playbook certwright.kube.rotate_ca -e pki_rotate_cas=") {
+		t.Errorf("the fix is %s", fix)
+	}
+}
+
 func TestACAThatEnds(t *testing.T) {
 	t.Parallel()
 	c := cluster{fleettest.New(t, t.TempDir(), "etcd", "etcd_clients:w"), t}
@@ -341,11 +371,6 @@ func TestHostsAndTheCADirectory(t *testing.T) {
 		t.Errorf("%d certificates, status %s", len(r.Certificates), r.Status)
 	}
 	clear(c.Down)
-
-	revoked := []store.Entry{{CA: "ca", Serial: pki.Serial(c.cert("w", "client.crt"))}}
-	c.check(os.WriteFile(filepath.Join(c.CADir, store.RevokedFile), must(json.Marshal(revoked)), 0o600))
-	c.audit("critical revoked w client.crt")
-	c.Site()
 
 	c.check(os.Mkdir(filepath.Join(c.CADir, store.RotationDir), 0o700))
 	c.check(os.WriteFile(filepath.Join(c.CADir, store.RotationDir, "ca.crt"), pki.EncodeCerts(newCA("next").Cert), 0o600))

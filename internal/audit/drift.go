@@ -151,8 +151,12 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change, c census) {
 		if ch.Reason, message = change.Content, "it embeds no certificate, so what it logs in with was not looked at"; !m.known {
 			severity = report.OK
 		}
+	case it.Kind == layout.CRL && ch.Reason == change.Revoked:
+		message = "it is not the CA directory's newest list, so a revoked client may still get in"
+	case ch.Path == it.KeyPath || f.Damage != "":
+		return // The certificate, or the damage, has the finding.
 	case cert == nil:
-		return
+		message = staleContent(it, f)
 	default:
 		message = misfit(it.Cert, cert, ch.Reason)
 	}

@@ -84,6 +84,8 @@ type Overview struct {
 	// Outdated is set if the settings ask for a change to the directory. View already shows it.
 	Outdated bool     `json:"outdated,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Exposed is what Exposed says, if the settings are Public. Otherwise that is among the warnings.
+	Exposed []string `json:"exposed,omitempty"`
 }
 
 // Look reads the CA directory and checks that its CAs can sign. It writes nothing,
@@ -114,6 +116,11 @@ func Look(o *Settings, check bool, now time.Time) (*Overview, error) {
 	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
 	if overview.View, err = view(s, o); err != nil {
 		return nil, err
+	}
+	if o.Public {
+		if overview.Exposed, err = Exposed(s); err != nil {
+			return nil, err
+		}
 	}
 	overview.Hosts, err = s.Hosts()
 	return overview, err

@@ -63,9 +63,9 @@ func TestPrometheus(t *testing.T) {
 	l := lab.New(t)
 	metrics := written(t, large(), "prometheus")
 	checkMetrics(l, metrics)
-	rules := l.Checkout("examples", "prometheus", "alerts.yml")
+	rules := l.Checkout("docs", "prometheus", "alerts.yml")
 	l.Run(l.Tool("promtool"), "check", "rules", rules).OK()
-	l.Run(l.Tool("promtool"), "test", "rules", l.Checkout("examples", "prometheus", "alerts_test.yml")).OK()
+	l.Run(l.Tool("promtool"), "test", "rules", l.Checkout("docs", "prometheus", "alerts_test.yml")).OK()
 	for _, name := range regexp.MustCompile(`certwright_\w+`).FindAllString(l.ReadFile(rules), -1) {
 		if !strings.Contains(metrics, "\n"+name+"{") {
 			t.Errorf("the rules use %s, which no report has", name)
