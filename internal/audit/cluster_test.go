@@ -233,6 +233,7 @@ func (c cluster) revoke(what authority.Selection) {
 	s := must(store.Open(c.CADir, store.Options{Now: time.Now()}))
 	defer s.Close()
 	must(authority.Revoke(s, what))
+	must(authority.UpdateCRLs(s, false))
 	c.check(s.Commit())
 }
 
