@@ -35,6 +35,15 @@ func TestModuleAloneWhereADefaultIsInForce(t *testing.T) {
 
 	t.Run("our reading of PSP is the server's", func(t *testing.T) { comparePolicies(t, c, "unguarded") })
 
+	t.Log("as a task, on a cluster that Rancher provisions")
+	admin.Create("{apiVersion: v1, kind: Node, metadata: {name: n1, labels: {rke.cattle.io/machine: m1}}}")
+	l.Ansible = lab.AnsibleOldest
+	l.Playbook(l.Inventory(c.groups, nil), l.WriteYAML("plan.yml", []lab.Vars{{"hosts": "control_plane", "gather_facts": false, "tasks": []lab.Vars{
+		{"certwright.kube.pod_security": lab.Vars{"kubeconfig": c.kubeconfig, "accept_blockers": true}, "register": "plan"},
+		{"debug": lab.Vars{"var": "plan.report"}},
+	}}})).Unchanged().Says("defaultPodSecurityAdmissionConfigurationTemplateName")
+	c.kubectl("delete", "node", "n1").OK()
+
 	t.Log("missing permissions stop it before any change")
 	before := c.state()
 	c.module(lab.Vars{"kubeconfig": hardened.Kubeconfig(l, c.servers[0], "nobody")}).run.Fails("may not list secrets")

@@ -101,10 +101,10 @@ type StatusError struct {
 }
 
 func (e *StatusError) Error() string {
-	switch {
-	case e.Code == http.StatusUnauthorized:
+	switch e.Code {
+	case http.StatusUnauthorized:
 		return fmt.Sprintf("%s: the API server does not accept the kubeconfig's credentials; they may have expired", e.Request)
-	case e.Code == http.StatusGone:
+	case http.StatusGone:
 		return fmt.Sprintf("%s: the list changed too much while it was read; run again", e.Request)
 	}
 	return fmt.Sprintf("%s: %s", e.Request, e.Message)

@@ -1,0 +1,46 @@
+package podsecurity_test
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"reflect"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/certwright/certwright/test/lab"
+)
+
+func TestKubeadmsOwnManifestGainsAFlagAndAMountAndNothingElse(t *testing.T) {
+	l := lab.New(t)
+	const manifest = "kubernetes/manifests/kube-apiserver.yaml"
+	if err := os.MkdirAll(l.Path("dry-run"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	// The address is only written into the manifest; kubeadm refuses a loopback one.
+	generate := l.Command(l.Tool("kubeadm", lab.Kube124), "init", "phase", "control-plane", "apiserver", "--dry-run",
+		"--kubernetes-version=v"+lab.Kube124, "--apiserver-advertise-address=192.0.2.1")
+	generate.Env = append(generate.Env, "KUBEADM_INIT_DRYRUN_DIR="+l.Path("dry-run"))
+	l.Exec(generate).OK()
+	generated := l.Snapshot(l.Path("dry-run"))
+	l.WriteFile(manifest, generated[generated.Files()[0]].Content)
+
+	var want, got corev1.Pod
+	args, err := json.Marshal(lab.Vars{"dir": l.Path("kubernetes"), "state_dir": l.Path("state"), "health_command": "exit 0", "default": lab.Vars{"level": "baseline", "minor": 24}})
+	err = errors.Join(err, yaml.UnmarshalStrict([]byte(l.ReadFile(manifest)), &want))
+	l.Certwright("module", "pod_security_config", l.WriteFile("args.json", string(args))).OK(`"changed":true`)
+	if err := errors.Join(err, yaml.UnmarshalStrict([]byte(l.ReadFile(manifest)), &got)); err != nil {
+		t.Fatal(err)
+	}
+
+	folder, c := l.Path("kubernetes/certwright-admission"), &want.Spec.Containers[0]
+	c.Command = append(c.Command, "--admission-control-config-file="+folder+"/admission.yaml")
+	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "certwright-admission", MountPath: folder, ReadOnly: true})
+	source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: folder, Type: new(corev1.HostPathDirectoryOrCreate)}}
+	want.Spec.Volumes = append(want.Spec.Volumes, corev1.Volume{Name: "certwright-admission", VolumeSource: source})
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got\n%s", l.ReadFile(manifest))
+	}
+}
