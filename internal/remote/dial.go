@@ -243,7 +243,8 @@ func startProxy(command string) (net.Conn, error) {
 func ownGroup(cmd *exec.Cmd) *exec.Cmd {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = time.Second
+	// Output that is still unread by then is lost, and a busy controller can be seconds behind.
+	cmd.WaitDelay = time.Minute
 	return cmd
 }
 

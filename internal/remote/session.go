@@ -85,8 +85,9 @@ func runLocal(ctx context.Context, command string, stdin io.Reader, stdout, stde
 	if err := feed(cmd.StdinPipe, stdin, cmd.Start); err != nil {
 		return err
 	}
-	// What the command printed tells how it went.
-	_ = cmd.Wait()
+	if err := cmd.Wait(); ctx.Err() == nil && !errors.As(err, new(*exec.ExitError)) {
+		return err
+	}
 	return nil
 }
 

@@ -62,11 +62,11 @@ func (s *Summary) closing() []string {
 			lines = append(lines, label+": "+strings.Join(names, ", "))
 		}
 	}
-	hosts("Restart needed", restart)
-	verb, changed := "Done", "changed"
+	verb, changed, when := "Done", "changed", ""
 	if s.Check {
-		verb, changed = "Plan", "to change"
+		verb, changed, when = "Plan", "to change", " afterwards"
 	}
+	hosts("Restart needed"+when, restart)
 	if s.Msg != "" {
 		verb = "Stopped"
 	}
