@@ -99,7 +99,10 @@ func Unpack(data []byte) (*Bundle, error) {
 	limited := &io.LimitedReader{R: zip, N: MaxSize}
 	members, err := readMembers(tar.NewReader(limited))
 	if err == nil {
-		_, err = io.Copy(io.Discard, limited) // The checksum comes last.
+		// The checksum comes last.
+		if _, err = io.Copy(io.Discard, limited); err != nil {
+			err = fmt.Errorf("it is damaged: %w", err)
+		}
 	}
 	if limited.N == 0 {
 		return nil, fmt.Errorf("it unpacks to more than %d bytes", MaxSize)
