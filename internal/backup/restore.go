@@ -262,19 +262,16 @@ func (r *restoration) retire(name string) {
 	r.result[path.Join(r.retired, name)] = disk.File{Data: r.have[name].Data, Mode: 0o600}
 }
 
-// mergeLines returns current, after those lines of saved that it lacks.
+// mergeLines returns current if it has every line of saved, and otherwise saved and then the rest of current.
 func mergeLines(saved, current []byte) []byte {
-	has := map[string]bool{}
-	for line := range bytes.Lines(current) {
-		has[string(bytes.TrimSpace(line))] = true
+	lines := func(data []byte) []string {
+		return strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' })
 	}
-	var merged []byte
-	for line := range bytes.Lines(saved) {
-		if !has[string(bytes.TrimSpace(line))] {
-			merged = append(append(merged, bytes.TrimSuffix(line, []byte("\n"))...), '\n')
-		}
+	old, now := lines(saved), lines(current)
+	if len(plan.Without(old, now)) == 0 {
+		return current
 	}
-	return append(merged, current...)
+	return []byte(strings.Join(append(old, plan.Without(now, old)...), "\n") + "\n")
 }
 
 func (r *restoration) commit(lock *disk.Lock, folders []string) error {

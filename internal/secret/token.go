@@ -23,7 +23,8 @@ var (
 // ParseToken returns the password in a token, which is either a bare password or
 // K10<hash>::<user>:<password>.
 func ParseToken(token string) (string, error) {
-	password := strings.TrimSpace(token)
+	// A token that is read from a file may bring that file's byte-order mark.
+	password := strings.TrimSpace(strings.ReplaceAll(token, "\ufeff", ""))
 	if password == "" {
 		return "", nil
 	}
