@@ -3,6 +3,7 @@ package audit_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -82,7 +83,7 @@ func TestClusterMadeByKubeadm(t *testing.T) {
 	reissue(planes[2], "pki/front-proxy-client", "500h")
 	check(t, os.Chmod(first.File("admin.conf"), 0o644))
 	inventory := l.Inventory(groups, untouched)
-	audit(t, l, inventory, 2, "warning not_served cp2 apiserver.crt", "critical expiring cp3 peer.crt", "warning expiring cp3 front-proxy-client.crt", "warning mode cp1 admin.conf")
+	r = audit(t, l, inventory, 2, "warning not_served cp2 apiserver.crt", "critical expiring cp3 peer.crt", "warning expiring cp3 front-proxy-client.crt", "warning mode cp1 admin.conf")
 
 	// The picture in the README is this page, with the lab's folders taken out of its paths.
 	l.Certwright("audit", "-i", inventory, "--format", "html", "--output", "audit.html").Fails("CRITICAL: 1 critical, 3 warning")
@@ -97,6 +98,14 @@ func TestClusterMadeByKubeadm(t *testing.T) {
 	}
 	if tree := b.text("#tree"); len(b.errors) > 0 || !strings.Contains(tree, "front-proxy-ca") || strings.Contains(tree, "not found") {
 		t.Errorf("errors %q; tree:\n%s", b.errors, tree)
+	}
+
+	t.Log("a fix can be pasted into a shell")
+	shell := l.AnsibleCommand("ansible")
+	shell.Path, shell.Args = "/bin/sh", []string{"sh", "-c", `PATH="$0:$PATH"; ` + r.Findings[1].Fix, filepath.Dir(shell.Path)}
+	l.Exec(shell).OK()
+	if mode := l.Snapshot(first.Root)["admin.conf"].Mode.Perm(); mode != 0o600 {
+		t.Errorf("after %s the mode is %o", r.Findings[1].Fix, mode)
 	}
 
 	t.Log("the command that the finding gives adopts the cluster and renews the certificate")
