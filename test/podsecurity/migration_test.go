@@ -121,7 +121,7 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 	c.kubectl("get", "secret", "agent", "-n", "logging", "-o", "go-template={{base64decode .data.password}}").OK(password)
 	c.kubectl("rollout", "restart", "-n", monitoring, "deployment/node-exporter").OK()
 	c.awaitPod(monitoring, "node-exporter")
-	admin.Create(hardened.Namespace("later"))
+	c.kubectl("create", "namespace", "later").OK()
 	c.refuses("later", privileged, byAdmission)
 	c.expect(c.module(lab.Vars{"state": "ready"}), false, true)
 
