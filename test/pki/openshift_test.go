@@ -198,6 +198,9 @@ func TestOpenShiftRolesFromNothingUnderBecome(t *testing.T) {
 	l.SSH(second, "sudo mkdir -p /etc/origin/master/.master.etcd-client.key.certwright-new/in-the-way").OK()
 	run := loud(l, inventory, playbook).Fails("cannot install")
 	wantNoSecrets(t, l, run.Output, members, first.Outside("/etc/etcd"))
+	if _, warning, found := strings.Cut(run.Output, "[DEPRECATION"); found {
+		t.Errorf("Ansible says %.300s", warning)
+	}
 	l.SSH(second, "sudo rm -r /etc/origin/master/.master.etcd-client.key.certwright-new").OK()
 	l.Playbook(inventory, playbook).Changed(second).Unchanged(first)
 
