@@ -116,7 +116,7 @@ func TestDrift(t *testing.T) {
 		"future":       {func(f *fixture) { f.reissuePeer(f.ca, -pki.Day, same) }, all("not_yet_valid", peer...)},
 		"twin CA":      {func(f *fixture) { f.reissuePeer(mt.WriteCA(f, f.TempDir()+"/ca", pki.Year, nil), 0, same) }, all("issuer", peer...)},
 		"usage":        {func(f *fixture) { f.reissuePeer(f.ca, 0, func(p *pki.Profile) { p.Usage = pki.ServerAuth }) }, all("usage", "peer.crt")},
-		"subject":      {func(f *fixture) { f.reissuePeer(f.ca, 0, func(p *pki.Profile) { p.CommonName = "root" }) }, all("subject", "peer.crt")},
+		"subject":      {func(f *fixture) { f.reissuePeer(f.ca, 0, func(p *pki.Profile) { p.CommonName = "root" }) }, all("subject", peer...)},
 		"key deleted":  {func(f *fixture) { _ = os.Remove(f.path("peer.key")) }, all("missing", peer...)},
 		"other key":    {func(f *fixture) { f.write("peer.key", string(f.read("server.key"))) }, all("key_mismatch", peer...)},
 		"empty":        {func(f *fixture) { f.write("peer.crt", "") }, all("unreadable", peer...)},
@@ -126,7 +126,7 @@ func TestDrift(t *testing.T) {
 		"bad ca.crt":   {func(f *fixture) { f.write("ca.crt", "x") }, []string{"ca.crt:unreadable"}},
 		"key type":     {func(f *fixture) { f.args["key_type"] = "ed25519" }, all("key_type", both...)},
 		"revoked": {func(f *fixture) {
-			f.write("../../"+store.RevokedFile, fmt.Sprintf(`[{"ca": "ca", "serial": %q}]`, pki.Serial(f.cert("peer.crt"))))
+			f.write("../../"+store.RevokedFile, fmt.Sprintf(`[{"ca": "ca", "serial": %q, "not_after": "2200-01-01T00:00:00Z"}]`, pki.Serial(f.cert("peer.crt"))))
 		}, all("revoked", peer...)},
 	} {
 		t.Run(name, func(t *testing.T) {
