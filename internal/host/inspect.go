@@ -83,6 +83,7 @@ func (f *found) read(it *layout.Item, path string) *plan.File {
 
 func (f *found) parse(it *layout.Item, path string, salt []byte) {
 	file, data := f.Files[path], f.data[path]
+	defer func() { file.Odd = f.isPEM(it) && file.Damage == "" && !pki.Plain(data) }()
 	switch {
 	case path == it.KeyPath || it.Kind == layout.BareKey:
 		file.ReadKey(data)
@@ -113,6 +114,13 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 			f.followKubelet(it, file)
 		}
 	}
+}
+
+func (f *found) isPEM(it *layout.Item) bool {
+	if it.Kind == layout.Shared {
+		return slices.Contains([]secret.Format{secret.PrivateKeys, secret.PublicKeys}, plan.Format(f.want.Layout, it))
+	}
+	return slices.Contains([]layout.Kind{layout.Trust, layout.CAKey, layout.Leaf, layout.BareKey}, it.Kind)
 }
 
 // followKubelet reads the pair that a kubeconfig points at. A fault in it is no fault of the kubeconfig.

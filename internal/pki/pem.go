@@ -65,6 +65,17 @@ func blocks(data []byte) ([]*pem.Block, error) {
 	return found, nil
 }
 
+// Plain reports whether Go's own PEM reader, and so etcd and Kubernetes, find every block
+// of the file. They skip one after a byte-order mark or with indentation, and take no DER.
+func Plain(data []byte) bool {
+	found := 0
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		found++
+	}
+	all, err := blocks(data)
+	return err == nil && found == len(all)
+}
+
 func damaged(index int) error {
 	return fmt.Errorf("its PEM block %d is cut short or damaged", index+1)
 }

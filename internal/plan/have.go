@@ -44,6 +44,8 @@ type File struct {
 	// Damage says why the content is unusable, and Denied why it could not be looked at.
 	Damage string `json:"damage,omitempty"`
 	Denied string `json:"denied,omitempty"`
+	// Odd is set if the content is sound, but in a form that the cluster's programs cannot read.
+	Odd bool `json:"odd,omitempty"`
 
 	Certs   Certs       `json:"certs,omitempty"`
 	KeyID   string      `json:"key_id,omitempty"`

@@ -132,6 +132,12 @@ func (p *planner) item(it *layout.Item) {
 	if s.Write && it.Bootstrap && p.Have.Started && p.Have.Files[it.Path] != nil {
 		p.hold(s)
 	}
+	for _, path := range []string{it.Path, it.KeyPath} {
+		if f := p.Have.Files[path]; f != nil && f.Odd && !slices.ContainsFunc(s.Changes, func(c change.Change) bool { return c.Path == path }) {
+			p.warn("%s is right, but etcd and Kubernetes cannot read its form (DER, UTF-16, a byte-order mark, indentation or bare carriage returns); "+
+				"delete it and run again to get plain PEM", path)
+		}
+	}
 	if it.Kind != layout.Link {
 		s.Access = p.access(s, it.Path, it.Access, s.Write)
 	}

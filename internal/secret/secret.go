@@ -69,6 +69,24 @@ func Parts(f Format, data, salt []byte) ([]string, error) {
 	return values, err
 }
 
+// Usable checks a file, and returns it as the cluster's programs can read it: unchanged,
+// unless it holds keys in a form that they would pass over.
+func Usable(f Format, data []byte) ([]byte, error) {
+	if _, err := Parts(f, data, nil); err != nil || (f != PrivateKeys && f != PublicKeys) || pki.Plain(data) {
+		return data, err
+	}
+	if f == PublicKeys {
+		return New(f, data)
+	}
+	keys, err := pki.ParseKeys(data)
+	var plain []byte
+	for i := 0; err == nil && i < len(keys); i++ {
+		data, err = pki.EncodeKey(keys[i])
+		plain = append(plain, data...)
+	}
+	return plain, err
+}
+
 // Digest names data without giving it away to anyone who lacks salt.
 func Digest(data, salt []byte) string {
 	mac := hmac.New(sha256.New, salt)

@@ -66,7 +66,7 @@ func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	if s.Layout.WholeChain {
 		// The join token is a hash of this file, so one that k3s can read stays byte for byte.
 		public.File = pki.EncodeCerts(slices.Concat(public.Chain, public.Others)...)
-		if raw, err := s.Read(row.Cert); err == nil && bytes.HasPrefix(raw, []byte("-----BEGIN CERT")) && !bytes.Contains(raw, []byte("PRIVATE KEY")) {
+		if raw, err := s.Read(row.Cert); err == nil && pki.Plain(raw) && !bytes.Contains(raw, []byte("PRIVATE KEY")) {
 			if certs, _ := pki.ParseCerts(raw); len(certs) > 0 && certs[0].Equal(loaded.Cert) {
 				public.File = raw
 			}
@@ -212,7 +212,7 @@ func (s *Store) KeyFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	// k3s compares the file with its datastore's copy byte for byte.
-	if raw, err := s.Read(s.Layout.CA(name).Key); err == nil && bytes.HasPrefix(raw, []byte("-----BEGIN ")) && !pki.IsEncrypted(raw) && !bytes.Contains(raw, []byte("CERTIFICATE")) {
+	if raw, err := s.Read(s.Layout.CA(name).Key); err == nil && pki.Plain(raw) && !pki.IsEncrypted(raw) && !bytes.Contains(raw, []byte("CERTIFICATE")) {
 		return raw, nil
 	}
 	return pki.EncodeKey(ca.Key)

@@ -26,7 +26,7 @@ func (s *Store) Secret(name string) ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("it is missing, but has existed")
 	} else if err == nil {
-		_, err = secret.Parts(row.Format, data, nil)
+		data, err = secret.Usable(row.Format, data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w; restore it from a backup or copy it from a control-plane host. No new one is made in its place", s.Abs(row.Path), err)
