@@ -29,15 +29,17 @@ demo-kubernetes: go ## Issue a control plane's PKI, and run a real API server on
 	@cd test && go run ./demo kubernetes
 
 tools: ## Install the programs that the tests and linters need
-	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd age promtool >/dev/null
-	@$(TOOLS) kubeadm@1.34 kubeadm@1.24.3 kubeadm@1.25.3 molecule golangci-lint shellcheck >/dev/null
+	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd age promtool sudo chromium \
+		kubeadm@1.34 kubeadm@1.24.3 kubeadm@1.25.3 molecule golangci-lint@2 shellcheck >/dev/null
 
 test: test-quick test-real ## Run all tests
 
 test-quick: go ## Run the tests that need only Go
 	$(GO_TEST) ./...
 
-test-real: build tools ## Run the tests on real sshd, Ansible, etcd and Kubernetes
+# A program that cannot be installed fails the tests that need it, and not all.
+test-real: build ## Run the tests on real sshd, Ansible, etcd and Kubernetes
+	-@$(MAKE) --no-print-directory tools
 	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=30m ./...
 
 bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
@@ -46,8 +48,8 @@ bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the se
 lint: lint-go lint-ansible lint-python lint-shell ## Run all linters
 
 lint-go: go
-	"$$($(TOOLS) golangci-lint)" run ./...
-	cd test && "$$(../$(TOOLS) golangci-lint)" run ./...
+	"$$($(TOOLS) golangci-lint@2)" run ./...
+	cd test && "$$(../$(TOOLS) golangci-lint@2)" run ./...
 
 lint-ansible:
 	scripts/lint-ansible.sh

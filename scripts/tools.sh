@@ -24,7 +24,7 @@ describe() {
 		folder=ansible-$release conda=ansible-core=$release pip="ansible-core==$release.*"
 		case $version in
 		2.14) conda='' debian=ansible-core ;;
-		'') pip=ansible-core debian=ansible-core ;;
+		'') folder=ansible pip=ansible-core debian=ansible-core ;;
 		esac
 		;;
 	ansible-community)
@@ -34,7 +34,7 @@ describe() {
 		conda="ansible-core=$newest_ansible molecule=25.12 ansible-lint=26.3 mypy=1.20 ruff=0.16"
 		pip='molecule==25.12.* ansible-lint==26.3.* mypy==1.20.* ruff==0.16.*'
 		;;
-	kube-apiserver | kube-controller-manager | kube-scheduler | kubeadm | kubectl | kubelet)
+	kube-apiserver | kube-controller-manager | kube-scheduler | kubeadm | kubectl)
 		local release=${version:-1.34}
 		folder=k8s-$release conda="kubernetes-server=$release kubernetes-client=$release"
 		;;
@@ -42,8 +42,8 @@ describe() {
 		folder=etcd conda=etcd=3.4 unpack='etcd-server etcd-client' ;;
 	sshd)
 		# Under root, sshd needs the account that only a system package makes.
-		folder=openssh debian=openssh-server
-		[ "$(id -u)" = 0 ] || conda=openssh
+		debian=openssh-server
+		[ "$(id -u)" = 0 ] || folder=openssh conda=openssh
 		;;
 	ssh | sftp | scp | ssh-keygen | ssh-agent | ssh-add)
 		folder=openssh conda=openssh debian=openssh-client ;;
@@ -147,7 +147,7 @@ install() (
 	log=$cache/$folder.log
 	: >"$log"
 	for source in from_conda from_venv from_debian; do
-		[ -e "$cache/$folder.installed" ] || rm -rf "${cache:?}/$folder"
+		rm -rf "${cache:?}/$folder" "$cache/$folder.installed"
 		if "$source" >>"$log" 2>&1 </dev/null; then
 			[ ! -d "$cache/$folder" ] || touch "$cache/$folder.installed"
 			locate && exit
@@ -157,9 +157,11 @@ install() (
 )
 
 [ $# -gt 0 ] || die 'usage: scripts/tools.sh PROGRAM[@VERSION]...'
+status=0
 for spec; do
 	IFS=@ read -r program version <<<"$spec"
 	[ "$version" != newest ] || version=$newest_ansible
 	describe
-	locate || install
+	locate || install || status=1
 done
+exit $status

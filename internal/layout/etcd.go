@@ -30,7 +30,8 @@ var etcd = &Layout{
 			trust(Etcd|EtcdClient, "ca", "ca.crt", h.only(Etcd, ServiceEtcd)...),
 			caKey(Etcd|EtcdClient, "ca", "ca.key").when(Observed),
 			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.ownNames(), loopback...), ServiceEtcd),
-			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.ownNames()), ServiceEtcd),
+			// etcd looks for a peer's source address in its certificate, which on one machine is the loopback's.
+			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.ownNames(), loopback...), ServiceEtcd),
 			leaf(Etcd|EtcdClient, "ca", "client", named(h.Name, pki.ClientAuth, nil)).when(Optional),
 		}
 	},

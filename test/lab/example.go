@@ -23,7 +23,7 @@ type Example struct {
 var exampleAddress = regexp.MustCompile(`\b192\.0\.2\.\d+\b`)
 
 // Example starts a host for each one in a file of inventory-examples/. They run as the
-// current user, without become.
+// current user, who owns all files, without become.
 func (l *Lab) Example(name string) *Example {
 	l.t.Helper()
 	source := l.Checkout("inventory-examples", name)
@@ -41,7 +41,7 @@ func (l *Lab) Example(name string) *Example {
 		}
 		h.UseLayout(e.Layout)
 		vars := h.Variables()
-		maps.Copy(vars, Vars{"ansible_become": false, "ansible_control_path_dir": l.Path("cp")})
+		maps.Copy(vars, Vars{"ansible_become": false, "pki_owner": h.User, "ansible_control_path_dir": l.Path("cp")})
 		delete(vars, "pki_layout") // The example must say it.
 		overrides[host] = vars
 	}
