@@ -11,7 +11,13 @@ import (
 
 func TestEveryVariableThatTheCodeReadsIsDocumented(t *testing.T) {
 	sources, _ := filepath.Glob("../internal/*/*.go")
-	documented, literal, found := Variables(), regexp.MustCompile(`"(pki_\w+)"`), 0
+	// The playbook user_kubeconfig has no role, so its page lists its variables.
+	page, err := os.ReadFile("../docs/user-kubeconfig.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	documented := append(Variables(), regexp.MustCompile(`pki_user\w*`).FindAllString(string(page), -1)...)
+	literal, found := regexp.MustCompile(`"(pki_\w+)"`), 0
 	for _, source := range slices.DeleteFunc(sources, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 		text, err := os.ReadFile(source)
 		if err != nil {
