@@ -140,6 +140,19 @@ func TestRestoreNeverGoesBackInTime(t *testing.T) {
 	}
 }
 
+func TestRestoreBringsBackAKeyThatWasGivenUp(t *testing.T) {
+	c, saved := served(t, "etcd")
+	must(t, os.RemoveAll(c.CADir))
+	c.Vars["pki_adopt"], c.Vars["pki_ca_key_lost"] = true, true
+	c.Site()
+	if got := restore(t, saved, c); !slices.Equal(got, []string{"ca.key", "ledger.jsonl"}) {
+		t.Fatalf("restored %q", got)
+	}
+	c.Add("etcd", "b")
+	c.Site()
+	c.Sound()
+}
+
 func TestTakeRefusesADamagedDirectory(t *testing.T) {
 	c, _ := served(t, "etcd")
 	key := filepath.Join(t.TempDir(), "ca.key")

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 
+	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/host"
 )
 
@@ -22,9 +23,15 @@ func (r *Run) UndoHost(ctx context.Context, name string, sinceRestart bool) erro
 	if err != nil {
 		return err
 	}
-	got, err := Call[installed](ctx, r.Job, name, "cert_install", map[string]any{"rollback": &host.Rollback{Host: h, SinceRestart: sinceRestart}})
+	got, err := Call[struct {
+		host.Outcome
+		Undone []change.Change
+	}](ctx, r.Job, name, "cert_install", map[string]any{"rollback": &host.Rollback{Host: h, SinceRestart: sinceRestart}})
 	if err != nil {
 		return err
+	}
+	if len(got.Undone) > 0 {
+		got.Changes = got.Undone
 	}
 	result := r.HostResult(name)
 	result.Record(got.Changes)

@@ -180,6 +180,8 @@ func (s *Store) readState() error {
 	if st.Version != 0 {
 		s.saved, s.unnamed = encode(st), st.Cluster == ""
 	}
+	// A key that was declared lost may have been put back.
+	st.Keyless = slices.DeleteFunc(st.Keyless, func(name string) bool { return s.Layout.CA(name) == nil || s.Has(s.Layout.CA(name).Key) })
 	st.Version, st.ID = Version, cmp.Or(st.ID, rand.Text())
 	st.Cluster, st.Layout = cmp.Or(st.Cluster, o.Cluster), cmp.Or(o.Layout, st.Layout)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/host"
 )
 
@@ -15,8 +16,9 @@ type options struct {
 
 type result struct {
 	ansible.Result
-	Pending []string `json:"pending" doc:"The services that must restart before they use the files."`
-	Stale   bool     `json:"stale" doc:"Whether the tarball was refused because the host has changed since its survey."`
+	Pending []string        `json:"pending" doc:"The services that must restart before they use the files."`
+	Undone  []change.Change `json:"undone,omitempty" opaque:"true" doc:"After C(rollback), each change with what it shows in diff mode."`
+	Stale   bool            `json:"stale" doc:"Whether the tarball was refused because the host has changed since its survey."`
 }
 
 // Module installs a tarball.
@@ -48,5 +50,9 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	for _, w := range out.Warnings {
 		ctx.Warn("%s", w)
 	}
-	return &result{Result: ansible.Result{Changes: out.Changes}, Pending: out.Pending}, nil
+	r := &result{Result: ansible.Result{Changes: out.Changes}, Pending: out.Pending}
+	if o.Rollback != nil && ctx.Diff {
+		r.Undone = out.Changes
+	}
+	return r, nil
 }

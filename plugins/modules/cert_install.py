@@ -45,6 +45,11 @@ RETURN = r"""
     - "The services that must restart before they use the files."
   type: list
   elements: str
+"undone":
+  description:
+    - "After C(rollback), each change with what it shows in diff mode."
+  type: list
+  elements: dict
 "stale":
   description:
     - "Whether the tarball was refused because the host has changed since its survey."
