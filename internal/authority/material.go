@@ -97,7 +97,7 @@ func (r *signing) guardSecrets(before *plan.View) error {
 				holders.add(it.Path, m.Host.ID)
 			}
 			// Adding the server's row to a passwd that has only the node's changes no password.
-			if it.Bootstrap && have.Started && it.Secret == row.Name && !(existed && r.Secrets.Passwords == secret.Passwords{}) {
+			if it.Bootstrap && have.Started && it.Secret == row.Name && (!existed || r.Secrets.Passwords != secret.Passwords{}) {
 				started.add(it.Path, m.Host.ID)
 			}
 		}

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -47,7 +48,7 @@ func copyLabels(from string, to *os.File) error {
 		if err == nil {
 			err = unix.Fsetxattr(int(to.Fd()), name, value[:n], 0)
 		}
-		if err != nil && err != unix.ENOTSUP { //nolint:errorlint // A bare errno.
+		if err != nil && !errors.Is(err, unix.ENOTSUP) {
 			return &os.PathError{Op: "keep the label " + name + " of", Path: from, Err: err}
 		}
 	}
