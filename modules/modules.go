@@ -5,9 +5,11 @@ package modules
 import (
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/modules/certinstall"
+	"github.com/certwright/certwright/modules/certservice"
 	"github.com/certwright/certwright/modules/certsurvey"
 	"github.com/certwright/certwright/modules/clusterca"
 	"github.com/certwright/certwright/modules/clustercert"
+	"github.com/certwright/certwright/modules/clusterrotation"
 	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
 	"github.com/certwright/certwright/modules/kubeconfig"
@@ -24,6 +26,8 @@ func All() []ansible.Module {
 		certsurvey.Module,
 		clustercert.Module,
 		certinstall.Module,
+		certservice.Module,
+		clusterrotation.Module,
 		etcdcert.Module,
 		kubeconfig.Module,
 		kubeconfig.UserCert,

@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/report"
+	"github.com/certwright/certwright/internal/store"
 	"github.com/certwright/certwright/internal/transport"
 )
 
@@ -227,6 +228,12 @@ func (a *audit) directory(everywhere *issuers) {
 			fix = a.fixes.playbook(words[0], words[1:]...)
 		}
 		a.find(place{c.CAHost, c.Directory.Path}, report.Warning, change.Revoked, fix, "%s", what)
+	}
+	for _, subject := range []store.Subject{store.Encryption, store.ServiceAccount} {
+		if rot := c.Directory.State.Rotations[subject]; rot != nil {
+			a.find(place{c.CAHost, c.Directory.Path}, report.Warning, report.Rotation, a.fixes.playbook("rotate_secrets"),
+				"the rotation of the %s key is not finished: it is in its phase %s", subject, rot.Phase)
+		}
 	}
 	var bundles []bundle
 	for _, row := range c.Layout.CAs {

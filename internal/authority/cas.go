@@ -207,7 +207,7 @@ func MaintainCAs(s *store.Store, o *CAOptions) error {
 		if (o.ParentCert != "" || o.offline()) && pki.SelfSigned(ca.Cert) {
 			s.Warn("%s stays self-signed: a parent is only for new CAs, and the rotate_ca playbook makes those", path)
 		}
-		if s.Layout.WholeChain && slices.ContainsFunc(ca.Chain, pki.SelfSigned) {
+		if s.Layout.WholeChain && slices.ContainsFunc(ca.Chain, pki.SelfSigned) && !hasOwnRoot(ca.CA) {
 			s.Warn("%s trusts the whole of each CA file, root included, so every certificate under the root %q passes each of its services' checks; "+
 				"give this cluster a root that signs nothing else, and keep etcd's ports closed to workers", s.Layout.Program, ca.Chain[len(ca.Chain)-1].Subject)
 		}

@@ -3,6 +3,7 @@ package bridge
 import (
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/podsecurity/rollout"
+	"github.com/certwright/certwright/internal/rotate"
 )
 
 // Operations returns what the option "operation" of cluster_pki can name.
@@ -12,6 +13,9 @@ func Operations() map[string]fleet.Operation {
 		// One line an operation.
 		"site":            fleet.Site,
 		"undo":            fleet.Undo,
+		"renew":           rotate.Renew,
+		"rotate_ca":       rotate.CAs,
+		"rotate_secrets":  rotate.Secrets,
 		"user_kubeconfig": fleet.UserKubeconfig,
 		"pod_security":    rollout.Operation,
 	}

@@ -6,6 +6,9 @@ func Commands() []Command {
 	return []Command{
 		planCommand(),
 		applyCommand(),
+		renewCommand(),
+		rotateCACommand(),
+		rotateSecretsCommand(),
 		auditCommand(),
 		inspectCommand(),
 		revokeCommand(),

@@ -95,6 +95,9 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 		if certs, err := pki.ParseCerts(ca.TrustFile()); err != nil || !plan.Certs(certs).Has(ca.Signer()) {
 			return nil, nil, errors.New("the tarball's CA file does not hold its CA")
 		}
+		if it.SignerOnly {
+			return pki.EncodeCerts(ca.Signer()), nil, nil
+		}
 		return ca.TrustFile(), nil, nil
 	case layout.CAKey, layout.Shared:
 		data, err = r.opened(it)
@@ -103,7 +106,7 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 		if step.NewKey == "" {
 			keyFile = nil
 		}
-		return ca.LeafFile(cert), keyFile, nil
+		return append(ca.LeafFile(cert), pki.EncodeCerts(ca.Bridge...)...), keyFile, nil
 	case layout.Kubeconfig:
 		var config kubeconfig.Config
 		if step.Issue != nil {

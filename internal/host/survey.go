@@ -60,6 +60,11 @@ func Survey(r *Request, readOnly bool, now time.Time) (*Report, error) {
 		return nil, err
 	}
 	defer s.close()
+	if s.forgetRestarted(w) && s.writable {
+		if err := s.commit(); err != nil {
+			return nil, err
+		}
+	}
 	f := inspect(w, s, r.Salt, now)
 	report := &Report{Have: f.Have, Warnings: checkAddresses(w), CSRs: map[string]string{}, Proofs: f.proofs(r.Known.Serials)}
 	if r.ExportTo != nil {

@@ -38,12 +38,12 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 	}
 	defer s.close()
 	out := &Outcome{Pending: s.pending()}
-	if s.Backup == s.Undone {
+	if s.Backup == s.Undone || (r.SinceRestart && s.FirstPending == 0) {
 		out.Warnings = []string{"there is no change to undo"}
 		return out, nil
 	}
 	first := s.Backup
-	if r.SinceRestart && s.FirstPending != 0 {
+	if r.SinceRestart {
 		first = max(s.FirstPending, s.Undone+1)
 	}
 	old, err := s.oldFiles(first)

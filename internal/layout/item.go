@@ -75,6 +75,8 @@ type Item struct {
 	// Bootstrap files are also in the datastore of a server that has started, and that
 	// server refuses to start again if they differ.
 	Bootstrap bool
+	// SignerOnly keeps a Trust file to the one certificate that signs. It must be IfPresent.
+	SignerOnly bool
 	// Restart names the services that must restart before they use a new copy.
 	Restart []string
 }

@@ -95,9 +95,14 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 		superAdmin.Presence = Optional
 	}
 
+	// The controller manager signs only with a file of one certificate, so a rotation gives it this one.
+	signer := trust(ControlPlane, "ca", dir+"ca-signer.crt", ServiceControllerManager).when(IfPresent).unless(h.Cluster.ExternalCA)
+	signer.SignerOnly = true
+
 	return []Item{
 		trust(ControlPlane|Worker, "ca", dir+"ca.crt", append(h.only(ControlPlane, ServiceAPIServer, ServiceControllerManager), ServiceKubelet)...),
 		signingKey(h, ControlPlane, "ca", dir+"ca.key", ServiceControllerManager),
+		signer,
 		trust(ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.crt", ServiceAPIServer, ServiceControllerManager),
 		signingKey(h, ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.key"),
 

@@ -27,6 +27,8 @@ type Listener struct {
 	CA          string `json:"ca,omitempty"`
 	// Optional listeners are absent from some healthy hosts.
 	Optional bool `json:"optional,omitempty"`
+	// Peers is set for the port on which etcd's members talk to each other.
+	Peers bool `json:"peers,omitempty"`
 	// Named is set for those from pki_endpoints.
 	Named bool `json:"named,omitempty"`
 }
@@ -118,7 +120,7 @@ func etcdListeners(h *Host, service, server, client, peer string) []Listener {
 	return []Listener{
 		{Address: hostPort(h.Address(), 2379), Service: service, Leaf: server, Client: client},
 		// A lone member may keep its peer port on loopback.
-		{Address: hostPort(h.Address(), 2380), Service: service, Leaf: peer, Client: peer, Optional: true},
+		{Address: hostPort(h.Address(), 2380), Service: service, Leaf: peer, Client: peer, Optional: true, Peers: true},
 	}
 }
 

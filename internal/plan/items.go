@@ -51,6 +51,12 @@ func (p *planner) trust(s *Step) {
 			return
 		}
 	}
+	if it.SignerOnly && ca != nil {
+		if len(f.Certs) != 1 || !f.Certs.Has(ca.Signer()) {
+			p.write(s, stale(f), func() (string, string) { return describe(f.Certs), describe(ca.Chain[:1]) })
+		}
+		return
+	}
 	if f != nil && f.Damage == "" && (ca == nil || ca.Current(f.Certs)) {
 		if ca != nil && ca.File == nil && slices.ContainsFunc(ca.Chain[1:], f.Certs.Has) {
 			p.warn("%s also trusts the CA above its own, so any client of that CA is let in; delete the file and run again to have only its own", it.Path)
@@ -124,7 +130,9 @@ func (p *planner) leaf(s *Step) {
 		}
 		return
 	}
-	outdated := func(c *x509.Certificate) bool { return ca.Retired.Has(c) && ca.Chain.HasKey(c) && !ca.Chain.Has(c) }
+	outdated := func(c *x509.Certificate) bool {
+		return (ca.Retired.Has(c) && ca.Chain.HasKey(c) && !ca.Chain.Has(c) && !ca.Others.Has(c)) || ca.spentBridge(c)
+	}
 	if ca != nil && slices.ContainsFunc(f.Certs[1:], outdated) {
 		p.write(s, change.Content, func() (string, string) { return describe(f.Certs), describe(append(f.Certs[:1:1], ca.Chain...)) })
 	}
@@ -138,7 +146,7 @@ func SelfRotated(it *layout.Item, f *File) bool {
 func (p *planner) kubeconfig(s *Step) {
 	it, want := s.Item, s.Item.Client
 	f := p.Have.Files[it.Path]
-	if it.Cert != nil && (!SelfRotated(it, f) || p.beyondSelfRepair(it, f.Cert())) {
+	if it.Cert != nil && !p.mute(it) && (!SelfRotated(it, f) || p.beyondSelfRepair(it, f.Cert())) {
 		if v := p.judge(it, f, f); v.Reason != "" {
 			p.issue(s, v)
 			return

@@ -35,6 +35,8 @@ type Plan struct {
 	// Obstacles are what keeps this host from being changed.
 	Obstacles []Problem
 	Warnings  []string
+	// Held are the items that differ, and that only the distribution's own commands may change.
+	Held []*layout.Item
 }
 
 // A Problem is something that a plan cannot repair.
@@ -97,10 +99,18 @@ func (p *planner) manages(it *layout.Item) bool {
 		return false
 	case it.Presence == layout.IfPresent && p.Have.Files[it.Path] == nil:
 		return false
+	case p.mute(it) && it.Kind != layout.Trust && (it.Kind != layout.Kubeconfig || p.Have.Files[it.Path].Cert() == nil):
+		return false
 	case it.Kind == layout.Shared && !p.View.Encrypt && p.Want.Layout.Secret(it.Secret).OnRequest:
 		return false
 	}
 	return it.Bootstrap || !slices.ContainsFunc(it.CAs(), func(name string) bool { return p.heldCA[name] })
+}
+
+// mute reports whether the item must wait for the successor of a CA whose key is lost.
+func (p *planner) mute(it *layout.Item) bool {
+	ca := p.View.CAs[it.CA]
+	return ca != nil && ca.Keyless && len(ca.Also) > 0
 }
 
 func (p *planner) item(it *layout.Item) {
@@ -152,7 +162,7 @@ func (p *planner) item(it *layout.Item) {
 // hold leaves a bootstrap file, and all that depends on it, to the server that has started.
 func (p *planner) hold(s *Step) {
 	s.Write, s.Changes = false, nil
-	p.heldCA[s.Item.CA] = true
+	p.heldCA[s.Item.CA], p.Held = true, append(p.Held, s.Item)
 	p.warn("%s differs from the CA directory's and is left as it is: this %s server has started, and would refuse to start again after a change in place; "+
 		"the rotate_ca and rotate_secrets playbooks use its own commands", s.Item.Path, p.Want.Layout.Program)
 }

@@ -49,6 +49,8 @@ type Result struct {
 	Chain []*x509.Certificate
 	// Asked is set if it asked for a client certificate.
 	Asked bool
+	// Issuers are the subjects, in DER, of the CAs whose clients it said that it takes.
+	Issuers [][]byte
 	// Accepted is set if a client certificate was shown and the listener took it.
 	Accepted bool
 	// Refusal says why a client certificate that was shown does not count as accepted.
@@ -106,7 +108,7 @@ func Handshake(ctx context.Context, t Target) (*Result, error) {
 			return nil
 		},
 		GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			result.Asked = true
+			result.Asked, result.Issuers = true, request.AcceptableCAs
 			return choose(t.Clients, request), nil
 		},
 	})

@@ -62,8 +62,11 @@ func JoinToken(f Format, passwd, serverCA []byte) ([]byte, error) {
 	if f == AgentToken {
 		user, password = nodeUser, p.Node
 	}
-	return fmt.Appendf(nil, "K10%x::%s:%s\n", sha256.Sum256(pinned(serverCA)), user, password), nil
+	return fmt.Appendf(nil, "%s::%s:%s\n", Pin(serverCA), user, password), nil
 }
+
+// Pin returns the start of a token, which names the server CA's file.
+func Pin(serverCA []byte) string { return fmt.Sprintf("K10%x", sha256.Sum256(pinned(serverCA))) }
 
 // pinned returns the bytes that k3s hashes: the root's DER if the file holds a chain
 // that ends in one, and otherwise the file as it is.

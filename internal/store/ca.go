@@ -52,6 +52,7 @@ func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 			return nil, err
 		}
 		public.Also = append(plan.Certs{other.Cert}, other.Others...)
+		public.Bridge = s.bridge(row, loaded.Cert)
 	}
 	for _, data := range s.retired(row.Cert) {
 		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.

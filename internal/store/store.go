@@ -58,6 +58,9 @@ type State struct {
 	Keyless []string `json:"keyless,omitempty"`
 	// LeftOut names the layout's CAs and secrets that the cluster did not have when it was adopted.
 	LeftOut []string `json:"left_out,omitempty"`
+	// Rotations are those under way, and Rotated says when the last of each kind ended.
+	Rotations map[Subject]*Rotation `json:"rotations,omitempty"`
+	Rotated   map[Subject]time.Time `json:"rotated,omitempty"`
 }
 
 // Options say how to open a directory.

@@ -1,0 +1,251 @@
+package authority
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// ownRootSuffix ends the name of a root that was made to sign one CA and whose key was not kept.
+const ownRootSuffix = " root"
+
+type caRotor struct {
+	s    *store.Store
+	step *Step
+}
+
+func (r *caRotor) begin(rot *store.Rotation) error {
+	s, o := r.s, &r.step.CA
+	if err := s.Layout.CheckKeyType(o.KeyType); err != nil {
+		return err
+	}
+	var rows []*layout.CA
+	olds := map[string]*store.CA{}
+	for _, name := range rot.CAs {
+		if s.Layout.CA(name) == nil {
+			return fmt.Errorf("the layout %s has no CA %q", s.Layout.Name, name)
+		}
+		row := *s.Layout.CA(name)
+		old, err := s.CA(name)
+		if old == nil {
+			return cmp.Or(err, fmt.Errorf("there is no %s in %s; run site first", row.Cert, s.Path))
+		}
+		if olds[name] = old; s.Has(store.Beside(row.Cert)) {
+			continue
+		}
+		if was := pki.TypeOf(old.Cert.PublicKey); was.Supported() && s.Layout.CheckKeyType(was) == nil {
+			row.KeyType = was
+		}
+		row.CommonName, row.Stamped = successorName(&row, old.Public, s.Now), false
+		rows = append(rows, &row)
+	}
+	if len(rows) > 0 {
+		made, err := NewCAs(s, o, rows)
+		for i := 0; err == nil && i < len(rows); i++ {
+			err = r.add(rot, olds[rows[i].Name], made[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, name := range rot.CAs {
+		// Nothing works under an expired CA, so there is nothing to spare by waiting.
+		if s.Now.After(olds[name].NotAfter()) {
+			if err := r.exchange(rot, name); err != nil {
+				return err
+			}
+		}
+	}
+	// k3s and RKE2 take one set of files, in which the cross-signature does the first phase's work.
+	if s.Layout.WholeChain || len(rot.Switched) == len(rot.CAs) {
+		rot.Phase, rot.Settled = store.Switch, time.Time{}
+		if err := r.swap(rot); err != nil {
+			return err
+		}
+	}
+	return CheckDates(s)
+}
+
+// add stores a CA's successor, and has the old one vouch for it if it can.
+func (r *caRotor) add(rot *store.Rotation, old *store.CA, next *pki.CA) error {
+	s := r.s
+	if pki.SelfSigned(next.Cert) && !pki.SelfSigned(old.Cert) && !hasOwnRoot(old.CA) {
+		s.Warn("the successor of %s is not under %q as the old CA is, because neither pki_parent_cert nor pki_ca_csr is set", old.Name, old.Cert.Issuer)
+	}
+	if s.Layout.WholeChain {
+		next, err := rooted(next, s.Now)
+		if err != nil {
+			return err
+		}
+		return s.PutOther(old.Name, next)
+	}
+	if err := s.PutOther(old.Name, next); err != nil {
+		return err
+	}
+	if bridge, err := old.CrossSign(next.Cert, s.Now); err == nil {
+		return s.PutBridge(old.Name, bridge)
+	}
+	rot.Unbridged = rot.Unbridged || s.Now.Before(old.NotAfter())
+	return nil
+}
+
+// rooted puts a self-signed CA under a root of its own. k3s wants a chain from the new CA to
+// the old one, and only a certificate above the new CA can be cross-signed for that.
+func rooted(ca *pki.CA, now time.Time) (*pki.CA, error) {
+	if !pki.SelfSigned(ca.Cert) {
+		return ca, nil
+	}
+	key, err := pki.GenerateKey(pki.TypeOf(ca.Cert.PublicKey))
+	if err != nil {
+		return nil, err
+	}
+	name, validFor := ca.Cert.Subject.CommonName, ca.NotAfter().Sub(now)
+	root, err := pki.NewCA(name+ownRootSuffix, key, validFor, nil, now)
+	if err != nil {
+		return nil, err
+	}
+	return pki.NewCA(name, ca.Key, validFor, root, now)
+}
+
+func hasOwnRoot(ca *pki.CA) bool {
+	return ca.Top().Subject.CommonName == ca.Cert.Subject.CommonName+ownRootSuffix
+}
+
+// successorName differs from the name of every earlier CA, so that a listener's list of
+// acceptable issuers shows which of them it has loaded.
+func successorName(row *layout.CA, old *plan.Authority, now time.Time) string {
+	for stamp := now.Unix(); ; stamp++ {
+		name := fmt.Sprintf("%s@%d", row.CommonName, stamp)
+		if !slices.ContainsFunc(slices.Concat(old.Chain, old.Others, old.Retired), func(c *x509.Certificate) bool { return c.Subject.CommonName == name }) {
+			return name
+		}
+	}
+}
+
+func (r *caRotor) swap(rot *store.Rotation) error {
+	for _, name := range rot.CAs {
+		if slices.Contains(rot.Switched, name) == rot.Abandoned {
+			if err := r.exchange(rot, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *caRotor) exchange(rot *store.Rotation, name string) error {
+	s := r.s
+	from, err := s.CA(name)
+	if err != nil {
+		return err
+	}
+	to, err := s.Other(name)
+	if err != nil {
+		return err
+	}
+	if to.Key == nil || s.Now.After(to.NotAfter()) {
+		return fmt.Errorf("the rotation cannot go over to %q, which has expired or whose key is lost; finish the rotation the other way", to.Cert.Subject)
+	}
+	// What else the user's file trusts was not asked to go.
+	to.Others = unrelated(from.Others, from.CA, to)
+	if s.Layout.WholeChain {
+		var link plan.Certs
+		if cross, err := from.CrossSign(to.Top(), s.Now); err == nil && !from.Top().Equal(to.Top()) {
+			link = plan.Certs{cross}
+		}
+		for _, c := range slices.Concat(link, plan.Certs{from.Cert}, from.Chain) {
+			if !plan.Certs(to.Chain).Has(c) {
+				to.Others = append(to.Others, c)
+			}
+		}
+	}
+	if err := s.PutOther(name, from.CA); err != nil {
+		return err
+	}
+	if rot.Switched = slices.DeleteFunc(rot.Switched, func(n string) bool { return n == name }); !rot.Abandoned {
+		rot.Switched = append(rot.Switched, name)
+	}
+	return s.PutCA(name, to, nil, nil, change.Forced)
+}
+
+// unrelated returns those of the certificates that are for no key in the CAs' chains.
+func unrelated(certs plan.Certs, cas ...*pki.CA) plan.Certs {
+	return slices.DeleteFunc(slices.Clone(certs), func(c *x509.Certificate) bool {
+		return slices.ContainsFunc(cas, func(ca *pki.CA) bool { return append(plan.Certs{ca.Cert}, ca.Chain...).HasKey(c) })
+	})
+}
+
+func (r *caRotor) drop(rot *store.Rotation) error {
+	s := r.s
+	for _, name := range rot.CAs {
+		other, err := s.Other(name)
+		if err != nil {
+			return err
+		}
+		if err := s.DropOther(name); err != nil {
+			return err
+		}
+		stays, err := s.CA(name)
+		if err != nil {
+			return err
+		}
+		if !s.Layout.WholeChain {
+			continue
+		}
+		if stays.Top().Equal(other.Top()) {
+			s.Warn("%s still accepts what the old %s signed, since it trusts their common root %q", s.Layout.Program, name, stays.Top().Subject)
+		}
+		alone := *stays.CA
+		alone.Others = unrelated(stays.Others, stays.CA, other)
+		if err := s.PutCA(name, &alone, nil, nil, change.Forced); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cutOff finds the certificates of the outgoing CAs that are the last issued for their file.
+func (r *caRotor) cutOff(rot *store.Rotation, out *Stepped) error {
+	s := r.s
+	outgoing, skip := map[string]bool{}, map[string]bool{}
+	for _, name := range rot.CAs {
+		other, err := s.Other(name)
+		if err != nil {
+			return err
+		}
+		outgoing[pki.KeyID(other.Cert.PublicKey)] = s.Now.Before(other.NotAfter())
+	}
+	for _, name := range slices.Concat(r.step.Members, r.step.Retired) {
+		skip[name] = true
+	}
+	revoked, err := s.Revoked()
+	if err != nil {
+		return err
+	}
+	last := map[string]store.Entry{}
+	for e, err := range s.Ledger() {
+		if err != nil {
+			return err
+		}
+		// A relative name is an item of an inventory host; a module records the path that it wrote.
+		if own := !filepath.IsAbs(e.File) && skip[e.Host]; e.Event != store.Revoked && e.File != probeFile && !own {
+			last[fmt.Sprintf("%q %q %q %q", e.Host, e.File, e.CA, e.Subject)] = e
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(last)) {
+		if e := last[key]; outgoing[e.Issuer] && s.Now.Before(e.NotAfter) && !revoked[e.CA+"/"+e.Serial] && !revoked[e.Key] {
+			out.Live = append(out.Live, e)
+		}
+	}
+	return nil
+}

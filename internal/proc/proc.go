@@ -1,0 +1,140 @@
+// Package proc reads from Linux's /proc which processes run and since when. It never
+// signals one. What it may not see, or where there is no /proc, it reports as absent.
+package proc
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// tick is the unit of times in /proc, whatever the kernel's own clock rate.
+const tick = 10 * time.Millisecond
+
+// A Process is one that was running when it was looked up.
+type Process struct {
+	PID int
+	// Age is its start, counted from the boot.
+	Age  time.Duration
+	Args []string
+}
+
+// Same reports whether both are one process, and not merely one number.
+func (p Process) Same(other Process) bool { return p.PID == other.PID && p.Age == other.Age }
+
+// Started is a time at or just before the process's start.
+func (p Process) Started() time.Time { return Boot().Add(p.Age) }
+
+// Boot is a time at or just before the machine's start, or zero if that is unknown.
+func Boot() time.Time {
+	now := time.Now()
+	uptime, _, _ := strings.Cut(read("uptime"), " ")
+	up, err := time.ParseDuration(uptime + "s")
+	if err != nil {
+		return time.Time{}
+	}
+	return now.Add(-up - tick)
+}
+
+func read(path ...string) string {
+	data, _ := os.ReadFile(filepath.Join("/proc", filepath.Join(path...))) // A process may end at any moment.
+	return string(data)
+}
+
+func find(match func(pid string) bool) (found []Process) {
+	entries, _ := os.ReadDir("/proc")
+	for _, e := range entries {
+		pid, err := strconv.Atoi(e.Name())
+		if err != nil || !match(e.Name()) {
+			continue
+		}
+		// The name comes before these fields, and may hold anything.
+		stat := read(e.Name(), "stat")
+		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 19 {
+			ticks, _ := strconv.ParseInt(fields[19], 10, 64)
+			found = append(found, Process{PID: pid, Age: time.Duration(ticks * int64(tick)), Args: strings.Split(read(e.Name(), "cmdline"), "\x00")})
+		}
+	}
+	return found
+}
+
+// Running returns the processes of a program that have one of the paths in their arguments.
+func Running(program string, paths []string) []Process {
+	return find(func(pid string) bool {
+		name, args, _ := strings.Cut(read(pid, "cmdline"), "\x00")
+		return filepath.Base(name) == program && slices.ContainsFunc(paths, func(path string) bool {
+			return strings.Contains("\x00"+args, "="+path+"\x00") || strings.Contains("\x00"+args, "\x00"+path+"\x00")
+		})
+	})
+}
+
+// Socket names the socket that listens at an address, or is "". The name changes when a
+// program starts again, and needs no privilege to read.
+func Socket(address string) string {
+	want, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return ""
+	}
+	const listening = "0A"
+	var wildcard string
+	for line := range strings.Lines(read("net/tcp") + read("net/tcp6")) {
+		fields := strings.Fields(line)
+		if len(fields) < 10 || fields[3] != listening {
+			continue
+		}
+		host, port, _ := strings.Cut(fields[1], ":")
+		ip, _ := hex.DecodeString(host)
+		if n, _ := strconv.ParseUint(port, 16, 16); int(n) != want.Port {
+			continue
+		}
+		for word := range slices.Chunk(ip, 4) {
+			binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
+		}
+		if want.IP.Equal(ip) {
+			return fields[9]
+		}
+		if net.IP(ip).IsUnspecified() {
+			wildcard = fields[9]
+		}
+	}
+	return wildcard
+}
+
+// Holding returns the processes that have a socket open.
+func Holding(socket string) []Process {
+	if socket == "" {
+		return nil
+	}
+	return find(func(pid string) bool {
+		dir := filepath.Join("/proc", pid, "fd")
+		fds, _ := os.ReadDir(dir)
+		return slices.ContainsFunc(fds, func(fd os.DirEntry) bool {
+			target, _ := os.Readlink(filepath.Join(dir, fd.Name()))
+			return target == "socket:["+socket+"]"
+		})
+	})
+}
+
+// Is reports whether the process runs a program. k3s renames itself "k3s server".
+func (p Process) Is(program string) bool {
+	name, _, _ := strings.Cut(filepath.Base(p.Args[0]), " ")
+	return name == program
+}
+
+// Flag returns the last value that the process was given for a flag, or "".
+func (p Process) Flag(name string) (value string) {
+	for i, arg := range p.Args {
+		if rest, ok := strings.CutPrefix(arg, name+"="); ok {
+			value = rest
+		} else if arg == name && i+1 < len(p.Args) {
+			value = p.Args[i+1]
+		}
+	}
+	return value
+}

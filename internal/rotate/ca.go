@@ -1,0 +1,113 @@
+package rotate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/service"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// CAs replaces the CAs that pki_rotate_cas names, or all, or resumes the rotation that is under way.
+func CAs(ctx context.Context, job *fleet.Job) (*fleet.Result, error) {
+	return operation(ctx, job, "rotate_ca", (*run).rotateCAs)
+}
+
+func (r *run) rotateCAs(ctx context.Context) error {
+	if err := r.open(ctx, true); err != nil {
+		return err
+	}
+	cas, err := r.chooseCAs()
+	if len(cas) == 0 {
+		return err
+	}
+	title := "the CA " + cas[0]
+	if len(cas) > 1 {
+		title = "the CAs " + list(cas)
+	}
+	c := &course{
+		subject: store.CAs, title: title, cas: cas, expect: service.Expect{CAs: cas},
+		phases: map[store.Phase]string{
+			store.Trust:  "everyone trusts the new CA beside the old",
+			store.Switch: "leaves and kubeconfigs move to the new CA",
+			store.Drop:   "the old CA is dropped",
+		},
+		concerns: func(it *layout.Item) bool {
+			return slices.ContainsFunc(it.CAs(), func(name string) bool { return slices.Contains(cas, name) })
+		},
+		gate: func(ctx context.Context, settled *authority.Stepped) error { return r.gateCAs(ctx, cas, settled) },
+	}
+	if slices.Contains(cas, r.Cluster.Layout.Discovery) {
+		c.prepare, c.after = r.prepareSigners, r.publish
+	}
+	if err := r.rotate(ctx, c); err != nil || r.Check {
+		return err
+	}
+	r.warnOfStrayKeys(ctx, cas)
+	return nil
+}
+
+// chooseCAs returns the CAs of this run, or none if there is nothing to do.
+func (r *run) chooseCAs() ([]string, error) {
+	if rot := r.rotation(store.CAs); rot != nil {
+		if len(r.cas) > 0 && !slices.Equal(r.cas, rot.CAs) && r.olderThan == 0 {
+			return nil, fmt.Errorf("a rotation of %s is under way, in its phase %s; finish it by running without pki_rotate_cas, or abandon it, before starting one of %s",
+				list(rot.CAs), rot.Phase, list(r.cas))
+		}
+		return rot.CAs, nil
+	}
+	if r.abandon {
+		r.say("No rotation of a CA is under way, so there is none to abandon.")
+		return nil, nil
+	}
+	var cas []string
+	for _, row := range r.Cluster.Layout.CAs {
+		ca, named := r.CA.View.CAs[row.Name], slices.Contains(r.cas, row.Name)
+		switch {
+		case ca == nil && named:
+			return nil, fmt.Errorf("the CA directory %s has no %s, so there is none to replace; take %s out of pki_rotate_cas", r.CA.Path, row.Cert, row.Name)
+		case ca == nil || (len(r.cas) > 0 && !named):
+		case r.olderThan > 0 && r.CA.Now.Sub(ca.Signer().NotBefore.Add(pki.Backdate)) < r.olderThan:
+			r.say("The CA %s stays: it is from %s, and so younger than pki_rotate_older_than.", row.Name, ca.Signer().NotBefore.Format(time.DateOnly))
+		default:
+			cas = append(cas, row.Name)
+		}
+	}
+	return cas, nil
+}
+
+// prepareSigners goes from host to host, since it makes a kubelet restart the controller manager.
+func (r *run) prepareSigners(ctx context.Context) error {
+	for _, m := range r.where(func(m *member) bool { return m.want.Signer() != nil }) {
+		if _, err := r.ask(ctx, m, service.Request{Action: service.Prepare}); err != nil {
+			return fmt.Errorf("host %s: %w", m.name, err)
+		}
+	}
+	return nil
+}
+
+func (r *run) publish(ctx context.Context) error {
+	_, err := r.askAPI(ctx, service.Request{Action: service.Publish}, true)
+	return err
+}
+
+// warnOfStrayKeys names the copies of a replaced CA's key that other tools keep on hosts, and would sign with.
+func (r *run) warnOfStrayKeys(ctx context.Context, cas []string) {
+	stray := func(it layout.Item) bool {
+		return it.Kind == layout.CAKey && it.Presence == layout.Observed && slices.Contains(cas, it.CA)
+	}
+	surveys, _ := r.Survey(ctx, names(r.where(func(m *member) bool { return slices.ContainsFunc(m.want.Items, stray) })), nil)
+	for name, s := range surveys {
+		for _, it := range s.Want.Items {
+			if f := s.Report.Have.Files[it.Path]; stray(it) && f != nil && !slices.Equal(f.Parts, r.CA.View.CAs[it.CA].Keys().Parts) {
+				r.HostResult(name).Warn(fmt.Sprintf("%s is another tool's copy of a CA key that no longer signs; keep that tool from issuing (kubespray: cert_management: none)", it.Path))
+			}
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package rotate
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// A lease is this run's claim to restart services. The run also locks a file on the
+// controller for as long as it lives, so that the next run there need not wait out a dead one's lease.
+type lease struct {
+	store.Lease
+	operation string
+	held      bool
+	pulse     *os.File
+}
+
+func pulsePath(id string) string {
+	return filepath.Join(os.TempDir(), "certwright-lease-"+filepath.Base(id))
+}
+
+func (l *lease) claim(check bool) (err error) {
+	if l.ID != "" {
+		return nil
+	}
+	machine, _ := os.Hostname() // The process and the time still tell runs apart.
+	l.ID, l.Holder = rand.Text(), fmt.Sprintf("%s on %s (process %d, since %s)", l.operation, machine, os.Getpid(), time.Now().UTC().Format(time.RFC3339))
+	if check {
+		return nil
+	}
+	if l.pulse, err = os.OpenFile(pulsePath(l.ID), os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+		return fmt.Errorf("cannot mark this run as alive: %w; set TMPDIR to a folder that can be written", err)
+	}
+	return syscall.Flock(int(l.pulse.Fd()), syscall.LOCK_EX)
+}
+
+// orphaned reports whether a lease is that of a run on this controller which has ended.
+func orphaned(l *store.Lease) bool {
+	pulse, err := os.Open(pulsePath(l.ID))
+	if err != nil {
+		return false
+	}
+	defer pulse.Close()
+	return syscall.Flock(int(pulse.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
+}
+
+// release ends the lease, even after an interruption. If it cannot, the unlocked file stays as the sign.
+func (r *run) release(ctx context.Context) {
+	pulse := r.lease.pulse
+	if pulse == nil {
+		return
+	}
+	defer pulse.Close()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	if _, err := r.step(ctx, authority.Step{Action: authority.Release}); err == nil {
+		_ = os.Remove(pulse.Name())
+	}
+}
+
+// probeAge is well within the hour that a probe's certificate lasts.
+const probeAge = 30 * time.Minute
+
+// probes are the clients with which hosts find out whether a listener trusts a new CA. Their key lasts for one run.
+type probes struct {
+	wanted bool
+	key    *ecdsa.PrivateKey
+	issued time.Time
+}
+
+// hold renews the lease, and the probes if they are wanted and old.
+func (r *run) hold(ctx context.Context) (err error) {
+	st, p := authority.Step{Action: authority.Hold}, &r.probes
+	if p.wanted && time.Since(p.issued) > probeAge {
+		if p.key == nil {
+			if p.key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+				return err
+			}
+		}
+		// Both forms exist for every P-256 key.
+		st.ProbeKey, _ = x509.MarshalPKIXPublicKey(p.key.Public())
+		r.expect.ProbeKey, _ = x509.MarshalPKCS8PrivateKey(p.key)
+	}
+	out, err := r.step(ctx, st)
+	if err == nil && st.ProbeKey != nil {
+		r.expect.Probes, p.issued = out.Probes, time.Now()
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package rotate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/service"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// throughDatastore does the part of a phase that k3s and RKE2 servers which have started must do themselves.
+func (r *run) throughDatastore(ctx context.Context, c *course, rot *store.Rotation) error {
+	if c.subject != store.Encryption {
+		return r.hand(ctx, c.concerns, r.stage)
+	}
+	if rot.Key != "" {
+		return nil
+	}
+	if err := r.missing(); err != nil {
+		return err
+	}
+	if !rot.Handed {
+		if err := r.encrypt(ctx, rot); err != nil {
+			return err
+		}
+	}
+	return r.hand(ctx, c.concerns, nil)
+}
+
+// hand restarts the servers whose files lag behind the CA directory's, after put has brought
+// their datastore up to date, and then the agents.
+func (r *run) hand(ctx context.Context, handed func(*layout.Item) bool, put func(context.Context, *task) error) error {
+	sc := scope{handed: handed}
+	lagging := func(t *task) bool { return len(t.fetches) > 0 }
+	tasks, err := r.agenda(ctx, sc)
+	if err != nil || !slices.ContainsFunc(tasks, lagging) {
+		return err
+	}
+	if err := r.missing(); err != nil {
+		return err
+	}
+	if r.Check {
+		r.say("Would hand the CAs to \"%s certificate rotate-ca\".", r.Cluster.Layout.Program)
+		r.foretell(tasks, "")
+		return nil
+	}
+	if put != nil {
+		// Only a server that runs can take them, and each checks them against its own old files.
+		i := slices.IndexFunc(tasks, func(t *task) bool { return lagging(t) && t.condition(layout.ServiceServer).State != service.Down })
+		if i >= 0 || !slices.ContainsFunc(tasks, func(t *task) bool { return t.member.vital() && !lagging(t) && t.survey.Report.Have.Started }) {
+			t := tasks[max(i, slices.IndexFunc(tasks, lagging))]
+			if err := put(ctx, t); err != nil {
+				return fmt.Errorf("host %s: %w", t.name, err)
+			}
+		}
+	}
+	if err := r.roll(ctx, tasks, false); err != nil {
+		return err
+	}
+	surveys, failures := r.Survey(ctx, names(r.where((*member).vital)), nil)
+	for name, s := range surveys {
+		if i := slices.IndexFunc(s.Plan.Held, handed); i >= 0 {
+			failures[name] = fmt.Errorf("it has restarted, but has not taken %s from its datastore; see its log", s.Plan.Held[i].Path)
+		}
+	}
+	for name, err := range failures {
+		r.behind[name] = err
+	}
+	return r.missing()
+}
+
+func (r *run) stage(ctx context.Context, t *task) error {
+	if r.Cluster.Layout.Secret(layout.EncryptionState) == nil {
+		return fmt.Errorf("this release of %s has no command that changes a started server's CAs; upgrade it, and set pki_layout to match", r.Cluster.Layout.Program)
+	}
+	answer, err := r.ask(ctx, t.member, service.Request{Action: service.Stage})
+	if err != nil {
+		return err
+	}
+	wish := &authority.SealWish{Host: t.name, Key: answer.SealingKey}
+	for _, it := range t.fetches {
+		file := it.ID
+		if it.CA != "" {
+			file = r.Cluster.Layout.CA(it.CA).Key
+		}
+		if !slices.Contains(wish.Files, file) {
+			wish.Files = append(wish.Files, file)
+		}
+	}
+	out, err := r.step(ctx, authority.Step{Action: authority.Hold, Seal: wish})
+	if err == nil {
+		_, err = r.ask(ctx, t.member, service.Request{Action: service.Stage, Sealed: out.Sealed})
+	}
+	if err == nil {
+		r.say("%s: ran %s certificate rotate-ca", t.name, r.Cluster.Layout.Program)
+	}
+	return err
+}
+
+// encrypt has the first server take its own step, and copies the outcome into the CA directory.
+func (r *run) encrypt(ctx context.Context, rot *store.Rotation) error {
+	key := r.Cluster.Settings.RunKey
+	public, err := key.Public()
+	if err != nil {
+		return err
+	}
+	first := r.where((*member).vital)[0]
+	answer, err := r.ask(ctx, first, service.Request{Action: service.Encrypt, Phase: rot.Phase, Salt: key.Salt(), SealTo: public})
+	if err != nil {
+		return fmt.Errorf("host %s: %w", first.name, err)
+	}
+	_, err = r.step(ctx, authority.Step{Action: authority.Receive, Subject: store.Encryption, From: rot.Phase, Sender: first.name, Sealed: answer.Sealed})
+	return cmp.Or(err, r.look(ctx, false))
+}
+
+// handRenewedCAs gives started servers the CAs that pki_renew_ca has given a new end, in this run or an earlier one.
+func (r *run) handRenewedCAs(ctx context.Context) error {
+	var cas []string
+	for _, row := range r.Cluster.Layout.CAs {
+		if ca := r.CA.View.CAs[row.Name]; ca != nil && ca.Retired.HasKey(ca.Signer()) {
+			cas = append(cas, row.Name)
+		}
+	}
+	// Tokens follow the server CA's file, so no node may move before it is known that the servers have.
+	if len(cas) == 0 || r.rotation(store.CAs) != nil || r.missing() != nil {
+		return nil
+	}
+	if r.CA.Outdated && !r.Check {
+		if _, err := r.Converge(ctx, r.Targets[:1], false); err != nil {
+			return err
+		}
+		if err := r.look(ctx, false); err != nil {
+			return err
+		}
+	}
+	r.expect.CAs = cas
+	err := r.hand(ctx, func(it *layout.Item) bool { return slices.Contains(cas, it.CA) }, r.stage)
+	if r.missing() != nil {
+		r.expect.CAs = nil
+	}
+	return err
+}

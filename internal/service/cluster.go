@@ -1,0 +1,143 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/kubeapi"
+	"github.com/certwright/certwright/internal/kubeconfig"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
+)
+
+// slice is how long one call works through a long list before it reports back.
+const slice = time.Minute
+
+// administrators returns the host's pairs that may have full rights, the surest first.
+func (m *machine) administrators() (pairs []tls.Certificate) {
+	for _, group := range []string{layout.Masters, "kubeadm:cluster-admins"} {
+		for i := range m.Want.Items {
+			it := &m.Want.Items[i]
+			if it.Cert == nil || it.CA != m.Want.Layout.Signs.APIClient {
+				continue
+			}
+			certFile, keyFile := read(it.Path), read(it.KeyPath)
+			if it.Kind == layout.Kubeconfig {
+				config, _ := kubeconfig.Parse(certFile) // A damaged one yields no pair.
+				certFile, keyFile = config.Cert.Data, config.Key.Data
+			}
+			if certs, _ := pki.ParseCerts(certFile); len(certs) > 0 && slices.Contains(certs[0].Subject.Organization, group) {
+				pairs = append(pairs, pair(certFile, keyFile)...)
+			}
+		}
+	}
+	return pairs
+}
+
+// asAdministrator returns a client whose pair the server gives full rights.
+func (m *machine) asAdministrator(ctx context.Context, connect func([]tls.Certificate) *kubeapi.Client) (*kubeapi.Client, error) {
+	err := errors.New("this host has no administrator's certificate")
+	for _, p := range m.administrators() {
+		client := connect([]tls.Certificate{p})
+		if err = client.Get(ctx, "/api/v1/namespaces?limit=1", nil); err == nil {
+			return client, nil
+		}
+		client.Close()
+		if err = fmt.Errorf("the API server at %s: %w", client.Address, err); kubeapi.Status(err) != http.StatusUnauthorized && kubeapi.Status(err) != http.StatusForbidden {
+			break
+		}
+	}
+	return nil, err
+}
+
+// withAPI runs do against this host's API server or, if none is found, the cluster's endpoint.
+func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) error {
+	endpoint, err := url.Parse(m.Want.Host.Cluster.Endpoint)
+	ca := m.View.CAs[m.Want.Layout.Signs.APIServer]
+	if err != nil || ca == nil {
+		return errors.New("the cluster has no API endpoint, or no CA for it")
+	}
+	address := endpoint.Host
+	for _, c := range m.listeners(ctx) {
+		if c.Service == layout.ServiceEtcd || c.SelfManaged {
+			continue
+		}
+		if c.shake(ctx); c.isAPI() {
+			address = c.Address
+			break
+		}
+	}
+	roots := x509.NewCertPool()
+	for _, cert := range ca.Trusted() {
+		roots.AddCert(cert)
+	}
+	client, err := m.asAdministrator(ctx, func(pairs []tls.Certificate) *kubeapi.Client {
+		// Every API server's certificate has this name, whichever address it is reached at.
+		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: roots, ServerName: "kubernetes"}}
+	})
+	if err != nil {
+		m.out.Absent = errors.Is(err, syscall.ECONNREFUSED)
+		return err
+	}
+	defer client.Close()
+	return do(client)
+}
+
+func (m *machine) inquire(ctx context.Context) error {
+	return m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
+		m.out.Nodes, err = client.Nodes(ctx)
+		if err == nil && !m.PodsBefore.IsZero() {
+			m.out.Pods, err = client.PodsBefore(ctx, m.PodsBefore)
+		}
+		if err == nil && len(m.TokenKeys) > 0 {
+			m.out.Tokens, err = client.TokensWithout(ctx, m.TokenKeys)
+		}
+		return err
+	})
+}
+
+func (m *machine) publish(ctx context.Context) error {
+	return m.withAPI(ctx, func(client *kubeapi.Client) error {
+		changed, err := client.PublishCA(ctx, m.View.CAs[m.Want.Layout.Signs.APIServer].TrustFile())
+		if changed {
+			m.out.Changes = append(m.out.Changes, change.Change{Path: "configmap kube-public/cluster-info", Action: change.Replace, Reason: change.Content})
+		}
+		return err
+	})
+}
+
+func (m *machine) rewrite(ctx context.Context) error {
+	return m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
+		var next string
+		m.out.Count, next, err = client.Rewrite(ctx, m.Resource, string(m.Cursor), slice)
+		m.out.Cursor = []byte(next)
+		return err
+	})
+}
+
+func (m *machine) scan(ctx context.Context) error {
+	var failure error
+	for _, c := range m.listeners(ctx) {
+		if c.shake(ctx); !c.isEtcd() {
+			continue
+		}
+		client := c.client(c.clients)
+		scan, err := client.Scan(ctx, m.Prefixes, m.Cursor, slice)
+		if client.Close(); err == nil {
+			m.out.Found, m.out.Cursor = scan.Found, scan.Next
+			return nil
+		}
+		failure = cmp.Or(failure, fmt.Errorf("etcd at %s: %w", c.Address, err))
+	}
+	return cmp.Or(failure, errors.New("no etcd member listens here"))
+}

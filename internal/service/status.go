@@ -1,0 +1,167 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/probe"
+	"github.com/certwright/certwright/internal/shell"
+)
+
+const healthTimeout = 30 * time.Second
+
+// A State says whether a service is of use to the cluster.
+type State string
+
+// The states.
+const (
+	Healthy State = "healthy"
+	// Ailing services cannot be counted on, but may be serving, so stopping one needs quorum to spare.
+	Ailing State = "ailing"
+	// Down services provably serve nobody.
+	Down State = "down"
+)
+
+// A Status is how a host's services are.
+type Status struct {
+	Services map[string]*Condition `json:"services"`
+	// Voters is the size of the etcd cluster that this host is a member of, if it would say.
+	Voters int `json:"voters,omitempty"`
+	// Etcd is set if an etcd member listens here, whichever service it is part of.
+	Etcd bool `json:"etcd,omitempty"`
+	// Own are the certificates that listeners have got by themselves, by address.
+	Own map[string]plan.Certs `json:"own,omitempty"`
+	// Obstacles must be removed before a CA is replaced.
+	Obstacles []string `json:"obstacles,omitempty"`
+}
+
+// A Condition is how one service is.
+type Condition struct {
+	State State  `json:"state"`
+	Why   string `json:"why,omitempty"`
+	// Stale says how the running service lags behind its files.
+	Stale string `json:"stale,omitempty"`
+	// Seen is set if a listener of its own is open.
+	Seen bool `json:"seen,omitempty"`
+	// Method says how it would be restarted, and is empty if there is no way.
+	Method string `json:"method,omitempty"`
+}
+
+func (m *machine) look(ctx context.Context) error {
+	services := m.Want.AllServices()
+	status, contacts := m.examine(ctx, services, true)
+	for _, c := range contacts {
+		if c.isEtcd() && status.Voters == 0 {
+			client := c.client(c.clients)
+			client.Timeout = probe.DefaultTimeout
+			status.Voters, _ = client.Voters(ctx) // The gateway may be off, and then the inventory is all there is.
+			client.Close()
+		}
+	}
+	for _, service := range services {
+		status.Services[service].Method = m.method(service).description
+	}
+	if len(m.Expect.CAs) > 0 {
+		status.Obstacles = slices.Concat(m.kubeletObstacles(), m.tokenObstacles())
+	}
+	m.out.Status = status
+	return nil
+}
+
+// examine judges the services. Without ask, the user's health command is taken to succeed.
+func (m *machine) examine(ctx context.Context, services []string, ask bool) (*Status, []*contact) {
+	contacts := slices.DeleteFunc(m.listeners(ctx), func(c *contact) bool { return c.Service != "" && !slices.Contains(services, c.Service) })
+	var wg sync.WaitGroup
+	for _, c := range contacts {
+		wg.Go(func() { c.shake(ctx) })
+	}
+	wg.Wait()
+
+	status := &Status{Services: map[string]*Condition{}, Own: map[string]plan.Certs{}}
+	for _, c := range contacts {
+		status.Etcd = status.Etcd || c.isEtcd()
+		if c.SelfManaged && c.result != nil {
+			status.Own[c.Address] = c.result.Chain[:1]
+		}
+	}
+	command := sync.OnceValue(func() error {
+		if !ask || m.HealthCommand == "" {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+		defer cancel()
+		if err := shell.Run(ctx, shell.Line(m.HealthCommand), servicesVariable(services)); err != nil {
+			return fmt.Errorf("pki_health_command fails: %w", err)
+		}
+		return nil
+	})
+	for _, service := range services {
+		status.Services[service] = m.judge(ctx, service, m.share(service, contacts), command)
+	}
+	return status, contacts
+}
+
+func servicesVariable(services []string) string { return "PKI_SERVICES=" + strings.Join(services, " ") }
+
+// share returns a service's listeners. One that could be anyone's goes to the vital services
+// that have none, or else to all of them.
+func (m *machine) share(service string, contacts []*contact) []*contact {
+	has := func(s string) bool {
+		return slices.ContainsFunc(contacts, func(c *contact) bool { return c.Service == s })
+	}
+	othersLack := slices.ContainsFunc(m.Want.AllServices(), func(s string) bool { return layout.Vital(s) && !has(s) })
+	takesRest := layout.Vital(service) && (!has(service) || !othersLack)
+	return slices.DeleteFunc(slices.Clone(contacts), func(c *contact) bool { return c.Service != service && (c.Service != "" || !takesRest) })
+}
+
+func (m *machine) judge(ctx context.Context, service string, contacts []*contact, command func() error) *Condition {
+	cond := &Condition{State: Healthy, Seen: slices.ContainsFunc(contacts, func(c *contact) bool { return !c.closed() && !c.SelfManaged })}
+	// With a health command, the service may well listen on other ports than the layout's.
+	elsewhere := m.HealthCommand != "" && !cond.Seen && !slices.Contains(m.Visible, service)
+	var fault error
+	var serving, dead bool
+	fail := func(c *contact, err error, fatal bool) {
+		fault, dead = cmp.Or(fault, fmt.Errorf("%s: %w", c.Address, err)), dead || fatal
+	}
+	for _, c := range contacts {
+		switch {
+		case c.closed() && (c.Optional || (elsewhere && !c.Named)):
+		case c.err != nil:
+			fail(c, c.err, c.closed() || c.expired())
+		case c.expired() && !c.SelfManaged:
+			fail(c, errors.New("it serves an expired certificate"), true)
+		default:
+			switch err := c.health(ctx); {
+			case err == nil:
+				serving = true
+			case !errors.Is(err, errNoVerdict):
+				// etcd says the same of a lost quorum as of a full disk, under which it still votes.
+				fail(c, fmt.Errorf("it is not healthy: %w", err), c.isAPI() && service == layout.ServiceAPIServer)
+			case c.isEtcd() && c.Leaf != "" && c.result.Refusal != nil && m.HealthCommand == "":
+				fail(c, fmt.Errorf("it refuses this host's client certificate: %w", c.result.Refusal), false)
+			}
+		}
+		if c.result != nil && cond.Stale == "" {
+			cond.Stale = m.stale(ctx, c)
+		}
+	}
+	if fault == nil && (layout.Vital(service) || !slices.ContainsFunc(m.Want.AllServices(), layout.Vital)) {
+		// Only the command can see a service whose listeners are elsewhere.
+		fault, dead = command(), !cond.Seen
+	}
+	if fault != nil {
+		if cond.State, cond.Why = Ailing, fault.Error(); dead && !serving {
+			cond.State = Down
+		}
+	}
+	cond.Stale = cmp.Or(cond.Stale, m.staleKubelet(service), m.staleAgent(service))
+	return cond
+}

@@ -1,0 +1,10 @@
+---
+- name: Renew what is due, and restart one member at a time
+  certwright.kube.cluster_pki:
+    operation: renew
+  run_once: true  # noqa: run-once[task]
+  register: pki_run
+
+- name: Report each host
+  certwright.kube.host_result:
+    of: pki_run

@@ -1,0 +1,10 @@
+---
+- name: Replace the cluster's CAs
+  certwright.kube.cluster_pki:
+    operation: rotate_ca
+  run_once: true  # noqa: run-once[task]
+  register: pki_run
+
+- name: Report each host
+  certwright.kube.host_result:
+    of: pki_run
