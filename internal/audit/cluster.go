@@ -137,7 +137,7 @@ func (a *audit) say(m *member, path string, severity report.Severity, reason cha
 }
 
 func (a *audit) silent(name, effect string, err error) {
-	reason, fix := change.Unreadable, a.fixes.again("-v")
+	reason, fix := change.Unreadable, a.fixes.operation("audit", "-v")
 	if unreachable, ok := errors.AsType[*transport.UnreachableError](err); ok {
 		reason, fix, err = report.Unreachable, a.fixes.reach(name), unreachable.Err
 	}
@@ -276,6 +276,6 @@ func (a *audit) state(m *member) {
 	}
 	// A restart by hand leaves this mark, so only a handshake can make it a finding.
 	for _, service := range m.have.Pending {
-		a.say(m, "", report.OK, report.Restart, a.fixes.restart(m, service), "%s has not been restarted by certwright since its files changed", service)
+		a.say(m, "", report.OK, report.Restart, a.fixes.reload(m, service), "%s has not been restarted by certwright since its files changed", service)
 	}
 }

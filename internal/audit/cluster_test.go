@@ -255,7 +255,7 @@ func TestKeysThatARevokedHostHeld(t *testing.T) {
 	c := served(t, "kubeadm")
 	c.revoke(authority.Selection{Holders: []string{"b"}})
 	r := c.auditJob(c.Job("w"), slices.Repeat([]string{"warning revoked localhost ca"}, 4)...)
-	if fix := r.Findings[0].Fix; !strings.HasPrefix(fix, "ansible-playbook certwright.kube.rotate_ca -e pki_rotate_cas=") {
+	if fix := r.Findings[0].Fix; !strings.HasPrefix(fix, "certwright rotate-ca -e pki_rotate_cas=") {
 		t.Errorf("the fix is %s", fix)
 	}
 }

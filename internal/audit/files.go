@@ -68,7 +68,7 @@ func (a *audit) condition(m *member, it *layout.Item, file string, f *plan.File)
 	case f == nil:
 		return
 	case f.Denied != "" && !idle:
-		a.say(m, file, report.Unknown, change.Unreadable, a.fixes.again("--become"), "it cannot be read: %s", f.Denied)
+		a.say(m, file, report.Unknown, change.Unreadable, a.fixes.operation("audit", "--become"), "it cannot be read: %s", f.Denied)
 	case f.Damage != "" && !idle && !strings.Contains(f.Damage, pki.ErrPassphraseNeeded.Error()):
 		a.say(m, file, report.Critical, change.Unreadable, a.fixes.replace(m, it), "%s", f.Damage)
 	case f.Damage != "" && it.Kind != layout.CAKey:

@@ -51,15 +51,20 @@ func (f fixes) site(more ...string) string {
 	if f.adopt {
 		more = append([]string{"-e", "pki_adopt=true"}, more...)
 	}
-	if more = slices.Concat(f.settings, more); f.Playbook {
-		return f.run([]string{"ansible-playbook", "certwright.kube.site"}, more...)
+	return f.operation("site", slices.Concat(f.settings, more)...)
+}
+
+// operation runs the named playbook, or the command that does the same.
+func (f fixes) operation(name string, more ...string) string {
+	if f.Playbook {
+		return f.run([]string{"ansible-playbook", "certwright.kube." + name}, more...)
 	}
-	return f.run([]string{"certwright", "apply"}, more...)
+	return f.run([]string{"certwright", strings.NewReplacer("site", "apply", "_", "-").Replace(name)}, more...)
 }
 
 // playbook runs one that needs a CA directory, after making that if there is none.
 func (f fixes) playbook(name string, more ...string) string {
-	command := f.run([]string{"ansible-playbook", "certwright.kube." + name}, slices.Concat(f.settings, more)...)
+	command := f.operation(name, slices.Concat(f.settings, more)...)
 	if f.adopt {
 		return f.site() + " && " + command
 	}
@@ -74,14 +79,6 @@ func (f fixes) on(host, command string) string {
 }
 
 func (f fixes) reach(host string) string { return f.on(host, "id") + " -vvv" }
-
-// again repeats the audit.
-func (f fixes) again(more ...string) string {
-	if f.Playbook {
-		return f.run([]string{"ansible-playbook", "certwright.kube.audit"}, more...)
-	}
-	return f.run([]string{"certwright", "audit"}, more...)
-}
 
 // overwrite gives one host the cluster's CAs and secrets in place of its own.
 func (f fixes) overwrite(m *member) string {
@@ -130,7 +127,15 @@ func (f fixes) renew(m *member, it *layout.Item, cert *x509.Certificate, now tim
 	if it.Cert == nil || now.After(cert.NotAfter) || now.Before(cert.NotBefore) || m.due[it.ID] {
 		return f.replace(m, it)
 	}
-	return f.playbook("renew")
+	return f.playbook("renew", "--limit", m.Host.ID, "-e", "pki_force=true")
+}
+
+// reload makes a running service load its files. Renewal minds quorum, but needs a CA directory.
+func (f fixes) reload(m *member, service string) string {
+	if m.known {
+		return f.playbook("renew", "--limit", m.Host.ID)
+	}
+	return f.restart(m, service)
 }
 
 func (f fixes) restart(m *member, service string) string {

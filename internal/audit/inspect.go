@@ -27,7 +27,7 @@ const MaxEntries = 500_000
 const (
 	anyApply   = "certwright apply -i INVENTORY"
 	anyRenewCA = anyApply + " -e pki_renew_ca=true"
-	anyNewCA   = "ansible-playbook certwright.kube.rotate_ca -i INVENTORY"
+	anyNewCA   = "certwright rotate-ca -i INVENTORY"
 )
 
 // The kubelet keeps every certificate that it ever had beside a link to the current one.

@@ -100,7 +100,7 @@ func TestEtcdCluster(t *testing.T) {
 	if log := etcd.Members[0].Log(); strings.Contains(log, "didn't provide a certificate") {
 		t.Errorf("the audit left errors in etcd's log:\n%s", log)
 	}
-	if result := l.Certwright("audit", "-i", inventory, "--warning", "2y").Says("WARNING: 9 warning", "certwright.kube.renew -i "+inventory); result.Code != 1 {
+	if result := l.Certwright("audit", "-i", inventory, "--warning", "2y").Says("WARNING: 9 warning", "certwright renew -i "+inventory+" --limit etcd1 -e pki_force=true"); result.Code != 1 {
 		t.Errorf("exit status %d with a warning", result.Code)
 	}
 
@@ -117,9 +117,11 @@ func TestEtcdCluster(t *testing.T) {
 	t.Log("etcd serves a new CA's leaves at once, but trusts that CA only after a restart")
 	other := lab.Vars{"pki_ca_dir": l.Path("other-ca"), "pki_overwrite": true}
 	l.Run(l.Binary(), "module", "cluster_ca", l.WriteFile("ca.json", `{"path": "`+l.Path("other-ca")+`"}`)).OK()
+	hosts[2].Vars["pki_restart_command"] = etcd.Members[2].RestartCommand()
 	alone := l.Inventory(lab.Groups{"etcd": hosts[2:]}, other)
 	l.Certwright("apply", "-i", alone).OK()
-	audit(t, l, alone, 1, "warning not_served etcd3 ca.crt", "warning not_served etcd3 ca.crt")
+	r := audit(t, l, alone, 1, "warning not_served etcd3 ca.crt", "warning not_served etcd3 ca.crt")
+	l.Certwright(append(strings.Fields(r.Findings[0].Fix)[1:], "--check", "-e", "pki_accept_downtime=true")...).OK("etcd3", "restart")
 
 	t.Log("the rest of the report comes despite a dead host, a hanging listener and damaged files")
 	hanging, err := net.Listen("tcp", l.Address()+":0")
