@@ -4,6 +4,9 @@ version: 3
 images:
   base_image:
     name: quay.io/ansible/awx-ee:latest
+dependencies:
+  system:
+    - openssh-clients [platform:rpm]
 additional_build_files:
   - src: certwright-kube-*.tar.gz
     dest: collections

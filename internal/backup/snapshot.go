@@ -46,6 +46,9 @@ func Take(dir string, now time.Time) (*Snapshot, error) {
 	return s, nil
 }
 
+// A restored lease would hold runs up, and only root can read the lost+found of a volume.
+var skipped = []string{ManifestFile, store.LeaseFile, "lost+found"}
+
 // read follows links, since a key that lives elsewhere is needed all the same.
 func read(dir string) (*Snapshot, error) {
 	s := &Snapshot{files: files{}}
@@ -72,8 +75,7 @@ func read(dir string) (*Snapshot, error) {
 		}
 		entries, err := os.ReadDir(full)
 		for _, e := range entries {
-			// A directory at the top of its own volume has a lost+found that only root can read.
-			if name := path.Join(rel, e.Name()); err == nil && !disk.Own(e.Name()) && name != ManifestFile && name != "lost+found" {
+			if name := path.Join(rel, e.Name()); err == nil && !disk.Own(e.Name()) && !slices.Contains(skipped, name) {
 				err = walk(name, append(above, info))
 			}
 		}
