@@ -1,0 +1,1 @@
+{"kind":"EncryptionConfiguration","apiVersion":"apiserver.config.k8s.io/v1","resources":[{"resources":["secrets"],"providers":[{"aescbc":{"keys":[{"name":"aescbckey","secret":"y464KKJgf618nM3sTnj6JYbCfRY5d/ktoEAeGaQvefI="}]}},{"identity":{}}]}]}
