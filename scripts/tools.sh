@@ -164,4 +164,4 @@ for spec; do
 	describe
 	locate || install || status=1
 done
-exit $status
+[ "$status" = 0 ]
