@@ -8,7 +8,7 @@ GO_TEST := go test -vet=off
 PYTHON_SOURCES = $(shell find plugins molecule scripts -name '*.py' 2>/dev/null)
 
 .PHONY: help go build dist demo demo-kubernetes tools test test-quick test-real bench
-.PHONY: lint lint-go lint-ansible lint-python lint-shell fmt clean
+.PHONY: lint lint-go lint-go-test lint-ansible lint-python lint-shell fmt clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,10 +45,12 @@ test-real: build ## Run the tests on real sshd, Ansible, etcd and Kubernetes
 bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
 	cd test && LAB_BUILT=1 go run ./bench $(BENCH)
 
-lint: lint-go lint-ansible lint-python lint-shell ## Run all linters
+lint: lint-go lint-go-test lint-ansible lint-python lint-shell ## Run all linters
 
 lint-go: go
 	"$$($(TOOLS) golangci-lint@2)" run ./...
+
+lint-go-test: go
 	cd test && "$$(../$(TOOLS) golangci-lint@2)" run ./...
 
 lint-ansible:
