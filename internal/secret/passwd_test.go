@@ -38,4 +38,9 @@ func TestTokenForms(t *testing.T) {
 			t.Errorf("%q: got %q, %v", token, got, err)
 		}
 	}
+	for _, token := range []string{"K10", "K101ee4c72b", "K101ee4c72b897c77d29ee...", "K10ab:server:pass"} {
+		if got, err := ParseToken(token); err == nil {
+			t.Errorf("%q, which is cut short, gave the password %q", token, got)
+		}
+	}
 }

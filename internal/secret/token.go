@@ -17,7 +17,7 @@ const maxToken = 4096
 
 var (
 	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
-	cutShortToken  = regexp.MustCompile(`^K10[0-9a-f]{64}`)
+	cutShortToken  = regexp.MustCompile(`^K10([0-9a-f]{16}|[0-9a-f]*(:|$))`)
 )
 
 // ParseToken returns the password in a token, which is either a bare password or
