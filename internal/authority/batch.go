@@ -137,6 +137,7 @@ func (r *signing) do() error {
 		return err
 	}
 	r.remember(known)
+	r.warnOfMissed(known)
 	return r.store.Commit()
 }
 

@@ -38,7 +38,12 @@ func (r *signing) meet(known map[string]*store.Host) error {
 		m.known = &store.Host{Kept: old.Kept.Pruned(m.bare, false)}
 		for i := range m.bare.Items {
 			it := &m.bare.Items[i]
-			cert := m.Report.Have.Files[it.Path].Cert()
+			file := m.Report.Have.Files[it.Path]
+			// Only a kubelet points its kubeconfig at a pair of its own, so this host had a life before, whatever has become of the pair.
+			if known[m.Host.ID] == nil && plan.SelfRotated(it, file) && !m.Host.Overwrite {
+				m.known.Kept.KeepFiles(m.bare, m.Report.Have)
+			}
+			cert := file.Cert()
 			if it.Cert == nil || cert == nil {
 				continue
 			}
@@ -124,6 +129,20 @@ func (r *signing) keep(s stranger, entry *store.Entry, firstContact bool) error 
 		m.known.Kept.KeepFiles(m.bare, m.Report.Have)
 	}
 	return nil
+}
+
+// warnOfMissed tells each host what its new files lack that the adopted hosts have in common.
+func (r *signing) warnOfMissed(known map[string]*store.Host) {
+	var all []plan.Kept
+	for _, h := range known {
+		all = append(all, h.Kept)
+	}
+	common := plan.Common(all)
+	for _, m := range r.Hosts {
+		if m.Selected && m.answer.Error == "" {
+			m.answer.Warnings = append(m.answer.Warnings, common.Missed(m.want, m.plan)...)
+		}
+	}
 }
 
 // requestedKey returns the key of a CSR that this host made for this file.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
+	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/pki"
 )
 
@@ -63,6 +64,49 @@ func TestAdoptedNamesStayUntilTheyAreDropped(t *testing.T) {
 	if c.Site(); has() || warnings(c.Settled()) != "" {
 		t.Fatal("the name was not dropped")
 	}
+}
+
+// adoptedBehindABalancer is a cluster whose endpoint and service network the inventory does not know.
+func adoptedBehindABalancer(t *testing.T, prepare func(*fleettest.Cluster)) *fleettest.Cluster {
+	t.Helper()
+	c := cluster(t, t.TempDir(), "kubeadm")
+	c.Vars["pki_api_endpoint"], c.Vars["pki_service_cidr"] = "https://lb.example.com:8443", "10.200.0.0/16"
+	c.HostVars["a"]["pki_extra_sans"] = "only-a.example.com"
+	c.Site()
+	delete(c.Vars, "pki_api_endpoint")
+	delete(c.Vars, "pki_service_cidr")
+	delete(c.HostVars["a"], "pki_extra_sans")
+	orphan(c)
+	prepare(c)
+	c.Adopts()
+	return c
+}
+
+func TestOwningKeptNamesReissuesNothing(t *testing.T) {
+	c := adoptedBehindABalancer(t, func(*fleettest.Cluster) {})
+	c.HostVars["a"]["pki_extra_sans"] = "10.200.0.1,lb.example.com,only-a.example.com"
+	equal(t, c.Changes(c.Site()))
+	c.Settled()
+
+	// The default service address is still lacking, which matters once the inventory states it.
+	c.Vars["pki_service_cidr"] = "10.96.0.0/12"
+	equal(t, c.Changes(c.Site("a")), "a pki/apiserver.crt names")
+}
+
+func TestANewHostIsToldWhatAdoptedHostsHaveInCommon(t *testing.T) {
+	c := adoptedBehindABalancer(t, func(*fleettest.Cluster) {})
+	c.Add("control_plane", "d")
+	fleettest.Warned(t, c.Site("d"), "the new pki/apiserver.crt lacks names that adopted hosts have in theirs: 10.200.0.1, lb.example.com.",
+		"the new admin.conf has the server https://127.0.1.1:6443, where adopted hosts have https://lb.example.com:8443")
+}
+
+func TestAdoptionKeepsTheServerOfAKubeletWhosePairIsGone(t *testing.T) {
+	adoptedBehindABalancer(t, func(c *fleettest.Cluster) {
+		pair := kubeconfig.Source{Path: c.Dir + "/kubelet-client-current.pem"}
+		rotated, err := kubeconfig.Update(c.Read("c", "kubelet.conf"), kubeconfig.Config{Cert: pair, Key: pair})
+		must(t, err)
+		c.Write("c", "kubelet.conf", rotated)
+	})
 }
 
 func TestHostsThatDisagreeAreListed(t *testing.T) {

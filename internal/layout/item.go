@@ -99,6 +99,8 @@ type Cert struct {
 	// as it is. With AsIs, so are its names and key type.
 	Adopted string
 	AsIs    bool
+	// Excused are those of Names that the Adopted certificate may lack.
+	Excused []string
 }
 
 // A Client is what a kubeconfig should say.

@@ -23,6 +23,8 @@ type KeptItem struct {
 	Names  []string `json:"names,omitempty"`
 	// Serial is the certificate that was found.
 	Serial string `json:"serial,omitempty"`
+	// Lacks are the names that it did without, and that were only defaults.
+	Lacks []string `json:"lacks,omitempty"`
 
 	// Each of these holds while what the inventory asks for is still its Instead.
 	AsIs    *Override `json:"as_is,omitempty"`
@@ -73,6 +75,7 @@ func (k Kept) apply(w *layout.Want) {
 		}
 		if c := it.Cert; c != nil {
 			c.Adopted, c.AsIs = kept.Serial, kept.AsIs.holds(wantedNames(c))
+			c.Excused = Without(kept.Lacks, w.Host.Stated)
 			c.OptionalNames = slices.Concat(c.OptionalNames, kept.Names)
 			if kept.Subject.holds(wantedSubject(c)) {
 				c.CommonName, c.Groups, c.OtherGroups, c.ExactName = kept.Subject.Value, kept.Subject.Groups, nil, true
@@ -116,6 +119,7 @@ func (k Kept) KeepNames(w *layout.Want, have *Have, it *layout.Item, cert *x509.
 	// A distribution that reissues leaves knows its own needs, and would only reissue again.
 	if excused || w.Layout.ReissuesBelow > 0 {
 		kept.Serial, kept.AsIs = pki.Serial(cert), &Override{Instead: wantedNames(it.Cert)}
+		kept.Lacks = sorted(Without(missing, w.Host.Stated))
 	}
 }
 

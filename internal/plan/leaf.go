@@ -94,6 +94,9 @@ func (l Leaf) keyReason() change.Reason {
 func (l Leaf) identityReason() change.Reason {
 	cert := l.Cert.Cert()
 	names := pki.NamesOf(cert)
+	if l.Want.Adopted == pki.Serial(cert) {
+		names = slices.Concat(names, l.Want.Excused)
+	}
 	switch {
 	case !l.asIs(cert) && (len(Without(l.Want.Names, names)) > 0 || len(ExtraNames(l.Want, cert)) > 0):
 		return change.Names
