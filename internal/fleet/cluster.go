@@ -232,7 +232,9 @@ func (c *Cluster) Host(name string) (layout.Host, error) {
 		read(c, v, &h)
 	}
 	h.Stated = slices.Concat(h.Addresses, h.ExtraNames, c.shared.StatedNames())
-	if given, _ := v.Raw("pki_addresses"); given == nil && len(h.Addresses) == 0 {
+	// Only [] says "no address". A list of blanks comes from variables that are empty, and must not take the address away.
+	given, _ := v.Raw("pki_addresses")
+	if list, isList := given.([]any); len(h.Addresses) == 0 && (!isList || len(list) > 0) {
 		h.Addresses = Read(v, func(raw any) ([]string, error) {
 			names, err := pki.ParseNames(raw)
 			if err != nil {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
@@ -115,7 +117,17 @@ func parseBalancer(raw any) (b balancer, err error) {
 	return b, err
 }
 
+// configInRoot is the second folder's name inside a pki_root that was moved alone.
+const configInRoot = "kubernetes"
+
 func kubesprayHost(c *Cluster, v *Vars, h *layout.Host) {
+	if h.Config == "" {
+		h.Config = v.String("kube_config_dir")
+	}
+	// Whoever points pki_root at a folder of their own does not expect writes to the real /etc/kubernetes.
+	if h.Config == "" && h.Root != "" && !strings.HasSuffix(path.Clean(h.Root), c.Layout.Root) && v.String("etcd_cert_dir", "etcd_config_dir") == "" {
+		h.Config, h.ConfigGuessed = path.Join(h.Root, configInRoot), true
+	}
 	if h.Root == "" {
 		h.Root = v.String("etcd_cert_dir")
 	}
@@ -123,9 +135,6 @@ func kubesprayHost(c *Cluster, v *Vars, h *layout.Host) {
 		if dir := v.String("etcd_config_dir"); dir != "" {
 			h.Root = dir + "/ssl"
 		}
-	}
-	if h.Config == "" {
-		h.Config = v.String("kube_config_dir")
 	}
 	h.EtcdOwner, h.EtcdGroup = ReadText(v, parseAccount, "etcd_owner"), ReadText(v, parseAccount, "etcd_cert_group")
 	if len(h.Addresses) == 0 {

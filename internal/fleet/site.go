@@ -205,6 +205,10 @@ func (c *convergence) note(name string, warnings ...[]string) *HostResult {
 	if below := s.Want.Layout.ReissuesBelow; s.Host.ValidFor != 0 && s.Host.ValidFor <= below {
 		c.Warn(fmt.Sprintf("%s replaces every certificate with %s or less left when it starts; raise pki_valid_for", s.Want.Layout.Program, pki.FormatDuration(below)))
 	}
+	if s.Host.ConfigGuessed && s.Host.Is(layout.ControlPlane) {
+		result.Warn(fmt.Sprintf("pki_root was moved, so the control plane's files are in %s and not in %s; set pki_config_root to the folder that Kubernetes reads",
+			s.Host.Config, s.Want.Layout.Config))
+	}
 	if ca := c.CA.View.CAs[c.Cluster.Layout.Discovery]; ca != nil {
 		result.Facts["pki_discovery_hash"] = "sha256:" + pki.KeyID(ca.Signer().PublicKey)
 	}

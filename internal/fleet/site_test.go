@@ -97,6 +97,36 @@ func TestEveryLayoutConverges(t *testing.T) {
 	}
 }
 
+func TestAMovedRootTakesTheSecondFolderAlong(t *testing.T) {
+	c := cluster(t, t.TempDir(), "kubespray")
+	for name, vars := range c.HostVars {
+		vars["pki_root"] = c.Dir + "/" + name
+	}
+	// Check mode, so that a failure cannot write to this machine's own folder.
+	job := c.Job()
+	job.Check = true
+	preview, err := fleettest.Try(fleet.Site, job)
+	must(t, err)
+	for _, change := range preview.Hosts["a"].Changes {
+		if !strings.HasPrefix(change.Path, c.Dir+"/a/") {
+			t.Fatalf("%s is outside the root", change.Path)
+		}
+	}
+	fleettest.Warned(t, c.Site(), "pki_config_root")
+	c.Read("a", "kubernetes/admin.conf")
+	c.Settled()
+}
+
+func TestBlankAddressesLeaveTheDefault(t *testing.T) {
+	c := ready(t, "etcd")
+	for _, blank := range []any{"", " , ", []any{""}, []any{nil}} {
+		c.HostVars["a"]["pki_addresses"] = blank
+		equal(t, c.Changes(c.Site()))
+	}
+	c.HostVars["a"]["pki_addresses"] = []any{}
+	equal(t, c.Changes(c.Site()), "a peer.crt names", "a server.crt names")
+}
+
 func TestRunsAtOnceShareOneCA(t *testing.T) {
 	c := cluster(t, t.TempDir(), "etcd")
 	jobs := []*fleet.Job{c.Job(), c.Job(), c.Job()}

@@ -48,6 +48,8 @@ type Host struct {
 	StateDir string `json:"state_dir,omitempty"`
 	Owner    string `json:"owner,omitempty"`
 	Group    string `json:"group,omitempty"`
+	// ConfigGuessed is set where Config only follows a Root that was moved.
+	ConfigGuessed bool `json:"config_guessed,omitempty"`
 	// EtcdOwner and EtcdGroup own etcd's files where the layout gives those an owner of their own.
 	EtcdOwner string `json:"etcd_owner,omitempty"`
 	EtcdGroup string `json:"etcd_group,omitempty"`
@@ -183,7 +185,8 @@ func (h *Host) Check() error {
 	if err := pki.CheckFileName(h.Name); err != nil {
 		return fmt.Errorf("pki_name: %w", err)
 	}
-	for name, dir := range map[string]string{"pki_root": h.Root, "pki_config_root": h.Config, "pki_state_dir": h.StateDir} {
+	for _, setting := range [][2]string{{"pki_root", h.Root}, {"pki_config_root", h.Config}, {"pki_state_dir", h.StateDir}} {
+		name, dir := setting[0], setting[1]
 		home := name == "pki_state_dir" && strings.HasPrefix(dir, "~")
 		if dir != "" && ((!path.IsAbs(dir) && !home) || strings.ContainsFunc(dir, unicode.IsControl) || strings.Contains(dir, "{{")) {
 			return fmt.Errorf("%s: %q is not an absolute path; give one that starts with /", name, dir)
