@@ -110,6 +110,7 @@ func TestClusterMadeByKubeadm(t *testing.T) {
 
 	t.Log("the command that the finding gives adopts the cluster and renews the certificate")
 	fix := findings(t, l.Certwright("audit", "-i", inventory, "--format", "json", "--limit", "cp3", "--warning", "7d").Stdout, "critical expiring cp3 peer.crt").Findings[0].Fix
-	l.Certwright(strings.Fields(fix)[1:]...).OK()
-	audit(t, l, l.Inventory(groups, lab.Vars{"pki_ca_dir": nil}), 1, "warning not_served cp2 apiserver.crt")
+	// The default CA directory would be this machine's own, if the tests run as root.
+	l.Certwright(append(strings.Fields(fix)[1:], "-e", "pki_ca_dir="+l.CADir)...).OK()
+	audit(t, l, l.Inventory(groups, nil), 1, "warning not_served cp2 apiserver.crt")
 }
