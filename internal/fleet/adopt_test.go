@@ -2,11 +2,13 @@ package fleet_test
 
 import (
 	"bytes"
+	"crypto/x509"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
@@ -291,4 +293,26 @@ func TestUndo(t *testing.T) {
 	last := undo("a")
 	fleettest.Warned(t, last, "replaced no file")
 	equal(t, c.Changes(last))
+}
+
+func TestAClusterThatExpiredBeforeItsAdoption(t *testing.T) {
+	c := cluster(t, t.TempDir(), "kubeadm")
+	c.HostVars["a"]["pki_extra_sans"] = "old.example.com"
+	synctest.Test(t, func(*testing.T) { c.Site() }) // The clock there says 2000.
+	orphan(c)
+	precious := c.Precious()
+	delete(c.HostVars["a"], "pki_extra_sans")
+	c.Refused(c.Job(), "expired", "pki_renew_ca")
+
+	c.Vars["pki_renew_ca"] = true
+	c.Site()
+	c.Settled()
+	c.Keeps(precious)
+	c.Sound()
+	config, err := kubeconfig.Parse(c.Read("c", "kubelet.conf"))
+	must(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(config.CA.Data)
+	_, err = certOf(c, "a", "pki/apiserver.crt").Verify(x509.VerifyOptions{Roots: roots, DNSName: "old.example.com"})
+	must(t, err)
 }

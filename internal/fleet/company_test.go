@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"crypto/x509"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/rotate"
 )
 
 func newCA(t *testing.T, name string, parent *pki.CA) *pki.CA {
@@ -117,6 +119,22 @@ func TestAnOfflineRootRenewsTheSameKey(t *testing.T) {
 	c.Keeps(precious)
 	if w := warnings(c.Settled()); w != "" || !certOf(c, "a", "server.crt").Equal(leaf) || time.Until(certOf(c, "a", "ca.crt").NotAfter) < 9*pki.Year {
 		t.Fatalf("the CA was not renewed under its leaves: %s", w)
+	}
+}
+
+func TestRotatingToAnOfflineRoot(t *testing.T) {
+	root, c := newCA(t, "root", nil), ready(t, "etcd")
+	maps.Copy(c.Vars, fleettest.Vars{"pki_ca_csr": true, "pki_restart_command": "true", "pki_health_command": "true", "pki_endpoints": []string{}, "pki_accept_downtime": true})
+	if _, err := fleettest.Try(rotate.CAs, c.Job()); err == nil || !strings.Contains(err.Error(), "requests/ca.csr") {
+		t.Fatalf("the rotation said %v", err)
+	}
+	c.Settled()
+	c.Vars["pki_ca_signed_certs"] = string(pki.EncodeCerts(root.Cert)) + answer(c, "ca", root, nil)
+	_, err := fleettest.Try(rotate.CAs, c.Job())
+	must(t, err)
+	c.Settled()
+	if equal(t, subjects(c, "a", "ca.crt"), "etcd-ca"); !pki.IssuedBy(certOf(c, "a", "ca.crt"), root.Cert) {
+		t.Error("the new CA is not the root's")
 	}
 }
 

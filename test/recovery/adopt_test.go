@@ -71,6 +71,7 @@ func reissues(t *testing.T, l *lab.Lab, c *fleettest.Cluster, ca, cert, key stri
 }
 
 func TestAdoptOpenShift(t *testing.T) {
+	t.Parallel()
 	l, c := madeBy(t, "openshift.sh", "openshift", "etcd:a,b")
 	c.Adopts()
 	c.Sound()
@@ -88,6 +89,7 @@ func TestAdoptOpenShift(t *testing.T) {
 }
 
 func TestAdoptKubespray(t *testing.T) {
+	t.Parallel()
 	l, c := madeBy(t, "kubespray.sh", "kubespray", "etcd:a,b", "kube_control_plane:a,b", "kube_node:c")
 	// Kubespray has kubeadm make the rest in /etc/kubernetes/ssl.
 	k := kubeadm{l, lab.KubeNewest, "ssl", "etcd: {external: {endpoints: ['https://192.0.2.1:2379'], caFile: /ca.pem, certFile: /node.pem, keyFile: /node-key.pem}}"}
@@ -105,6 +107,7 @@ func TestAdoptKubespray(t *testing.T) {
 }
 
 func TestAdoptK3s(t *testing.T) {
+	t.Parallel()
 	for _, layout := range []string{"k3s", "k3s-legacy", "rke2"} {
 		t.Run(layout, func(t *testing.T) {
 			l, c := madeBy(t, "k3s.sh", layout, "server:a,b", "agent:c")
@@ -125,6 +128,7 @@ func TestAdoptK3s(t *testing.T) {
 }
 
 func TestImportAHandMadeCA(t *testing.T) {
+	t.Parallel()
 	l, c := madeBy(t, "etcd.sh", "etcd", "etcd:a,b")
 	c.Refused(c.Job(), "no host has its key", "import_from")
 	args := lab.Vars{"path": c.CADir, "import_from": l.Path("offline")}
@@ -191,6 +195,7 @@ sed -E "s#(client-(certificate|key))-data: .*#\1: $2/../kubelet/kubelet-client-c
 }
 
 func TestAdoptKubeadm(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	controlPlanes, worker := l.Hosts("cp", 3), l.Host("worker")
 	all := append(controlPlanes[:3:3], worker)
@@ -227,6 +232,7 @@ func TestAdoptKubeadm(t *testing.T) {
 }
 
 func TestAdoptAnOldKubeadm(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	c := fleettest.New(t, t.TempDir(), "kubeadm", "control_plane:b", "workers:a")
 	kubeadm{l, lab.Kube124, "pki", ""}.cluster([]string{c.Path("b", "")}, c.Path("a", ""))

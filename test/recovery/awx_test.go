@@ -9,6 +9,7 @@ import (
 )
 
 func TestTwoJobsFromFreshControllers(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	ca, hosts := l.Host("ca1"), l.Hosts("etcd", 3)
 	// The example's inventory, and then the lab's, which says where its hosts really are.

@@ -34,6 +34,7 @@ func typing(t *testing.T, l *lab.Lab, text, command string) *lab.Result {
 }
 
 func TestStockAgeAndTarOpenABackup(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	age := lab.Quote(l.Tool("age"))
 	module(t, l, "cluster_ca", lab.Vars{"path": l.CADir, "layout": "k3s"}).OK()

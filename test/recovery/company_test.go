@@ -10,6 +10,7 @@ import (
 
 // The openssl commands are those of docs/company-pki.md.
 func TestAnOfflineRootAndAVaultedPassphrase(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	openssl := func(args ...string) *lab.Result { return l.Run(l.Tool("openssl"), args...).OK() }
 	openssl("req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "7300", "-subj", "/CN=Company Root",

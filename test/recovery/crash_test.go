@@ -52,7 +52,7 @@ func kill(t *testing.T, l *lab.Lab, c *fleettest.Cluster, module string, args []
 		if began.IsZero() && len(writing(c)) > 0 {
 			began = time.Now()
 		}
-		time.Sleep(20 * time.Microsecond)
+		time.Sleep(200 * time.Microsecond)
 	}
 	_ = cmd.Process.Kill() // It may have ended.
 	if <-done; began.IsZero() {
@@ -62,6 +62,7 @@ func kill(t *testing.T, l *lab.Lab, c *fleettest.Cluster, module string, args []
 }
 
 func TestKills(t *testing.T) {
+	t.Parallel()
 	const kills = 200
 	l := lab.New(t)
 	fresh, running := fleettest.New(t, t.TempDir(), "etcd", "etcd:a"), controlPlane(t, t.TempDir())
@@ -152,6 +153,7 @@ func smallDisk(t *testing.T, l *lab.Lab) (dir string, remount func(options strin
 }
 
 func TestAFullOrReadOnlyDisk(t *testing.T) {
+	t.Parallel()
 	dir, remount := smallDisk(t, lab.New(t))
 	c := controlPlane(t, dir)
 	c.Site()
@@ -194,6 +196,7 @@ func TestAFullOrReadOnlyDisk(t *testing.T) {
 }
 
 func TestTwoPlaybooksAtOnce(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	hosts := l.Hosts("etcd", 3)
 	inventory := l.Inventory(lab.Groups{"etcd": hosts}, nil)

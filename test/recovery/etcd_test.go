@@ -92,6 +92,7 @@ func (s *site) backdate(theCA bool) {
 
 // The steps are the runbooks of docs/recovery.md, one after the other on one cluster.
 func TestRecoveries(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	first := s.etcd.Members[0]
 	step := func(name string, do func(s *site)) {

@@ -76,6 +76,18 @@ var scenarios = []struct {
 		c.Vars["pki_key_type"] = "ecdsa-p256"
 		return fleet.Undo
 	}},
+	{"etcd_cert", "etcd", func(c *cluster) fleet.Operation {
+		c.Site()
+		issue := func(keyType string) fleet.Operation {
+			return func(ctx context.Context, job *fleet.Job) (*fleet.Result, error) {
+				_, err := fleet.Call[struct{}](ctx, job, "localhost", "etcd_cert", map[string]any{"ca_path": c.CADir, "name": "n", "dest": c.Dir + "/kit", "key_type": keyType})
+				return nil, err
+			}
+		}
+		_, err := fleettest.Try(issue("ecdsa-p256"), c.Job())
+		must(c.T, err)
+		return issue("ed25519")
+	}},
 	{"restore", "etcd", func(c *cluster) fleet.Operation {
 		c.Site()
 		saved, err := backup.Take(c.CADir, time.Now())
