@@ -95,8 +95,8 @@ func Look(o *Settings, check bool, now time.Time) (*Overview, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := o.Open(check || o.Public || !disk.NeedsRecovery(dir), now)
-	if errors.Is(err, store.ErrInterrupted) && !check && !o.Public {
+	s, err := o.Open(check || !disk.NeedsRecovery(dir), now)
+	if errors.Is(err, store.ErrInterrupted) && !check {
 		s, err = o.Open(false, now) // The run that we waited for has died.
 	}
 	if err != nil {

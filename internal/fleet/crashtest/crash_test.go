@@ -20,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
+	"github.com/certwright/certwright/internal/rotate"
 )
 
 type cluster = fleettest.Cluster
@@ -197,4 +198,28 @@ func TestEveryStepMayFail(t *testing.T) {
 			t.Logf("%d steps", len(steps))
 		})
 	}
+}
+
+func TestARotationMayDieAtEveryRename(t *testing.T) {
+	c := fleettest.New(t, t.TempDir(), "etcd", "etcd:a")
+	t.Setenv("TMPDIR", t.TempDir()) // A run that dies leaves its sign of life there.
+	c.Site()
+	maps.Copy(c.Vars, fleettest.Vars{"pki_restart_command": "true", "pki_health_command": "true", "pki_endpoints": []string{}, "pki_accept_downtime": true})
+	rewind, old := c.Checkpoint(), c.Precious()[c.CADir+"/ca.key"]
+	steps, err := interrupt(c, rotate.CAs, "", false)
+	must(t, err)
+	steps = slices.DeleteFunc(steps, func(s string) bool { return !strings.HasPrefix(s, "rename") })
+	for _, at := range steps {
+		c.T = step{t, at}
+		rewind()
+		_, _ = interrupt(c, rotate.CAs, at, true) // Only giving the lease back may fail without an error.
+		_, err := fleettest.Try(rotate.CAs, c.Job())
+		must(c.T, err)
+		c.Sound()
+		c.Settled()
+		if c.Precious()[c.CADir+"/ca.key"] == old || !strings.Contains(fmt.Sprint(c.Snapshot()), old) {
+			c.T.Fatalf("the old key still signs, or is lost")
+		}
+	}
+	t.Logf("%d steps", len(steps))
 }
