@@ -21,6 +21,12 @@ esac
 sources=$(find cmd internal modules roles/*.go roles/*/meta go.mod go.sum scripts/build.sh -name testdata -prune -o \
   -type f ! -name '*_test.go' ! -name '.*' -exec cksum {} + | LC_ALL=C sort | cksum)
 
+# Replaces a file in one step, since another process may be about to run it.
+link() {
+  # shellcheck disable=SC3013 # Every /bin/sh on Linux and macOS has -ef.
+  [ "$1" -ef "$2" ] || { ln -f "$1" "$2.$$" && mv -f "$2.$$" "$2"; }
+}
+
 build() {
   out=bin/$2/$1
   if [ -x "$out" ] && [ "$(cat "$out.sources" 2>/dev/null)" = "$sources" ]; then
@@ -41,6 +47,11 @@ build() {
   CGO_ENABLED=0 GOOS=${2%-*} GOARCH=${2#*-} GOWORK=off \
     go build -trimpath -buildvcs=false -ldflags='-s -w' -o "$out.$$" "./cmd/$1"
   chmod 755 "$out.$$"
+  # The other names of the old binary must not go on running old code.
+  for alias in "bin/$1" bin/modules/*; do
+    # shellcheck disable=SC3013 # As in link.
+    if [ "$alias" -ef "$out" ]; then link "$out.$$" "$alias"; fi
+  done
   mv -f "$out.$$" "$out"
   echo "$sources" >"$out.sources"
 }
@@ -49,12 +60,6 @@ if [ $# -gt 0 ]; then
   build "$1" "${2:-$native}"
   exit
 fi
-
-# Replaces a file in one step, since another process may be about to run it.
-link() {
-  # shellcheck disable=SC3013 # Every /bin/sh on Linux and macOS has -ef.
-  [ "$1" -ef "$2" ] || { ln -f "$1" "$2.$$" && mv -f "$2.$$" "$2"; }
-}
 
 for main in cmd/*/; do
   name=$(basename "$main")

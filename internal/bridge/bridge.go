@@ -93,7 +93,8 @@ func run(ctx context.Context, p *plugin, req *request, operations map[string]fle
 	})
 }
 
-// progress keeps a short run silent, and a long one from looking stuck.
+// progress keeps a short run silent, and a long one from looking stuck. A step that has
+// only begun, such as a restart, is always told.
 func progress(p *plugin) func(stage string, done, total int) {
 	const interval = 5 * time.Second
 	var mu sync.Mutex
@@ -101,7 +102,7 @@ func progress(p *plugin) func(stage string, done, total int) {
 	return func(stage string, done, total int) {
 		mu.Lock()
 		defer mu.Unlock()
-		if time.Since(last) < interval {
+		if done > 0 && time.Since(last) < interval {
 			return
 		}
 		last = time.Now()
