@@ -10,7 +10,6 @@ license:
   - Apache-2.0
 tags: [security, infrastructure, kubernetes, etcd, pki, certificates]
 dependencies: {}
-repository: https://github.com/certwright/certwright
 # An install from git keeps the Go sources, from which the binaries are built on first
 # use. The release tarball is made by scripts/dist.sh, from a list of its own.
 build_ignore:
