@@ -37,6 +37,8 @@ type Settings struct {
 	CRL     bool     `json:"crl,omitempty"`
 
 	Adopt bool `json:"adopt,omitempty"`
+	// AdoptOnly serves no host, and takes CAs that cannot sign: a rotation is about to replace them.
+	AdoptOnly bool `json:"adopt_only,omitempty"`
 	// KeyLost adopts a CA whose key no host has, so that it can be rotated away.
 	KeyLost bool `json:"key_lost,omitempty"`
 	// DropNames and DropAdopted give up the names, or everything, that adoption kept.

@@ -40,7 +40,7 @@ func (r *signing) material() error {
 	if err := MakeCAs(r.store, &r.CA, cas); err != nil {
 		return err
 	}
-	if err := maintain(r.store, &r.Settings, true); err != nil {
+	if err := maintain(r.store, &r.Settings, !r.AdoptOnly); err != nil {
 		return err
 	}
 	if err := secrets(r.store, &r.Secrets, needSecrets); err != nil {

@@ -142,7 +142,7 @@ func Take(st *Step, check bool, now time.Time) (*Stepped, error) {
 }
 
 func (st *Step) turn(s *store.Store, out *Stepped) error {
-	r := map[store.Subject]rotor{store.CAs: &caRotor{s, st}, store.ServiceAccount: tokenRotor{s}, store.Encryption: encryptionRotor{s, st.Started}}[st.Subject]
+	r := map[store.Subject]rotor{store.CAs: &caRotor{s, st}, store.ServiceAccount: tokenRotor{s}, store.Encryption: encryptionRotor{s}}[st.Subject]
 	rot := s.State.Rotations[st.Subject]
 	var phase store.Phase
 	if rot != nil {
@@ -159,7 +159,7 @@ func (st *Step) turn(s *store.Store, out *Stepped) error {
 	switch st.Action {
 	case Begin:
 		if rot == nil {
-			rot = &store.Rotation{Phase: store.Trust, Begun: now, CAs: st.CAs}
+			rot = &store.Rotation{Phase: store.Trust, Begun: now, CAs: st.CAs, Started: st.Started}
 			s.State.Rotations = with(s.State.Rotations, st.Subject, rot)
 		}
 		if rot.Phase != store.Trust {

@@ -146,10 +146,7 @@ func (r tokenRotor) cutOff(_ *store.Rotation, out *Stepped) error {
 }
 
 // An encryptionRotor edits the encryption configuration, unless servers have started that do so themselves.
-type encryptionRotor struct {
-	s       *store.Store
-	started bool
-}
+type encryptionRotor struct{ s *store.Store }
 
 func (r encryptionRotor) edit(write bool, do func(*secret.Keyring) error) error {
 	s := r.s
@@ -183,8 +180,8 @@ func (r encryptionRotor) begin(rot *store.Rotation) error {
 	if rot.Key != "" {
 		return nil
 	}
-	return r.edit(!r.started, func(ring *secret.Keyring) error {
-		if r.started {
+	return r.edit(!rot.Started, func(ring *secret.Keyring) error {
+		if rot.Started {
 			return nil
 		}
 		for stamp := r.s.Now.Unix(); rot.Key == "" || ring.Has(rot.Key); stamp++ {

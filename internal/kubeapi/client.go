@@ -15,6 +15,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"time"
 )
 
@@ -22,6 +23,9 @@ const (
 	requestTimeout = time.Minute
 	maxAnswer      = 256 << 20
 )
+
+// failedCheck matches a line of an API server's health page, which is plain text.
+var failedCheck = regexp.MustCompile(`\[-\]\S+ failed`)
 
 // A Client talks to one server over one connection. It follows no redirect and uses no proxy.
 type Client struct {
@@ -91,7 +95,9 @@ func (c *Client) do(ctx context.Context, method, path, accept string, body, out 
 		return cmp.Or(ctx.Err(), err)
 	case code/100 != 2:
 		var status struct{ Message string }
-		_ = json.Unmarshal(answer, &status) // Health pages are plain text.
+		if json.Unmarshal(answer, &status) != nil {
+			status.Message = string(bytes.Join(failedCheck.FindAll(answer, -1), []byte(", ")))
+		}
 		return &StatusError{code, fmt.Sprintf("%.300s", cmp.Or(status.Message, http.StatusText(code)))}
 	case out != nil && json.Unmarshal(answer, out) != nil:
 		return fmt.Errorf("its answer for %s is not what was asked for", req.URL.Path)

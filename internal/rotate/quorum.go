@@ -12,8 +12,13 @@ import (
 	"github.com/certwright/certwright/internal/service"
 )
 
-// Settling is how long others may stay unwell after a restart, as during an election.
-var Settling = time.Minute
+const (
+	// settling is how long a service that was healthy may be unwell after another's restart.
+	settling = time.Minute
+	// doubt is how long one that answers may fail its health check before that is believed.
+	// A busy server does so for a moment, and must not pass for one that is free to restart.
+	doubt = 5 * time.Second
+)
 
 // examine asks how the hosts' services are.
 func (r *run) examine(ctx context.Context, members []*member) {
@@ -49,33 +54,36 @@ func (m *member) condition(s string) *service.Condition {
 	return m.status.Services[s]
 }
 
-// calm looks at all vital hosts, and gives those that were healthy before time to be so again.
+// calm looks at all vital hosts, until those that are unwell have had their time.
 func (r *run) calm(ctx context.Context) {
-	vital := r.where((*member).vital)
-	for end := time.Now().Add(Settling); ; {
-		r.examine(ctx, vital)
-		if !r.noteHealth() || time.Now().After(end) {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(250 * time.Millisecond):
-		}
-	}
+	r.examine(ctx, r.where((*member).vital))
+	r.settle(ctx)
 }
 
-func (r *run) noteHealth() (relapse bool) {
-	for _, m := range r.where(func(m *member) bool { return m.status != nil }) {
-		for _, s := range m.services {
-			if key := m.name + " " + s; m.condition(s).State == service.Healthy {
-				r.wasHealthy[key] = true
-			} else {
-				relapse = relapse || (r.wasHealthy[key] && layout.Vital(s))
+func (r *run) settle(ctx context.Context) {
+	for begun := time.Now(); ctx.Err() == nil; r.examine(ctx, r.where((*member).vital)) {
+		var unwell []string
+		var patience time.Duration
+		for _, m := range r.where(func(m *member) bool { return m.status != nil }) {
+			for _, s := range m.services {
+				switch c, key := m.condition(s), m.name+" "+s; {
+				case c.State == service.Healthy:
+					r.wasHealthy[key] = true
+				case layout.Vital(s) && r.wasHealthy[key]:
+					unwell, patience = append(unwell, key), settling
+				case layout.Vital(s) && c.Seen && !r.doubted[key]:
+					unwell, patience = append(unwell, key), max(patience, doubt)
+				}
 			}
 		}
+		if time.Since(begun) >= patience {
+			for _, key := range unwell {
+				r.doubted[key], r.wasHealthy[key] = true, false
+			}
+			return
+		}
+		time.Sleep(250 * time.Millisecond)
 	}
-	return relapse
 }
 
 // A pool is the hosts that keep one thing alive together.

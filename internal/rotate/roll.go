@@ -65,9 +65,7 @@ func (r *run) agenda(ctx context.Context, sc scope) ([]*task, error) {
 		return nil, err
 	}
 	r.examine(ctx, r.where(func(m *member) bool { return len(m.services) > 0 && (m.vital() || surveys[m.name] != nil) }))
-	if r.noteHealth() {
-		r.calm(ctx)
-	}
+	r.settle(ctx)
 
 	var tasks []*task
 	for _, m := range r.where(func(m *member) bool { return surveys[m.name] != nil }) {
@@ -271,6 +269,11 @@ func (r *run) cycle(ctx context.Context, t *task, startOnly bool) error {
 	}
 	err := restart(service.Request{Expect: r.expect, Started: t.started, StartOnly: startOnly})
 	if err == nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, s := range t.restart {
+			r.wasHealthy[t.name+" "+s] = !startOnly
+		}
 		return nil
 	}
 	// What became of the restart is unknown then, and the next run finds out.

@@ -48,8 +48,8 @@ type run struct {
 
 	// visible are the services that some host has on the layout's own port.
 	visible []string
-	// wasHealthy holds "host service" for all that this run has seen healthy.
-	wasHealthy map[string]bool
+	// wasHealthy holds "host service" for all that this run has seen healthy, and doubted for all that it has given time to be.
+	wasHealthy, doubted map[string]bool
 	// behind are the hosts that this run could not bring up to date.
 	behind   map[string]error
 	lookedAt time.Time
@@ -65,7 +65,7 @@ func operation(ctx context.Context, job *fleet.Job, name string, body func(*run,
 	if len(f.Targets) == 0 {
 		return f.Result, nil
 	}
-	r := &run{Run: f, lease: lease{operation: name}, wasHealthy: map[string]bool{}, behind: map[string]error{}}
+	r := &run{Run: f, lease: lease{operation: name}, wasHealthy: map[string]bool{}, doubted: map[string]bool{}, behind: map[string]error{}}
 	if r.options, err = readOptions(f.Cluster); err != nil {
 		return nil, err
 	}
@@ -161,7 +161,9 @@ func (r *run) open(ctx context.Context, public bool) error {
 	if !r.Cluster.Settings.Adopt || r.Check {
 		return fmt.Errorf("the CA directory %s on %s has no CA; correct pki_ca_dir, or run site first, with pki_adopt: true if the cluster exists", r.CA.Path, r.Cluster.CAHost)
 	}
-	if _, err := r.Converge(ctx, r.Targets, false); err != nil {
+	r.Cluster.Settings.AdoptOnly = true
+	_, err := r.Converge(ctx, r.Targets, false)
+	if r.Cluster.Settings.AdoptOnly = false; err != nil {
 		return err
 	}
 	return r.look(ctx, public)

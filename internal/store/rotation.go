@@ -52,7 +52,9 @@ type Rotation struct {
 	// Unbridged is set if an old CA could not sign its successor, so that a client
 	// which trusts only the old one is cut off by Switch already.
 	Unbridged bool `json:"unbridged,omitempty"`
-	// Key names the new encryption key. It is empty where the distribution makes that.
+	// Started is set if k3s or RKE2 had started at the beginning, and so makes the encryption key itself.
+	Started bool `json:"started,omitempty"`
+	// Key names the new encryption key otherwise.
 	Key string `json:"key,omitempty"`
 	// Handed is set once the distribution has taken its own step for this phase.
 	Handed bool `json:"handed,omitempty"`

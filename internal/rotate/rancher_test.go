@@ -1,0 +1,212 @@
+package rotate_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/certwright/certwright/internal/moduletest"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/rotate"
+	"github.com/certwright/certwright/internal/secret"
+	"github.com/certwright/certwright/internal/store"
+)
+
+const encryptionConfig, encryptionState = "cred/encryption-config.json", "cred/encryption-state.json"
+
+// A rancher stands in for servers that have started. It applies the documented checks of
+// their commands, and like them takes its files from a datastore at each start.
+type rancher struct {
+	*world
+	datastore map[string][]byte
+	commands  []string
+}
+
+func rancherWorld(t *testing.T, program string, extra vars) *rancher {
+	k := &rancher{world: newWorld(t, program, "control_plane:a,b", "workers:n"), datastore: map[string][]byte{}}
+	k.set(extra)
+	k.set(vars{"pki_encrypt_secrets": true})
+	k.Site()
+	for _, host := range []string{"a", "b"} {
+		k.Write(host, "db/state.db", nil)
+		script := "#!/bin/sh\n" + k.command("$*", func(args string) error { return k.run(host, strings.Fields(args)) })
+		if os.Chmod(moduletest.Write(t, k.Path(host, "../../../../../usr/local/bin/"+program), []byte(script)), 0o755) != nil {
+			t.Fatal("cannot install the program")
+		}
+		k.HostVars[host]["pki_restart_command"] = k.command("server", func(string) error {
+			for rel, data := range k.datastore {
+				k.Write(host, rel, data)
+			}
+			return k.restart(host, "server")
+		})
+	}
+	k.HostVars["n"]["pki_restart_command"] = k.command("agent", func(string) error { return errors.Join(k.restart("n", "agent"), k.join()) })
+	if err := k.join(); err != nil {
+		t.Fatal(err)
+	}
+	return k
+}
+
+func isRoot(c *x509.Certificate) bool {
+	return len(c.AuthorityKeyId) == 0 || bytes.Equal(c.AuthorityKeyId, c.SubjectKeyId)
+}
+
+func chains(cert *x509.Certificate, anchors, others []*x509.Certificate) ([][]*x509.Certificate, error) {
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+	for i, c := range slices.Concat(anchors, others) {
+		if !isRoot(c) {
+			options.Intermediates.AddCert(c)
+		} else if i < len(anchors) {
+			options.Roots.AddCert(c)
+		}
+	}
+	return cert.Verify(options)
+}
+
+// join is an agent's start: its token must name the servers' CA, which it then fetches.
+func (k *rancher) join() error {
+	hashed, certs := k.Read("a", "tls/server-ca.crt"), k.certs("a", "tls/server-ca.crt")
+	if found, err := chains(certs[0], certs[1:], nil); err == nil {
+		hashed = found[0][len(found[0])-1].Raw
+	}
+	if !bytes.HasPrefix(k.Read("n", "agent-token"), fmt.Appendf(nil, "K10%x::", sha256.Sum256(hashed))) {
+		return errors.New("the token's CA hash does not match")
+	}
+	for _, name := range []string{"server-ca.crt", "client-ca.crt"} {
+		k.Write("n", "../agent/"+name, k.Read("a", "tls/"+name))
+	}
+	return nil
+}
+
+func (k *rancher) run(host string, args []string) error {
+	force := slices.Contains(args, "--force")
+	k.commands = append(k.commands, args[1]+map[bool]string{true: " --force"}[force])
+	if args[0] == "secrets-encrypt" {
+		return k.encrypt(host, args[1])
+	}
+	staged := os.DirFS(strings.TrimPrefix(args[2], "--path="))
+	return fs.WalkDir(staged, ".", func(rel string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		data := must(fs.ReadFile(staged, rel))
+		if base, ok := strings.CutSuffix(rel, ".crt"); ok {
+			certs := must(pki.ParseCerts(data))
+			_, unchained := chains(certs[0], k.certs(host, rel), certs[1:])
+			if _, err := tls.X509KeyPair(data, must(fs.ReadFile(staged, base+".key"))); err != nil || (!force && (unchained != nil || len(certs) == 1)) {
+				return fmt.Errorf("%s with %d certificates is refused: %w", rel, len(certs), errors.Join(err, unchained))
+			}
+		} else if rel == "tls/service.key" && !bytes.Contains(data, must(pki.EncodeKey(must(pki.ParseKey(k.Read(host, rel), ""))))) {
+			return errors.New("the new service.key lacks the key that signs")
+		}
+		k.datastore[rel] = data
+		return nil
+	})
+}
+
+func (k *rancher) encrypt(host, command string) error {
+	stage, _, _ := strings.Cut(string(k.Read(host, encryptionState)), "-")
+	if !strings.Contains(map[string]string{"prepare": "start reencrypt_finished", "rotate": "prepare", "reencrypt": "rotate"}[command], stage) ||
+		!bytes.Equal(k.Read("a", encryptionState), k.Read("b", encryptionState)) {
+		return fmt.Errorf("%s is refused in the stage %s, or while the servers differ", command, stage)
+	}
+	ring, err := secret.OpenKeyring(k.Read(host, encryptionConfig))
+	switch stage = command; command {
+	case "prepare":
+		err = errors.Join(err, ring.Add("theirs"))
+	case "rotate":
+		err = errors.Join(err, ring.Swap("theirs"))
+	default:
+		_, err = ring.Settle("theirs")
+		stage = "reencrypt_finished"
+	}
+	config := must(ring.Bytes())
+	for rel, data := range map[string][]byte{encryptionConfig: config, encryptionState: fmt.Appendf(nil, "%s-%x", stage, sha256.Sum256(config))} {
+		k.datastore[rel] = data
+		k.Write(host, rel, data)
+	}
+	return err
+}
+
+func (k *rancher) ran(want ...string) {
+	k.t.Helper()
+	if !slices.Equal(k.commands, want) {
+		k.t.Fatalf("the commands were %q, want %q", k.commands, want)
+	}
+	k.commands = nil
+	if r := k.Settled(); len(r.Warnings)+len(r.Hosts["b"].Warnings) > 0 {
+		k.t.Fatalf("site warns: %q %q", r.Warnings, r.Hosts["b"].Warnings)
+	}
+}
+
+func TestStartedServersRotateThroughTheirOwnCommands(t *testing.T) {
+	t.Parallel()
+	for _, program := range []string{"k3s", "rke2"} {
+		t.Run(program, func(t *testing.T) {
+			t.Parallel()
+			k := rancherWorld(t, program, nil)
+			old, oldLeaf := k.certs("b", "tls/server-ca.crt"), k.certs("b", "tls/serving-kube-apiserver.crt")[0]
+			config := moduletest.Write(t, k.Path("n", "../../../../../etc/rancher/"+program+"/config.yaml"), append([]byte("token: "), k.Read("n", "agent-token")...))
+			k.refuses(rotate.CAs, nil, "config.yaml holds a K10 token")
+			moduletest.Write(t, config, nil)
+
+			k.ok(rotate.CAs, pauseAfter(store.Switch))
+			k.ran("rotate-ca")
+			leaf := k.certs("b", "tls/serving-kube-apiserver.crt")
+			_, newByOld := chains(leaf[0], old, leaf[1:])
+			if _, oldByNew := chains(oldLeaf, k.certs("n", "../agent/server-ca.crt"), nil); errors.Join(newByOld, oldByNew) != nil || pki.IssuedBy(leaf[0], old[0]) {
+				t.Fatalf("old and new nodes do not accept each other: %v, %v", newByOld, oldByNew)
+			}
+			k.ok(rotate.CAs, nil, "is complete")
+			k.ran("rotate-ca")
+			if _, err := chains(oldLeaf, k.certs("n", "../agent/server-ca.crt"), nil); err == nil {
+				t.Fatal("the agent still trusts the old CA")
+			}
+
+			k.ok(rotate.Secrets, vars{"pki_token_overlap": 0})
+			k.ran("prepare", "rotate", "reencrypt", "rotate-ca", "rotate-ca", "rotate-ca")
+			if !bytes.Equal(must(os.ReadFile(filepath.Join(k.CADir, encryptionConfig))), k.Read("b", encryptionConfig)) {
+				t.Fatal("the CA directory does not have the servers' key")
+			}
+		})
+	}
+}
+
+func TestStartedServersSurviveInterruptionsAndAbandoning(t *testing.T) {
+	t.Parallel()
+	k := rancherWorld(t, "k3s", nil)
+	k.crawl(rotate.Secrets, vars{"pki_rotate_secrets": "encryption"}, store.Encryption, func() {})
+	k.ran("prepare", "rotate", "reencrypt")
+	k.crawl(rotate.CAs, vars{"pki_rotate_cas": "server-ca"}, store.CAs, func() {})
+	k.commands = nil
+
+	old := k.Read("b", "tls/client-ca.crt")
+	k.ok(rotate.CAs, pauseAfter(store.Switch))
+	k.ok(rotate.CAs, abandon, "is abandoned")
+	if k.ran("rotate-ca", "rotate-ca", "rotate-ca --force"); !bytes.Equal(old, k.Read("n", "../agent/client-ca.crt")) {
+		t.Fatal("the old CA's file did not come back")
+	}
+}
+
+func TestARenewedCAIsHandedToStartedServers(t *testing.T) {
+	t.Parallel()
+	k := rancherWorld(t, "k3s", vars{"pki_ca_valid_for": "2y"})
+	old := k.certs("b", "tls/server-ca.crt")[0]
+	k.set(vars{"pki_ca_valid_for": nil})
+	k.ok(rotate.Renew, vars{"pki_renew_ca": true})
+	k.ran("rotate-ca --force")
+	if now := k.certs("n", "../agent/server-ca.crt")[0]; !pki.SameKey(now.PublicKey, old.PublicKey) || !now.NotAfter.After(old.NotAfter) {
+		t.Fatalf("the agent has %s", pki.Describe(now))
+	}
+	k.ok(rotate.Renew, nil)
+	k.restarted()
+}
