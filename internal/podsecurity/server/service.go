@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
-	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/shell"
 )
 
 const (
@@ -50,8 +48,12 @@ func (s *Service) restart(ctx context.Context, program, started string) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	units := map[string]string{"k3s": "systemctl restart k3s", "rke2": "systemctl restart rke2-server"}
+	service := layout.ServiceAPIServer
+	if units[program] != "" {
+		service = layout.ServiceServer
+	}
 	if command := cmp.Or(s.RestartCommand, units[program]); command != "" {
-		if err := shell(ctx, command); err != nil {
+		if err := shell.Run(ctx, shell.Line(command), "PKI_SERVICES="+service); err != nil {
 			return fmt.Errorf("the restart command failed: %w", err)
 		}
 	}
@@ -80,28 +82,8 @@ func (s *Service) healthy(ctx context.Context) error {
 		_, err := s.API.get(ctx, "/readyz", "")
 		return err
 	}
-	if err := shell(ctx, s.HealthCommand); err != nil {
+	if err := shell.Run(ctx, shell.Line(s.HealthCommand)); err != nil {
 		return fmt.Errorf("the health command failed: %w", err)
-	}
-	return nil
-}
-
-// shell gives the command a file for its output, not a pipe, which a daemon that it
-// starts would keep open or die of.
-func shell(ctx context.Context, command string) error {
-	output, err := os.CreateTemp("", "certwright-")
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	if err := os.Remove(output.Name()); err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
-	cmd.Stdout, cmd.Stderr = output, output
-	if err := cmd.Run(); err != nil {
-		text, _ := io.ReadAll(io.NewSectionReader(output, 0, 500)) // The status says enough without it.
-		return fmt.Errorf("%w: %s", err, cmp.Or(strings.TrimSpace(string(text)), "no output"))
 	}
 	return nil
 }

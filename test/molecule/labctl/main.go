@@ -2,6 +2,8 @@
 //
 //	labctl create DIR EXAMPLE ANSIBLE   start the hosts of a file in inventory-examples/, and return
 //	labctl verify DIR                   judge their files with openssl and a real etcd
+//	labctl load DIR                     start etcd on them, and a client that keeps writing
+//	labctl unload DIR                   judge what that client saw of a renewal and a rotation
 //	labctl destroy DIR                  stop them
 package main
 
@@ -43,10 +45,12 @@ func main() {
 			serve(t, args[1], args[2], args[3])
 		case len(args) == 2 && args[0] == "verify":
 			verify(t, args[1])
+		case len(args) == 2 && (args[0] == "load" || args[0] == "unload"):
+			ask(t, args[1], args[0])
 		case len(args) == 2 && args[0] == "destroy":
 			check(t, destroy(args[1]))
 		default:
-			t.Fatalf("usage: labctl create DIR EXAMPLE ANSIBLE | verify DIR | destroy DIR")
+			t.Fatalf("usage: labctl create DIR EXAMPLE ANSIBLE | verify DIR | load DIR | unload DIR | destroy DIR")
 		}
 	})
 }
@@ -108,7 +112,9 @@ func serve(t lab.TB, dir, example, ansible string) {
 	alive := l.WriteFile(filepath.Join(dir, scenarioFile), string(state))
 	fmt.Println("ready")
 	check(t, os.Stdout.Close())
+	steps := &loader{t: t, l: l, example: e}
 	for end := time.Now().Add(lifetime); err == nil && time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+		steps.poll(dir)
 		_, err = os.Stat(alive)
 	}
 }
