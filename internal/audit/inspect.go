@@ -14,6 +14,7 @@ import (
 
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/host"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/report"
@@ -92,7 +93,7 @@ func (in *inspection) visit(ctx context.Context, path string, named bool) error 
 	case err != nil && expected(path):
 		in.cannotRead(path, err, report.Critical)
 	case err != nil:
-	case !named && former(path):
+	case !named && (former(path) || host.InState(path)):
 	case info.IsDir():
 		return in.visitFolder(ctx, path)
 	case named || info.Mode().IsRegular():

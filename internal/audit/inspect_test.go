@@ -85,6 +85,10 @@ func TestInspect(t *testing.T) {
 			files{"old": config(ca, gone, gone), "mixed": config(ca, good, gone), "foreign": config(twin, good, good), "by-path": kubeconfig.Render(kubeconfig.Config{CA: kubeconfig.Source{Path: "no.crt"}})},
 			[]string{"critical expired old", "critical key_mismatch mixed", "critical issuer foreign", "warning missing by-path"},
 		},
+		"a host's state folder": {
+			files{"a/state.json": []byte("{}"), "a/sealing.key": make([]byte, 32), "a/replaced/1/server.crt": gone.certPEM(), "b/replaced/other.crt": gone.certPEM()},
+			[]string{"critical expired other.crt"},
+		},
 		"what was replaced": {
 			files{
 				"kubelet-client-2029-01-01-00-00-00.pem": gone.certPEM(), "kubelet-client-current.pem": good.certPEM(), "certwright.json": []byte("{}"), "retired/ca.crt": gone.certPEM(),

@@ -30,6 +30,18 @@ const (
 	replacedDir  = "replaced"
 )
 
+// InState reports whether a path is a state folder's own key, or its files that no
+// service reads: those that wait for a certificate and those that were replaced.
+func InState(path string) bool {
+	dir, name := filepath.Split(path)
+	// The sealing key is there before the first run has recorded any state.
+	if name == sealingFile {
+		info, err := os.Stat(path)
+		return err == nil && info.Size() == bundle.KeySize
+	}
+	return (name == stagedDir || name == replacedDir) && disk.Exists(dir+stateFile)
+}
+
 // state is the host's private folder for one pki_root.
 type state struct {
 	Version    int    `json:"version"`
