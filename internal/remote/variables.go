@@ -50,9 +50,16 @@ var aliases = map[string][]string{
 	"call_timeout":    {"pki_call_timeout"},
 }
 
+// paramikoOnly are the variables that only that connection plugin reads, and that win there.
+var paramikoOnly = []string{
+	"ansible_paramiko_host", "ansible_paramiko_port", "ansible_paramiko_user", "ansible_paramiko_pass",
+	"ansible_paramiko_password", "ansible_paramiko_private_key_file", "ansible_paramiko_proxy_command",
+	"ansible_paramiko_timeout",
+}
+
 // Variables lists the host variables that the transport honours or refuses.
 func Variables() []string {
-	names := slices.Concat(slices.Collect(maps.Values(aliases))...)
+	names := slices.Concat(append(slices.Collect(maps.Values(aliases)), paramikoOnly)...)
 	slices.Sort(names)
 	return names
 }
@@ -215,6 +222,18 @@ func (r *reader) sudo() *sudo {
 	}
 }
 
+// refuseParamiko never quotes a value, which may be a password.
+func (r *reader) refuseParamiko() {
+	if !strings.Contains(r.text("connection"), "paramiko") {
+		return
+	}
+	for _, name := range paramikoOnly {
+		if _, unresolved := r.host.Unresolved[name]; unresolved || r.host.Vars[name] != nil {
+			r.fail("%s %s", name, notSupported)
+		}
+	}
+}
+
 // request gathers options in the order in which Ansible hands them to ssh, because
 // the first value of each wins.
 func (r *reader) request() request {
@@ -222,6 +241,7 @@ func (r *reader) request() request {
 	for _, setting := range []string{"pkcs11", "sftp_args", "scp_args"} {
 		r.only(setting)
 	}
+	r.refuseParamiko()
 	req := request{
 		alias: strings.Trim(cmp.Or(r.text("host"), r.host.Name), "[] \t"),
 		secrets: secrets{
