@@ -53,7 +53,7 @@ type Namespace struct {
 	Label    string              `json:"label" doc:"The level that its label enforces now, or empty."`
 	PSPs     []string            `json:"psps" doc:"The PSPs that apply through RBAC, or that admitted one of its pods."`
 	PSPLevel string              `json:"psp_level" doc:"The level that its service accounts' PSPs amount to."`
-	Looser   bool                `json:"looser" doc:"Whether the level is looser than that."`
+	Looser   bool                `json:"looser" doc:"Whether the level admits more than they did."`
 	Gaps     map[string][]string `json:"gaps" doc:"By workload, the template fields that would close that gap."`
 	Blockers []string            `json:"blockers" doc:"What Pod Security Admission cannot replace, each as an ID, a colon and a sentence. Those whose ID names a workload stop the migration."`
 	Notes    []string            `json:"notes" doc:"What else to know."`

@@ -142,6 +142,33 @@ func TestGapNamesTheMissingFields(t *testing.T) {
 	}
 }
 
+func TestPrivilegedIsLooserThanPartOfTheNode(t *testing.T) {
+	for policy, want := range map[string]string{open: "", fenced: "PSP admitted no privileged container", hardened: ""} {
+		if n := cluster(t, policy, "shop", "").Decide(Choices{})[0]; n.Narrower != want {
+			t.Errorf("%s: got %q, want %q", n.Policies[0].Name, n.Narrower, want)
+		}
+	}
+	a := cluster(t, open, "shop", "")
+	a.grants = psp.NewGrants([]*psp.Policy{parse[psp.Policy](t, open)})
+	a.grants.AddRole(parse[rbacv1.Role](t, `{metadata: {name: r}, rules: [{apiGroups: [policy], resources: [podsecuritypolicies], verbs: [use]}]}`))
+	a.grants.AddBinding(parse[rbacv1.RoleBinding](t, `{roleRef: {kind: ClusterRole, name: r}, subjects: [{kind: ServiceAccount, name: agent, namespace: shop}]}`))
+	if n := a.Decide(Choices{})[0]; n.Level != api.LevelPrivileged || !strings.Contains(n.Narrower, "only for some accounts") {
+		t.Errorf("one account's policy: got %s and %q", n.Level, n.Narrower)
+	}
+}
+
+func TestTheWayOutOfARefusalWorks(t *testing.T) {
+	const lower = "kubectl label --overwrite namespace shop pod-security.kubernetes.io/enforce=privileged"
+	for label, needsLowering := range map[string]bool{"": false, "privileged": false, "baseline": true, "restricted": true} {
+		a := cluster(t, hardened, "shop", label)
+		a.AddWorkload(Kinds()[0], deployment(t, "shop", hostNet))
+		notes := strings.Join(a.Decide(Choices{})[0].Notes, "\n")
+		if !strings.Contains(notes, "exempt_namespaces") || strings.Contains(notes, lower) != needsLowering {
+			t.Errorf("label %q: %s", label, notes)
+		}
+	}
+}
+
 func TestOldReplicaSetsCountOnlyWhileTheyHaveReplicas(t *testing.T) {
 	for replicas, want := range map[string]api.Level{"0": "baseline", "1": "privileged"} {
 		a := cluster(t, open, "shop", "")

@@ -44,7 +44,9 @@ type Namespace struct {
 	// Stranded lists the workloads that have pods, though none of the policies admits them.
 	Stranded []string
 	// Gaps say, by workload, which template fields would let it pass a level that the policies kept.
-	Gaps     map[string][]string
+	Gaps map[string][]string
+	// Narrower says how the policies gave less of the node than Level, privileged, will. It is empty if they did not.
+	Narrower string
 	Blockers []Blocker
 	Notes    []string
 }
@@ -118,6 +120,7 @@ func (a *Assessor) decide(n *namespace, c Choices) *Namespace {
 	}
 	plan.Level, plan.Why = a.needed(plan, workloads)
 	plan.reconcile(c)
+	plan.Narrower = a.narrower(plan)
 	for _, w := range workloads {
 		plan.examine(w, c)
 	}
@@ -157,6 +160,21 @@ func (a *Assessor) needed(plan *Namespace, workloads []*workload) (api.Level, st
 	return plan.PolicyLevel, "nothing runs here, and this is what its PSP amounts to"
 }
 
+// narrower looks behind a level that has no degrees: a policy that lends one account the
+// host's network amounts to privileged, but that level gives everyone the whole node.
+func (a *Assessor) narrower(plan *Namespace) string {
+	admitsPrivileged := func(p *psp.Policy) bool { return p.Spec.Privileged }
+	switch {
+	case plan.Level != api.LevelPrivileged || len(plan.Policies) == 0 || plan.Loosened():
+		return ""
+	case !slices.ContainsFunc(plan.Policies, admitsPrivileged):
+		return "PSP admitted no privileged container"
+	case !slices.ContainsFunc(a.grants.ForEveryAccount(plan.Meta.Name), admitsPrivileged):
+		return "PSP admitted privileged containers only for some accounts"
+	}
+	return ""
+}
+
 // reconcile weighs the needed level against what is enforced already.
 func (n *Namespace) reconcile(c Choices) {
 	inherited := c.Defaults[n.Meta.Name]
@@ -187,7 +205,7 @@ func (n *Namespace) examine(w *workload, c Choices) {
 	policies := strings.Join(psp.Names(w.policies), ", ")
 	if Looser(w.level, n.Level) {
 		n.Violated = true
-		remedy := fmt.Sprintf("put %s in exempt_namespaces, or change the template: %s", n.Meta.Name, strings.Join(w.fixes[loosest(n.Level, stricter(w.level))], "; "))
+		remedy := fmt.Sprintf("%s, or change the template: %s", n.wayToAdmit(w), strings.Join(w.fixes[loosest(n.Level, stricter(w.level))], "; "))
 		if w.runs && n.Relabel && (n.Label == "" || !Looser(w.level, n.Label)) {
 			block(Refused, "it runs today but %s would refuse its new pods: %s", n.Level, remedy)
 		} else {
@@ -208,6 +226,18 @@ func (n *Namespace) examine(w *workload, c Choices) {
 	if len(w.limits) > 0 {
 		block(NoEquivalent, "PSP %s holds it to %s, which no level checks", policies, strings.Join(w.limits, ", "))
 	}
+}
+
+// wayToAdmit does not offer exempt_namespaces where a label is in the way, which that never lowers.
+func (n *Namespace) wayToAdmit(w *workload) string {
+	if n.Label == "" || n.Label == api.LevelPrivileged {
+		return fmt.Sprintf("put %s in exempt_namespaces", n.Meta.Name)
+	}
+	lower := fmt.Sprintf("lower the label yourself (kubectl label --overwrite namespace %s %s=%s)", n.Meta.Name, api.EnforceLevelLabel, w.level)
+	if w.level == api.LevelPrivileged && !n.Exempt {
+		return lower + " and put the namespace in exempt_namespaces"
+	}
+	return lower
 }
 
 func stricter(level api.Level) api.Level {

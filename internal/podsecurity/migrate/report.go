@@ -26,7 +26,7 @@ func (m *migration) outcome() *podsecurity.Outcome {
 		}
 		o.Namespaces[n.Meta.Name] = podsecurity.Namespace{
 			Level: string(n.Level), Reason: n.Why, Label: string(n.Label), PSPs: psp.Names(n.Policies), PSPLevel: string(n.PolicyLevel),
-			Looser: n.Loosened(), Gaps: n.Gaps, Blockers: blockers, Notes: append([]string{}, n.Notes...),
+			Looser: n.Loosened() || n.Narrower != "", Gaps: n.Gaps, Blockers: blockers, Notes: append([]string{}, n.Notes...),
 		}
 	}
 	for _, r := range m.releases {
@@ -93,6 +93,10 @@ func (m *migration) table() []string {
 func (m *migration) gapLines() []string {
 	var lines []string
 	for _, n := range m.namespaces {
+		if n.Narrower != "" {
+			lines = append(lines, fmt.Sprintf("%s gets privileged, which limits nothing, where %s.", n.Meta.Name, n.Narrower),
+				"  Whoever may create pods there can take over a node. Keep only the workloads that need the node in it.")
+		}
 		if !n.Loosened() {
 			continue
 		}
@@ -136,7 +140,8 @@ func (m *migration) noteLines() []string {
 		}
 	}
 	for _, p := range m.trapped() {
-		lines = append(lines, fmt.Sprintf("PSP %s refuses the seccomp profile that restricted demands, so step a first lets it allow runtime/default. Add that profile to templates only then.", p.Name))
+		allowed, _ := p.SeccompFix()
+		lines = append(lines, fmt.Sprintf("PSP %s refuses the seccomp profile that restricted demands, so step a first sets its allowed profiles to %q. Add runtime/default to templates only then.", p.Name, allowed))
 	}
 	return lines
 }

@@ -95,6 +95,13 @@ func (g *Grants) ForAccounts(namespace string) []*Policy {
 	})
 }
 
+// ForEveryAccount returns the policies that a namespace's pods may use, whichever account they run as.
+func (g *Grants) ForEveryAccount(namespace string) []*Policy {
+	return g.collect(namespace, func(_ use, s rbacv1.Subject, _ bool) bool {
+		return s.Kind == rbacv1.GroupKind && isAccount(s, namespace, "")
+	})
+}
+
 // Applying is ForAccounts with the policies that the namespace's own bindings give to people.
 func (g *Grants) Applying(namespace string) []*Policy {
 	local := g.collect(namespace, func(u use, _ rbacv1.Subject, local bool) bool { return local && !u.incidental })
