@@ -139,7 +139,7 @@ func (f fixes) reload(m *member, service string) string {
 }
 
 func (f fixes) restart(m *member, service string) string {
-	if service == "" {
+	if service == "" || service == layout.ServiceClient {
 		return f.playbook("renew", "--limit", m.Host.ID)
 	}
 	return f.on(m.Host.ID, restartCommand(m.want.Layout, service))

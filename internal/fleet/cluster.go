@@ -216,6 +216,13 @@ func (c *Cluster) readControlPlane() error {
 // IsMember reports whether the host is in one of the known groups.
 func (c *Cluster) IsMember(name string) bool { return c.roles[name] != 0 }
 
+// Owns reports whether a host has a variable that it does not just share with the first
+// member, as it does with a command that was meant for the servers but set for all.
+func (c *Cluster) Owns(name, variable string) bool {
+	own, first := c.inventory.Hosts[name].Vars[variable], c.Members[0]
+	return !empty(own) && (c.roles[first] == layout.EtcdClient || !same(own, c.inventory.Hosts[first].Vars[variable]))
+}
+
 // Host reads one member's identity and settings.
 func (c *Cluster) Host(name string) (layout.Host, error) {
 	v := HostVars(c.inventory.Hosts[name])
@@ -228,6 +235,7 @@ func (c *Cluster) Host(name string) (layout.Host, error) {
 		KeyType: ReadText(v, c.keyType, "pki_key_type"), ValidFor: v.Duration("pki_valid_for"), RenewBefore: v.Duration("pki_renew_before"),
 		Overwrite: v.Bool("pki_overwrite"), Cluster: c.shared,
 	}
+	h.RestartsClient = h.Roles == layout.EtcdClient && c.Owns(name, "pki_restart_command")
 	if read := dialects[c.Layout.Name].host; read != nil {
 		read(c, v, &h)
 	}

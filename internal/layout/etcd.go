@@ -16,6 +16,8 @@ const (
 	// ServiceServer and ServiceAgent are the one process of k3s or RKE2.
 	ServiceServer = "server"
 	ServiceAgent  = "agent"
+	// ServiceClient is whatever the restart command of an etcd client restarts.
+	ServiceClient = "client"
 )
 
 var oneCA = Purposes{"ca", "ca", "ca", "ca"}

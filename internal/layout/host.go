@@ -57,6 +57,8 @@ type Host struct {
 	KeyType     pki.KeyType   `json:"key_type,omitempty"`
 	ValidFor    time.Duration `json:"valid_for,omitempty"`
 	RenewBefore time.Duration `json:"renew_before,omitempty"`
+	// RestartsClient is set on a host that is only an etcd client, and has a restart command of its own.
+	RestartsClient bool `json:"restarts_client,omitempty"`
 	// Overwrite allows replacing CAs and secrets that the CA directory does not know.
 	Overwrite bool `json:"overwrite,omitempty"`
 

@@ -7,7 +7,7 @@ import (
 )
 
 // serviceOrder has each service after those that it needs.
-var serviceOrder = []string{ServiceEtcd, ServiceServer, ServiceAPIServer, ServiceControllerManager, ServiceScheduler, ServiceKubelet, ServiceAgent}
+var serviceOrder = []string{ServiceEtcd, ServiceServer, ServiceAPIServer, ServiceControllerManager, ServiceScheduler, ServiceKubelet, ServiceAgent, ServiceClient}
 
 // InOrder returns the services once each, in the order in which they restart.
 func InOrder(lists ...[]string) []string {

@@ -64,6 +64,9 @@ func (w *Want) resolve(it Item) Item {
 	it.ID = strings.Replace(it.Path, InConfig, "config/", 1)
 	it.Path, it.KeyPath, it.Former = w.Abs(it.Path), w.Abs(it.KeyPath), w.Abs(it.Former)
 	it.Access, it.KeyAccess = w.owned(it.Access), w.owned(it.KeyAccess)
+	if w.Host.RestartsClient && (it.Kind == Trust || it.Kind == Leaf) {
+		it.Restart = []string{ServiceClient}
+	}
 	if c := it.Client; c != nil {
 		c.CAPath, c.CertPath, c.KeyPath = w.Abs(c.CAPath), w.Abs(c.CertPath), w.Abs(c.KeyPath)
 	}

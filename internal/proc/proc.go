@@ -69,9 +69,22 @@ func Running(program string, paths []string) []Process {
 	return find(func(pid string) bool {
 		name, args, _ := strings.Cut(read(pid, "cmdline"), "\x00")
 		return filepath.Base(name) == program && slices.ContainsFunc(paths, func(path string) bool {
-			return strings.Contains("\x00"+args, "="+path+"\x00") || strings.Contains("\x00"+args, "\x00"+path+"\x00")
+			return (strings.Contains(args, "="+path+"\x00") || strings.Contains("\x00"+args, "\x00"+path+"\x00")) && !foreign(pid, path)
 		})
 	})
+}
+
+// foreign reports whether a process belongs to another host on this kernel, as in a container
+// that is a node of its own. A static pod has this host's network and files, but a file that
+// is mounted by itself stays the old one when it is replaced.
+func foreign(pid, path string) bool {
+	differ := func(theirs, ours string) bool {
+		a, errA := os.Stat(theirs)
+		b, errB := os.Stat(ours)
+		return errA == nil && errB == nil && !os.SameFile(a, b)
+	}
+	return differ("/proc/"+pid+"/ns/net", "/proc/self/ns/net") ||
+		(differ("/proc/"+pid+"/root"+path, path) && !strings.Contains(read(pid, "mountinfo"), " "+path+" "))
 }
 
 // Socket names the socket that listens at an address, or is "". The name changes when a

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -46,6 +47,47 @@ func TestRotationSurvivesAnInterruptionAtEveryWrite(t *testing.T) {
 	}
 	w.endsWith(false, old, "ca.crt")
 	w.Sound()
+}
+
+func TestEveryLayoutRotates(t *testing.T) {
+	t.Parallel()
+	for name, groups := range map[string][]string{
+		"openshift":  {"etcd:a,b,c", "etcd_clients:app"},
+		"kubeadm":    {"control_plane:a,b,c", "workers:n"},
+		"kubespray":  {"etcd:a,b,c", "kube_control_plane:a,b", "kube_node:n"},
+		"k3s-legacy": {"control_plane:a,b", "workers:n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, name, groups...)
+			w.set(vars{"pki_owner": os.Getuid(), "pki_crl": true})
+			w.Site()
+			before := w.Snapshot()
+			w.ok(rotate.CAs, nil, "is complete")
+			for path, content := range w.Snapshot() {
+				if strings.Contains(content, "BEGIN CERTIFICATE") && content == before[path] {
+					t.Errorf("%s is as it was", path)
+				}
+			}
+			for host, result := range w.Settled().Hosts {
+				if result.Facts["pki_restart_needed"] != false {
+					t.Errorf("%s still needs a restart", host)
+				}
+			}
+			w.Sound()
+		})
+	}
+}
+
+func TestAClientRestartsOnlyByItsOwnCommand(t *testing.T) {
+	t.Parallel()
+	w := etcdWorld(t)
+	w.HostVars["app"]["pki_restart_command"] = w.HostVars["a"]["pki_restart_command"]
+	w.ok(rotate.CAs, pauseAfter(store.Trust))
+	w.restarted("a etcd", "b etcd", "c etcd")
+	w.HostVars["app"]["pki_restart_command"] = w.command("$PKI_SERVICES", func(services string) error { return w.restart("app", services) })
+	w.ok(rotate.CAs, pauseAfter(store.Switch))
+	w.restarted("a etcd", "b etcd", "c etcd", "app client")
 }
 
 func TestSiteRespectsThePhase(t *testing.T) {

@@ -120,6 +120,11 @@ func (r *run) gateCAs(ctx context.Context, cas []string, settled *authority.Step
 	}
 	if rot.Phase == store.Switch {
 		dependents = append(dependents, r.ownCertificates(ctx, cas)...)
+		clients := r.where(func(m *member) bool { return m.want.Host.Roles == layout.EtcdClient && len(m.services) == 0 })
+		if len(clients) > 0 && slices.Contains(cas, signs.EtcdServer) {
+			r.Warn(fmt.Sprintf("nothing is restarted on %s, so a program there that read its etcd certificate once must be restarted; "+
+				"a pki_restart_command of their own has that done in each phase", authority.List(names(clients))))
+		}
 	}
 	return cmp.Or(ctx.Err(), r.accept(dependents))
 }

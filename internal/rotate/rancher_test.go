@@ -115,7 +115,7 @@ func (k *rancher) run(host string, args []string) error {
 
 func (k *rancher) encrypt(host, command string) error {
 	stage, _, _ := strings.Cut(string(k.Read(host, encryptionState)), "-")
-	if !strings.Contains(map[string]string{"prepare": "start reencrypt_finished", "rotate": "prepare", "reencrypt": "rotate"}[command], stage) ||
+	if !strings.Contains(map[string]string{"prepare": "start reencrypt_finished", "rotate": "prepare", "reencrypt": "rotate", "rotate-keys": "start"}[command], stage) ||
 		!bytes.Equal(k.Read("a", encryptionState), k.Read("b", encryptionState)) {
 		return fmt.Errorf("%s is refused in the stage %s, or while the servers differ", command, stage)
 	}
@@ -125,8 +125,12 @@ func (k *rancher) encrypt(host, command string) error {
 		err = errors.Join(err, ring.Add("theirs"))
 	case "rotate":
 		err = errors.Join(err, ring.Swap("theirs"))
+	case "rotate-keys":
+		err = errors.Join(err, ring.Add("theirs"), ring.Swap("theirs"))
+		fallthrough
 	default:
-		_, err = ring.Settle("theirs")
+		_, unsettled := ring.Settle("theirs")
+		err = errors.Join(err, unsettled)
 		stage = "reencrypt_finished"
 	}
 	config := must(ring.Bytes())
@@ -194,6 +198,19 @@ func TestStartedServersSurviveInterruptionsAndAbandoning(t *testing.T) {
 	k.ok(rotate.CAs, abandon, "is abandoned")
 	if k.ran("rotate-ca", "rotate-ca", "rotate-ca --force"); !bytes.Equal(old, k.Read("n", "../agent/client-ca.crt")) {
 		t.Fatal("the old CA's file did not come back")
+	}
+}
+
+func TestSecretboxIsRotatedInOneCommand(t *testing.T) {
+	t.Parallel()
+	k := rancherWorld(t, "k3s", nil)
+	config := bytes.Replace(k.Read("a", encryptionConfig), []byte(`"aescbc"`), []byte(`"secretbox"`), 1)
+	moduletest.Write(t, filepath.Join(k.CADir, encryptionConfig), config)
+	k.Write("a", encryptionConfig, config)
+	k.Write("b", encryptionConfig, config)
+	k.crawl(rotate.Secrets, vars{"pki_rotate_secrets": "encryption"}, store.Encryption, func() {})
+	if k.ran("rotate-keys"); bytes.Contains(k.Read("b", encryptionConfig), []byte("aescbckey")) {
+		t.Fatal("the second server has the old key")
 	}
 }
 

@@ -48,9 +48,16 @@ func (t *task) rank() int {
 	if len(t.restart) == 0 {
 		return 0
 	}
-	first := t.restart[0]
-	rank := 3 * slices.Index(layout.InOrder([]string{layout.ServiceEtcd, layout.ServiceServer, layout.ServiceAPIServer, first}), first)
-	return rank + slices.Index([]service.State{service.Down, service.Ailing, service.Healthy}, t.condition(first).State)
+	first, states := t.restart[0], []service.State{service.Down, service.Ailing, service.Healthy}
+	rank := slices.Index(layout.InOrder([]string{layout.ServiceEtcd, layout.ServiceServer, layout.ServiceAPIServer, first}), first)
+	if rank = 2 * (rank*len(states) + slices.Index(states, t.condition(first).State)); !t.unwell() {
+		rank++
+	}
+	return rank
+}
+
+func (t *task) unwell() bool {
+	return slices.ContainsFunc(t.restart, func(s string) bool { return layout.Vital(s) && t.condition(s).State != service.Healthy })
 }
 
 // agenda finds out what each selected host needs, in the order of the work. It changes nothing.
@@ -110,9 +117,7 @@ func (r *run) feasible(tasks []*task) error {
 	if i < 0 {
 		return nil
 	}
-	if slices.ContainsFunc(tasks, func(t *task) bool {
-		return slices.ContainsFunc(t.restart, func(s string) bool { return layout.Vital(s) && t.condition(s).State != service.Healthy })
-	}) {
+	if slices.ContainsFunc(tasks, (*task).unwell) {
 		tasks = tasks[i : i+1]
 	}
 	for _, t := range tasks {

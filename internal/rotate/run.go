@@ -101,6 +101,9 @@ func (r *run) readMembers() error {
 			Timeout:   fleet.Read(v, parseTimeout, "pki_restart_timeout"),
 			Endpoints: fleet.Read(v, layout.ParseEndpoints, "pki_endpoints"), KubeletDir: v.String("pki_kubelet_dir"),
 		}
+		if h.RestartsClient && !r.Cluster.Owns(name, "pki_health_command") {
+			m.settings.HealthCommand = ""
+		}
 		if dir := m.settings.KubeletDir; dir != "" && !path.IsAbs(dir) {
 			v.Fail("pki_kubelet_dir", fmt.Errorf("%q is not an absolute path; give one that starts with /", dir))
 		}

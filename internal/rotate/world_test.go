@@ -77,6 +77,7 @@ func loopback() string {
 
 func etcdWorld(t *testing.T) *world {
 	w := newWorld(t, "etcd", "etcd:a,b,c", "etcd_clients:app")
+	delete(w.HostVars["app"], "pki_restart_command")
 	w.Site()
 	w.serve("etcd", "peer", "ca.crt", "a", "b", "c")
 	return w

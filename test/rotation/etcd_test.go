@@ -11,6 +11,7 @@ import (
 )
 
 func TestEtcdTakesWritesThroughout(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	hosts, app := l.Hosts("etcd", 3), l.Host("app")
 	groups := lab.Groups{"etcd": hosts, "etcd_clients": {app}}
@@ -127,4 +128,24 @@ func TestEtcdTakesWritesThroughout(t *testing.T) {
 	run("renew", "-e", "pki_force=true").OK()
 	restarted(1, 1, 1)
 	l.Etcdctl(etcd, client, "put", "back", "again").OK()
+}
+
+func TestListenersAreFoundOnOtherPorts(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	h := l.Host("etcd1")
+	l.Certwright("apply", "-i", l.Inventory(lab.Groups{"etcd": {h}}, nil)).OK()
+	files, url := h.Node("etcd").Etcd(), "https://"+h.Address+":12379"
+	etcd := l.Server("etcd", func() error {
+		_, err := files.Client.Request(http.MethodGet, url+"/health", "")
+		return err
+	}, l.Tool("etcd"), "--data-dir", l.Path("data"), "--listen-client-urls", url, "--advertise-client-urls", url, "--listen-peer-urls", "http://"+h.Address+":12380",
+		"--client-cert-auth", "--trusted-ca-file", files.Server.CA, "--cert-file", files.Server.Cert, "--key-file", files.Server.Key)
+	inventory := l.Inventory(lab.Groups{"etcd": {h}}, lab.Vars{"pki_restart_command": etcd.RestartCommand()})
+	l.Playbook(inventory, "certwright.kube.rotate_ca").Fails("would cost etcd its quorum")
+	l.Playbook(inventory, "certwright.kube.rotate_ca", "-e", "pki_accept_downtime=true", "--check").Changed(h).Says("would restart etcd")
+	l.Playbook(inventory, "certwright.kube.rotate_ca", "-e", "pki_accept_downtime=true").Changed(h)
+	if _, err := files.Client.Request(http.MethodGet, url+"/health", ""); err != nil || etcd.Starts() != 4 {
+		t.Fatalf("etcd started %d times: %v", etcd.Starts(), err)
+	}
 }

@@ -30,6 +30,7 @@ func kubeconfigTLS(l *lab.Lab, path string) func() (*tls.Config, error) {
 }
 
 func TestTwoAPIServersServeEverySecretThroughout(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	servers, members := l.Hosts("cp", 2), l.Hosts("etcd", 3)
 	for _, h := range append(servers, members...) {
@@ -117,9 +118,8 @@ func TestTwoAPIServersServeEverySecretThroughout(t *testing.T) {
 `))
 	oldAdmin := l.WriteFile("old-admin.conf", l.ReadFile(admin))
 
-	t.Log("the Kubernetes CAs")
-	const cas = "pki_rotate_cas=ca,front-proxy-ca"
-	run("rotate-ca", "-e", cas).Fails("kube-controller-manager signs with ca.crt", "ca-signer.crt")
+	t.Log("all three CAs")
+	run("rotate-ca").Fails("kube-controller-manager signs with ca.crt", "ca-signer.crt")
 	manager.Stop()
 	for i, arg := range manager.Args {
 		if strings.HasPrefix(arg, "--cluster-signing-") {
@@ -127,7 +127,7 @@ func TestTwoAPIServersServeEverySecretThroughout(t *testing.T) {
 		}
 	}
 	manager.Start()
-	wire.kill("rotate-ca", "-i", inventory, "-e", cas)
+	wire.kill("rotate-ca", "-i", inventory)
 	run("rotate-ca", "-e", "pki_rotation_pause_after=trust").OK("Paused")
 	wire.kill("rotate-ca", "-i", inventory)
 	run("rotate-ca").Fails("node/forgotten")
@@ -155,6 +155,9 @@ func TestTwoAPIServersServeEverySecretThroughout(t *testing.T) {
 		wire.kill("rotate-secrets", "-i", inventory, "-e", encryption, "-e", "pki_rotation_pause_after="+phase)
 		run("rotate-secrets", "-e", encryption, "-e", "pki_rotation_pause_after="+phase).OK("Paused")
 	}
+	l.Etcdctl(etcd, etcd.Members[0].Client, "put", "/zone/straggler", "k8s:enc:aescbc:v1:aescbckey:x").OK()
+	run("rotate-secrets", "-e", encryption).Fails("etcd still holds values under the old key, such as /zone/straggler")
+	l.Etcdctl(etcd, etcd.Members[0].Client, "del", "/zone/straggler").OK()
 	wire.kill("rotate-secrets", "-i", inventory, "-e", encryption)
 	run("rotate-secrets", "-e", encryption).OK("is complete")
 	if strings.Contains(stored()+l.ReadFile(servers[1].File("pki/encryption-config.yaml")), "aescbckey") {
