@@ -1,4 +1,4 @@
-// Package kubeapi makes the few requests that a rotation needs of an API server and of
+// Package kubeapi makes the few requests that restarts and rotations need of an API server and of
 // etcd, from a host of the cluster and with that host's own credentials. It links no
 // Kubernetes library, and nothing that it returns holds the content of a Secret.
 package kubeapi
@@ -68,6 +68,16 @@ func (c *Client) Get(ctx context.Context, path string, out any) error {
 	return c.do(ctx, http.MethodGet, path, "", nil, out)
 }
 
+// Text returns a page that is not JSON, such as /readyz or /metrics.
+func (c *Client) Text(ctx context.Context, path string) (string, error) {
+	var text plainText
+	err := c.do(ctx, http.MethodGet, path, "text/plain, */*", nil, &text)
+	return string(text), err
+}
+
+// plainText takes an answer as it is.
+type plainText []byte
+
 func (c *Client) patch(ctx context.Context, path string, body any) error {
 	return c.do(ctx, http.MethodPatch, path, "", body, nil)
 }
@@ -89,6 +99,7 @@ func (c *Client) do(ctx context.Context, method, path, accept string, body, out 
 		req.Header.Set("Content-Type", "application/merge-patch+json")
 	}
 	code, answer, err := c.exchange(ctx, req)
+	text, plain := out.(*plainText)
 	switch {
 	case err != nil:
 		c.Close()
@@ -99,6 +110,8 @@ func (c *Client) do(ctx context.Context, method, path, accept string, body, out 
 			status.Message = string(bytes.Join(failedCheck.FindAll(answer, -1), []byte(", ")))
 		}
 		return &StatusError{code, fmt.Sprintf("%.300s", cmp.Or(status.Message, http.StatusText(code)))}
+	case plain:
+		*text = answer
 	case out != nil && json.Unmarshal(answer, out) != nil:
 		return fmt.Errorf("its answer for %s is not what was asked for", req.URL.Path)
 	}

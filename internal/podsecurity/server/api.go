@@ -1,8 +1,6 @@
 package server
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/certwright/certwright/internal/kubeapi"
 	"github.com/certwright/certwright/internal/probe"
 )
 
@@ -38,35 +37,26 @@ func (a API) config() (*tls.Config, error) {
 
 // startTime tells one process of the API server from the next.
 func (a API) startTime(ctx context.Context) (string, error) {
-	return a.get(ctx, "/metrics", "process_start_time_seconds ")
+	metrics, err := a.get(ctx, "/metrics")
+	for line := range strings.Lines(metrics) {
+		if seconds, ok := strings.CutPrefix(line, "process_start_time_seconds "); ok {
+			return strings.TrimSpace(seconds), nil
+		}
+	}
+	return "", err
 }
 
-// get returns the rest of the answer's first line with a prefix. It speaks HTTP/1.0, which
-// needs no parser, because net/http would add megabytes to what every host is sent.
-func (a API) get(ctx context.Context, path, prefix string) (string, error) {
+// get opens a connection of its own, so that it is never an old process that answers.
+func (a API) get(ctx context.Context, path string) (string, error) {
 	config, err := a.config()
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", probe.OnThisHost(ctx, a.Address, nil))
+	client := kubeapi.Client{Address: probe.OnThisHost(ctx, a.Address, nil), TLS: config, Timeout: checkTimeout}
+	defer client.Close()
+	text, err := client.Text(ctx, path)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("https://%s%s: %w", a.Address, path, err)
 	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.0\r\nHost: kubernetes\r\n\r\n", path); err != nil {
-		return "", err
-	}
-	lines := bufio.NewScanner(conn)
-	lines.Scan()
-	if _, status, _ := strings.Cut(lines.Text(), " "); !strings.HasPrefix(status, "200") {
-		return "", fmt.Errorf("https://%s%s answers %.80s", a.Address, path, cmp.Or(status, "nothing"))
-	}
-	for lines.Scan() {
-		if rest, ok := strings.CutPrefix(lines.Text(), prefix); ok {
-			return rest, nil
-		}
-	}
-	return "", lines.Err()
+	return text, nil
 }

@@ -79,7 +79,7 @@ func (s *Service) healthy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if s.HealthCommand == "" {
-		_, err := s.API.get(ctx, "/readyz", "")
+		_, err := s.API.get(ctx, "/readyz")
 		return err
 	}
 	if err := shell.Run(ctx, shell.Line(s.HealthCommand)); err != nil {
