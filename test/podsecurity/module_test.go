@@ -90,6 +90,7 @@ func TestModuleAloneWhereADefaultIsInForce(t *testing.T) {
 	c.expect(c.module(lab.Vars{"state": "reverted"}), false, false)
 	c.expect(c.module(migrated), true, true)
 	stop()
+	c.expect(c.module(), false, true).run.Says("as far as a plan can see", "Run state: ready")
 
 	t.Log("the gate knows what kubeadm's upgrade would undo")
 	admin.Create("{apiVersion: v1, kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system}, data: {ClusterConfiguration: 'enable-admission-plugins: PodSecurityPolicy'}}")
