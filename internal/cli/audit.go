@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/pflag"
 
@@ -47,7 +48,9 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 					}
 				})
 				r, err := fleet.Examine(ctx, job, fleet.AuditOptions{Warning: output.warning, Critical: output.critical, Caller: caller})
-				if done(); err != nil {
+				if done(); errors.Is(err, context.Canceled) {
+					return errors.New("interrupted before all hosts had answered, so there is no report")
+				} else if err != nil {
 					return err
 				}
 				return output.print(env, r)
