@@ -67,7 +67,7 @@ func TestInstallFromTheTarball(t *testing.T) {
 	}
 
 	allowed := regexp.MustCompile(`^((MANIFEST|FILES)\.json|README\.md|LICENSE|internal/launch/launch\.sh|bin/\w+-\w+/certwright(-pod-security)?|` +
-		`(docs|inventory-examples|meta|playbooks|plugins|roles)/.*\.(md|yml|ini|py|j2|png|svg)|.*/)$`)
+		`(docs|examples|inventory-examples|meta|playbooks|plugins|roles)/.*\.(md|yml|ini|py|j2|png|svg|service|timer)|.*/)$`)
 	files := strings.Fields(l.Run("tar", "-tzf", tarballs[0]).OK().Stdout)
 	if odd := slices.DeleteFunc(files, allowed.MatchString); len(odd) > 0 {
 		t.Errorf("the tarball holds %q", odd)
