@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Main lets a program use the lab as a test does. It runs body, then the clean-ups,
@@ -16,7 +18,17 @@ import (
 func Main(body func(t TB)) {
 	p := &program{failed: make(chan string, 1)}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	pipes := make(chan os.Signal, 1)
+	signal.Notify(pipes, syscall.SIGPIPE)
+	go func() {
+		// A write to a server that has just stopped raises this signal too.
+		for sig := range pipes {
+			if readerGone() {
+				signals <- sig
+			}
+		}
+	}()
 	done := make(chan struct{})
 	go func() {
 		defer func() {
@@ -40,6 +52,16 @@ func Main(body func(t TB)) {
 		cleanup()
 	}
 	os.Exit(status)
+}
+
+// readerGone reports whether standard output is a pipe that nobody reads any more.
+func readerGone() bool {
+	if info, err := os.Stdout.Stat(); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
+		return false
+	}
+	fds := []unix.PollFd{{Fd: 1}}
+	_, err := unix.Poll(fds, 0)
+	return err == nil && fds[0].Revents&(unix.POLLERR|unix.POLLHUP) != 0
 }
 
 type program struct {
