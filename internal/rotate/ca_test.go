@@ -94,10 +94,18 @@ func TestSiteRespectsThePhase(t *testing.T) {
 	t.Parallel()
 	w := etcdWorld(t)
 	old := w.certs("a", "ca.crt")[0]
-	for w.interrupt(rotate.CAs, nil, 6) && w.phase(store.CAs) != "" {
-		w.Site()
+	for _, phase := range []store.Phase{store.Trust, store.Switch, store.Drop} {
+		for n := 1; w.phase(store.CAs) != phase; n++ {
+			if !w.interrupt(rotate.CAs, nil, n) {
+				t.Fatalf("the rotation went past the phase %s", phase)
+			}
+		}
+		if !w.Site().Hosts["c"].Changed || w.phase(store.CAs) != phase {
+			t.Fatalf("site did not bring the last member to the phase %s, or left it", phase)
+		}
 		w.trusting()
 	}
+	w.ok(rotate.CAs, nil, "is complete")
 	w.endsWith(false, old, "ca.crt")
 }
 
