@@ -18,6 +18,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
@@ -138,7 +139,12 @@ func (w *world) start(s *server) {
 	s.roots.AppendCertsFromPEM(w.Read(s.host, s.trust))
 	encryption, _ := os.ReadFile(w.Path(s.host, "pki/encryption-config.yaml"))
 	s.encryption = string(encryption)
-	listener := must(net.Listen("tcp", s.address))
+	listener, err := net.Listen("tcp", s.address)
+	// Another test's child holds the old socket from its fork until its exec.
+	for end := time.Now().Add(10 * time.Second); err != nil && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		listener, err = net.Listen("tcp", s.address)
+	}
+	listener = must(listener, err)
 	s.address = listener.Addr().String()
 	s.http = &http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		w.mu.Lock()
