@@ -126,7 +126,7 @@ RETURN = r"""
       type: str
     "looser":
       description:
-        - "Whether the level is looser than that."
+        - "Whether the level admits more than they did."
       type: bool
     "gaps":
       description:
