@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 	}
+	fleettest.InMemory()
 	os.Exit(m.Run())
 }
 

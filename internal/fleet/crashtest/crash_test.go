@@ -26,10 +26,7 @@ import (
 type cluster = fleettest.Cluster
 
 func TestMain(m *testing.M) {
-	// Thousands of runs would otherwise wait for a real disk's syncs.
-	if dir, err := os.MkdirTemp("/dev/shm", ""); err == nil && os.Remove(dir) == nil {
-		_ = os.Setenv("TMPDIR", "/dev/shm")
-	}
+	fleettest.InMemory()
 	m.Run()
 }
 

@@ -29,6 +29,14 @@ type TB interface {
 	Fatalf(format string, args ...any)
 }
 
+// InMemory moves temporary folders to memory, where there is such a place. Thousands of
+// runs would otherwise wait for a real disk's syncs.
+func InMemory() {
+	if dir, err := os.MkdirTemp("/dev/shm", ""); err == nil && os.Remove(dir) == nil {
+		_ = os.Setenv("TMPDIR", "/dev/shm")
+	}
+}
+
 // Vars are inventory variables.
 type Vars = map[string]any
 
