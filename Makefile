@@ -38,9 +38,10 @@ test-quick: go ## Run the tests that need only Go
 	$(GO_TEST) ./...
 
 # A program that cannot be installed fails the tests that need it, and not all.
+# The rotations mostly wait for restarts, so they start first and the others run beside them.
 test-real: build ## Run the tests on real sshd, Ansible, etcd and Kubernetes
 	-@$(MAKE) --no-print-directory tools
-	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=30m ./...
+	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=30m ./rotation ./...
 
 bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
 	cd test && LAB_BUILT=1 go run ./bench $(BENCH)
