@@ -71,7 +71,7 @@ func (l *Lock) take(path string) error {
 	}
 	held, err := f.Stat()
 	if named, statErr := os.Stat(path); err != nil || statErr != nil || !os.SameFile(held, named) {
-		_ = f.Close()
+		Unlock(f)
 		return fs.ErrNotExist
 	}
 	if l.file = f; created {
@@ -138,7 +138,7 @@ func wait(f *os.File, how int) error {
 		return err
 	case <-time.After(LockTimeout):
 		err := fmt.Errorf("it is still held after %s by %s; let that finish, or end it, and run again", LockTimeout, holder(f))
-		go func() { <-got; _ = f.Close() }()
+		go func() { <-got; Unlock(f) }()
 		return err
 	}
 }
@@ -155,6 +155,16 @@ func (l *Lock) Release() {
 	for _, path := range slices.Backward(l.made) {
 		_ = os.Remove(path) // This fails, rightly, on a folder that another run has filled.
 	}
-	_, _ = l.folder.Close(), l.file.Close() // Closing nil does nothing.
+	Unlock(l.folder)
+	Unlock(l.file)
 	*l = Lock{}
+}
+
+// Unlock ends the lock on f, which may be nil, and closes it. Closing alone is not enough:
+// a child process that is just starting has a copy of every descriptor, and with it the lock.
+func Unlock(f *os.File) {
+	if f != nil {
+		_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
+		_ = f.Close()
+	}
 }

@@ -84,7 +84,7 @@ func lockFolder(dir string) (unlock func(), err error) {
 	}
 	// NFS cannot lock a folder. Each write is still atomic there.
 	_ = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX)
-	return func() { _ = folder.Close() }, nil
+	return func() { disk.Unlock(folder) }, nil
 }
 
 func (f File) plan(c credentials) (*Outcome, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/store"
 )
 
@@ -50,8 +51,9 @@ func orphaned(l *store.Lease) bool {
 	if err != nil {
 		return false
 	}
-	defer pulse.Close()
-	return syscall.Flock(int(pulse.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
+	defer disk.Unlock(pulse)
+	// A shared lock, so that two runs that ask at once do not take each other for the holder.
+	return syscall.Flock(int(pulse.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil
 }
 
 // release ends the lease, even after an interruption. If it cannot, the unlocked file stays as the sign.
@@ -60,7 +62,7 @@ func (r *run) release(ctx context.Context) {
 	if pulse == nil {
 		return
 	}
-	defer pulse.Close()
+	defer disk.Unlock(pulse)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	if _, err := r.step(ctx, authority.Step{Action: authority.Release}); err == nil {
