@@ -41,7 +41,7 @@ test-quick: go ## Run the tests that need only Go
 # The rotations mostly wait for restarts, so they start first and the others run beside them.
 test-real: build ## Run the tests on real sshd, Ansible, etcd and Kubernetes
 	-@$(MAKE) --no-print-directory tools
-	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=30m ./rotation ./...
+	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=15m ./rotation ./...
 
 bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
 	cd test && LAB_BUILT=1 go run ./bench $(BENCH)

@@ -7,11 +7,13 @@ and are never logged.
 from __future__ import annotations
 
 import json
+import os
+import selectors
 import subprocess
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
@@ -20,6 +22,8 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from . import binaries
 from .hosts import Hosts
 from .launcher import Launcher
+
+_WAKE_SECONDS = 0.2
 
 
 def run(hosts: Hosts, job: dict[str, Any], progress: Callable[[str], None]) -> dict[str, Any]:
@@ -30,7 +34,7 @@ def run(hosts: Hosts, job: dict[str, Any], progress: Callable[[str], None]) -> d
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as process:
             assert process.stdin and process.stdout
             server = _Server(hosts, process.stdin)
-            for line in process.stdout:
+            for line in _lines(process.stdout):
                 message = json.loads(line)
                 if "wants" in message:
                     server.describe(job, message["wants"])
@@ -44,6 +48,29 @@ def run(hosts: Hosts, job: dict[str, Any], progress: Callable[[str], None]) -> d
         log.seek(0)
         said = log.read(4000).decode(errors="replace").strip()
     raise AnsibleError(f"certwright stopped with status {process.returncode} before it had a result: {said}")
+
+
+def _lines(pipe: IO[bytes]) -> Iterator[bytes]:
+    """Yield the lines of a pipe for as long as the playbook lives.
+
+    A plain read could sleep through Ctrl-C: the kernel may hand a signal to a call's
+    thread, and Python runs its handler only when this one wakes.
+    """
+    playbook = os.getppid()
+    parts: list[bytes] = []
+    with selectors.DefaultSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        while os.getppid() == playbook:
+            if not selector.select(_WAKE_SECONDS):
+                continue
+            if not (chunk := os.read(pipe.fileno(), 1 << 16)):
+                return
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                yield b"".join([*parts, end])
+                parts.clear()
+            parts.append(rest)
+    raise AnsibleError("the playbook has ended, so certwright stopped")
 
 
 class _Server:

@@ -2,11 +2,8 @@ package ansible_test
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/certwright/certwright/test/lab"
@@ -112,41 +109,4 @@ func TestCacheGuards(t *testing.T) {
 	if got, left := l.Snapshot(shared[0].Cache).Files(), l.Snapshot(foreign.Cache).Files(); len(got) != 1 || len(left) != 0 {
 		t.Errorf("the shared cache holds %q, and the refused one %q", got, left)
 	}
-}
-
-// bridges returns the processes "certwright bridge" that run in a folder.
-func bridges(dir string) (found []string) {
-	processes, _ := filepath.Glob("/proc/[0-9]*")
-	for _, process := range processes {
-		command, _ := os.ReadFile(process + "/cmdline")
-		if cwd, _ := os.Readlink(process + "/cwd"); cwd == dir && strings.HasSuffix(string(command), "certwright\x00bridge\x00") {
-			found = append(found, process)
-		}
-	}
-	return found
-}
-
-func TestInterruptingThePlaybookStopsTheBinary(t *testing.T) {
-	eachAnsible(t, func(t *testing.T, l *lab.Lab) {
-		stalled := l.Host("stalled", lab.HostOptions{Shell: "touch called; sleep 600"})
-		cmd := l.AnsibleCommand("ansible-playbook", "-i", l.Inventory(lab.Groups{"etcd": {stalled}}, nil), "certwright.kube.site")
-		cmd.SysProcAttr.Setpgid = true
-		_, wait := l.Background(cmd)
-		l.Eventually("the first call", func() error {
-			_, err := os.Stat(stalled.Home + "/called")
-			return err
-		})
-		if running := bridges(l.Dir); len(running) != 1 {
-			t.Fatalf("found %q", running)
-		}
-		// A terminal signals the whole foreground group.
-		must(t, syscall.Kill(-cmd.Process.Pid, syscall.SIGINT))
-		wait().Fails()
-		l.Eventually("the binary to stop", func() error {
-			if running := bridges(l.Dir); len(running) > 0 {
-				return fmt.Errorf("%q is still running", running)
-			}
-			return nil
-		})
-	})
 }

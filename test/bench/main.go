@@ -89,6 +89,7 @@ func main() {
 			b := &bench{TB: t, size: *size, runs: *runs, missed: &missed}
 			t.Cleanup(b.close)
 			b.Lab = lab.New(b)
+			b.RunLimit = time.Hour // The peers are slow.
 			b.Binary()
 			fmt.Printf("\n%s: %s\n", s.name, s.summary)
 			took := timed(func() { s.run(b) })

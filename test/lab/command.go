@@ -104,7 +104,13 @@ func (l *Lab) Background(cmd *exec.Cmd) (kill func(), wait func() *Result) {
 	l.t.Cleanup(kill)
 	return kill, func() *Result {
 		l.t.Helper()
-		<-done
+		select {
+		case <-done:
+		case <-time.After(l.RunLimit):
+			kill()
+			<-done
+			l.t.Fatalf("lab: %s had not ended after %v\n%s", cmd, l.RunLimit, both.text.String())
+		}
 		if _, exited := errors.AsType[*exec.ExitError](err); !exited && !errors.Is(err, exec.ErrWaitDelay) {
 			l.check(err)
 		}

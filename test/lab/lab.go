@@ -33,6 +33,8 @@ type Lab struct {
 	ClientKey, KnownHosts string
 	// Ansible is the version that runs playbooks: AnsibleNewest unless changed.
 	Ansible string
+	// RunLimit is how long a program may take before it counts as hung.
+	RunLimit time.Duration
 
 	t      TB
 	shared *shared
@@ -62,7 +64,7 @@ func New(t TB) *Lab {
 	l := &Lab{
 		Dir: dir, Home: filepath.Join(dir, "home"), CADir: filepath.Join(dir, "ca"),
 		ClientKey: filepath.Join(dir, "home/.ssh/id_ed25519"), KnownHosts: filepath.Join(dir, "home/.ssh/known_hosts"),
-		Ansible: AnsibleNewest, t: t, shared: &shared{owner: t},
+		Ansible: AnsibleNewest, RunLimit: 2 * patience, t: t, shared: &shared{owner: t},
 	}
 	l.claimNetwork()
 	t.Cleanup(l.close)
