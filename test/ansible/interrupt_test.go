@@ -51,7 +51,7 @@ func TestEndingThePlaybookStopsTheBinary(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachAnsible(t, func(t *testing.T, l *lab.Lab) {
-				stalled := l.Host("stalled", lab.HostOptions{Shell: "touch called; while [ -e called ]; do sleep 1; done; exit"})
+				stalled := l.Host("stalled", lab.HostOptions{Shell: "touch called; " + lab.Stall})
 				cmd := l.AnsibleCommand("ansible-playbook", "-i", l.Inventory(lab.Groups{"etcd": {stalled}}, nil), "certwright.kube.site")
 				kill, wait := l.Background(cmd)
 				l.Eventually("the first call", func() error {

@@ -62,7 +62,7 @@ func TestTransportBoundsCallsAndReconnects(t *testing.T) {
 		t.Errorf("after sshd was restarted: %v", err)
 	}
 
-	h.Install("uname", `echo + >>"$HOME/cut"; sleep 600`)
+	h.Install("uname", `echo + >>"$HOME/cut"; `+lab.Stall)
 	cut := make(chan error)
 	go func() { cut <- call("h0") }()
 	l.Eventually("the call to start", func() error { _, err := os.Stat(h.Home + "/cut"); return err })

@@ -233,3 +233,7 @@ func (l *Lab) SSH(h *Host, command string) *Result {
 	return l.Run(l.Tool("ssh"), "-F", "/dev/null", "-i", l.ClientKey, "-o", "IdentitiesOnly=yes", "-o", "BatchMode=yes",
 		"-o", "UserKnownHostsFile="+l.KnownHosts, "-p", strconv.Itoa(h.Port), "-l", h.User, h.Address, command)
 }
+
+// Stall is shell code for a host that never answers. It ends with the lab, since a session
+// that has lost its client is no longer a descendant of sshd.
+const Stall = `while [ -d "$TMPDIR" ]; do sleep 1; done; exit 1`
