@@ -24,8 +24,11 @@ from . import binaries
 CACHE_VARIABLE = "pki_cache_dir"
 
 _MARK = "certwright-launch: "
+# A run that is killed between its two commands leaves its file, which a later one removes.
 _STAGE = (
-    'umask 077; file=$(mktemp "${TMPDIR:-/tmp}/certwright.XXXXXXXX") || exit; '
+    'umask 077; name=${TMPDIR:-/tmp}/certwright-input; for old in "$name".????????; do '
+    '[ -O "$old" ] && find "$old" -prune -type f -mmin +10 -exec rm -f {} + 2>/dev/null; done; '
+    'file=$(mktemp "$name.XXXXXXXX") || exit; '
     f'if cat >"$file"; then echo "{_MARK}$file"; else rm -f "$file"; fi'
 )
 _FORCED_TERMINAL = re.compile(r"(^|\s)-[a-zA-Z]*tt|(^|\s)-t\s+-t|requesttty\W+force", re.IGNORECASE)

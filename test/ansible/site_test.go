@@ -1,10 +1,13 @@
 package ansible_test
 
 import (
+	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/certwright/certwright/test/lab"
 )
@@ -52,7 +55,13 @@ func TestSite(t *testing.T) {
 		}
 
 		t.Log("a second run is quiet, and takes one command a host where it can")
+		stale, inUse := l.WriteFile(sudo.Temp+"/certwright-input.killed00", "{}"), l.WriteFile(sudo.Temp+"/certwright-input.running0", "{}")
+		must(t, errors.Join(os.Chtimes(stale, time.Time{}, time.Now().Add(-time.Hour)), os.Chown(stale, lab.SudoUserID, -1), os.Chown(inUse, lab.SudoUserID, -1)))
 		second := l.Site(inventory).Unchanged()
+		must(t, os.Remove(inUse))
+		if left := l.Snapshot(sudo.Temp).Files(); len(left) > 0 {
+			t.Errorf("a killed run's arguments are still in %q", left)
+		}
 		lacks(t, "the output", strings.ReplaceAll(second.Output, "[WARNING]: running playbook inside", ""), "WARNING")
 		for h, want := range map[*lab.Host]int{plain: 1, piped: 1, sudo: 2, password: 2} {
 			if got := len(h.Commands()); got != want {
