@@ -39,7 +39,7 @@ type Outcome struct {
 	ansible.Result
 	Namespaces   map[string]Namespace `json:"namespaces" doc:"The plan for each namespace, by name."`
 	HelmReleases []Release            `json:"helm_releases" doc:"The Helm releases that still hold a PSP."`
-	Ready        bool                 `json:"ready" doc:"Whether the cluster is ready for Kubernetes 1.25."`
+	Ready        bool                 `json:"ready" doc:"Whether the cluster is ready for Kubernetes 1.25. Before 1.25 it is false unless the cluster-wide default is known to be in force, which C(state=ready) can always find out."`
 	Remaining    []string             `json:"remaining" doc:"What stands in the way of 1.25."`
 	Default      Default              `json:"default" doc:"The cluster-wide default that the API servers should have."`
 	Rancher      bool                 `json:"rancher" doc:"Whether Rancher provisions the cluster, and so owns its admission configuration."`

@@ -167,7 +167,7 @@ RETURN = r"""
       type: str
 "ready":
   description:
-    - "Whether the cluster is ready for Kubernetes 1.25."
+    - "Whether the cluster is ready for Kubernetes 1.25. Before 1.25 it is false unless the cluster-wide default is known to be in force, which C(state=ready) can always find out."
   type: bool
 "remaining":
   description:

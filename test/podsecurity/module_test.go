@@ -97,13 +97,28 @@ func TestModuleAloneWhereADefaultIsInForce(t *testing.T) {
 	c.module(lab.Vars{"state": "ready"}).run.Fails("would drop the cluster-wide default", "1.25 does not start")
 	c.kubectl("delete", "configmap", "kubeadm-config", "-n", "kube-system").OK()
 
-	t.Log("the unrestricted PSP stays while the plugin is on, and goes once it is off")
+	t.Log("the unrestricted PSP stays while the plugin is on")
 	c.expect(c.module(lab.Vars{"state": "ready"}), false, true)
+
+	t.Log("no state says ready once the default has gone")
 	api := c.servers[0]
 	api.Stop()
-	c.module().run.Fails("cannot reach the API server " + api.URL)
-	api.Args = slices.DeleteFunc(api.Args, func(flag string) bool { return flag == hardened.Plugin })
+	guarded := slices.Clone(api.Args)
+	api.Args = slices.DeleteFunc(api.Args, func(flag string) bool { return strings.HasPrefix(flag, "--admission-control-config-file=") })
 	api.Start()
+	c.expect(c.module(), false, false).run.Says("has restarted since step b", "Use state: ready")
+	c.expect(c.module(lab.Vars{"state": "ready", "_ansible_check_mode": true}), false, false)
+	c.module(lab.Vars{"state": "ready"}).run.Fails("no cluster-wide default is in force")
+
+	t.Log("the unrestricted PSP goes once the plugin is off")
+	api.Stop()
+	c.module().run.Fails("cannot reach the API server " + api.URL)
+	api.Args = slices.DeleteFunc(guarded, func(flag string) bool { return flag == hardened.Plugin })
+	api.Start()
+	// After a restart, a plan needs a namespace without a label to see the default by.
+	c.expect(c.module(), false, false)
+	admin.Create(hardened.Namespace("bare"))
+	c.expect(c.module(), false, true)
 	c.expect(c.module(lab.Vars{"state": "ready"}), true, true)
 	c.kubectl("get", "psp", "certwright-unrestricted").Fails("NotFound")
 	c.expect(c.module(migrated), false, true)

@@ -119,7 +119,7 @@ func Code(err error) int {
 }
 
 // Do sends a request, decodes the answer into out unless that is nil, and returns the
-// server's warnings.
+// server's warnings. An out that is an io.Writer gets the answer as it is.
 func (c *Client) Do(ctx context.Context, r Request, out any) (warnings []string, err error) {
 	response, err := c.send(ctx, r)
 	for try := 1; err == nil && response.StatusCode == http.StatusTooManyRequests && try < throttledTries; try++ {
@@ -139,7 +139,11 @@ func (c *Client) Do(ctx context.Context, r Request, out any) (warnings []string,
 		_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&status) // A proxy's answer may not be JSON.
 		return nil, &StatusError{response.StatusCode, status.Message, r.Method + " " + c.Server + r.Path}
 	}
-	if out != nil {
+	if raw, ok := out.(io.Writer); ok {
+		if _, err := io.Copy(raw, response.Body); err != nil {
+			return nil, fmt.Errorf("%s%s broke off: %w", c.Server, r.Path, err)
+		}
+	} else if out != nil {
 		if err := json.NewDecoder(response.Body).Decode(out); err != nil {
 			return nil, fmt.Errorf("%s%s did not answer as a Kubernetes API does: %w", c.Server, r.Path, err)
 		}
@@ -150,6 +154,22 @@ func (c *Client) Do(ctx context.Context, r Request, out any) (warnings []string,
 		warnings = append(warnings, h.Text)
 	}
 	return warnings, nil
+}
+
+// Started returns when the process that answers was started, by its host's clock.
+func (c *Client) Started(ctx context.Context) (time.Time, error) {
+	var metrics strings.Builder
+	if _, err := c.Do(ctx, Request{Method: http.MethodGet, Path: "/metrics"}, &metrics); err != nil {
+		return time.Time{}, err
+	}
+	for line := range strings.Lines(metrics.String()) {
+		if text, ok := strings.CutPrefix(line, "process_start_time_seconds "); ok {
+			if seconds, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && seconds > 0 {
+				return time.UnixMilli(int64(seconds * 1000)), nil
+			}
+		}
+	}
+	return time.Time{}, fmt.Errorf("%s/metrics has no process_start_time_seconds", c.Server)
 }
 
 func (c *Client) send(ctx context.Context, r Request) (*http.Response, error) {

@@ -38,7 +38,8 @@ type migration struct {
 	changes []change.Change
 	// done has a line for the report about each thing that was done besides the plan.
 	done []string
-	// unproven is why this run's probes failed.
+	// probed is set once this run's probes have been tried. unproven is why the default cannot be counted on.
+	probed   bool
 	unproven error
 }
 
@@ -59,6 +60,9 @@ func Run(c *ansible.Context, request *podsecurity.Request) (*podsecurity.Outcome
 	}
 	if err = m.preflight(); err == nil {
 		err = m.act()
+	}
+	if !m.probed && m.hasPSP() && len(m.remaining()) == 0 {
+		m.unproven = m.inferDefault()
 	}
 	return m.outcome(), err
 }

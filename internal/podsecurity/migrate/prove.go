@@ -33,7 +33,7 @@ func isProbeNamespace(ns *corev1.Namespace) bool {
 // new namespace and in every protected one.
 func (m *migration) prove() (err error) {
 	defer func() {
-		m.unproven = err
+		m.probed, m.unproven = true, err
 		err = errors.Join(err, m.clearProbes())
 	}()
 	if !m.settled() {
@@ -98,6 +98,36 @@ func (m *migration) proveDefault(c *kube.Client, namespace string) error {
 		return fmt.Errorf("cannot tell whether a cluster-wide default is in force: at %s, something else refuses the probe first: %s", c.Server, a.refusal)
 	case assess.Looser(a.level, m.defaultLevel):
 		m.Warn("new namespaces get %s, which is looser than the planned default, %s", a.level, m.defaultLevel)
+	}
+	return nil
+}
+
+// inferDefault stands in for prove in a run that makes no namespace, and returns nil only
+// on evidence. A namespace without a label shows the default. Failing that, a server that
+// has run since before step b has the default that was proved then, as it reads it only once.
+func (m *migration) inferDefault() error {
+	bare := slices.IndexFunc(m.namespaces, func(n *assess.Namespace) bool { return n.Label == "" && n.Protected() })
+	err := m.onEveryServer(func(c *kube.Client) (bool, error) {
+		if bare >= 0 {
+			name := m.namespaces[bare].Meta.Name
+			switch a, err := m.tryPrivileged(c, name); {
+			case err != nil || a.level != "":
+				return true, err
+			case a.admitted != nil:
+				return false, fmt.Errorf("%s admits a privileged pod in %s, which has no label", c.Server, name)
+			}
+		}
+		if m.handedOver.IsZero() {
+			return false, errors.New("that takes a new namespace")
+		}
+		started, err := c.Started(m)
+		if err == nil && !started.Before(m.handedOver) {
+			err = fmt.Errorf("%s has restarted since step b", c.Server)
+		}
+		return true, err
+	})
+	if err != nil {
+		return fmt.Errorf("this run cannot confirm that the cluster-wide default is in force: %w. Use state: ready, without check mode, which probes it", err)
 	}
 	return nil
 }

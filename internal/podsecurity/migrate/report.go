@@ -64,10 +64,10 @@ func (m *migration) report(o *podsecurity.Outcome) []string {
 	section("Done:", m.done)
 	section("Not ready for 1.25:", o.Remaining)
 	switch {
-	case o.Ready && m.enforcing && m.request.State == podsecurity.Planned:
-		section("Ready for 1.25, as far as a plan can see.", []string{
-			"A plan makes no namespace, and so cannot tell whether the cluster-wide default is still in force. Run state: ready before the upgrade.",
-		})
+	case o.Ready && !m.probed && m.hasPSP():
+		section("Ready for 1.25, as far as a plan can see.", []string{"Run state: ready before the upgrade: it probes every namespace."})
+	case o.Ready && !m.probed:
+		section("Nothing depends on PSP.", []string{"This run has not probed the cluster-wide default; state: ready does."})
 	case o.Ready && m.enforcing:
 		section("Ready for 1.25.", []string{
 			"With the upgrade, take PodSecurityPolicy out of --enable-admission-plugins; on RKE2, change profile cis-1.6 to cis-1.23 instead.",

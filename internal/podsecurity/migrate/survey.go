@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -31,6 +32,8 @@ type cluster struct {
 	ours map[string]bool
 	// enforcing is true while the PSP admission plugin may be on.
 	enforcing bool
+	// handedOver is when step b ended, right after its probes had passed.
+	handedOver time.Time
 
 	namespaces   []*assess.Namespace
 	defaultLevel api.Level
@@ -104,6 +107,8 @@ func (m *migration) readPolicies() error {
 		err := kube.Each(m, m.client, r, kube.Filter{}, func(binding *rbacv1.RoleBinding) {
 			if binding.Namespace != "" || !own(r, binding.Name) {
 				m.grants.AddBinding(binding)
+			} else if binding.Name == bypassName {
+				m.handedOver = binding.CreationTimestamp.Time
 			}
 		})
 		if err != nil {

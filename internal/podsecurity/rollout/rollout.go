@@ -74,8 +74,8 @@ func run(ctx context.Context, job *fleet.Job, api transport.Transport) (*fleet.R
 	if state == podsecurity.Migrated {
 		return r.result, r.migrate(ctx)
 	}
-	if _, named := r.options["api_servers"]; !named && state == podsecurity.Ready {
-		if servers, err := findServers(job); err == nil { // The gate needs no inventory.
+	if _, named := r.options["api_servers"]; !named {
+		if servers, err := findServers(job); err == nil { // These states need no inventory.
 			r.options["api_servers"] = servers.urls()
 		}
 	}
