@@ -210,6 +210,12 @@ func (r *run) rollRest(ctx context.Context, tasks []*task, force bool) error {
 		if err := r.install(ctx, batch, force); err != nil {
 			return err
 		}
+		// Files that changed since the agenda may have made the member itself due.
+		if t := batch[0]; t.vital() {
+			if _, err := r.spare(t.member, t.restart); err != nil {
+				return err
+			}
+		}
 		byName := map[string]*task{}
 		for _, t := range batch {
 			if r.behind[t.name] == nil {
