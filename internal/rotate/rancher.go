@@ -92,11 +92,17 @@ func (r *run) stage(ctx context.Context, t *task) error {
 		}
 	}
 	out, err := r.step(ctx, authority.Step{Action: authority.Hold, Seal: wish})
-	if err == nil {
-		_, err = r.ask(ctx, t.member, service.Request{Action: service.Stage, Sealed: out.Sealed})
+	if err != nil {
+		return err
 	}
-	if err == nil {
+	if _, err = r.ask(ctx, t.member, service.Request{Action: service.Stage, Sealed: out.Sealed}); err == nil {
 		r.say("%s: ran %s certificate rotate-ca", t.name, r.Cluster.Layout.Program)
+		return nil
+	}
+	for _, it := range t.fetches {
+		if f := t.survey.Report.Have.Files[it.Path]; f != nil && len(f.Certs) > 0 && r.CA.Now.After(f.Certs[0].NotAfter) {
+			return fmt.Errorf("%w. %s has expired, which may be why: only a server that still answers its own command can take a new CA. Run again once it does", err, it.Path)
+		}
 	}
 	return err
 }

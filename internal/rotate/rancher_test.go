@@ -13,7 +13,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/moduletest"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/rotate"
@@ -29,6 +31,8 @@ type rancher struct {
 	*world
 	datastore map[string][]byte
 	commands  []string
+	// deaf is set while the commands cannot reach their server.
+	deaf bool
 }
 
 func rancherWorld(t *testing.T, program string, extra vars) *rancher {
@@ -46,6 +50,7 @@ func rancherWorld(t *testing.T, program string, extra vars) *rancher {
 			for rel, data := range k.datastore {
 				k.Write(host, rel, data)
 			}
+			k.reissue(host)
 			return k.restart(host, "server")
 		})
 	}
@@ -54,6 +59,21 @@ func rancherWorld(t *testing.T, program string, extra vars) *rancher {
 		t.Fatal(err)
 	}
 	return k
+}
+
+// reissue is what a server that starts does about an API certificate which has expired.
+func (k *rancher) reissue(host string) {
+	const rel = "tls/serving-kube-apiserver.crt"
+	if leaf := k.certs(host, rel)[0]; time.Now().After(leaf.NotAfter) {
+		ca := &pki.CA{Cert: k.certs(host, "tls/server-ca.crt")[0], Key: must(pki.ParseKey(k.Read(host, "tls/server-ca.key"), ""))}
+		k.Write(host, rel, again(leaf, ca, time.Now()))
+	}
+}
+
+// again returns the file of a leaf's like, which lasts a day.
+func again(leaf *x509.Certificate, ca *pki.CA, now time.Time) []byte {
+	profile := pki.Profile{CommonName: leaf.Subject.CommonName, Usage: pki.UsageOf(leaf), Names: pki.NamesOf(leaf), ValidFor: pki.Day}
+	return pki.EncodeCerts(must(ca.Issue(profile, leaf.PublicKey, now)), ca.Cert)
 }
 
 func isRoot(c *x509.Certificate) bool {
@@ -88,6 +108,9 @@ func (k *rancher) join() error {
 }
 
 func (k *rancher) run(host string, args []string) error {
+	if k.deaf {
+		return errors.New("certificate has expired")
+	}
 	force := slices.Contains(args, "--force")
 	k.commands = append(k.commands, args[1]+map[bool]string{true: " --force"}[force])
 	if args[0] == "secrets-encrypt" {
@@ -226,4 +249,80 @@ func TestARenewedCAIsHandedToStartedServers(t *testing.T) {
 	}
 	k.ok(rotate.Renew, nil)
 	k.restarted()
+}
+
+// expire makes the CAs, and the leaves that they signed, what they will be ten years on.
+func (k *rancher) expire(names ...string) {
+	past := time.Now().Add(-2 * pki.Day)
+	for _, name := range names {
+		rel := "tls/" + name + ".crt"
+		was := k.certs("a", rel)[0]
+		old := must(pki.NewCA(was.Subject.CommonName, must(pki.ParseKey(k.Read("a", "tls/"+name+".key"), "")), pki.Day, nil, past))
+		file := pki.EncodeCerts(old.Cert)
+		pins := strings.NewReplacer(secret.Pin(k.Read("a", rel)), secret.Pin(file), string(k.Read("a", rel)), string(file))
+		for path := range k.Snapshot() {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				continue
+			}
+			aged := []byte(pins.Replace(string(data)))
+			if certs, _ := pki.ParseCerts(data); len(certs) > 0 && !certs[0].IsCA && pki.IssuedBy(certs[0], was) {
+				aged = again(certs[0], old, past)
+			}
+			if !bytes.Equal(aged, data) {
+				moduletest.Write(k.t, path, aged)
+			}
+		}
+	}
+}
+
+func TestAnExpiredCAOnStartedServers(t *testing.T) {
+	t.Parallel()
+	all := []string{"server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca"}
+	for name, c := range map[string]struct {
+		program  string
+		expired  []string
+		op       fleet.Operation
+		extra    vars
+		sameKey  bool
+		commands []string
+	}{
+		"replaced":     {"k3s", all, rotate.CAs, nil, false, []string{"rotate-ca --force", "rotate-ca"}},
+		"one replaced": {"rke2", all[:1], rotate.CAs, nil, false, []string{"rotate-ca --force", "rotate-ca"}},
+		"renewed":      {"rke2", all, rotate.Renew, vars{"pki_renew_ca": true}, true, []string{"rotate-ca --force"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			k := rancherWorld(t, c.program, nil)
+			k.expire(c.expired...)
+			old := k.certs("b", "tls/server-ca.crt")[0]
+			k.refuses(rotate.Renew, nil, "expired")
+
+			// The command goes through the server, which may no longer take it.
+			k.deaf = true
+			before := k.Snapshot()
+			k.fails(c.op, c.extra, "certificate rotate-ca fails", "-ca.crt has expired")
+			if touched := slices.DeleteFunc(k.Differences(before), func(path string) bool { return strings.HasPrefix(path, k.CADir) }); len(touched)+len(k.restarts) > 0 {
+				t.Fatalf("without the datastore, the run touched %q and restarted %q", touched, k.restarts)
+			}
+
+			// One case has listeners, since a run gives those that are unwell some seconds to recover.
+			if k.deaf = false; name == "replaced" {
+				k.serve("server", "tls/serving-kube-apiserver", "tls/client-ca.crt", "a", "b")
+				k.lenient = true
+			}
+			k.ok(c.op, c.extra)
+			k.ran(c.commands...)
+			trusted := k.certs("n", "../agent/server-ca.crt")
+			for _, host := range []string{"a", "b"} {
+				leaf := k.certs(host, "tls/serving-kube-apiserver.crt")
+				if _, err := chains(leaf[0], trusted, leaf[1:]); err != nil {
+					t.Errorf("the agent does not accept %s: %v", host, err)
+				}
+			}
+			if pki.SameKey(trusted[0].PublicKey, old.PublicKey) != c.sameKey || slices.ContainsFunc(trusted, old.Equal) {
+				t.Errorf("the agent has %s, and %d more", pki.Describe(trusted[0]), len(trusted)-1)
+			}
+		})
+	}
 }
