@@ -204,3 +204,23 @@ func TestOldTokensWorkUntilTheOverlapEnds(t *testing.T) {
 	})
 	w.Settled()
 }
+
+func TestNoEndpointsStillMeansThatTheAPIIsAsked(t *testing.T) {
+	t.Parallel()
+	w := kubeadmWorld(t)
+	w.lenient = true // No health page is asked.
+	w.api = func(_ *server, r *http.Request) any {
+		return json.RawMessage(map[bool]string{false: `{}`, true: `{"items": [{"metadata": {"name": "stray"}}]}`}[r.URL.Path == "/api/v1/nodes"])
+	}
+	delete(w.HostVars["a"], "pki_endpoints")
+	delete(w.HostVars["b"], "pki_endpoints")
+	closed, open := w.Vars["pki_api_endpoint"], w.servers[1].address
+	w.set(vars{"pki_rotate_cas": "ca", "pki_api_endpoint": open})
+	w.fails(rotate.CAs, nil, "node/stray")
+
+	// A load balancer that is down does not show that no API server runs.
+	address, port, _ := strings.Cut(open, ":")
+	w.HostVars["b"]["pki_addresses"] = []any{address, w.HostVars["b"]["ansible_host"]}
+	w.set(vars{"pki_api_endpoint": closed, "pki_api_port": port, "pki_drop_names": true})
+	w.fails(rotate.CAs, nil, "node/stray")
+}

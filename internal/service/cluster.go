@@ -7,9 +7,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/proc"
 )
 
 // slice is how long one call works through a long list before it reports back.
@@ -61,6 +64,8 @@ func (m *machine) asAdministrator(ctx context.Context, connect func([]tls.Certif
 }
 
 // withAPI runs do against this host's API server or, if none is found, the cluster's endpoint.
+// Leaving a listener out of pki_endpoints spares it the handshakes, never these calls: they
+// are what keeps a rotation from dropping a key that is still needed.
 func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) error {
 	endpoint, err := url.Parse(m.Want.Host.Cluster.Endpoint)
 	ca := m.View.CAs[m.Want.Layout.Signs.APIServer]
@@ -81,10 +86,17 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 	for _, cert := range ca.Trusted() {
 		roots.AddCert(cert)
 	}
-	client, err := m.asAdministrator(ctx, func(pairs []tls.Certificate) *kubeapi.Client {
+	connect := func(pairs []tls.Certificate) *kubeapi.Client {
 		// Every API server's certificate has this name, whichever address it is reached at.
 		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: roots, ServerName: "kubernetes"}}
-	})
+	}
+	client, err := m.asAdministrator(ctx, connect)
+	// An endpoint that is down does not show that this host's server is.
+	own := net.JoinHostPort(m.Want.Host.Address(), strconv.Itoa(m.Want.Host.APIPort()))
+	if errors.Is(err, syscall.ECONNREFUSED) && proc.Socket(own) != "" {
+		address = own
+		client, err = m.asAdministrator(ctx, connect)
+	}
 	if err != nil {
 		m.out.Absent = errors.Is(err, syscall.ECONNREFUSED)
 		return err
