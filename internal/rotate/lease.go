@@ -14,6 +14,7 @@ import (
 
 	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/store"
 )
 
@@ -67,6 +68,52 @@ func (r *run) release(ctx context.Context) {
 	defer cancel()
 	if _, err := r.step(ctx, authority.Step{Action: authority.Release}); err == nil {
 		_ = os.Remove(pulse.Name())
+	}
+}
+
+// A Lease lets an operation of another package restart servers while no renewal or rotation
+// does. A nil one, that of a cluster without a CA directory, does nothing.
+type Lease struct{ run *run }
+
+// TakeLease takes the lease on restarts if the inventory names a CA host and that has a CA.
+// It never makes a CA directory, and leaves f with settings that only read one.
+func TakeLease(ctx context.Context, f *fleet.Run, operation string) (*Lease, error) {
+	if f.Cluster.CAHost == "" {
+		return nil, nil
+	}
+	r := &run{Run: f, lease: lease{operation: operation}}
+	if r.breakLease = f.Cluster.Vars.Bool("pki_break_lease"); f.Cluster.Vars.Err != nil {
+		return nil, f.Cluster.Vars.Err
+	}
+	// The other settings ask for changes to the directory, which are not this operation's to make.
+	all := f.Cluster.Settings
+	f.Cluster.Settings = authority.Settings{Path: all.Path, Layout: all.Layout, Cluster: all.Cluster, RunKey: all.RunKey, Public: true}
+	if err := f.Look(ctx); err != nil {
+		return nil, fmt.Errorf("cannot tell whether a renewal or rotation is restarting servers: %w. If this cluster has no CA directory, leave pki_ca_host empty", err)
+	}
+	if len(f.CA.View.CAs) == 0 {
+		return nil, nil
+	}
+	if err := r.hold(ctx); err != nil {
+		r.release(ctx)
+		return nil, err
+	}
+	return &Lease{r}, nil
+}
+
+// Renew must come before each restart. It fails if another run has taken the lease.
+func (l *Lease) Renew(ctx context.Context) error {
+	if l == nil {
+		return nil
+	}
+	return l.run.hold(ctx)
+}
+
+// Release ends the lease. A second call does nothing.
+func (l *Lease) Release(ctx context.Context) {
+	if l != nil {
+		l.run.release(ctx)
+		l.run.lease.pulse = nil
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/certwright/certwright/internal/launch"
 	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/admission"
+	"github.com/certwright/certwright/internal/rotate"
 	"github.com/certwright/certwright/internal/transport"
 )
 
@@ -149,16 +150,28 @@ func (r *rollout) migrate(ctx context.Context) error {
 		}
 		return r.step(ctx, nil)
 	}
+	// It comes before the labels, so that a run which is turned away has changed nothing.
+	var lease *rotate.Lease
+	if len(todo) > 0 {
+		if lease, err = rotate.TakeLease(ctx, servers.run, "pod_security"); err != nil {
+			return err
+		}
+		defer lease.Release(ctx)
+	}
 	if len(todo)+len(waiting) > 0 {
 		if err := r.step(ctx, map[string]any{"state": podsecurity.Labelled, "helm_upgrade": false}); err != nil {
 			return err
 		}
 	}
 	for _, name := range todo {
-		if r.host(name).Changes, err = servers.update(ctx, name); err != nil {
+		if err = lease.Renew(ctx); err == nil {
+			r.host(name).Changes, err = servers.update(ctx, name)
+		}
+		if err != nil {
 			return errors.Join(fmt.Errorf("host %s: %w", name, err), errors.New("no further server was touched, and PSP is as it was; run again to resume"))
 		}
 	}
+	lease.Release(ctx) // Helm may take long, and restarts no server.
 	if len(waiting) > 0 {
 		r.result.Warnings = append(r.result.Warnings, "PSP is not handed over until these servers, which this run leaves out, have the default too: "+strings.Join(waiting, ", "))
 		return nil

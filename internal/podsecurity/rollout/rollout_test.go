@@ -12,6 +12,8 @@ import (
 
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
+	"github.com/certwright/certwright/internal/rotate"
+	"github.com/certwright/certwright/internal/store"
 )
 
 // A bed is k3s servers that are folders, and a stand-in for the module. Both log what they do.
@@ -67,6 +69,57 @@ func TestLabelsThenServersThenHandOver(t *testing.T) {
 	b.expect(b.Job("b"), "labelled b", "")
 	b.expect(b.Job(), "labelled a c migrated", "")
 	b.expect(b.Job(), "migrated", "")
+	if _, err := os.Stat(b.CADir); err == nil {
+		t.Error("the run made a CA directory")
+	}
+}
+
+func TestServersRestartUnderTheLease(t *testing.T) {
+	b := newBed(t, "a,b,c")
+	b.Vars["pki_key_type"], b.Vars["pki_ca_key_type"], b.Vars["pki_endpoints"] = "ecdsa-p256", "ecdsa-p256", []string{}
+	b.Site()
+	before, file := b.Snapshot(), filepath.Join(b.CADir, store.LeaseFile)
+	takeAway := func() {
+		if err := os.WriteFile(file, []byte(`{"id": "elsewhere", "holder": "renew on far", "until": "2999-01-01T00:00:00Z"}`), 0o600); err != nil {
+			t.Error(err)
+		}
+	}
+	takeAway()
+	b.expect(b.Job(), "", "renew on far holds the lease")
+	b.Down["localhost"] = true
+	b.expect(b.Job(), "", "cannot tell whether a renewal or rotation")
+	b.Down["localhost"], b.Vars["pki_break_lease"] = false, true
+
+	// during acts while a server is being updated.
+	during := func(act func()) {
+		b.Intercept = func(_, module string, args []byte) ([]byte, error) {
+			if module == "pod_security_config" && strings.Contains(string(args), `"_ansible_check_mode":false`) {
+				act()
+			}
+			return args, nil
+		}
+	}
+	during(takeAway)
+	b.expect(b.Job(), "labelled a", "has taken the lease")
+	job := b.Job()
+	delete(b.Vars, "pki_break_lease")
+	during(func() {
+		if _, err := rotate.CAs(t.Context(), b.Job()); err == nil || !strings.Contains(err.Error(), "pod_security on") {
+			t.Errorf("a rotation at the same time: %v", err)
+		}
+	})
+	b.expect(job, "labelled b c migrated", "")
+	for _, path := range b.Differences(before) {
+		if strings.HasPrefix(path, b.CADir) {
+			t.Errorf("%s is not as it was", path)
+		}
+	}
+}
+
+func TestNoCAHostIsNeeded(t *testing.T) {
+	b := newBed(t, "a,b,c")
+	b.Vars["pki_ca_host"], b.Down["localhost"] = "", true
+	b.expect(b.Job(), "labelled a b c migrated", "")
 }
 
 func TestTheFirstFailureStopsTheRun(t *testing.T) {

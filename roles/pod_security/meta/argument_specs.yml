@@ -6,7 +6,8 @@ argument_specs:
       - Prints a plan. With O(pod_security_state=migrated) it labels the namespaces, gives the API servers a cluster-wide
         default one at a time, and takes PodSecurityPolicy out of play once probes show that this is safe.
       - It finds the servers as the role C(pki) does, by C(pki_layout) and C(pki_root), and restarts them by C(pki_restart_command),
-        C(pki_health_command) and C(pki_accept_downtime). It needs no CA directory.
+        C(pki_health_command) and C(pki_accept_downtime). It needs no CA directory, but takes the lease on restarts
+        in the one on C(pki_ca_host), if there is one.
     options:
       pod_security_state:
         description: As C(state) of the module C(pod_security). Only C(migrated) changes hosts.
