@@ -214,7 +214,11 @@ func (r *Report) Summary() string {
 	}
 	line := fmt.Sprintf("%s: %s; %s", strings.ToUpper(string(r.Status)), cmp.Or(strings.Join(counts, ", "), "no findings"), Plural(len(r.Certificates), "certificate"))
 	if len(r.Hosts) > 0 {
-		line += " on " + Plural(len(r.Hosts), "host")
+		line += " on "
+		if answered := slices.DeleteFunc(slices.Clone(r.Hosts), func(h Host) bool { return !h.Answered }); len(answered) < len(r.Hosts) {
+			line += fmt.Sprintf("%d of ", len(answered))
+		}
+		line += Plural(len(r.Hosts), "host")
 	}
 	if len(r.Certificates) > 0 {
 		first := slices.MinFunc(r.Certificates, func(a, b Certificate) int { return a.Expires.Compare(b.Expires) })

@@ -23,7 +23,7 @@ func render(t *testing.T, r *Report, format string) string {
 func TestTableIsWorstFirst(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	r := &Report{
-		Time: now, Hosts: []Host{{Name: "a"}, {Name: "b"}},
+		Time: now, Hosts: []Host{{Name: "a", Answered: true}, {Name: "b"}},
 		Findings: []Finding{
 			{"a", "/k", Warning, "mode", "loose", "mend"}, {"b", "", Unknown, Unreachable, "down", ""}, {"a", "/x", Critical, "expired", "gone", "mend"},
 		},
@@ -32,7 +32,7 @@ func TestTableIsWorstFirst(t *testing.T) {
 			{Host: "a", Path: "/x", Status: Critical, Kind: Leaf, Expires: now.AddDate(0, 0, -3)},
 		},
 	}
-	const want = `CRITICAL: 1 critical, 1 unknown, 1 warning; 2 certificates on 2 hosts; the first expired 3 days ago
+	const want = `CRITICAL: 1 critical, 1 unknown, 1 warning; 2 certificates on 1 of 2 hosts; the first expired 3 days ago
 
 SEVERITY  HOST  PATH  REASON       FIX  FINDING
 critical  a     /x    expired      [1]  gone
