@@ -102,6 +102,7 @@ func Judge(c *Cluster) *report.Report {
 		a.plan(m)
 	}
 	census := a.census()
+	a.fixes.outvoted = a.outvoted()
 	for _, m := range a.members {
 		a.state(m)
 		a.files(m)
@@ -191,6 +192,9 @@ func (a *audit) wanted(m *member) (*layout.Want, error) {
 
 func (m *member) skew() time.Duration { return m.have.Clock.Sub(m.Received) }
 
+// findCAs shows where a host's files are, or that they may not be read. To issue new ones could give a cluster a second CA.
+const findCAs = `find /etc /var/lib/rancher -maxdepth 5 -name "*ca.crt" -o -name ca.pem`
+
 // nothingFound gives one finding a host, and not one a file, when the audit looks in the wrong place.
 func (a *audit) nothingFound() bool {
 	if a.managed() || slices.ContainsFunc(a.members, func(m *member) bool { return len(m.have.Files) > 0 }) {
@@ -201,8 +205,8 @@ func (a *audit) nothingFound() bool {
 		if a.c.Detected {
 			what = "of any layout"
 		}
-		a.say(m, m.Host.Root, report.Unknown, change.Missing, a.fixes.site(),
-			"it has no file %s that this user can see; set pki_root, pki_layout or ansible_become, or else issue them", what)
+		a.say(m, m.Host.Root, report.Unknown, change.Missing, a.fixes.on(m.Host.ID, findCAs),
+			"it has no file %s that this user can see; set pki_root, pki_layout or ansible_become, or else issue them with site", what)
 	}
 	return true
 }
@@ -223,7 +227,7 @@ func (a *audit) directory(everywhere *issuers) {
 	for _, line := range c.Directory.Exposed {
 		// Where a playbook replaces the key, the line ends in its command.
 		what, command, _ := strings.Cut(line, ": ansible-playbook certwright.kube.")
-		fix := ""
+		fix := a.fixes.exposed(line, c.Layout, a.members)
 		if words := strings.Fields(command); len(words) > 0 {
 			fix = a.fixes.playbook(words[0], words[1:]...)
 		}
@@ -231,7 +235,7 @@ func (a *audit) directory(everywhere *issuers) {
 	}
 	for _, subject := range []store.Subject{store.Encryption, store.ServiceAccount} {
 		if rot := c.Directory.State.Rotations[subject]; rot != nil {
-			a.find(place{c.CAHost, c.Directory.Path}, report.Warning, report.Rotation, a.fixes.playbook("rotate_secrets"),
+			a.find(place{c.CAHost, c.Directory.Path}, report.Warning, report.Rotation, a.fixes.playbook("rotate_secrets", "-e", "pki_rotate_secrets="+string(subject)),
 				"the rotation of the %s key is not finished: it is in its phase %s", subject, rot.Phase)
 		}
 	}
@@ -244,12 +248,12 @@ func (a *audit) directory(everywhere *issuers) {
 		at := place{c.CAHost, path.Join(c.Directory.Path, row.Cert)}
 		certs := slices.Concat(ca.Chain, ca.Also, ca.Others)
 		everywhere.add(certs)
-		bundles = append(bundles, bundle{sighting{place: at, renewCA: a.fixes.renewCA(), newCA: a.fixes.playbook("rotate_ca")}, certs})
+		bundles = append(bundles, bundle{sighting{place: at, renewCA: a.fixes.renewCA(), newCA: a.fixes.rotateCA(row.Name)}, certs})
 		if len(ca.Also) > 0 {
-			a.find(at, report.Warning, report.Rotation, a.fixes.playbook("rotate_ca"), "its rotation is not finished: hosts trust %q beside it", shortName(ca.Also[0]))
+			a.find(at, report.Warning, report.Rotation, a.fixes.rotateCA(row.Name), "its rotation is not finished: hosts trust %q beside it", shortName(ca.Also[0]))
 		}
 		if slices.Contains(c.Directory.State.Keyless, row.Name) {
-			a.find(at, report.Warning, change.Missing, a.fixes.playbook("rotate_ca"), "its key was declared lost, so nothing can be renewed")
+			a.find(at, report.Warning, change.Missing, a.fixes.rotateCA(row.Name), "its key was declared lost, so nothing can be renewed")
 		}
 	}
 	a.seeAll(bundles, everywhere)
@@ -269,7 +273,7 @@ func (a *audit) state(m *member) {
 			report.Span(m.have.Clock, m.Received), map[bool]string{true: "ahead of", false: "behind"}[skew > 0], effect)
 	}
 	if m.Answer.StateError != "" {
-		a.say(m, "", report.Warning, change.Unreadable, a.fixes.site(), "%s", m.Answer.StateError)
+		a.say(m, "", report.Warning, change.Unreadable, a.fixes.state(m, m.Answer.StateError), "%s", m.Answer.StateError)
 	}
 	if m.Answer.Interrupted {
 		a.say(m, "", report.Critical, change.Content, a.fixes.site(), "an install was interrupted, so old and new files may be mixed")

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/certwright/certwright/internal/audit"
 	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
@@ -90,10 +91,8 @@ func (c cluster) auditJob(job *fleet.Job, want ...string) *report.Report {
 	var got []string
 	for _, f := range r.Findings {
 		got = append(got, strings.TrimSuffix(fmt.Sprint(f.Severity, " ", f.Reason, " ", f.Host, " ", filepath.Base(f.Path)), " ."))
-		if f.Fix == "" {
-			c.t.Errorf("%+v has no fix", f)
-		}
 	}
+	audit.CheckFixes(c.t, r)
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		c.t.Fatalf("findings are %q, want %q\n%s", got, want, strings.Join(r.Brief(50), "\n"))
 	}

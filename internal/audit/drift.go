@@ -88,7 +88,7 @@ func (a *audit) drift(m *member, c census) {
 	}
 	for _, problem := range p.Obstacles {
 		if problem.Reason != change.Unreadable && m.known {
-			a.say(m, pathOf(problem), report.Warning, problem.Reason, a.fixes.site(), "%s", problem.Msg)
+			a.say(m, pathOf(problem), report.Warning, problem.Reason, a.fixes.owner(m, problem.Item), "%s", problem.Msg)
 		}
 	}
 	for _, step := range p.Steps {

@@ -31,11 +31,17 @@ func (a *audit) files(m *member) {
 		if f == nil {
 			continue
 		}
-		s := sighting{place: place{m.Host.ID, file}, fix: a.fixes.replace(m, it), renewCA: a.fixes.renewCA(), newCA: a.fixes.playbook("rotate_ca")}
+		s := sighting{place: place{m.Host.ID, file}, fix: a.fixes.replace(m, it), renewCA: a.fixes.renewCA(), newCA: a.fixes.rotateCA(it.CA)}
+		if foreign(it) {
+			s.renewCA = s.fix
+		}
+		if it.CA == "" {
+			s.newCA = a.fixes.whoIssued(m, file)
+		}
 		if f.Client != nil {
 			a.kubeconfig(m, it, f)
 			ca := s
-			ca.part = "CA"
+			ca.part, ca.newCA = "CA", a.fixes.rotateCA(m.want.Layout.Signs.APIServer)
 			bundles = append(bundles, bundle{ca, f.Client.CA})
 		}
 		if it.Kind == layout.CAKey {
@@ -68,7 +74,11 @@ func (a *audit) condition(m *member, it *layout.Item, file string, f *plan.File)
 	case f == nil:
 		return
 	case f.Denied != "" && !idle:
-		a.say(m, file, report.Unknown, change.Unreadable, a.fixes.operation("audit", "--become"), "it cannot be read: %s", f.Denied)
+		fix := a.fixes.on(m.Host.ID, look(file))
+		if denied(f.Denied) && m.have.UID != 0 {
+			fix = a.fixes.operation("audit", "--become")
+		}
+		a.say(m, file, report.Unknown, change.Unreadable, fix, "it cannot be read: %s", f.Denied)
 	case f.Damage != "" && !idle && !strings.Contains(f.Damage, pki.ErrPassphraseNeeded.Error()):
 		a.say(m, file, report.Critical, change.Unreadable, a.fixes.replace(m, it), "%s", f.Damage)
 	case f.Damage != "" && it.Kind != layout.CAKey:
@@ -137,7 +147,11 @@ func (a *audit) leaf(m *member, it *layout.Item, f *plan.File) {
 
 func (a *audit) caKey(m *member, it *layout.Item, file string, f *plan.File) {
 	if name, trusted := m.trusted(it.CA); trusted != nil && len(f.Parts) > 0 && !slices.Contains(trusted.KeyIDs(), f.Parts[0]) {
-		a.say(m, file, report.Critical, change.KeyMismatch, a.fixes.site(), "it is not the key of any CA in %s", name)
+		fix := a.fixes.site()
+		if a.fixes.adopt {
+			fix = a.fixes.overwrite(m)
+		}
+		a.say(m, file, report.Critical, change.KeyMismatch, fix, "it is not the key of any CA in %s", name)
 	}
 }
 

@@ -2,23 +2,46 @@ package audit
 
 import (
 	"crypto/x509"
+	"encoding/json"
+	"net"
 	"path"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/store"
 )
 
 // A Caller says how the audit was started, so that its fixes can be pasted into the same shell.
 type Caller struct {
 	// Inventories are the paths that were given with -i.
 	Inventories []string
-	// Flags say how to log in, and are spelled alike for Ansible and certwright.
+	// Flags say how to log in and where to look, and are spelled alike for Ansible and certwright.
 	Flags []string
 	// Playbook is set for Ansible, as against the command line.
 	Playbook bool
+	// ByHand, if set, returns the words that run a shell command on a host without Ansible, or nil.
+	ByHand func(host, command string) []string
+}
+
+var harmlessSetting = regexp.MustCompile(`^(pki_(layout|root|ca_host|ca_dir|cluster_name|state_dir|kubelet_dir)|ansible_(user|port|become))=.`)
+
+// Repeatable returns as flags those values of -e that say which cluster is meant, and hold no secret.
+func Repeatable(extraVars []string) (flags []string) {
+	for _, text := range extraVars {
+		if strings.HasPrefix(text, "@") {
+			flags = append(flags, "-e", text)
+		} else if !strings.ContainsAny(text, `'"{\`) {
+			for word := range strings.FieldsSeq(text) {
+				if harmlessSetting.MatchString(word) {
+					flags = append(flags, "-e", word)
+				}
+			}
+		}
+	}
+	return flags
 }
 
 // fixes writes the commands that findings give.
@@ -27,11 +50,17 @@ type fixes struct {
 	// settings are variables that the inventory lacks, and adopt is set if there is no CA directory yet.
 	settings []string
 	adopt    bool
+	// outvoted are the hosts that adoption must pass over, if it is beyond doubt which those are.
+	outvoted []string
+	// rotating is set while CAs are being replaced.
+	rotating bool
 }
 
 func newFixes(c *Cluster, managed bool) fixes {
 	f := fixes{Caller: c.Caller, adopt: !managed && slices.ContainsFunc(c.Members, func(m *Member) bool { return m.Err == nil && len(m.Answer.Have.Files) > 0 })}
-	if c.Detected && c.Layout.Name != layout.Default {
+	f.rotating = c.Directory != nil && c.Directory.State.Rotations[store.CAs] != nil
+	// A layout that was given with -e is not in the inventory either, and no CA directory records it yet.
+	if (c.Detected || !managed) && c.Layout.Name != layout.Default && !slices.Contains(f.Flags, "pki_layout="+c.Layout.Name) {
 		f.settings = append(f.settings, "-e", "pki_layout="+c.Layout.Name)
 	}
 	if c.CAHost == "" {
@@ -56,6 +85,9 @@ func (f fixes) site(more ...string) string {
 
 // operation runs the named playbook, or the command that does the same.
 func (f fixes) operation(name string, more ...string) string {
+	if f.Playbook && name == "plan" {
+		name, more = "site", append(more, "--check")
+	}
 	if f.Playbook {
 		return f.run([]string{"ansible-playbook", "certwright.kube." + name}, more...)
 	}
@@ -73,20 +105,126 @@ func (f fixes) playbook(name string, more ...string) string {
 
 func (f fixes) renewCA() string { return f.site("-e", "pki_renew_ca=true") }
 
+// rotateCA replaces one CA and no other. A rotation that is under way must be finished first.
+func (f fixes) rotateCA(name string) string {
+	if f.rotating {
+		return f.playbook("rotate_ca")
+	}
+	return f.playbook("rotate_ca", "-e", "pki_rotate_cas="+name)
+}
+
+func (f fixes) byHand(host, command string) []string {
+	if f.ByHand == nil {
+		return nil
+	}
+	return f.ByHand(host, command)
+}
+
 // on runs a shell command on a host. The raw module needs no Python there.
 func (f fixes) on(host, command string) string {
+	if words := f.byHand(host, command); words != nil {
+		return Command(words...)
+	}
 	return f.run([]string{"ansible", host}, "-m", "raw", "-a", command)
 }
 
-func (f fixes) reach(host string) string { return f.on(host, "id") + " -vvv" }
+// reach logs in, and shows each step of that.
+func (f fixes) reach(host string) string {
+	words := f.byHand(host, "id")
+	if words == nil {
+		return f.on(host, "id") + " -vvv"
+	}
+	if words[0] == "ssh" {
+		words = slices.Insert(words, 1, "-v")
+	}
+	return Command(words...)
+}
+
+// look shows what is at a path that only its owner can put right.
+func look(file string) string { return Command("ls", "-ld", operand(file)) }
+
+// setAside keeps a damaged file under another name.
+func setAside(file string) string { return Command("mv", "-n", file, file+".damaged") }
+
+// othersKeep reports whether another program keeps an item, which the site playbook then never writes.
+func othersKeep(it *layout.Item) bool { return it.Presence == layout.Observed && it.ID == it.Path }
+
+// foreign reports whether an item comes from outside the cluster, as the way in to an external etcd does.
+func foreign(it *layout.Item) bool { return othersKeep(it) && len(it.Restart) == 0 }
+
+// whoIssued shows whom to ask for another certificate.
+func (f fixes) whoIssued(m *member, file string) string {
+	return f.on(m.Host.ID, Command("openssl", "x509", "-noout", "-subject", "-issuer", "-dates", "-in", file))
+}
+
+var stateFault = regexp.MustCompile(`(/.*?)(: | must be | has format )`)
+
+// state mends or shows the file that an error about a host's state folder names. The site playbook would stop at it.
+func (f fixes) state(m *member, problem string) string {
+	named := stateFault.FindStringSubmatch(problem)
+	switch {
+	case denied(problem) || named == nil:
+		return f.operation("audit", "--become")
+	case strings.Contains(problem, "; remove it"):
+		return f.on(m.Host.ID, setAside(named[1])) + " && " + f.site()
+	}
+	return f.on(m.Host.ID, look(named[1]))
+}
+
+func denied(problem string) bool {
+	return strings.Contains(problem, "permission denied") || strings.Contains(problem, "not permitted")
+}
+
+// owner lifts, or shows, what keeps the site playbook from giving a file its owner.
+func (f fixes) owner(m *member, it *layout.Item) string {
+	if _, exists := m.have.Owner(it.Access.Owner); exists && m.have.UID != 0 {
+		return f.site("--become")
+	}
+	user, _, _ := strings.Cut(it.Access.Owner, ":")
+	return f.on(m.Host.ID, Command("id", "--", user))
+}
+
+// exposed returns the command for a line of authority.Exposed that names no playbook. The rest of that line says what follows it.
+func (f fixes) exposed(line string, l *layout.Layout, members []*member) string {
+	i := slices.IndexFunc(members, func(m *member) bool { return m.Host.Is(layout.ControlPlane) })
+	if i < 0 {
+		return f.operation("audit") // Only a server can tell.
+	}
+	// This lists the files that have a setting, and never a value.
+	setting := "token"
+	switch {
+	case strings.Contains(line, " token rotate") && l.Name != "k3s-legacy":
+		return f.on(members[i].Host.ID, l.Program+" token rotate")
+	case strings.Contains(line, "IPsec"):
+		setting = "flannel-backend.*ipsec"
+	case strings.Contains(line, "--agent-token"):
+		setting = "agent.token"
+	}
+	return f.on(members[i].Host.ID, Command("grep", "-rilsE", setting, "/etc/rancher/"+l.Program, "/etc/systemd/system"))
+}
 
 // overwrite gives one host the cluster's CAs and secrets in place of its own.
 func (f fixes) overwrite(m *member) string {
-	if f.adopt {
-		// Adoption asks every host, so only the one that is wrong may be passed over.
-		return f.site() + " # after setting pki_overwrite: true for " + strconv.Quote(m.Host.ID)
+	if !f.adopt {
+		return f.site("--limit", m.Host.ID, "-e", "pki_overwrite=true")
 	}
-	return f.site("--limit", m.Host.ID, "-e", "pki_overwrite=true")
+	// Adoption asks every host, whatever --limit says, so the variable is set for the outvoted alone.
+	names := make([]string, len(f.outvoted))
+	for i, name := range f.outvoted {
+		quoted, _ := json.Marshal(name) // Any string can be written.
+		names[i] = string(quoted)
+	}
+	switch {
+	case !slices.Contains(f.outvoted, m.Host.ID):
+	case f.Playbook:
+		return f.site("-e", "pki_overwrite={{ inventory_hostname in ["+strings.Join(names, ", ")+"] }}")
+	case len(f.Inventories) > 0 && !slices.Contains(f.Flags, "--ask-become-pass"):
+		const set = `: {"pki_overwrite": true}`
+		hosts := `{"all": {"hosts": {` + strings.Join(names, set+", ") + set + `}}}`
+		return Command("printf", "%s", hosts) + " | " + f.site("-i", "/dev/stdin")
+	}
+	// The preview lists who has which, and what to set.
+	return f.operation("plan", slices.Concat(f.settings, []string{"-e", "pki_adopt=true"})...)
 }
 
 // replace mends an item's files.
@@ -95,12 +233,14 @@ func (f fixes) replace(m *member, it *layout.Item) string {
 	switch {
 	case path.Base(it.Path) == layout.KubeletClientFile:
 		return f.rejoin(m)
-	case it.ID == it.Path && len(it.Restart) > 0:
+	case foreign(it):
+		return f.whoIssued(m, it.Path)
+	case othersKeep(it):
 		// Another program keeps this file, and makes it anew when it starts.
 		return f.restart(m, it.Restart[0])
 	case file != nil && file.Damage != "" && (it.Kind == layout.CAKey || it.Kind == layout.Shared):
 		// The site playbook never replaces what may be the last copy of a key.
-		return f.on(m.Host.ID, Command("mv", "-n", it.Path, it.Path+".damaged")) + " && " + f.site()
+		return f.on(m.Host.ID, setAside(it.Path)) + " && " + f.site()
 	}
 	return f.site()
 }
@@ -136,6 +276,21 @@ func (f fixes) reload(m *member, service string) string {
 		return f.playbook("renew", "--limit", m.Host.ID)
 	}
 	return f.restart(m, service)
+}
+
+// revive restarts the service behind a listener or, if that is not known, shows what is there.
+func (f fixes) revive(m *member, service, address string, closed bool) string {
+	name, port, _ := net.SplitHostPort(address)
+	switch {
+	case service != "" && closed && strings.HasPrefix(restartCommand(m.want.Layout, service), "crictl"):
+		// The kubelet restarts a container by itself, so what helps is to know why it ends.
+		return f.on(m.Host.ID, `crictl logs --tail 20 $(crictl ps -a -l -q --name "^`+service+`$")`)
+	case service != "":
+		return f.restart(m, service)
+	case m.owns(address) || name == "localhost" || net.ParseIP(name).IsLoopback():
+		return f.on(m.Host.ID, Command("ss", "-ltnp", "sport", "=", ":"+port))
+	}
+	return f.on(m.Host.ID, Command("timeout", "10", "openssl", "s_client", "-connect", address)+" </dev/null")
 }
 
 func (f fixes) restart(m *member, service string) string {

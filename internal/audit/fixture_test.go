@@ -3,9 +3,11 @@ package audit
 import (
 	"crypto"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,9 +55,29 @@ func mint(name string, days int, issuer *pair, key crypto.Signer, edits ...func(
 func (p *pair) certPEM() []byte { return pki.EncodeCerts(p.cert) }
 func (p *pair) keyPEM() []byte  { return must(pki.EncodeKey(p.key)) }
 
+// WeakCA returns a CA certificate with a short key.
+func WeakCA() []byte {
+	return mint("weak", 3650, nil, must(rsa.GenerateKey(rand.Reader, 1024))).certPEM()
+}
+
+// CheckFixes fails unless each finding has a command that a shell can parse.
+func CheckFixes(t *testing.T, r *report.Report) {
+	t.Helper()
+	var script string
+	for _, f := range r.Findings {
+		if script += f.Fix + "\n"; f.Fix == "" || strings.Contains(f.Fix, " # ") {
+			t.Errorf("%+v has no fix that can be pasted", f)
+		}
+	}
+	if out, err := exec.Command("sh", "-n", "-c", script).CombinedOutput(); err != nil {
+		t.Errorf("%s in\n%s", out, script)
+	}
+}
+
 // expect compares the findings with lines of "severity reason [host:]file".
 func expect(t *testing.T, r *report.Report, want ...string) {
 	t.Helper()
+	CheckFixes(t, r)
 	var got []string
 	for _, f := range r.Findings {
 		got = append(got, fmt.Sprint(f.Severity, " ", f.Reason, " ", strings.TrimPrefix(f.Host+":"+filepath.Base(f.Path), ":")))

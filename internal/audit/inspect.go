@@ -18,18 +18,15 @@ import (
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/report"
+	"github.com/certwright/certwright/internal/secret"
 	"github.com/certwright/certwright/internal/store"
 )
 
 // MaxEntries is the most files and folders that one inspection walks through.
 const MaxEntries = 500_000
 
-// Files carry no hint of the inventory that they belong to.
-const (
-	anyApply   = "certwright apply -i INVENTORY"
-	anyRenewCA = anyApply + " -e pki_renew_ca=true"
-	anyNewCA   = "certwright rotate-ca -i INVENTORY"
-)
+// anyAudit leads to the exact command. Files carry no hint of their inventory, so the shell asks for it.
+const anyAudit = `certwright audit -i "${INVENTORY:?set it to the inventory of this cluster}"`
 
 // The kubelet keeps every certificate that it ever had beside a link to the current one.
 var formerKubeletPair = regexp.MustCompile(`^(kubelet-(?:client|server))-\d{4}(?:-\d\d){5}\.pem$`)
@@ -73,7 +70,7 @@ func Inspect(ctx context.Context, paths []string, limits Limits, now time.Time) 
 		}
 	}
 	if len(in.Findings) == 0 && !slices.ContainsFunc(in.order, func(f *localFile) bool { return f.understood }) {
-		in.find(place{path: paths[0]}, report.Unknown, change.Missing, "", "no certificate, key or kubeconfig was found")
+		in.find(place{path: paths[0]}, report.Unknown, change.Missing, Command("ls", "-la", operand(paths[0])), "no certificate, key or kubeconfig was found")
 	}
 	return in.finish(), nil
 }
@@ -149,11 +146,11 @@ func (in *inspection) cannotRead(path string, err error, ifAbsent report.Severit
 	at := place{path: path}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		in.find(at, ifAbsent, change.Missing, "", "it does not exist, or is a link to nothing")
+		in.find(at, ifAbsent, change.Missing, Command("ls", "-la", operand(filepath.Dir(path))), "it does not exist, or is a link to nothing")
 	case errors.Is(err, fs.ErrPermission):
 		in.find(at, report.Unknown, change.Unreadable, Command("sudo", "certwright", "inspect", operand(path)), "%v", err)
 	default:
-		in.find(at, report.Unknown, change.Unreadable, "", "%s", strings.TrimPrefix(err.Error(), path+": "))
+		in.find(at, report.Unknown, change.Unreadable, look(path), "%s", strings.TrimPrefix(err.Error(), path+": "))
 	}
 }
 
@@ -174,14 +171,33 @@ func (in *inspection) checkKey(f *localFile, byPath map[string]*localFile) {
 			break
 		}
 	}
+	if filepath.Base(f.path) == "sa.key" && f.KeyID != "" {
+		in.checkPublic(f, base+".pub")
+	}
 	if len(f.Certs) == 0 && f.KeyID != "" && f.KeyType.Weak() {
-		in.find(place{path: f.path}, report.Warning, change.KeyType, anyApply, "it is a weak key (%s)", f.KeyType)
+		in.find(place{path: f.path}, report.Warning, change.KeyType, anyAudit, "it is a weak key (%s)", f.KeyType)
+	}
+}
+
+// checkPublic compares the key that signs service-account tokens with the file that verifies them.
+func (in *inspection) checkPublic(key *localFile, path string) {
+	data, _, err := disk.Read(path, pki.MaxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return
+	} else if err != nil {
+		in.cannotRead(path, err, report.Critical)
+		return
+	}
+	if ids, err := secret.Parts(secret.PublicKeys, data, nil); err != nil {
+		in.find(place{path: path}, report.Critical, change.Unreadable, anyAudit, "%v", err)
+	} else if !slices.Contains(ids, key.KeyID) {
+		in.find(place{path: path}, report.Critical, change.KeyMismatch, anyAudit, "it cannot verify the tokens that %s signs", key.path)
 	}
 }
 
 func (in *inspection) checkPair(path string, cert, key *plan.File, keyName string) {
 	if len(cert.Certs) > 0 && key.KeyID != "" && !slices.Contains(cert.Certs.KeyIDs(), key.KeyID) {
-		in.find(place{path: path}, report.Critical, change.KeyMismatch, anyApply, "the key in %s belongs to another certificate", keyName)
+		in.find(place{path: path}, report.Critical, change.KeyMismatch, anyAudit, "the key in %s belongs to another certificate", keyName)
 	}
 }
 
@@ -198,6 +214,6 @@ func (in *inspection) checkIssuer(path string, certs, near plan.Certs, known *is
 		}
 	}
 	if issuer := known.of(certs[0]); len(namesakes) > 0 && (issuer == nil || !namesakes.HasKey(issuer)) && !namesakes.Issued(certs[0]) && !pki.SelfSigned(certs[0]) {
-		in.find(place{path: path}, report.Critical, change.Issuer, anyApply, "it was not signed by the CA %q beside it, but by another of that name", shortName(namesakes[0]))
+		in.find(place{path: path}, report.Critical, change.Issuer, anyAudit, "it was not signed by the CA %q beside it, but by another of that name", shortName(namesakes[0]))
 	}
 }

@@ -85,6 +85,16 @@ func TestInspect(t *testing.T) {
 			files{"old": config(ca, gone, gone), "mixed": config(ca, good, gone), "foreign": config(twin, good, good), "by-path": kubeconfig.Render(kubeconfig.Config{CA: kubeconfig.Source{Path: "no.crt"}})},
 			[]string{"critical expired old", "critical key_mismatch mixed", "critical issuer foreign", "warning missing by-path"},
 		},
+		"a kubeconfig without its key": {
+			files{"admin.conf": kubeconfig.Render(kubeconfig.Config{Server: "https://a", Cert: kubeconfig.Source{Data: good.certPEM()}})}, []string{"critical unreadable admin.conf"},
+		},
+		"service-account keys": {
+			files{
+				"a/sa.key": good.keyPEM(), "a/sa.pub": must(pki.EncodePublicKeys(gone.key.Public(), good.key.Public())),
+				"b/sa.key": good.keyPEM(), "b/sa.pub": must(pki.EncodePublicKeys(gone.key.Public())), "c/sa.key": good.keyPEM(), "c/sa.pub": []byte("junk"),
+			},
+			[]string{"critical key_mismatch sa.pub", "critical unreadable sa.pub"},
+		},
 		"a host's state folder": {
 			files{"a/state.json": []byte("{}"), "a/sealing.key": make([]byte, 32), "a/replaced/1/server.crt": gone.certPEM(), "b/replaced/other.crt": gone.certPEM()},
 			[]string{"critical expired other.crt"},
@@ -120,6 +130,16 @@ func TestInspectOddPaths(t *testing.T) {
 	expect(t, inspect(t, dir+"/absent", dir+"/pipe.crt"), "unknown missing absent", "unknown unreadable pipe.crt")
 	expect(t, inspect(t, dir+"/empty"), "unknown missing empty")
 	expect(t, inspect(t, dir+"/empty/notes.txt"), "critical unreadable notes.txt")
+}
+
+func TestInspectNamesKubeadmsCommand(t *testing.T) {
+	ca := mint("ca", 3650, nil, newKey())
+	gone := mint("leaf", -1, ca, newKey()).certPEM()
+	dir := files{"ca.key": ca.keyPEM(), "front-proxy-ca.key": ca.keyPEM(), "apiserver.crt": gone, "etcd/peer.crt": gone}.write(t)
+	// Without its CA's key, kubeadm cannot renew etcd's.
+	if f := inspect(t, dir).Findings; f[0].Fix != Command("kubeadm", "certs", "renew", "apiserver", "--cert-dir", dir) || f[1].Fix != anyAudit {
+		t.Errorf("findings: %+v", f)
+	}
 }
 
 func TestOneLimitAloneMovesTheOther(t *testing.T) {

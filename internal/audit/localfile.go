@@ -71,7 +71,7 @@ func (in *inspection) file(path string, expected bool) *localFile {
 	}
 	in.order = append(in.order, f)
 	if f.Damage != "" {
-		in.find(place{path: path}, report.Critical, change.Unreadable, anyApply, "%s", f.Damage)
+		in.find(place{path: path}, report.Critical, change.Unreadable, anyAudit, "%s", f.Damage)
 	}
 	if risk := exposure(info.Mode(), f.secret); risk != "" {
 		in.find(place{path: path}, report.Warning, change.Mode, chmod(path, f.secret), "%s", risk)
@@ -80,11 +80,29 @@ func (in *inspection) file(path string, expected bool) *localFile {
 }
 
 func (in *inspection) addBundle(path, part string, certs plan.Certs) {
-	s := sighting{place: place{path: path}, part: part, fix: anyApply, renewCA: anyRenewCA, newCA: anyNewCA}
+	s := sighting{place: place{path: path}, part: part, fix: cmp.Or(kubeadmRenew(path), anyAudit), renewCA: anyAudit, newCA: anyAudit}
 	if selfSignedKubelet(path, certs) {
 		s.kind, s.fix = report.Unverified, dropKubeletPair(path)
 	}
 	in.bundles = append(in.bundles, bundle{s, certs})
+}
+
+var kubeadmLeaf = regexp.MustCompile(`^(.*)/(apiserver|apiserver-etcd-client|apiserver-kubelet-client|front-proxy-client|etcd/(?:server|peer|healthcheck-client))\.crt$`)
+
+// kubeadmRenew returns the command that renews a file, if that is one of kubeadm's and its CA's key is at hand.
+func kubeadmRenew(path string) string {
+	path, _ = filepath.Abs(path) // Without a working folder it matches nothing.
+	var name, dir string
+	if m := kubeadmLeaf.FindStringSubmatch(path); m != nil {
+		name, dir = strings.ReplaceAll(m[2], "/", "-"), m[1]
+	} else if base := filepath.Base(path); path == "/etc/kubernetes/"+base && base != "kubelet.conf" && slices.Contains(kubeadmConfigs, base) {
+		// kubeadm renews kubeconfigs in this folder only.
+		name, dir = base, "/etc/kubernetes/pki"
+	}
+	if name == "" || !disk.Exists(dir+"/ca.key") || !disk.Exists(dir+"/front-proxy-ca.key") || strings.Contains(name, "etcd") && !disk.Exists(dir+"/etcd/ca.key") {
+		return ""
+	}
+	return Command("kubeadm", "certs", "renew", name, "--cert-dir", dir)
 }
 
 func (f *localFile) readPEM(data []byte, expected bool) {
@@ -135,6 +153,9 @@ func (in *inspection) readKubeconfig(f *localFile, data []byte, expected bool) {
 		user := "user " + c.User
 		ca, cert := part("cluster "+c.Cluster, c.CA, (*plan.File).ReadCerts), part(user, c.Cert, (*plan.File).ReadCerts)
 		in.checkPair(f.path, cert, part("key of "+user, c.Key, (*plan.File).ReadKey), cmp.Or(c.Key.Path, "the entry of "+user))
+		if len(cert.Certs) > 0 && len(c.Key.Data) == 0 && c.Key.Path == "" {
+			f.Damaged(errors.New(user + " has a certificate but no key"))
+		}
 		f.trusts[user] = append(f.trusts[user], ca.Certs...)
 		f.secret = f.secret || len(c.Key.Data) > 0
 	}
@@ -159,7 +180,7 @@ func (in *inspection) source(f *localFile, part string, s kubeconfig.Source, rea
 	}
 	// The kubeconfig may be a copy from another machine, so this is not critical.
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		in.find(place{path: f.path}, report.Warning, change.Missing, anyApply, "it names %s, which does not exist here", path)
+		in.find(place{path: f.path}, report.Warning, change.Missing, Command("ls", "-la", operand(filepath.Dir(path))), "it names %s, which does not exist here", path)
 		return content
 	}
 	return &in.file(path, true).File

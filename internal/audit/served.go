@@ -27,6 +27,10 @@ func (a *audit) listener(m *member, s host.Served) {
 		}
 	}
 	at, restart := place{m.Host.ID, s.Address}, a.fixes.reload(m, s.Service)
+	revive := a.fixes.revive(m, s.Service, s.Address, s.Closed)
+	if s.Service == "" {
+		restart = revive
+	}
 	if len(s.Chain) == 0 {
 		if row.State = report.Silent; s.Closed {
 			row.State = report.Closed
@@ -36,7 +40,7 @@ func (a *audit) listener(m *member, s host.Served) {
 			row.Status = report.Warning
 		}
 		if !s.Closed || !s.Optional {
-			a.find(at, row.Status, report.Unreachable, a.fixes.restart(m, s.Service), "what it serves is not known: %s", s.Error)
+			a.find(at, row.Status, report.Unreachable, revive, "what it serves is not known: %s", s.Error)
 		}
 		return
 	}
@@ -49,7 +53,7 @@ func (a *audit) listener(m *member, s host.Served) {
 		row.Status = a.refusal(m, s, restart)
 		return
 	}
-	seen := sighting{place: at, kind: report.Served, cert: cert, fix: a.fixes.restart(m, s.Service), renewCA: a.fixes.renewCA()}
+	seen := sighting{place: at, kind: report.Served, cert: cert, fix: revive, renewCA: a.fixes.renewCA()}
 	if selfSignedServing(cert) {
 		seen.kind = report.Unverified
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/certwright/certwright/internal/audit"
 	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/remote"
 	"github.com/certwright/certwright/internal/report"
 )
 
@@ -36,10 +37,16 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if err != nil {
 					return err
 				}
-				caller := audit.Caller{Inventories: hosts.sources.Paths}
+				caller := audit.Caller{Inventories: hosts.sources.Paths, Flags: audit.Repeatable(hosts.sources.ExtraVars)}
+				if direct, ok := job.Transport.(*remote.Transport); ok {
+					caller.ByHand = direct.ByHand
+				}
+				for _, file := range hosts.vaultPasswordFiles {
+					caller.Flags = append(caller.Flags, "--vault-password-file", file)
+				}
 				flags.Visit(func(f *pflag.Flag) {
 					switch f.Name {
-					case "user", "private-key":
+					case "user", "private-key", "playbook-dir":
 						caller.Flags = append(caller.Flags, "--"+f.Name, f.Value.String())
 					case "become", "ask-become-pass":
 						if f.Value.String() == "true" {

@@ -101,16 +101,26 @@ func TestClusterMadeByKubeadm(t *testing.T) {
 	}
 
 	t.Log("a fix can be pasted into a shell")
-	shell := l.AnsibleCommand("ansible")
-	shell.Path, shell.Args = "/bin/sh", []string{"sh", "-c", `PATH="$0:$PATH"; ` + r.Findings[1].Fix, filepath.Dir(shell.Path)}
-	l.Exec(shell).OK()
+	paste := func(fix string) {
+		path := filepath.Join(l.Checkout(), "bin") + ":" + filepath.Dir(l.Tool("ssh"))
+		l.Run("/bin/sh", "-c", `PATH="$0:$PATH"; `+fix, path).OK()
+	}
+	if !strings.HasPrefix(r.Findings[1].Fix, "ssh ") {
+		t.Errorf("the command line's fix needs Ansible: %s", r.Findings[1].Fix)
+	}
+	paste(r.Findings[1].Fix)
 	if mode := l.Snapshot(first.Root)["admin.conf"].Mode.Perm(); mode != 0o600 {
 		t.Errorf("after %s the mode is %o", r.Findings[1].Fix, mode)
 	}
 
-	t.Log("the command that the finding gives adopts the cluster and renews the certificate")
-	fix := findings(t, l.Certwright("audit", "-i", inventory, "--format", "json", "--limit", "cp3", "--warning", "7d").Stdout, "critical expiring cp3 peer.crt").Findings[0].Fix
+	t.Log("the command that the finding gives adopts the cluster, overwrites the odd host's key and renews the certificate")
+	l.WriteFile(planes[1].File("pki/ca.key"), l.ReadFile(planes[1].File("pki/sa.key")))
 	// The default CA directory would be this machine's own, if the tests run as root.
-	l.Certwright(append(strings.Fields(fix)[1:], "-e", "pki_ca_dir="+l.CADir)...).OK()
+	out := l.Certwright("audit", "-i", inventory, "--format", "json", "--warning", "7d", "-e", "pki_ca_dir="+l.CADir).Stdout
+	fix := findings(t, out, "critical key_mismatch cp2 ca.key", "critical expiring cp3 peer.crt", "warning not_served cp2 apiserver.crt").Findings[0].Fix
+	if !strings.Contains(fix, l.CADir) {
+		t.Fatalf("the fix has lost pki_ca_dir: %s", fix)
+	}
+	paste(fix)
 	audit(t, l, l.Inventory(groups, nil), 1, "warning not_served cp2 apiserver.crt")
 }
