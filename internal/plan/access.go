@@ -40,6 +40,17 @@ func (h *Have) ownerFits(want layout.Access, f *File) bool {
 	})
 }
 
+// standIn returns the accepted owner that a lost file's fellows have. A host that runs etcd
+// in a container has no such user, and must still get its file back.
+func (p *planner) standIn(want layout.Access) (disk.Owner, bool) {
+	for _, it := range p.Want.Items {
+		if f := p.Have.Files[it.Path]; f != nil && it.Access.Owner == want.Owner && p.Have.ownerFits(want, f) {
+			return f.Owner, true
+		}
+	}
+	return disk.Owner{}, false
+}
+
 // access returns what the file should end up with. An accepted mode or owner outlasts
 // a rewrite, since a service may depend on it.
 func (p *planner) access(s *Step, path string, want layout.Access, written bool) Access {
@@ -61,8 +72,11 @@ func (p *planner) access(s *Step, path string, want layout.Access, written bool)
 		return a
 	}
 	var known bool
+	if a.Owner, known = p.Have.Owner(want.Owner); !known && f == nil {
+		a.Owner, known = p.standIn(want)
+	}
 	name := strings.TrimSuffix(want.Owner, ":")
-	switch a.Owner, known = p.Have.Owner(want.Owner); {
+	switch {
 	case !known:
 		p.obstacle(s.Item, change.Owner, "the files' owner %q does not exist; create that user and group first, or set pki_owner and pki_group (numbers work too)", name)
 	case p.Have.UID != 0 && (a.Owner.UID != p.Have.UID || !written && f.Owner.UID != p.Have.UID):
