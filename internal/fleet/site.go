@@ -166,6 +166,9 @@ func (c *convergence) sign(ctx context.Context, names []string, needAll bool) (*
 				return nil, err
 			}
 		}
+		if err := c.refuseAliases(ctx); err != nil {
+			return nil, err
+		}
 		result, err := CallCA[struct{ Signed *authority.Signed }](ctx, c.Run, "cluster_cert", map[string]any{"state": "signed", "batch": &c.batch})
 		switch {
 		case err != nil:

@@ -34,9 +34,13 @@ type Request struct {
 	Force bool `json:"force,omitempty"`
 	// ExportTo is the key to which CAs and secrets that the view lacks are sealed, for adoption.
 	ExportTo []byte `json:"export_to,omitempty"`
+	// Mark is a text to leave in the state folder, and ReadMarks are the paths where other
+	// hosts left theirs. They show whether two hosts are one machine.
+	Mark      string   `json:"mark,omitempty"`
+	ReadMarks []string `json:"read_marks,omitempty"`
 }
 
-// A Report is the answer. It is safe to log. Its maps are by item ID.
+// A Report is the answer. It is safe to log. Its maps are by item ID, but for Places.
 type Report struct {
 	Have *plan.Have `json:"have"`
 	// CSRs are for the certificates to be issued.
@@ -46,6 +50,11 @@ type Report struct {
 	SealingKey []byte            `json:"sealing_key,omitempty"`
 	Exports    map[string][]byte `json:"exports,omitempty"`
 	Warnings   []string          `json:"warnings,omitempty"`
+	// Places has, by folder, a name that is the same wherever that folder is reached from.
+	Places map[string]string `json:"places,omitempty"`
+	// MarkPath is where Mark was left, and Marks are the digests of those of ReadMarks that are here.
+	MarkPath string   `json:"mark_path,omitempty"`
+	Marks    []string `json:"marks,omitempty"`
 }
 
 // Survey reports what the host has. It never changes a file under the root, except to
@@ -67,6 +76,13 @@ func Survey(r *Request, readOnly bool, now time.Time) (*Report, error) {
 	}
 	f := inspect(w, s, r.Salt, now)
 	report := &Report{Have: f.Have, Warnings: checkAddresses(w), CSRs: map[string]string{}, Proofs: f.proofs(r.Known.Serials)}
+	// Last, because the state folder may be made in a parent of the root that was absent.
+	defer func() { report.Places = places(w) }()
+	if report.Marks = readMarks(r.ReadMarks); r.Mark != "" && !readOnly {
+		if report.MarkPath, err = s.mark(r.Mark); err != nil {
+			return nil, err
+		}
+	}
 	if r.ExportTo != nil {
 		if report.Exports, err = f.exports(r.View, r.ExportTo); err != nil {
 			return nil, err
