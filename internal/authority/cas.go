@@ -33,6 +33,8 @@ type CAOptions struct {
 	// the path of a file or a folder.
 	Request     bool   `json:"request,omitempty"`
 	SignedCerts string `json:"signed_certs,omitempty"`
+	// AcceptSharedRoot is the user's word that the cluster may trust all that its CAs' parent signs.
+	AcceptSharedRoot bool `json:"accept_shared_root,omitempty"`
 	// EncryptKeys gives the passphrase to the keys that are already there.
 	EncryptKeys bool `json:"encrypt_keys,omitempty"`
 	// Renew gives a CA that is in the last third of its life a new end, with the same key.
@@ -59,6 +61,23 @@ func (o *CAOptions) ephemeral() string {
 		return ""
 	}
 	return cmp.Or(o.Ephemeral, JobMarker())
+}
+
+func (o *CAOptions) hasParent() bool { return o.ParentCert != "" || o.offline() }
+
+// sharesRoot reports whether the CA's services also trust what its parent signs for others.
+func sharesRoot(s *store.Store, ca *store.CA) bool {
+	return s.Layout.WholeChain && len(ca.Chain) > 0 && !hasOwnRoot(ca.CA)
+}
+
+// allowSharedRoot is asked before a cluster gets CAs that have a parent.
+func (o *CAOptions) allowSharedRoot(l *layout.Layout) error {
+	if !l.WholeChain || o.AcceptSharedRoot {
+		return nil
+	}
+	return fmt.Errorf("%s trusts the whole chain of each CA, so under a parent a worker's certificate would open etcd, and every other certificate under that root "+
+		"would be accepted too; nothing is changed. Use self-signed CAs (no pki_parent_cert, pki_ca_csr or pki_ca_signed_certs), or set pki_accept_shared_root: true "+
+		"if the root signs nothing else and workers cannot reach etcd's ports", l.Program)
 }
 
 func (o *CAOptions) parent() (*pki.CA, error) {
@@ -204,10 +223,10 @@ func MaintainCAs(s *store.Store, o *CAOptions) error {
 		if have := pki.TypeOf(ca.Cert.PublicKey); o.KeyType != "" && have != o.KeyType {
 			s.Warn("%s keeps its %s key: the key type %s is only for new CAs, and the rotate_ca playbook makes those", path, have, o.KeyType)
 		}
-		if (o.ParentCert != "" || o.offline()) && pki.SelfSigned(ca.Cert) {
+		if o.hasParent() && pki.SelfSigned(ca.Cert) {
 			s.Warn("%s stays self-signed: a parent is only for new CAs, and the rotate_ca playbook makes those", path)
 		}
-		if s.Layout.WholeChain && slices.ContainsFunc(ca.Chain, pki.SelfSigned) && !hasOwnRoot(ca.CA) {
+		if sharesRoot(s, ca) {
 			s.Warn("%s trusts the whole of each CA file, root included, so every certificate under the root %q passes each of its services' checks; "+
 				"give this cluster a root that signs nothing else, and keep etcd's ports closed to workers", s.Layout.Program, ca.Chain[len(ca.Chain)-1].Subject)
 		}

@@ -37,6 +37,9 @@ func (r *signing) material() error {
 			return err
 		}
 	}
+	if err := r.guardSharedRoot(len(cas) > 0); err != nil {
+		return err
+	}
 	if err := MakeCAs(r.store, &r.CA, cas); err != nil {
 		return err
 	}
@@ -75,6 +78,33 @@ func (r *signing) guardCA(name string) error {
 	}
 	return fmt.Errorf("the CA directory %s has no %s, but the cluster already has a CA, so no second one is made:\n%s\n%s",
 		r.store.Path, r.store.Layout.CA(name).Cert, traces, waysOut)
+}
+
+// guardSharedRoot keeps CAs with a parent from a cluster that would trust the parent too.
+// A cluster that has them already is served, since stopping its renewals would close nothing.
+func (r *signing) guardSharedRoot(making bool) error {
+	refusal := r.CA.allowSharedRoot(r.store.Layout)
+	if refusal == nil || (making && r.CA.hasParent()) {
+		return refusal
+	}
+	// cluster_ca may have made or imported them.
+	for _, row := range r.store.Layout.CAs {
+		ca, err := r.store.CA(row.Name)
+		if err != nil {
+			return err
+		}
+		if ca == nil || !sharesRoot(r.store, ca) || slices.ContainsFunc(r.Hosts, func(m *Member) bool { return m.Report.Have.Trace(m.bare, row.Name) != "" }) {
+			continue
+		}
+		if served, err := r.store.Hosts(); err != nil || len(served) > 0 {
+			return err
+		}
+		if !r.Complete {
+			return errNeedAll
+		}
+		return refusal
+	}
+	return nil
 }
 
 // guardSecrets refuses a new secret of which a host has one already, and any new or

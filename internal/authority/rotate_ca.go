@@ -50,6 +50,9 @@ func (r *caRotor) begin(rot *store.Rotation) error {
 		rows = append(rows, &row)
 	}
 	if len(rows) > 0 {
+		if err := o.allowSharedRoot(s.Layout); err != nil && o.hasParent() {
+			return err
+		}
 		made, err := NewCAs(s, o, rows)
 		for i := 0; err == nil && i < len(rows); i++ {
 			err = r.add(rot, olds[rows[i].Name], made[i])

@@ -151,6 +151,7 @@ func (c *Cluster) readCA(v *Vars) {
 			ParentCert:       ReadText(v, caPath, "pki_parent_cert"),
 			ParentKey:        ReadText(v, caPath, "pki_parent_key"),
 			ParentPassphrase: v.Secret("pki_parent_passphrase", "pki_ca_passphrase"),
+			AcceptSharedRoot: v.Bool("pki_accept_shared_root"),
 			Renew:            v.Bool("pki_renew_ca"),
 			Persistent:       v.Bool("pki_ca_dir_persistent"),
 		},

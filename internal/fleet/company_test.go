@@ -145,7 +145,7 @@ func TestAParent(t *testing.T) {
 	must(t, err)
 	must(t, os.WriteFile(dir+"/parent.pem", append(pki.EncodeCerts(root.Cert, issuing.Cert), key...), 0o600))
 	c := cluster(t, t.TempDir(), "k3s")
-	c.Vars["pki_parent_cert"] = dir + "/parent.pem"
+	c.Vars["pki_parent_cert"], c.Vars["pki_accept_shared_root"] = dir+"/parent.pem", true
 	c.Refused(c.Job(), "go together")
 	c.Vars["pki_parent_key"] = dir + "/parent.pem"
 	fleettest.Warned(t, c.Site(), "trusts the whole of each CA file")
@@ -156,6 +156,45 @@ func TestAParent(t *testing.T) {
 		}
 	}
 	must(t, os.Remove(dir+"/parent.pem"))
+	c.Settled()
+}
+
+func TestASharedRootNeedsConsent(t *testing.T) {
+	const consent = "pki_accept_shared_root"
+	// The parent's file lacks the root, which closes nothing.
+	issuing, file := newCA(t, "issuing", newCA(t, "root", nil)), t.TempDir()+"/parent.pem"
+	key, err := pki.EncodeKey(issuing.Key)
+	must(t, err)
+	must(t, os.WriteFile(file, append(pki.EncodeCerts(issuing.Cert), key...), 0o600))
+	parent := fleettest.Vars{"pki_parent_cert": file, "pki_parent_key": file}
+	for _, vars := range []fleettest.Vars{parent, {"pki_ca_csr": true}} {
+		c := cluster(t, t.TempDir(), "rke2")
+		maps.Copy(c.Vars, vars)
+		c.Refused(c.Job(), consent, "open etcd")
+	}
+
+	c := cluster(t, t.TempDir(), "k3s")
+	_, err = fleet.Call[struct{}](t.Context(), c.Job(), "localhost", "cluster_ca", map[string]any{"path": c.CADir, "layout": "k3s", "parent_cert": file, "parent_key": file})
+	must(t, err)
+	c.Refused(c.Job("a"), consent)
+	c.Vars[consent] = true
+	c.Site()
+
+	// A cluster that has such CAs is repaired and adopted without.
+	delete(c.Vars, consent)
+	must(t, os.Remove(c.Path("a", "tls/client-admin.crt")))
+	fleettest.Warned(t, c.Site(), "trusts the whole of each CA file")
+	must(t, os.RemoveAll(c.CADir))
+	c.Vars["pki_adopt"] = true
+	c.Site()
+
+	precious := c.Precious()
+	maps.Copy(c.Vars, parent)
+	maps.Copy(c.Vars, fleettest.Vars{"pki_adopt": false, "pki_restart_command": "true", "pki_health_command": "true", "pki_endpoints": []string{}, "pki_accept_downtime": true})
+	if _, err := fleettest.Try(rotate.CAs, c.Job()); err == nil || !strings.Contains(err.Error(), consent) {
+		t.Fatalf("the rotation said %v", err)
+	}
+	c.Keeps(precious)
 	c.Settled()
 }
 

@@ -82,7 +82,7 @@ func TestK3sUnderACompanyRoot(t *testing.T) {
 	cert, key := c.Path("root.crt"), c.Path("root.key")
 	c.Run(c.Tool("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "7300",
 		"-subj", "/CN=root", "-addext", "keyUsage=critical,keyCertSign", "-keyout", key, "-out", cert).OK()
-	c.vars = lab.Vars{"pki_parent_cert": cert, "pki_parent_key": key}
+	c.vars = lab.Vars{"pki_parent_cert": cert, "pki_parent_key": key, "pki_accept_shared_root": true}
 	c.apply().OK()
 	equal(t, "certificates in server-ca.crt", len(c.Certificates(c.servers[0].File("tls/server-ca.crt"))), 2)
 	k3sDefaults.check(c)

@@ -188,6 +188,9 @@ argument_specs:
       pki_parent_passphrase:
         type: str
         description: Opens I(pki_parent_key). By default I(pki_ca_passphrase).
+      pki_accept_shared_root:
+        type: bool
+        description: Lets k3s or RKE2 have CAs with a parent, although each service then accepts every certificate under the root, and etcd a worker's.
       pki_token:
         type: str
         description: The token with which k3s and RKE2 servers join. By default a random one.
