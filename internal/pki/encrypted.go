@@ -2,12 +2,17 @@ package pki
 
 import (
 	"crypto"
+	"crypto/pbkdf2"
+	"crypto/sha1" //nolint:gosec // It is PBKDF2's default, and such keys are only read.
+	"crypto/sha256"
+	"crypto/sha512"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"hash"
 	"slices"
 	"strings"
 
@@ -21,7 +26,7 @@ var (
 )
 
 var errScheme = errors.New("the key is encrypted in a way that cannot be read here; " +
-	"convert it with: openssl pkcs8 -topk8 -v2 aes-256-cbc -v2prf hmacWithSHA256")
+	"convert it with: openssl pkcs8 -topk8 -v2 aes-256-cbc -in OLD.key -out NEW.key (for DES or RC2, OpenSSL 3 also needs -provider legacy -provider default)")
 
 const (
 	// iterations is OWASP's figure for PBKDF2 with HMAC-SHA-256.
@@ -35,6 +40,31 @@ var (
 	oidPBES2  = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 13}
 	oidPBKDF2 = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 12}
 )
+
+// prfs has the hash of each HMAC of RFC 8018, by its OID. SHA-1 is the default.
+var prfs = map[string]func() hash.Hash{
+	"": sha1.New, "1.2.840.113549.2.7": sha1.New, "1.2.840.113549.2.8": sha256.New224, "1.2.840.113549.2.9": sha256.New,
+	"1.2.840.113549.2.10": sha512.New384, "1.2.840.113549.2.11": sha512.New, "1.2.840.113549.2.12": sha512.New512_224, "1.2.840.113549.2.13": sha512.New512_256,
+}
+
+// pbkdf2Params replaces the library's, which knows two hashes and misreads a stated key length.
+type pbkdf2Params struct {
+	Salt      []byte
+	Count     int
+	KeyLength int                      `asn1:"optional"`
+	PRF       pkix.AlgorithmIdentifier `asn1:"optional"`
+}
+
+func init() { pkcs8.RegisterKDF(oidPBKDF2, func() pkcs8.KDFParameters { return new(pbkdf2Params) }) }
+
+// DeriveKey implements pkcs8.KDFParameters.
+func (p *pbkdf2Params) DeriveKey(password []byte, size int) ([]byte, error) {
+	prf := prfs[p.PRF.Algorithm.String()]
+	if prf == nil || (p.KeyLength != 0 && p.KeyLength != size) {
+		return nil, errScheme
+	}
+	return pbkdf2.Key(prf, string(password), p.Salt, p.Count, size)
+}
 
 // encryptedKeyInfo is RFC 5958's EncryptedPrivateKeyInfo.
 type encryptedKeyInfo struct {

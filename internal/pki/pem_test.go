@@ -2,7 +2,9 @@ package pki
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/asn1"
 	"encoding/binary"
 	"encoding/pem"
@@ -115,6 +117,18 @@ func TestEncryptedKey(t *testing.T) {
 	info.Data = info.Data[1:]
 	_, err := ParseKey(must(asn1.Marshal(info)), "sésame")
 	wantError(t, err, "damaged")
+
+	// Some tools state the key's length before the hash.
+	var scheme struct{ KDF, Cipher pkix.AlgorithmIdentifier }
+	var kdf pbkdf2Params
+	quick := pkcs8.PBKDF2Opts{SaltSize: 8, IterationCount: 1, HMACHash: crypto.SHA256}
+	must(asn1.Unmarshal(must(pkcs8.MarshalPrivateKey(key, []byte("x"), &pkcs8.Opts{Cipher: pkcs8.AES256CBC, KDFOpts: quick})), &info))
+	must(asn1.Unmarshal(info.Scheme.Parameters.FullBytes, &scheme))
+	must(asn1.Unmarshal(scheme.KDF.Parameters.FullBytes, &kdf))
+	kdf.KeyLength = 32
+	scheme.KDF.Parameters.FullBytes = must(asn1.Marshal(kdf))
+	info.Scheme.Parameters.FullBytes = must(asn1.Marshal(scheme))
+	must(ParseKey(must(asn1.Marshal(info)), "x"))
 
 	scrypt := pkcs8.ScryptOpts{SaltSize: 8, CostParameter: 1 << 8, BlockSize: 200, ParallelizationParameter: 1}
 	der := must(pkcs8.MarshalPrivateKey(key, []byte("x"), &pkcs8.Opts{Cipher: pkcs8.AES128CBC, KDFOpts: scrypt}))

@@ -76,6 +76,8 @@ func TestKeysAsOpenSSLWritesThem(t *testing.T) {
 		"rsa -in rsa.key -traditional", "rsa -in rsa.key -traditional -outform DER", "rsa -in rsa.key -traditional -des3" + pass,
 		"pkcs8 -in ec.key -topk8 -nocrypt", "pkcs8 -in ec.key -topk8" + pass, "pkcs8 -in rsa.key -topk8 -outform DER" + pass,
 		"pkcs8 -in rsa.key -topk8 -v2 des3 -v2prf hmacWithSHA1" + pass, "pkcs8 -in ec.key -topk8 -scrypt" + pass,
+		"pkcs8 -in ec.key -topk8 -v2 aes256 -v2prf hmacWithSHA512" + pass, "pkcs8 -in ec.key -topk8 -v2 aes128 -v2prf hmacWithSHA384" + pass,
+		"pkcs8 -in ec.key -topk8 -v2 aes192 -v2prf hmacWithSHA224" + pass,
 	} {
 		openssl(l, line+" -out converted").OK()
 		file := []byte(l.ReadFile("converted"))
@@ -87,6 +89,17 @@ func TestKeysAsOpenSSLWritesThem(t *testing.T) {
 		if encrypted := strings.HasSuffix(line, pass); pki.IsEncrypted(file) != encrypted || errors.Is(err, pki.ErrWrongPassphrase) != encrypted {
 			t.Errorf("openssl %s: a wrong passphrase gives %v", line, err)
 		}
+	}
+
+	// The old schemes are refused with a command, which must work.
+	for scheme, providers := range map[string]string{"PBE-SHA1-3DES": "", "PBE-MD5-DES": " -provider legacy -provider default"} {
+		const convert = "pkcs8 -topk8 -v2 aes-256-cbc -in OLD.key -out NEW.key"
+		openssl(l, "pkcs8 -in ec.key -topk8 -out OLD.key -v1 "+scheme+providers+pass).OK()
+		if _, err := pki.ParseKey([]byte(l.ReadFile("OLD.key")), "sesame"); err == nil || !strings.Contains(err.Error(), convert) || !strings.Contains(err.Error(), providers) {
+			t.Errorf("%s gives %v", scheme, err)
+		}
+		openssl(l, convert+providers+" -passin pass:sesame"+pass).OK()
+		must(pki.ParseKey([]byte(l.ReadFile("NEW.key")), "sesame"))
 	}
 
 	key := must(pki.GenerateKey(pki.ECDSAP256))
