@@ -11,20 +11,47 @@
     cert_dir: "{{ pki_root | default('/etc/etcd/pki') }}"
     cert_owner: "{{ pki_owner | default(omit) }}"
   tasks:
-    - name: Look for a CA that the member trusts
-      ansible.builtin.stat:
-        path: "{{ cert_dir }}/ca.crt"
-      ignore_unreachable: true
-      register: trusted
-
-    # The module sees only the CA host, and on a rebuilt one would make a second CA. This
-    # condition sees only the play's hosts; the role pki asks all, whatever --limit says.
-    - name: Make the CA, if there has never been one
+    - name: See whether the CA host has the CA
       certwright.kube.cluster_ca:
         path: "{{ ca_path }}"
       delegate_to: "{{ pki_ca_host }}"
       run_once: true  # noqa: run-once[task]
-      when: ansible_play_batch | map('extract', hostvars, 'trusted') | selectattr('stat', 'defined') | selectattr('stat.exists') | list == []
+      check_mode: true
+      changed_when: false
+      register: preview
+
+    # The module sees only the CA host, and on a rebuilt one would make a second CA. So the
+    # whole group is asked first, whatever --limit or serial say.
+    - name: Make the CA, if there has never been one
+      when: preview.changes | selectattr('reason', 'eq', 'missing') | list != []
+      block:
+        - name: Look for a CA that any member trusts
+          ansible.builtin.stat:
+            path: "{{ hostvars[item].pki_root | default('/etc/etcd/pki') }}/ca.crt"
+          delegate_to: "{{ item }}"
+          loop: "{{ groups['etcd'] }}"
+          # Not run_once, which ends the play at an unreachable host.
+          when: inventory_hostname == ansible_play_batch[0]
+          ignore_unreachable: true
+          register: trusted
+
+        - name: Refuse to make a second CA
+          ansible.builtin.fail:
+            msg: >-
+              There is no CA in {{ ca_path }} on {{ pki_ca_host }}, and none is made, because these members trust one
+              or cannot be asked: {{ doubtful | join(', ') }}. Restore the CA, correct pki_ca_host and pki_ca_dir,
+              or reach the members.
+          vars:
+            empty: "{{ trusted.results | selectattr('stat', 'defined') | rejectattr('stat.exists') | map(attribute='item') | list }}"
+            doubtful: "{{ groups['etcd'] | reject('in', empty) | list }}"
+          when: doubtful != []
+          run_once: true  # noqa: run-once[task]
+
+        - name: Make the CA
+          certwright.kube.cluster_ca:
+            path: "{{ ca_path }}"
+          delegate_to: "{{ pki_ca_host }}"
+          run_once: true  # noqa: run-once[task]
 
     - name: Keep the member's certificates on the CA host
       certwright.kube.etcd_cert:

@@ -72,6 +72,12 @@ func TestExamplePlaybook(t *testing.T) {
 	inventory := l.Inventory(lab.Groups{"etcd": members}, lab.Vars{"ansible_become": true, "pki_ca_host": first.Name, "pki_ca_dir": caDir})
 	playbook := l.Checkout("examples/etcd_cert.yml")
 
+	// No CA is made while a member cannot be asked.
+	second.Stop()
+	l.Playbook(inventory, playbook, "--limit", first.Name).Fails("cannot be asked: " + second.Name)
+	second.Start()
+	l.Playbook(inventory, playbook, "--limit", first.Name).Changed(first)
+
 	// One host turns out to be down when the tarballs are on the controller.
 	second.Stop()
 	wantNoSecrets(t, l, loud(l, inventory, playbook).Fails("Connection refused").Output, members, caDir)
@@ -90,8 +96,10 @@ func TestExamplePlaybook(t *testing.T) {
 		t.Error("the new key did not arrive")
 	}
 
-	l.Run("/bin/rm", "-r", caDir).OK()
-	l.Playbook(inventory, playbook).Fails("no CA")
+	// Only a member outside the limit still shows that there has been a CA.
+	l.Run("/bin/rm", "-r", caDir, second.File("ca.crt")).OK()
+	l.Playbook(inventory, playbook, "--limit", second.Name).Fails("no CA", "cannot be asked: "+first.Name)
+	l.Run("/bin/sh", "-c", `test ! -e "$0"`, caDir).OK()
 }
 
 func TestUserKubeconfig(t *testing.T) {
