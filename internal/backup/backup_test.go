@@ -17,6 +17,7 @@ import (
 
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
+	"github.com/certwright/certwright/internal/moduletest"
 	"github.com/certwright/certwright/internal/store"
 )
 
@@ -243,9 +244,12 @@ func FuzzUnpack(f *testing.F) {
 	var whole bytes.Buffer
 	must(f, s.pack(&whole))
 	f.Add(whole.Bytes())
+	var small bytes.Buffer
+	must(f, (&Snapshot{Manifest: Manifest{Version: Version, Files: 1}, folders: []string{"a"}, files: files{"a/b": {}}}).pack(&small))
+	f.Add(bytes.TrimSuffix(small.Bytes(), make([]byte, 1024)))
 	f.Add(header(f, &tar.Header{Name: "a/../../b"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s, err := unpack(bytes.NewReader(data))
+		s, err := unpack(bytes.NewReader(moduletest.MendTar(data)))
 		if err != nil {
 			return
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/certwright/certwright/internal/moduletest"
 	"github.com/certwright/certwright/internal/pki"
 )
 
@@ -71,39 +72,65 @@ func TestUnpackRefuses(t *testing.T) {
 }
 
 func FuzzUnpack(f *testing.F) {
-	f.Add(archive(f, goodManifest, tar.Header{Name: "files/pki/ca.key", Size: 10}))
-	f.Add(archive(f, `{"version": 1, "view": {"cas": {"ca": {"chain": ["MAA="]}}}}`))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		b, err := Unpack(zipped(data))
+	// The two blocks that end a tar file are optional, and would only dilute the changes.
+	open := func(tarball []byte) []byte { return tarball[:len(tarball)-1024] }
+	member := func(h tar.Header) []byte { return open(archive(f, "", h))[512:] }
+	f.Add(goodManifest, member(tar.Header{Name: "files/pki/ca.key", Size: 10}))
+	f.Add(`{"version": 1, "view": {"cas": {"ca": {"chain": ["MAA="]}}}}`, member(tar.Header{Name: "files/é", Format: tar.FormatPAX}))
+	f.Add(`{"version": 1, "time": "2030-01-01T00:00:00Z", "view": {"secrets": {"a": {"parts": [""]}}}, "kept": {"a": {}}}`,
+		member(tar.Header{Name: "files/" + strings.Repeat("a", 100), Format: tar.FormatGNU}))
+	// Setting up a compressor costs more than all the rest.
+	zip, _ := gzip.NewWriterLevel(nil, gzip.NoCompression)
+	f.Fuzz(func(t *testing.T, manifest string, members []byte) {
+		var data bytes.Buffer
+		zip.Reset(&data)
+		_, _ = zip.Write(append(open(archive(t, manifest)), moduletest.MendTar(members)...))
+		_ = zip.Close()
+		b, err := Unpack(data.Bytes())
 		if err != nil {
 			return
 		}
-		for id := range b.Files {
-			if !filepath.IsLocal(id) || !b.View.Valid() {
+		for id, content := range b.Files {
+			if !filepath.IsLocal(id) || len(content) > 2*pki.MaxFileSize || !b.View.Valid() {
 				t.Fatalf("%q was accepted", id)
 			}
+		}
+		if _, err := Unpack(data.Bytes()[:data.Len()-1]); err == nil {
+			t.Fatal("it was accepted though cut short")
 		}
 	})
 }
 
+// A sealed secret opens only unchanged, and only as the file of the host that it was sealed for.
 func FuzzSeal(f *testing.F) {
+	const host, file, secret = `a" "b`, "ca.key", "secret"
 	key := NewKey()
 	public, err := key.Public()
 	if err != nil {
 		f.Fatal(err)
 	}
-	f.Add("a", "ca.key", "a ca.key", "", []byte("secret"))
-	f.Add("a", "b", `a" "b`, "", []byte{})
-	f.Fuzz(func(t *testing.T, host, file, otherHost, otherFile string, data []byte) {
-		sealed, err := Seal(public, host, file, data)
-		if got, openErr := key.Open(host, file, sealed); err != nil || openErr != nil || !bytes.Equal(got, data) {
-			t.Fatal(err, openErr)
+	sealed, err := Seal(public, host, file, []byte(secret))
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(host, file, uint16(0), []byte{}, uint16(0))
+	f.Add("a", `b" "ca.key`, uint16(0), []byte{}, uint16(0))
+	f.Add(host, file, uint16(1100), []byte{1}, uint16(0))
+	f.Add(host, file, uint16(0), []byte{}, uint16(17))
+	f.Fuzz(func(t *testing.T, asHost, asFile string, at uint16, flips []byte, cut uint16) {
+		damage := func(data []byte) []byte {
+			data = bytes.Clone(data)
+			for i, flip := range flips {
+				data[(int(at)+i)%len(data)] ^= flip
+			}
+			return data[:len(data)-int(cut)%(len(data)+1)]
 		}
-		if _, err := key.Open(otherHost, otherFile, sealed); (err == nil) != (host == otherHost && file == otherFile) {
-			t.Fatalf("opened as another host's file: %v", err)
+		changed := damage(sealed)
+		got, err := key.Open(asHost, asFile, changed)
+		if intact := asHost == host && asFile == file && bytes.Equal(changed, sealed); intact != (err == nil) || intact != (string(got) == secret) {
+			t.Fatalf("opening gave %q and %v", got, err)
 		}
-		if _, err := key.Open(host, file, data); err == nil {
-			t.Fatal("opened what was never sealed")
-		}
+		// A host's sealing key is input too.
+		_, _ = Seal(damage(public), asHost, asFile, flips)
 	})
 }

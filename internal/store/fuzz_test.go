@@ -44,26 +44,42 @@ func FuzzOwnFiles(f *testing.F) {
 	})
 }
 
-// Whatever a crash leaves at the ledger's end, the next entry can be read.
+// Whatever a crash leaves at the ledger's end, the entries before and after it can be read.
+// Zeros are what some file systems leave of a write that did not reach the disk.
 func FuzzLedger(f *testing.F) {
-	f.Add(`{"event":"issued","serial":"1"}` + "\n" + `{"event":"iss`)
-	f.Add("\x00\x00\x00")
-	f.Fuzz(func(t *testing.T, before string) {
-		s, err := Open(t.TempDir(), Options{Now: time.Now()})
-		if err != nil {
+	f.Add(`{"event":"issued","serial":"1","names":["a"],"time":"2030-01-01T00:00:00Z"}`+"\n"+`{"event":"iss`, uint8(0))
+	f.Add("\x00\x00\x00", uint8(0))
+	f.Add(`{"event":`, uint8(21))
+	// A real disk's syncs would take nearly all of the time.
+	dir, err := os.MkdirTemp("/dev/shm", "ledger")
+	if err != nil {
+		dir = f.TempDir()
+	}
+	f.Cleanup(func() { _ = os.RemoveAll(dir) })
+	s, err := Open(dir, Options{Now: time.Now()})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Cleanup(s.Close)
+	f.Fuzz(func(t *testing.T, debris string, zeroBits uint8) {
+		if zeroBits <= 21 {
+			debris += string(make([]byte, 1<<zeroBits-1))
+		}
+		if err := os.WriteFile(s.Abs(LedgerFile), []byte(`{"serial":"first"}`+"\n"+debris), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		defer s.Close()
-		if err := os.WriteFile(s.Abs(LedgerFile), []byte(before), 0o600); err != nil {
+		s.Record(Entry{Event: Issued, Serial: "last"})
+		if err := s.appendLedger(); err != nil {
 			t.Fatal(err)
 		}
-		s.Record(Entry{Event: Issued, Serial: "feed"})
-		err = s.Commit()
-		var last Entry
-		for last = range s.Ledger() {
+		var serials []string
+		for e, err := range s.Ledger() {
+			if serials = append(serials, e.Serial); err != nil {
+				t.Fatal(err)
+			}
 		}
-		if err != nil || last.Serial != "feed" {
-			t.Fatalf("the last entry is %v (%v)", last, err)
+		if len(serials) < 2 || serials[0] != "first" || serials[len(serials)-1] != "last" {
+			t.Fatalf("the ledger has %q", serials)
 		}
 	})
 }

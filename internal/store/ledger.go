@@ -103,6 +103,7 @@ func (s *Store) Ledger() iter.Seq2[Entry, error] {
 		defer f.Close()
 		lines := bufio.NewScanner(f)
 		lines.Buffer(nil, pki.MaxFileSize)
+		lines.Split(scanEntries)
 		for lines.Scan() {
 			var e Entry
 			// A line that a crash cut short names a certificate that never left this host.
@@ -114,6 +115,16 @@ func (s *Store) Ledger() iter.Seq2[Entry, error] {
 			yield(Entry{}, fmt.Errorf("cannot read %s: %w; restore it from a backup", s.Abs(LedgerFile), err))
 		}
 	}
+}
+
+// scanEntries splits into lines, and drops the zeros that a power cut can leave in place
+// of a whole batch, which may be longer than any line.
+func scanEntries(data []byte, atEOF bool) (int, []byte, error) {
+	advance, line, err := bufio.ScanLines(data, atEOF)
+	if i := bytes.LastIndexByte(data, 0); advance == 0 && i >= 0 {
+		return i + 1, nil, nil
+	}
+	return advance, line, err
 }
 
 // ShortSerial stands for a certificate in Host.Serials. It comes from the whole
