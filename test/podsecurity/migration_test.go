@@ -88,7 +88,7 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 		return l.Playbook(l.Inventory(c.groups, vars), "certwright.kube.pod_security", args...)
 	}
 	vars["pod_security_accept_blockers"], vars["pki_accept_downtime"] = []string{"mutated"}, true
-	play("--check", "--diff").Changed(c.hosts...).Says("certwright-admission.yaml")
+	play("--check", "--diff").Changed(c.hosts...).Says("certwright-admission.yaml", "namespaces/shop/labels")
 	if after := c.state(); after != before || len(files.Diff(l.Snapshot(c.hosts[0].FS("/")))) > 0 {
 		t.Fatalf("something changed:\n%s\n%s", before, after)
 	}

@@ -138,7 +138,7 @@ func (m *migration) recordLabels(n *assess.Namespace) {
 	if n.Label == "" {
 		action = change.Create
 	}
-	m.record("namespaces/"+n.Meta.Name, action, before.String(), after.String())
+	m.record("namespaces/"+n.Meta.Name+"/labels", action, before.String(), after.String())
 	if !m.Check {
 		n.Label, n.Relabel = n.Level, false
 	}
