@@ -26,7 +26,7 @@ type bed struct {
 
 func newBed(t *testing.T, servers string) *bed {
 	b := &bed{Cluster: fleettest.New(t, t.TempDir(), "k3s", "control_plane:"+servers), t: t, log: filepath.Join(t.TempDir(), "log")}
-	b.Vars["pod_security_state"], b.Vars["pod_security_timeout"] = "migrated", "1s"
+	b.Vars["pod_security_state"] = "migrated"
 	for name := range strings.SplitSeq(servers, ",") {
 		vars := b.HostVars[name]
 		vars["pki_config_root"], vars["pki_health_command"] = t.TempDir(), "exit 0"
@@ -124,6 +124,7 @@ func TestNoCAHostIsNeeded(t *testing.T) {
 
 func TestTheFirstFailureStopsTheRun(t *testing.T) {
 	b := newBed(t, "a,b,c")
+	b.HostVars["b"]["pod_security_timeout"] = "1s"
 	b.HostVars["b"]["pki_health_command"] = fmt.Sprintf("test ! -e %s/certwright-admission.yaml", b.HostVars["b"]["pki_config_root"])
 	b.expect(b.Job(), "labelled a b b", "host b: the API server did not come back")
 	b.HostVars["b"]["pki_health_command"] = "exit 0"
