@@ -47,7 +47,7 @@ func (p *Program) help() string {
 		if c.Hidden {
 			continue
 		}
-		fmt.Fprintf(&list, "  %-10s %s\n", c.Name, c.Summary)
+		fmt.Fprintf(&list, "  %-15s %s\n", c.Name, c.Summary)
 		for line := range strings.Lines(c.Examples) {
 			if line = strings.TrimSpace(line); strings.HasPrefix(line, p.Name) && !strings.HasSuffix(line, `\`) {
 				fmt.Fprintf(&examples, "  %s\n", line)

@@ -24,10 +24,10 @@ The exit status is 1 if the result says "failed".
 Modules (for their options: ansible-doc certwright.kube.NAME):
 `
 	for _, m := range p.Modules {
-		description += fmt.Sprintf("  %-16s %s\n", m.Name, m.Doc.Short)
+		description += fmt.Sprintf("  %-20s %s\n", m.Name, m.Doc.Short)
 	}
 	for name, binary := range p.Siblings {
-		description += fmt.Sprintf("  %-16s Run by %s\n", name, binary)
+		description += fmt.Sprintf("  %-20s Run by %s\n", name, binary)
 	}
 	example := "NAME"
 	if len(p.Modules) > 0 {
