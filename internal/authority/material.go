@@ -52,7 +52,21 @@ func (r *signing) material() error {
 	if err := r.refresh(); err != nil {
 		return err
 	}
+	r.warnOfUnverifiedTokens()
 	return r.guardSecrets(before)
+}
+
+// warnOfUnverifiedTokens reports adopted public keys that lack the signing one. They are
+// left as they are, since the API servers may have been given another file.
+func (r *signing) warnOfUnverifiedTokens() {
+	private, public := r.view.Secrets[layout.ServiceAccountKey].Parts, r.view.Secrets[layout.ServiceAccountPub].Parts
+	if len(private) == 0 || len(public) == 0 || slices.Contains(public, private[0]) {
+		return
+	}
+	l := r.store.Layout
+	r.store.Warn("%s cannot verify the tokens that %s signs, and is left as it is; certwright audit prints the command that adds "+
+		"the missing key. Run that on each control-plane host, then run site with pki_adopt: true",
+		l.Secret(layout.ServiceAccountPub).Path, l.Secret(layout.ServiceAccountKey).Path)
 }
 
 // guardCA refuses to make a CA of which any host has a trace.

@@ -236,6 +236,24 @@ func TestAdoptionSaysWhatIsMissing(t *testing.T) {
 	c.Refused(c.Job(), "cannot adopt a:", "front-proxy-ca.crt: it is empty")
 }
 
+func TestAdoptionSaysWhenTokensCannotBeVerified(t *testing.T) {
+	c := ready(t, "kubeadm")
+	right := c.Read("a", "pki/sa.pub")
+	wrong, err := pki.EncodePublicKeys(certOf(c, "a", "pki/apiserver.crt").PublicKey)
+	must(t, err)
+	orphan(c)
+	c.Write("a", "pki/sa.pub", wrong)
+	c.Write("b", "pki/sa.pub", wrong)
+	fleettest.Warned(t, c.Adopts(), "pki/sa.pub cannot verify", "pki/sa.key", "certwright audit", "pki_adopt")
+
+	c.Write("a", "pki/sa.pub", slices.Concat(wrong, right))
+	c.Write("b", "pki/sa.pub", slices.Concat(wrong, right))
+	c.Vars["pki_adopt"] = true
+	if said := warnings(c.Adopts()); said != "" {
+		t.Errorf("with the key added, adoption still warns: %s", said)
+	}
+}
+
 func TestALostKeyThatTurnsUpIsTakenBack(t *testing.T) {
 	c := ready(t, "kubeadm")
 	key := c.Read("a", "pki/ca.key")
