@@ -102,7 +102,9 @@ func Judge(c *Cluster) *report.Report {
 		a.plan(m)
 	}
 	census := a.census()
-	a.fixes.outvoted = a.outvoted()
+	if a.fixes.adopt {
+		a.fixes.outvoted = a.outvoted()
+	}
 	for _, m := range a.members {
 		a.state(m)
 		a.files(m)

@@ -9,6 +9,7 @@ import (
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/report"
+	"github.com/certwright/certwright/internal/secret"
 )
 
 // A holding is one host's copy of something that all should share.
@@ -104,7 +105,7 @@ func (a *audit) compare() {
 func (h holding) unverified() string {
 	i := slices.IndexFunc(h.items, func(it layout.Item) bool { return it.Secret == layout.ServiceAccountKey })
 	key := h.have.Files[h.items[i].Path]
-	if key != nil && len(key.Parts) > 0 && len(h.parts) > 0 && !slices.Contains(h.parts, key.Parts[0]) {
+	if key != nil && secret.LacksSigner(h.parts, key.Parts) {
 		return h.items[i].Path
 	}
 	return ""

@@ -143,6 +143,9 @@ func (f fixes) reach(host string) string {
 // look shows what is at a path that only its owner can put right.
 func look(file string) string { return Command("ls", "-ld", operand(file)) }
 
+// list shows what a folder has, where something is missing from it.
+func list(dir string) string { return Command("ls", "-la", operand(dir)) }
+
 // setAside keeps a damaged file under another name.
 func setAside(file string) string { return Command("mv", "-n", file, file+".damaged") }
 

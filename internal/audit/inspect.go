@@ -70,7 +70,7 @@ func Inspect(ctx context.Context, paths []string, limits Limits, now time.Time) 
 		}
 	}
 	if len(in.Findings) == 0 && !slices.ContainsFunc(in.order, func(f *localFile) bool { return f.understood }) {
-		in.find(place{path: paths[0]}, report.Unknown, change.Missing, Command("ls", "-la", operand(paths[0])), "no certificate, key or kubeconfig was found")
+		in.find(place{path: paths[0]}, report.Unknown, change.Missing, list(paths[0]), "no certificate, key or kubeconfig was found")
 	}
 	return in.finish(), nil
 }
@@ -146,7 +146,7 @@ func (in *inspection) cannotRead(path string, err error, ifAbsent report.Severit
 	at := place{path: path}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		in.find(at, ifAbsent, change.Missing, Command("ls", "-la", operand(filepath.Dir(path))), "it does not exist, or is a link to nothing")
+		in.find(at, ifAbsent, change.Missing, list(filepath.Dir(path)), "it does not exist, or is a link to nothing")
 	case errors.Is(err, fs.ErrPermission):
 		in.find(at, report.Unknown, change.Unreadable, Command("sudo", "certwright", "inspect", operand(path)), "%v", err)
 	default:

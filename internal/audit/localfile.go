@@ -180,7 +180,7 @@ func (in *inspection) source(f *localFile, part string, s kubeconfig.Source, rea
 	}
 	// The kubeconfig may be a copy from another machine, so this is not critical.
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		in.find(place{path: f.path}, report.Warning, change.Missing, Command("ls", "-la", operand(filepath.Dir(path))), "it names %s, which does not exist here", path)
+		in.find(place{path: f.path}, report.Warning, change.Missing, list(filepath.Dir(path)), "it names %s, which does not exist here", path)
 		return content
 	}
 	return &in.file(path, true).File

@@ -59,8 +59,7 @@ func (r *signing) material() error {
 // warnOfUnverifiedTokens reports adopted public keys that lack the signing one. They are
 // left as they are, since the API servers may have been given another file.
 func (r *signing) warnOfUnverifiedTokens() {
-	private, public := r.view.Secrets[layout.ServiceAccountKey].Parts, r.view.Secrets[layout.ServiceAccountPub].Parts
-	if len(private) == 0 || len(public) == 0 || slices.Contains(public, private[0]) {
+	if !secret.LacksSigner(r.view.Secrets[layout.ServiceAccountPub].Parts, r.view.Secrets[layout.ServiceAccountKey].Parts) {
 		return
 	}
 	l := r.store.Layout

@@ -12,7 +12,6 @@ import (
 	"github.com/certwright/certwright/internal/host"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/plan"
-	"github.com/certwright/certwright/internal/store"
 )
 
 const aliasWayOut = "Correct ansible_host, or list the machine under one name in all of its groups; " +
@@ -61,11 +60,8 @@ func hostsOf(claims []claim) []string {
 func (c *convergence) absentOwners() (owners []string) {
 	strange := map[string]bool{}
 	for _, s := range c.surveys {
-		for i := range s.Want.Items {
-			it := &s.Want.Items[i]
-			if cert := s.Report.Have.Files[it.Path].Cert(); it.Cert != nil && cert != nil && !slices.Contains(s.Known.Serials, store.ShortSerial(cert)) {
-				strange[store.ShortSerial(cert)] = true
-			}
+		for _, serial := range s.unknownSerials() {
+			strange[serial] = true
 		}
 	}
 	for name, known := range c.CA.Hosts {

@@ -128,13 +128,22 @@ func (c *convergence) assess() (busy, needAll bool) {
 	return busy || needAll, needAll
 }
 
-// hasNews reports whether the CA directory's memory of the host is out of date.
-func (c *convergence) hasNews(s *Survey) bool {
+// unknownSerials returns those of the host's certificates that the CA directory does not know it to have.
+func (s *Survey) unknownSerials() []string {
+	var serials []string
 	for i := range s.Want.Items {
 		it := &s.Want.Items[i]
-		if cert := s.Report.Have.Files[it.Path].Cert(); it.Cert != nil && cert != nil && !slices.Contains(s.Known.Serials, store.ShortSerial(cert)) {
-			return true
+		if cert := s.Report.Have.Files[it.Path].Cert(); it.Cert != nil && cert != nil {
+			serials = append(serials, store.ShortSerial(cert))
 		}
+	}
+	return plan.Without(serials, s.Known.Serials)
+}
+
+// hasNews reports whether the CA directory's memory of the host is out of date.
+func (c *convergence) hasNews(s *Survey) bool {
+	if len(s.unknownSerials()) > 0 {
+		return true
 	}
 	kept := s.Known.Kept
 	return len(kept) > 0 && (c.batch.DropAdopted || !reflect.DeepEqual(kept, kept.Pruned(c.bare(s), c.batch.DropNames)))

@@ -63,6 +63,7 @@ func (r *run) release(ctx context.Context) {
 	if pulse == nil {
 		return
 	}
+	r.lease.pulse = nil
 	defer disk.Unlock(pulse)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
@@ -113,7 +114,6 @@ func (l *Lease) Renew(ctx context.Context) error {
 func (l *Lease) Release(ctx context.Context) {
 	if l != nil {
 		l.run.release(ctx)
-		l.run.lease.pulse = nil
 	}
 }
 

@@ -100,7 +100,7 @@ func (r *run) stage(ctx context.Context, t *task) error {
 		return nil
 	}
 	for _, it := range t.fetches {
-		if f := t.survey.Report.Have.Files[it.Path]; f != nil && len(f.Certs) > 0 && r.CA.Now.After(f.Certs[0].NotAfter) {
+		if cert := t.survey.Report.Have.Files[it.Path].Cert(); cert != nil && r.CA.Now.After(cert.NotAfter) {
 			return fmt.Errorf("%w. %s has expired, which may be why: only a server that still answers its own command can take a new CA. Run again once it does", err, it.Path)
 		}
 	}

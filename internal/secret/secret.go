@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/certwright/certwright/internal/pki"
 )
@@ -67,6 +68,12 @@ func Parts(f Format, data, salt []byte) ([]string, error) {
 		values[i] = Digest([]byte(v), salt)
 	}
 	return values, err
+}
+
+// LacksSigner reports whether public keys lack the first of some private keys, which signs.
+// Both are as Parts names them. If either is empty, nothing is known to be lacking.
+func LacksSigner(public, private []string) bool {
+	return len(public) > 0 && len(private) > 0 && !slices.Contains(public, private[0])
 }
 
 // Usable checks a file, and returns it as the cluster's programs can read it: unchanged,
