@@ -51,8 +51,12 @@ func (f *reportFlags) print(env *Env, r *report.Report) error {
 		return err
 	}
 	if f.output != "" {
-		if err := report.Save(f.output, text.Bytes()); err != nil {
+		notice, err := report.Save(f.output, text.Bytes())
+		if err != nil {
 			return err
+		}
+		if notice != "" {
+			env.Log.Warn(notice)
 		}
 		text.Reset()
 		fmt.Fprintln(&text, r.Summary())

@@ -148,9 +148,27 @@ func resolve(path string) string {
 	return path
 }
 
+// Real returns the absolute path without links at which a write to path would arrive.
+// Neither the file nor its folders need exist.
+func Real(path string) string {
+	if abs, err := filepath.Abs(path); err == nil && !filepath.IsAbs(path) {
+		path = abs
+	}
+	rest := ""
+	for range 255 {
+		if found, err := filepath.EvalSymlinks(path); err == nil {
+			return filepath.Join(found, rest)
+		}
+		path = resolve(path)
+		path, rest = filepath.Dir(path), filepath.Join(filepath.Base(path), rest)
+	}
+	return filepath.Join(path, rest)
+}
+
 // AppendLines adds whole lines to a private file and syncs it. If an earlier append
 // was cut short, the torn line is ended first so that it spoils no other.
 func AppendLines(path string, lines []byte) error {
+	defer writing()()
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err

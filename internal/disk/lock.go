@@ -55,6 +55,35 @@ func Exclusive(dir string) (*Lock, error) {
 	}
 }
 
+// ExclusiveFile locks one file, by whichever path it is reached, and clears away what
+// killed writers left of it. Release leaves no lock file.
+func ExclusiveFile(path string) (*Lock, error) {
+	target := Real(path)
+	name := temp(target) + LockName
+	l := &Lock{}
+	for try := 0; ; try++ {
+		made, err := mkdirs(filepath.Dir(target), 0o700, nil)
+		if l.made = append(l.made, made...); err == nil {
+			err = l.take(name)
+		}
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && try < 1000:
+			continue
+		case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
+			return l, nil // Such a folder can still serve a run with no change.
+		case err != nil:
+			l.Release()
+			return nil, fmt.Errorf("cannot lock %s: %w", path, err)
+		}
+		// The lock file goes even if a killed holder made it, and only once: the next may be another's.
+		if !slices.Contains(l.made, name) {
+			l.made = append(l.made, name)
+		}
+		sweep(target, func(int) bool { return true })
+		return l, nil
+	}
+}
+
 func (l *Lock) take(path string) error {
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	created := err == nil

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -25,6 +26,8 @@ const (
 type File struct {
 	Path string
 	Data []byte
+	// From, if set, writes the content in place of Data.
+	From func(io.Writer) error
 	Mode fs.FileMode
 	// Owner is nil for the user who runs this.
 	Owner *Owner
@@ -90,6 +93,7 @@ func (t *Tx) Commit() error {
 	if t.Empty() {
 		return nil
 	}
+	defer writing()()
 	defer func() { t.files, t.dirs = nil, nil }()
 	entries, err := t.prepare()
 	if err == nil {
@@ -225,8 +229,10 @@ func createNew(path string, f File) error {
 	if err == nil {
 		err = out.Chmod(f.Mode)
 	}
-	if err == nil {
-		_, err = out.Write(f.Data)
+	if err == nil && f.From != nil {
+		err = f.From(haltable{out})
+	} else if err == nil {
+		_, err = haltable{out}.Write(f.Data)
 	}
 	if err = errors.Join(err, out.Close()); err == nil && !f.ModTime.IsZero() {
 		err = os.Chtimes(path, f.ModTime, f.ModTime)
@@ -322,22 +328,4 @@ func Recover(dir string) error {
 		return undo(dir, entries)
 	}
 	return nil
-}
-
-// WriteFile replaces one file atomically, where no lock or journal is at hand.
-func WriteFile(f File) error {
-	f.Path = resolve(f.Path)
-	tmp := fmt.Sprintf("%s.%d", temp(f.Path), os.Getpid())
-	err := create(tmp, f)
-	if err == nil {
-		err = syncAll([]string{tmp})
-	}
-	if err == nil {
-		err = rename(tmp, f.Path)
-	}
-	if err != nil {
-		_ = os.Remove(tmp)
-		return err
-	}
-	return syncAll([]string{filepath.Dir(f.Path)})
 }

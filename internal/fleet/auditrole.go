@@ -46,7 +46,7 @@ func Audit(ctx context.Context, job *Job) (*Result, error) {
 	}
 	where := "check mode writes no reports"
 	if !job.Check {
-		if err := saveReports(r, dir); err != nil {
+		if err := saveReports(r, dir, result); err != nil {
 			return result, fmt.Errorf("%w; set pki_audit_dir", err)
 		}
 		where = "the reports are in " + dir
@@ -71,14 +71,18 @@ func parseFailOn(raw any) (report.Severity, error) {
 	return s, nil
 }
 
-func saveReports(r *report.Report, dir string) error {
+func saveReports(r *report.Report, dir string, result *Result) error {
 	for name, format := range map[string]string{"audit.json": "json", "audit.prom": "prometheus", "audit.html": "html"} {
 		var text bytes.Buffer
 		if err := r.Write(&text, format, report.Style{}); err != nil {
 			return err
 		}
-		if err := report.Save(filepath.Join(dir, name), text.Bytes()); err != nil {
+		notice, err := report.Save(filepath.Join(dir, name), text.Bytes())
+		if err != nil {
 			return err
+		}
+		if notice != "" {
+			result.Warnings = append(result.Warnings, notice)
 		}
 	}
 	return nil

@@ -42,7 +42,7 @@ func LoadCA(certs []*x509.Certificate, key crypto.Signer) (*CA, error) {
 	if ca.Cert == nil {
 		return nil, ErrKeyMismatch
 	}
-	if !canSign(ca.Cert) {
+	if !CanSign(ca.Cert) {
 		return nil, fmt.Errorf("the certificate %q is not a CA: it may not sign certificates", ca.Cert.Subject)
 	}
 	used := func(c *x509.Certificate) bool { return slices.ContainsFunc(ca.path(), c.Equal) }
@@ -64,9 +64,9 @@ func LoadCA(certs []*x509.Certificate, key crypto.Signer) (*CA, error) {
 func lowest(certs []*x509.Certificate) *x509.Certificate {
 	for _, cert := range certs {
 		issued := func(c *x509.Certificate) bool {
-			return canSign(c) && !bytes.Equal(c.RawSubjectPublicKeyInfo, cert.RawSubjectPublicKeyInfo) && IssuedBy(c, cert)
+			return CanSign(c) && !bytes.Equal(c.RawSubjectPublicKeyInfo, cert.RawSubjectPublicKeyInfo) && IssuedBy(c, cert)
 		}
-		if canSign(cert) && !slices.ContainsFunc(certs, issued) {
+		if CanSign(cert) && !slices.ContainsFunc(certs, issued) {
 			return cert
 		}
 	}
@@ -83,9 +83,9 @@ func latest(certs []*x509.Certificate, fits func(*x509.Certificate) bool) *x509.
 	return best
 }
 
-// canSign follows Go's and OpenSSL's verifiers, which both take a version 1
+// CanSign follows Go's and OpenSSL's verifiers, which both take a version 1
 // root although it cannot say that it is a CA.
-func canSign(cert *x509.Certificate) bool {
+func CanSign(cert *x509.Certificate) bool {
 	if cert.Version < 3 {
 		return SelfSigned(cert)
 	}

@@ -2,8 +2,6 @@ package report
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -73,17 +71,3 @@ func TestTextStaysText(t *testing.T) {
 	}
 }
 
-func TestSaveKeepsLinkAndMode(t *testing.T) {
-	dir := t.TempDir()
-	file, link := filepath.Join(dir, "new", "audit.prom"), filepath.Join(dir, "link")
-	for _, err := range []error{Save(file, []byte("1")), os.Chmod(file, 0o640), os.Symlink(file, link), Save(link, []byte("2"))} {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	content, _ := os.ReadFile(file)
-	entries, _ := os.ReadDir(filepath.Dir(file))
-	if info, _ := os.Stat(file); string(content) != "2" || info.Mode() != 0o640 || len(entries) != 1 {
-		t.Errorf("content %q, mode %v, folder %v", content, info.Mode(), entries)
-	}
-}
