@@ -1,8 +1,8 @@
 // Package probe shakes hands with a TLS listener to learn which certificates it serves,
-// and whether it takes a client certificate.
+// and whether it takes a client certificate. It also asks etcd how it is; see [Etcd].
 //
-// It verifies nothing, since an expired or foreign certificate is just what callers look
-// for, and so it never sends anything but one request for the public page /version.
+// A handshake verifies nothing, since an expired or foreign certificate is just what callers
+// look for, and so it never sends anything but one request for the public page /version.
 package probe
 
 import (

@@ -42,7 +42,14 @@ type EtcdConfig struct {
 	// Client is what the lab itself presents to the member.
 	Server, Peer, Client Credentials
 	Flags                []string
+	// Version is for [Lab.Tool].
+	Version string
+	// OnlyGRPC moves the HTTP pages to port 2382, as k3s and RKE2 do. It needs Etcd36.
+	OnlyGRPC bool
 }
+
+// Etcd36 is the release of etcd that today's distributions have.
+const Etcd36 = "3.6"
 
 // Etcd returns the configuration that the node's layout gives an etcd member.
 func (n Node) Etcd() EtcdConfig {
@@ -97,7 +104,12 @@ func (l *Lab) EtcdFrom(configs ...EtcdConfig) *Etcd {
 	for _, c := range configs {
 		m := &EtcdMember{EtcdConfig: c, URL: "https://" + c.Address + ":2379"}
 		peerURL := "https://" + c.Address + ":2380"
-		m.Process = l.newProcess("etcd-"+c.Name, c.Client.answers(m.URL+"/health"), l.Tool("etcd"), nil)
+		pages := m.URL
+		if c.OnlyGRPC {
+			pages = "https://" + c.Address + ":2382"
+			c.Flags = slices.Concat(c.Flags, []string{"--listen-client-http-urls", pages})
+		}
+		m.Process = l.newProcess("etcd-"+c.Name, c.Client.answers(pages+"/health"), l.Tool("etcd", c.Version), nil)
 		m.grace = 10 * time.Second
 		m.Args = []string{
 			"--name", c.Name, "--data-dir", filepath.Join(m.dir, "data"), "--initial-cluster", strings.Join(peers, ","),
@@ -136,12 +148,15 @@ func (l *Lab) Etcdctl(e *Etcd, as Credentials, args ...string) *Result {
 }
 
 // HealthCommand returns a shell command for pki_health_command.
-func (m *EtcdMember) HealthCommand() string {
+func (m *EtcdMember) HealthCommand() string { return m.Etcdctl() + " endpoint health" }
+
+// Etcdctl returns the start of a shell command that talks to this member.
+func (m *EtcdMember) Etcdctl() string {
 	command := "ETCDCTL_API=3 " + Quote(m.lab.Tool("etcdctl"))
 	for _, flag := range etcdctlFlags(m.URL, m.Client) {
 		command += " " + Quote(flag)
 	}
-	return command + " endpoint health"
+	return command
 }
 
 func etcdctlFlags(endpoints string, as Credentials) []string {
