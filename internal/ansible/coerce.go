@@ -93,7 +93,7 @@ func Nearest(word string, candidates []string) string {
 	best, bestDistance := "", math.MaxInt
 	for _, candidate := range candidates {
 		c := strings.ToLower(candidate)
-		d := distance(word, c)
+		d := Distance(word, c)
 		related := min(len(word), len(c)) >= 3 && (strings.Contains(c, word) || strings.Contains(word, c))
 		if d < bestDistance && (related || d <= max(1, (len(c)+1)/3)) {
 			best, bestDistance = candidate, d
@@ -102,8 +102,8 @@ func Nearest(word string, candidates []string) string {
 	return best
 }
 
-// distance counts the insertions, deletions, substitutions and swaps that turn a into b.
-func distance(a, b string) int {
+// Distance counts the insertions, deletions, substitutions and swaps that turn a into b.
+func Distance(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {
 		d[i] = make([]int, len(b)+1)

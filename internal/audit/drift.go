@@ -143,6 +143,10 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change, c census) {
 		if message = fmt.Sprintf("its %s is %s, and should be %s", ch.Reason, was, strings.TrimSuffix(wanted, ":-1")); !m.known {
 			return
 		}
+	case ch.Reason == change.Content && step.Issue != nil:
+		if ch.Path == it.Path {
+			message = fmt.Sprintf("it %s, and pki_valid_for asks for %s", report.Ends(cert.NotAfter, a.Time), pki.FormatDuration(it.Cert.ValidFor))
+		}
 	case ch.Reason == change.Content:
 		if message = staleContent(it, f); !a.managed() {
 			return

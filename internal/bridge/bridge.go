@@ -31,8 +31,10 @@ import (
 )
 
 type wants struct {
-	Prefix    string   `json:"prefix"`
-	Variables []string `json:"variables"`
+	// Groups are those that the plugin adds to the inventory first.
+	Groups    []inventory.Implied `json:"groups"`
+	Pattern   string              `json:"pattern"`
+	Variables []string            `json:"variables"`
 	// Direct is wanted too for a host whose pki_transport is direct.
 	Direct []string `json:"direct"`
 }
@@ -52,7 +54,7 @@ type request struct {
 func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[string]fleet.Operation) error {
 	p := &plugin{in: json.NewDecoder(in), out: json.NewEncoder(out), waiting: map[int]chan reply{}, gone: make(chan struct{})}
 	p.in.UseNumber()
-	err := p.send("wants", wants{fleet.VariablePrefix, append(fleet.Variables(), "playbook_dir"), remote.Variables()})
+	err := p.send("wants", wants{fleet.ImpliedGroups(), fleet.VariablePattern(), append(fleet.Variables(), "playbook_dir"), remote.Variables()})
 	if err != nil {
 		return err
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
@@ -127,10 +127,9 @@ func (f *jobFlags) inventory(ctx context.Context, env *Env) (*inventory.Inventor
 			env.Log.Warn(err)
 		}
 	}
-	others := slices.Concat(remote.Variables(), fleet.Variables())
-	src.Keep = func(name string) bool {
-		return strings.HasPrefix(name, fleet.VariablePrefix) || slices.Contains(others, name)
-	}
+	ours, others := regexp.MustCompile(fleet.VariablePattern()), slices.Concat(remote.Variables(), fleet.Variables())
+	src.Keep = func(name string) bool { return ours.MatchString(name) || slices.Contains(others, name) }
+	src.Implied = fleet.ImpliedGroups()
 	inv, warnings, err := inventory.Load(src)
 	for _, warning := range warnings {
 		env.Log.Warn(warning)

@@ -79,6 +79,9 @@ func Examine(ctx context.Context, job *Job, o AuditOptions) (*report.Report, err
 		a.cluster.Members = append(a.cluster.Members, members[name])
 	}
 	a.cluster.Now, a.cluster.Warnings = time.Now(), r.Result.Warnings
+	if r.unsafe != nil {
+		a.cluster.Warnings = append(a.cluster.Warnings, r.unsafe.Error())
+	}
 	return audit.Judge(a.cluster), nil
 }
 
@@ -107,7 +110,7 @@ func newAuditor(job *Job, o AuditOptions) (*auditor, error) {
 	for _, name := range candidates {
 		readOnly := *job
 		readOnly.Inventory, readOnly.Check = withLayout(job.Inventory, name), true
-		r, err := Start(&readOnly)
+		r, err := read(&readOnly)
 		if firstErr = cmp.Or(firstErr, err); err == nil && len(r.Targets) > 0 {
 			a.runs = append(a.runs, r)
 		}

@@ -25,7 +25,17 @@ var groups = []struct {
 	{layout.ControlPlane, []string{"control_plane", "kube_control_plane", "kube-master", "server"}},
 	{layout.Etcd, []string{"etcd"}},
 	{layout.EtcdClient, []string{"etcd_clients"}},
-	{layout.Worker, []string{"workers", "kube_node", "kube-node", "calico_rr", "agent"}},
+	{layout.Worker, []string{"workers", "kube_node", "kube-node", "calico_rr", "calico-rr", "agent"}},
+}
+
+// ImpliedGroups are the groups that kubespray's playbooks make as they start, so that its inventories need not list them.
+func ImpliedGroups() []inventory.Implied {
+	return []inventory.Implied{
+		{Name: "kube_control_plane", From: []string{"kube-master"}},
+		{Name: "kube_node", From: []string{"kube-node"}},
+		{Name: "calico_rr", From: []string{"calico-rr"}},
+		{Name: "k8s_cluster", From: []string{"kube_node", "kube_control_plane", "calico_rr"}},
+	}
 }
 
 // A Cluster is the inventory as the engine needs it, with every value checked.

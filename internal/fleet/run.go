@@ -26,6 +26,8 @@ type Run struct {
 	CA     *authority.Overview
 	Result *Result
 
+	// unsafe says why nothing may be changed under this inventory.
+	unsafe error
 	// mu guards hosts and Result, since hosts are worked on concurrently.
 	mu    sync.Mutex
 	hosts map[string]layout.Host
@@ -33,13 +35,21 @@ type Run struct {
 
 // Start checks the inventory. It calls no host.
 func Start(job *Job) (*Run, error) {
+	r, err := read(job)
+	if err != nil {
+		return nil, err
+	}
+	return r, r.unsafe
+}
+
+// read is Start for an operation that only looks, and so may go on with settings that are unsafe.
+func read(job *Job) (*Run, error) {
 	cluster, err := NewCluster(job.Inventory)
 	if err != nil {
 		return nil, err
 	}
 	cluster.Settings.RunKey = bundle.NewKey()
 	r := &Run{Job: job, Cluster: cluster, hosts: map[string]layout.Host{}, Result: &Result{Hosts: map[string]*HostResult{}}}
-	r.Warn(misspelt(job.Inventory)...)
 	for _, name := range job.Selected {
 		r.HostResult(name)
 	}
@@ -47,6 +57,10 @@ func Start(job *Job) (*Run, error) {
 	if r.Targets, err = r.Served(selected); err != nil {
 		return nil, err
 	}
+	names := spellingOf(job.Inventory)
+	misfits, err := r.misfits()
+	r.Warn(append(names.warnings(), misfits...)...)
+	r.unsafe = errors.Join(names.slip(), err)
 	if len(r.Targets) == 0 {
 		if all, err := r.Served(cluster.Members); err == nil && len(all) == 0 {
 			return nil, fmt.Errorf("the layout %s has no files for the groups of this inventory; set pki_layout, or put the hosts in its groups", cluster.Layout.Name)

@@ -64,7 +64,10 @@ func TestEveryLayoutConverges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := cluster(t, t.TempDir(), name)
-			c.Vars["pki_encrypt_secrets"], c.Vars["pki_token"] = true, "the-join-password"
+			l, _ := layout.Get(name)
+			if c.Vars["pki_encrypt_secrets"] = l.Secret(layout.EncryptionConfig) != nil; l.Secret(layout.Passwd) != nil {
+				c.Vars["pki_token"] = "the-join-password"
+			}
 
 			job := c.Job()
 			job.Check = true

@@ -15,9 +15,6 @@ import (
 	"github.com/certwright/certwright/internal/pki"
 )
 
-// VariablePrefix starts the name of each of certwright's own inventory variables.
-const VariablePrefix = "pki_"
-
 // PodSecurityOptions are the variables that the role pod_security hands to its module.
 var PodSecurityOptions = []string{
 	"pod_security_state", "pod_security_kubeconfig", "pod_security_context", "pod_security_exempt_namespaces", "pod_security_accept_blockers",

@@ -36,6 +36,27 @@ type Sources struct {
 	VaultPasswords []string
 	// Keep, if set, picks the variables that hosts get. The others can still be referred to.
 	Keep func(name string) bool
+	// Implied groups are added in order, before group_vars are read.
+	Implied []Implied
+}
+
+// An Implied group is one that an installer makes at run time, of the hosts of other groups.
+type Implied struct {
+	Name string   `json:"name"`
+	From []string `json:"from"`
+}
+
+func (l *loader) imply(implied Implied) {
+	for _, source := range implied.From {
+		if l.groups[source] == nil {
+			continue
+		}
+		for _, name := range l.groups[source].members() {
+			if h, to := l.hosts[name], l.group(implied.Name); !slices.Contains(h.ancestry(), to) {
+				h.groups, to.hosts = append(h.groups, to), append(to.hosts, h)
+			}
+		}
+	}
 }
 
 // A loader holds what has been read so far.
@@ -58,6 +79,9 @@ func Load(src Sources) (*Inventory, []string, error) {
 	}
 	if len(l.hostOrder) == 0 {
 		return nil, l.warnings, fmt.Errorf("the inventory %s has no hosts", strings.Join(src.Paths, ", "))
+	}
+	for _, implied := range src.Implied {
+		l.imply(implied)
 	}
 	if err := l.reconcile(); err != nil {
 		return nil, nil, fmt.Errorf("the inventory %s: %w", strings.Join(src.Paths, ", "), err)

@@ -29,14 +29,16 @@ func (s *scope) raw(name string) (any, bool) {
 	return nil, false
 }
 
-// templates follows references such as {{ ip }} and {{ groups['etcd'][0] }}. Filters,
-// lookups and statements are Jinja proper, and are left to Ansible.
+// templates follows references such as {{ ip }} and {{ groups['etcd'][0] | default('a') }}.
+// Other filters, lookups and statements are Jinja proper, and are left to Ansible.
 type templates struct {
 	inventory *Inventory
 	vault     *vault
 	scopes    map[string]*scope
 	// budget is what the variable in hand may still expand to, and total the same for all.
 	budget, total int
+	// exact is set where it matters that hostvars has no ansible_host for a host that sets none.
+	exact bool
 }
 
 func newTemplates(inv *Inventory, v *vault) *templates {
@@ -120,10 +122,10 @@ func (t *templates) text(s *scope, text string, depth int) (any, error) {
 			return out.String() + text, nil
 		}
 		inner, rest, closed := strings.Cut(text[at[1]:], "}}")
-		if !closed || text[at[0]+1] != '{' || strings.ContainsAny(inner, "|(~") {
+		if !closed || text[at[0]+1] != '{' {
 			return nil, errTemplate
 		}
-		value, left, err := t.reference(s, inner, depth+1)
+		value, left, err := t.expression(s, inner, depth+1)
 		if err != nil {
 			return nil, err
 		}
@@ -143,6 +145,58 @@ func (t *templates) text(s *scope, text string, depth int) (any, error) {
 		t.budget -= out.Len() / 8
 		text = rest
 	}
+}
+
+// An undefinedError is a reference to something that is not set.
+type undefinedError []string
+
+func (e undefinedError) Error() string {
+	return fmt.Sprintf("it refers to %s, which the inventory does not set; %s", strings.Join(e, "."), templateHint)
+}
+
+var (
+	literal       = regexp.MustCompile(`^\s*(?:'([^'\\]*)'|"([^"\\]*)"|(\d+)\b|(\[\s*\])|([Tt]rue|[Ff]alse)\b)`)
+	defaultFilter = regexp.MustCompile(`^\s*\|\s*(?:default|d)\s*\(`)
+	// Facts are not in the inventory, but they are not undefined to Ansible.
+	fact = regexp.MustCompile(`^ansible_(facts|default_ipv[46]|all_ipv[46]_addresses|hostname|fqdn|nodename|domain|env|local|(eth|en|bond|br|wg|tailscale)\w*)$`)
+)
+
+// expression reads a literal or a reference, and then any default filters, from the start of text.
+func (t *templates) expression(s *scope, text string, depth int) (value any, rest string, err error) {
+	switch m := literal.FindStringSubmatch(text); {
+	case m == nil:
+		if value, rest, err = t.reference(s, text, depth); defaultFilter.MatchString(rest) && strings.Contains(text[:len(text)-len(rest)], "ansible_host") {
+			was := t.exact
+			t.exact = true
+			value, rest, err = t.reference(s, text, depth)
+			t.exact = was
+		}
+	case m[3] != "":
+		value, rest = json.Number(m[3]), text[len(m[0]):]
+	case m[4] != "":
+		value, rest = []any{}, text[len(m[0]):]
+	case m[5] != "":
+		value, rest = strings.EqualFold(m[5], "true"), text[len(m[0]):]
+	default:
+		value, rest = m[1]+m[2], text[len(m[0]):]
+	}
+	for filter := defaultFilter.FindString(rest); filter != ""; filter = defaultFilter.FindString(rest) {
+		if t.budget--; t.budget < 0 || depth > 2*maxDepth {
+			return nil, "", errTemplate
+		}
+		other, after, otherErr := t.expression(s, rest[len(filter):], depth+1)
+		var closed bool
+		if rest, closed = strings.CutPrefix(strings.TrimSpace(after), ")"); !closed {
+			return nil, "", errTemplate
+		}
+		if path, undefined := errors.AsType[undefinedError](err); undefined && !slices.ContainsFunc(path, fact.MatchString) {
+			value, err = other, otherErr
+		}
+	}
+	if strings.HasPrefix(strings.TrimSpace(rest), "|") || strings.HasPrefix(rest, "(") {
+		return nil, "", errTemplate
+	}
+	return value, rest, err
 }
 
 // reference reads a name with its keys and indexes from the start of text.
@@ -173,20 +227,17 @@ func (t *templates) reference(s *scope, text string, depth int) (value any, rest
 }
 
 func (t *templates) lookup(s *scope, path []string, depth int) (any, error) {
-	missing := func() error {
-		return fmt.Errorf("it refers to %s, which the inventory does not set; %s", strings.Join(path, "."), templateHint)
-	}
 	keys := path
 	if len(keys) > 2 && keys[0] == "hostvars" {
 		if s, keys = t.scopes[keys[1]], keys[2:]; s == nil {
-			return nil, missing()
+			return nil, undefinedError(path)
 		}
 	}
 	value, ok := s.raw(keys[0])
 	if len(keys) > 1 && keys[0] == "groups" {
 		value, ok = t.inventory.Groups[keys[1]]
 		keys = keys[1:]
-	} else if !ok {
+	} else if !ok && (!t.exact || len(keys) == len(path) || keys[0] != "ansible_host") {
 		value, ok = s.magic(keys[0])
 	}
 	for _, key := range keys[1:] {
@@ -202,7 +253,7 @@ func (t *templates) lookup(s *scope, path []string, depth int) (any, error) {
 		}
 	}
 	if !ok {
-		return nil, missing()
+		return nil, undefinedError(path)
 	}
 	if names, isNames := value.([]string); isNames {
 		list := make([]any, len(names))

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"io/fs"
+	"slices"
 
 	"github.com/certwright/certwright/internal/pki"
 )
@@ -31,9 +32,9 @@ var etcd = &Layout{
 		return []Item{
 			trust(Etcd|EtcdClient, "ca", "ca.crt", h.only(Etcd, ServiceEtcd)...),
 			caKey(Etcd|EtcdClient, "ca", "ca.key").when(Observed),
-			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.ownNames(), loopback...), ServiceEtcd),
+			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.ownNames(), loopback...).needing(h.Cluster.EtcdNames), ServiceEtcd),
 			// etcd looks for a peer's source address in its certificate, which on one machine is the loopback's.
-			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.ownNames(), loopback...), ServiceEtcd),
+			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.ownNames(), loopback...).needing(h.Cluster.EtcdNames), ServiceEtcd),
 			leaf(Etcd|EtcdClient, "ca", "client", named(h.Name, pki.ClientAuth, nil)).when(Optional),
 		}
 	},
@@ -58,8 +59,8 @@ var openshift = &Layout{
 		},
 			trust(Etcd|EtcdClient, "ca", "ca.crt", h.only(Etcd, ServiceEtcd)...),
 			caKey(Etcd|EtcdClient, "ca", "ca/ca.key").when(Observed),
-			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames), ServiceEtcd),
-			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames), ServiceEtcd),
+			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames, h.Cluster.EtcdNames), ServiceEtcd),
+			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames, h.Cluster.EtcdNames), ServiceEtcd),
 			leaf(EtcdClient, "ca", "client", named(h.Name, pki.ClientAuth, nil, h.ownNames()...)).when(Optional),
 		)
 	},
@@ -81,7 +82,7 @@ func (h *Host) only(r Role, services ...string) []string {
 }
 
 // needing adds names that the certificate must have.
-func (c *Cert) needing(names []string) *Cert {
-	c.Names = append(c.Names[:len(c.Names):len(c.Names)], names...)
+func (c *Cert) needing(names ...[]string) *Cert {
+	c.Names = slices.Concat(c.Names, slices.Concat(names...))
 	return c
 }

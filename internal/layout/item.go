@@ -93,6 +93,8 @@ type Cert struct {
 	OtherGroups [][]string
 	// KeyType is demanded, if it is set. Otherwise the old key's type stays, or is DefaultKeyType.
 	KeyType, DefaultKeyType pki.KeyType
+	// ValidForStated is set if the user chose ValidFor. A certificate with more than twice that left is then replaced.
+	ValidForStated bool
 	// RenewBefore is zero for a third of the lifetime.
 	RenewBefore time.Duration
 	// Adopted is the serial of a certificate from another issuer, whose usage is accepted

@@ -73,6 +73,8 @@ func (w *Want) resolve(it Item) Item {
 	if c := it.Cert; c != nil {
 		c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names)))
 		c.ValidFor = cmp.Or(w.Host.ValidFor, c.ValidFor, w.Layout.ValidFor)
+		// A distribution that reissues short leaves would answer each with a long one.
+		c.ValidForStated = w.Host.ValidFor > w.Layout.ReissuesBelow
 		c.KeyType, c.DefaultKeyType, c.RenewBefore = w.Host.KeyType, cmp.Or(c.DefaultKeyType, w.Layout.KeyType), w.Host.RenewBefore
 	}
 	return it

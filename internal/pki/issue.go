@@ -26,7 +26,7 @@ var oidAuthorityKeyID = asn1.ObjectIdentifier{2, 5, 29, 35}
 // Profile says what a leaf certificate is for.
 type Profile struct {
 	CommonName string
-	ExactName  bool     // CommonName is a Kubernetes identity and is never shortened
+	ExactName  bool     // CommonName is an identity that others rely on: it is never shortened, and may be empty
 	Groups     []string // the subject's organizations
 	Names      []string // canonical, as from ParseNames
 	Usage      Usage
@@ -44,7 +44,7 @@ func (p Profile) commonName() string {
 // Issue signs a leaf certificate for pub. It ends after p.ValidFor or with the
 // chain, whichever comes first.
 func (ca *CA) Issue(p Profile, pub crypto.PublicKey, now time.Time) (*x509.Certificate, error) {
-	if p.CommonName == "" || p.Usage == 0 {
+	if (p.CommonName == "" && !p.ExactName) || p.Usage == 0 {
 		return nil, errors.New("a certificate needs a common name and a usage")
 	}
 	if err := ca.Allows(p); err != nil {

@@ -82,8 +82,10 @@ class _Server:
 
     def describe(self, job: dict[str, Any], wants: dict[str, Any]) -> None:
         hosts = self._hosts
+        for group in wants["groups"]:
+            hosts.imply(group["name"], group["from"])
         described = {
-            name: hosts.describe(name, wants["prefix"], wants["variables"], wants["direct"]) for name in hosts.names()
+            name: hosts.describe(name, wants["pattern"], wants["variables"], wants["direct"]) for name in hosts.names()
         }
         self._send({**job, "groups": hosts.groups(), "hosts": described, "selected": hosts.selected()})
 

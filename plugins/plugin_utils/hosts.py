@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -57,6 +58,18 @@ class Hosts:
         """Return each group's hosts."""
         return dict(self._inventory.get_groups_dict())
 
+    def imply(self, name: str, sources: Collection[str]) -> None:
+        """Put the hosts of some groups in another, as group_by would. It lasts only for this task's process."""
+        groups = self.groups()
+        missing = dict.fromkeys(host for source in sources for host in groups.get(source, ()))
+        for host in groups.get(name, ()):
+            missing.pop(host, None)
+        if missing:
+            self._inventory.add_group(name)
+            for host in missing:
+                self._inventory.add_host(host, name)
+            self._inventory.reconcile_inventory()
+
     def names(self) -> list[str]:
         """Return all hosts, whatever --limit says, and localhost."""
         return list(dict.fromkeys([*self.groups()["all"], "localhost"]))
@@ -69,7 +82,7 @@ class Hosts:
             if not self._task.when or compat.condition_holds(self._task, self._templar(name))
         ]
 
-    def describe(self, name: str, prefix: str, wanted: Collection[str], direct: Collection[str]) -> dict[str, Any]:
+    def describe(self, name: str, pattern: str, wanted: Collection[str], direct: Collection[str]) -> dict[str, Any]:
         """Return a host's wanted variables, and with the direct transport those in direct too."""
         templar = self._templar(name)
         variables = templar.available_variables
@@ -84,7 +97,8 @@ class Hosts:
                 except values.UnresolvedError as error:
                     unresolved[variable] = error.why
 
-        add([*wanted, *(key for key in variables if key.startswith(prefix) and not _is_run(variables[key]))])
+        ours = re.compile(pattern)
+        add([*wanted, *(key for key in variables if ours.match(key) and not _is_run(variables[key]))])
         if resolved.get("pki_transport") == "direct":
             add(direct)
             if not any(variable in unresolved for variable in direct):
