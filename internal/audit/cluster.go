@@ -185,7 +185,7 @@ func (a *audit) wanted(m *member) (*layout.Want, error) {
 	kept.KeepFiles(bare, m.have)
 	for i := range bare.Items {
 		if it := &bare.Items[i]; it.Cert != nil && m.have.Files[it.Path].Cert() != nil {
-			kept.KeepNames(bare, m.have, it, m.have.Files[it.Path].Cert())
+			kept.KeepNames(bare, it, m.have.Files[it.Path].Cert())
 			kept.KeepIdentity(it, m.have.Files[it.Path].Cert())
 		}
 	}

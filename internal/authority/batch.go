@@ -137,7 +137,6 @@ func (r *signing) do() error {
 		return err
 	}
 	r.remember(known)
-	r.warnOfMissed(known)
 	return r.store.Commit()
 }
 

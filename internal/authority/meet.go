@@ -40,7 +40,7 @@ func (r *signing) meet(known map[string]*store.Host) error {
 			it := &m.bare.Items[i]
 			file := m.Report.Have.Files[it.Path]
 			// Only a kubelet points its kubeconfig at a pair of its own, so this host had a life before, whatever has become of the pair.
-			if known[m.Host.ID] == nil && plan.SelfRotated(it, file) && !m.Host.Overwrite {
+			if unmet(known[m.Host.ID]) && plan.SelfRotated(it, file) && !m.Host.Overwrite {
 				m.known.Kept.KeepFiles(m.bare, m.Report.Have)
 			}
 			cert := file.Cert()
@@ -49,6 +49,9 @@ func (r *signing) meet(known map[string]*store.Host) error {
 			}
 			m.known.Serials = append(m.known.Serials, store.ShortSerial(cert))
 			ca := r.view.CAs[it.CA]
+			if kept := m.known.Kept[it.ID]; ca != nil && kept != nil && kept.Subject != nil && ca.Chain[:1].Issued(cert) {
+				m.known.Kept.Outgrow(it, cert)
+			}
 			if ca != nil && !slices.Contains(old.Serials, store.ShortSerial(cert)) && slices.Concat(ca.Chain[:1], ca.Also, ca.Others).Issued(cert) {
 				strangers = append(strangers, stranger{m, it, cert})
 			}
@@ -59,14 +62,19 @@ func (r *signing) meet(known map[string]*store.Host) error {
 		return err
 	}
 	for _, s := range strangers {
-		if err := r.keep(s, entries[pki.Serial(s.cert)+pki.KeyID(s.cert.PublicKey)], known[s.member.Host.ID] == nil); err != nil {
+		if err := r.keep(s, entries[pki.Serial(s.cert)+pki.KeyID(s.cert.PublicKey)], unmet(known[s.member.Host.ID])); err != nil {
 			return err
 		}
 	}
+	customs := r.customs(known)
 	for _, m := range r.Hosts {
 		if !m.Selected {
 			continue
 		}
+		if err := customs.Inherit(m.known.Kept, m.bare, m.Report.Have); err != nil && !r.DropAdopted {
+			m.answer.Error = err.Error()
+		}
+		m.known.Kept.KeepGiven(m.bare, m.Report.Have)
 		if m.known.Kept = m.known.Kept.Pruned(m.bare, r.DropNames); r.DropAdopted {
 			m.known.Kept = nil
 		}
@@ -121,7 +129,7 @@ func (r *signing) keep(s stranger, entry *store.Entry, firstContact bool) error 
 	if m.Host.Overwrite {
 		return nil
 	}
-	m.known.Kept.KeepNames(m.bare, m.Report.Have, s.item, s.cert)
+	m.known.Kept.KeepNames(m.bare, s.item, s.cert)
 	if firstContact || r.Adopt {
 		m.known.Kept.KeepIdentity(s.item, s.cert)
 	}
@@ -131,19 +139,23 @@ func (r *signing) keep(s stranger, entry *store.Entry, firstContact bool) error 
 	return nil
 }
 
-// warnOfMissed tells each host what its new files lack that the adopted hosts have in common.
-func (r *signing) warnOfMissed(known map[string]*store.Host) {
-	var all []plan.Kept
-	for _, h := range known {
-		all = append(all, h.Kept)
+// customs returns what is kept of all hosts, those of this batch as they have just been met.
+func (r *signing) customs(known map[string]*store.Host) plan.Customs {
+	all := map[string]plan.Kept{}
+	for name, h := range known {
+		all[name] = h.Kept
 	}
-	common := plan.Common(all)
 	for _, m := range r.Hosts {
-		if m.Selected && m.answer.Error == "" {
-			m.answer.Warnings = append(m.answer.Warnings, common.Missed(m.want, m.plan)...)
-		}
+		all[m.Host.ID] = m.known.Kept
 	}
+	for _, name := range r.Retired {
+		delete(all, name)
+	}
+	return plan.CustomsOf(all)
 }
+
+// unmet reports whether the directory has never seen a certificate on the host. An installer may have set it up since the last run.
+func unmet(h *store.Host) bool { return h == nil || len(h.Serials) == 0 }
 
 // requestedKey returns the key of a CSR that this host made for this file.
 func requestedKey(text string, m *Member, it *layout.Item) (crypto.PublicKey, error) {

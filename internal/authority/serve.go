@@ -16,7 +16,7 @@ var errAgain = errors.New("the host has not prepared for this plan")
 
 // serve fills in one host's answer. A fault of the host's is its own; one of the CA's is returned.
 func (r *signing) serve(m *Member) error {
-	if !m.Selected || r.AdoptOnly {
+	if !m.Selected || r.AdoptOnly || m.answer.Error != "" {
 		return nil
 	}
 	a, p := &m.answer, m.plan

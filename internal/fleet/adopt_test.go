@@ -95,13 +95,6 @@ func TestOwningKeptNamesReissuesNothing(t *testing.T) {
 	equal(t, c.Changes(c.Site("a")), "a pki/apiserver.crt names")
 }
 
-func TestANewHostIsToldWhatAdoptedHostsHaveInCommon(t *testing.T) {
-	c := adoptedBehindABalancer(t, func(*fleettest.Cluster) {})
-	c.Add("control_plane", "d")
-	fleettest.Warned(t, c.Site("d"), "the new pki/apiserver.crt lacks names that adopted hosts have in theirs: 10.200.0.1, lb.example.com.",
-		"the new admin.conf has the server https://127.0.1.1:6443, where adopted hosts have https://lb.example.com:8443")
-}
-
 func TestAdoptionKeepsTheServerOfAKubeletWhosePairIsGone(t *testing.T) {
 	adoptedBehindABalancer(t, func(c *fleettest.Cluster) {
 		pair := kubeconfig.Source{Path: c.Dir + "/kubelet-client-current.pem"}

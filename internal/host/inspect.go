@@ -105,7 +105,7 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 			file.Sum = plan.Sum(data)
 		}
 	case it.Kind == layout.Kubeconfig:
-		config, err := kubeconfig.Parse(data)
+		config, err := kubeconfig.Own(data, plan.Owner(it))
 		if file.Damaged(err); err != nil {
 			return
 		}

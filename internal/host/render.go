@@ -112,7 +112,7 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 		if step.Issue != nil {
 			config.Cert.Data, config.Key.Data = ca.LeafFile(cert), keyFile
 		}
-		return r.kubeconfig(it, config), nil, nil
+		return r.kubeconfig(step, config), nil, nil
 	case layout.CRL:
 		return ca.CRL, nil, nil
 	case layout.BareKey:
@@ -182,25 +182,25 @@ func (r *renderer) opened(it *layout.Item) ([]byte, error) {
 }
 
 // kubeconfig completes c, which has the new certificate and key if there are any.
-func (r *renderer) kubeconfig(it *layout.Item, c kubeconfig.Config) []byte {
-	want := it.Client
-	c.Cluster, c.Context, c.User, c.Namespace, c.Server = want.Cluster, want.Context, want.User, want.Namespace, want.Server
+func (r *renderer) kubeconfig(step *plan.Step, c kubeconfig.Config) []byte {
+	it, want := step.Item, step.Item.Client
+	c.Cluster, c.Context, c.User, c.Namespace, c.Server = want.Cluster, want.Context, want.User, want.Namespace, step.Server
 	if it.Cert == nil {
 		c.CA.Path, c.Cert.Path, c.Key.Path = want.CAPath, want.CertPath, want.KeyPath
 	} else {
 		c.CA.Data = r.bundle.View.CAs[want.Trusts].TrustFile()
 	}
-	if old := r.Files[it.Path]; old != nil && old.Client != nil {
-		if plan.SameServer(want, old.Client.Server) {
-			c.Server = old.Client.Server
-		}
-		if data, err := kubeconfig.Update(r.data[it.Path], c); err == nil {
+	owner, old := plan.Owner(it), r.Files[it.Path].Cert()
+	was, _ := kubeconfig.Own(r.data[it.Path], owner) // A damaged file is written afresh.
+	// Someone else's entry is not given this identity.
+	if step.Issue == nil || old == nil || was.User == want.User || old.Subject.CommonName == it.Cert.CommonName {
+		if data, err := kubeconfig.UpdateOwn(r.data[it.Path], owner, c); err == nil {
 			return data
 		}
-		// What cannot be edited is written afresh, with the credentials that it had.
-		if was, err := kubeconfig.Parse(r.data[it.Path]); err == nil && it.Cert != nil && c.Cert.Data == nil {
-			c.Cert, c.Key = was.Cert, was.Key
-		}
+	}
+	// What cannot be edited is written afresh, with the credentials that it had.
+	if it.Cert != nil && c.Cert.Data == nil {
+		c.Cert, c.Key = was.Cert, was.Key
 	}
 	return kubeconfig.Render(c)
 }

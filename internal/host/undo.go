@@ -152,7 +152,7 @@ func restorable(it *layout.Item, old map[string]savedFile, f *found, now time.Ti
 		was.ReadCerts(data)
 		key.ReadKey(old[it.KeyPath].Data)
 	case layout.Kubeconfig:
-		config, err := kubeconfig.Parse(data)
+		config, err := kubeconfig.Own(data, plan.Owner(it))
 		was.Damaged(err)
 		was.ReadKubeconfig(config)
 		key = was

@@ -101,15 +101,19 @@ type Cert struct {
 	// as it is. With AsIs, so are its names and key type.
 	Adopted string
 	AsIs    bool
-	// Excused are those of Names that the Adopted certificate may lack.
-	Excused []string
+	// Excused are those of Names that the Adopted certificate may lack, and Demanded those that it may not, even AsIs.
+	Excused, Demanded []string
 }
 
 // A Client is what a kubeconfig should say.
 type Client struct {
 	Server string
+	// AtEndpoint is set where that is the cluster's endpoint.
+	AtEndpoint bool
 	// OtherServers are accepted in place of Server.
 	OtherServers []string
+	// Given are the servers that the inventory has given a SelfRotating file. Any other is an installer's, and stays.
+	Given []string
 	// Trusts is the CA that signs the server's certificate.
 	Trusts                            string
 	Cluster, Context, User, Namespace string

@@ -10,6 +10,9 @@ import (
 // Masters is the group that bypasses authorization.
 const Masters = "system:masters"
 
+// AdminConf is the administrator's kubeconfig.
+const AdminConf = "admin.conf"
+
 // adminGroupMinor is the release in which kubeadm stopped putting its certificates in Masters.
 const adminGroupMinor = 29
 
@@ -95,6 +98,9 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 		superAdmin.Presence = Optional
 	}
 
+	admin := embedded(ControlPlane, conf+AdminConf, endpoint, byVersion(h, "kubernetes-admin", admins))
+	kubelet.Client.AtEndpoint, superAdmin.Client.AtEndpoint, admin.Client.AtEndpoint = true, true, true
+
 	// The controller manager signs only with a file of one certificate, so a rotation gives it this one.
 	signer := trust(ControlPlane, "ca", dir+"ca-signer.crt", ServiceControllerManager).when(IfPresent).unless(h.Cluster.ExternalCA)
 	signer.SignerOnly = true
@@ -114,7 +120,7 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 		shared(ControlPlane, ServiceAccountPub, dir+"sa.pub", ServiceAPIServer),
 		shared(ControlPlane, EncryptionConfig, dir+encryption, ServiceAPIServer),
 
-		embedded(ControlPlane, conf+"admin.conf", endpoint, byVersion(h, "kubernetes-admin", admins)),
+		admin,
 		superAdmin,
 		embedded(ControlPlane, conf+"controller-manager.conf", h.localAPI(), client("system:kube-controller-manager"), ServiceControllerManager),
 		embedded(ControlPlane, conf+"scheduler.conf", h.localAPI(), client("system:kube-scheduler"), ServiceScheduler),

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
@@ -88,7 +89,7 @@ func (f *File) ReadKey(data []byte) {
 	}
 }
 
-// ReadKubeconfig fills in what a kubeconfig's current context holds.
+// ReadKubeconfig fills in what a kubeconfig's own context holds.
 func (f *File) ReadKubeconfig(c kubeconfig.Config) {
 	f.Client = &Client{Server: c.Server}
 	if len(c.CA.Data) == 0 {
@@ -179,4 +180,10 @@ func (h *Have) Trace(w *layout.Want, ca string) string {
 		}
 	}
 	return ""
+}
+
+// hasPair reports whether the item has a certificate, and the key for it.
+func (h *Have) hasPair(it *layout.Item) bool {
+	cert, key := h.Files[it.Path].Cert(), h.Files[cmp.Or(it.KeyPath, it.Path)]
+	return it.Cert != nil && cert != nil && key != nil && key.KeyID == pki.KeyID(cert.PublicKey)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/secret"
@@ -162,17 +163,21 @@ func SelfRotated(it *layout.Item, f *File) bool {
 func (p *planner) kubeconfig(s *Step) {
 	it, want := s.Item, s.Item.Client
 	f := p.Have.Files[it.Path]
+	s.Server = want.Server
+	if f != nil && f.Client != nil && (SameServer(want, f.Client.Server) || (SelfRotated(it, f) && f.Client.Server != "" && !follows(want.Given, f.Client.Server))) {
+		s.Server = f.Client.Server
+	}
 	if it.Cert != nil && !p.mute(it) && (!SelfRotated(it, f) || p.beyondSelfRepair(it, f.Cert())) {
 		if v := p.judge(it, f, f); v.Reason != "" {
 			p.issue(s, v)
 			return
 		}
 	}
-	if f != nil && f.Client != nil && p.sameClient(it, f.Client) {
+	if f != nil && f.Client != nil && f.Client.Server == s.Server && p.sameClient(it, f.Client) {
 		return
 	}
 	p.write(s, stale(f), func() (before, after string) {
-		if after = "server: " + want.Server + "\n"; want.CAPath == "" && p.View.CAs[want.Trusts] != nil {
+		if after = "server: " + s.Server + "\n"; want.CAPath == "" && p.View.CAs[want.Trusts] != nil {
 			after += describe(p.View.CAs[want.Trusts].Trusted())
 		}
 		if f != nil && f.Client != nil {
@@ -191,9 +196,6 @@ func (p *planner) beyondSelfRepair(it *layout.Item, cert *x509.Certificate) bool
 
 func (p *planner) sameClient(it *layout.Item, have *Client) bool {
 	want := it.Client
-	if !SameServer(want, have.Server) {
-		return false
-	}
 	if it.Cert == nil {
 		return have.CAPath == want.CAPath && have.CertPath == want.CertPath && have.KeyPath == want.KeyPath
 	}
@@ -260,4 +262,16 @@ func (p *planner) crl(s *Step) {
 		}
 		return "", after
 	})
+}
+
+// Owner says whose entries in a Kubeconfig item are the layout's.
+func Owner(it *layout.Item) kubeconfig.Owner {
+	if it.Client == nil {
+		return kubeconfig.Owner{Program: true}
+	}
+	o := kubeconfig.Owner{Cluster: it.Client.Cluster, User: it.Client.User, CertPath: it.Client.CertPath, Program: len(it.Restart) > 0}
+	if it.Cert != nil {
+		o.CommonName = it.Cert.CommonName
+	}
+	return o
 }

@@ -19,8 +19,10 @@ type Kept map[string]*KeptItem
 
 // A KeptItem is what is kept of one item.
 type KeptItem struct {
-	Absent bool     `json:"absent,omitempty"`
-	Names  []string `json:"names,omitempty"`
+	// Adopted is set if a member of etcd or the control plane had a certificate here when it was first met.
+	Adopted bool     `json:"adopted,omitempty"`
+	Absent  bool     `json:"absent,omitempty"`
+	Names   []string `json:"names,omitempty"`
 	// Serial is the certificate that was found.
 	Serial string `json:"serial,omitempty"`
 	// Lacks are the names that it did without, and that were only defaults.
@@ -30,6 +32,8 @@ type KeptItem struct {
 	AsIs    *Override `json:"as_is,omitempty"`
 	Subject *Override `json:"subject,omitempty"`
 	Server  *Override `json:"server,omitempty"`
+	// Given are the servers that a kubelet's kubeconfig may have from the inventory, and not from an installer.
+	Given []string `json:"given,omitempty"`
 
 	Access    KeptAccess `json:"access,omitzero"`
 	KeyAccess KeptAccess `json:"key_access,omitzero"`
@@ -73,9 +77,12 @@ func (k Kept) apply(w *layout.Want) {
 		if it.Client != nil && kept.Server.holds(it.Client.Server) {
 			it.Client.Server = kept.Server.Value
 		}
+		if it.Client != nil {
+			it.Client.Given = kept.Given
+		}
 		if c := it.Cert; c != nil {
 			c.Adopted, c.AsIs = kept.Serial, kept.AsIs.holds(wantedNames(c))
-			c.Excused = Without(kept.Lacks, w.Host.Stated)
+			c.Excused, c.Demanded = Without(kept.Lacks, w.Host.Stated), Without(c.Names, Without(c.Names, demanded(w)))
 			c.OptionalNames = slices.Concat(c.OptionalNames, kept.Names)
 			if kept.Subject.holds(wantedSubject(c)) {
 				c.CommonName, c.Groups, c.OtherGroups, c.ExactName = kept.Subject.Value, kept.Subject.Groups, nil, true
@@ -102,19 +109,12 @@ func (k Kept) item(id string) *KeptItem {
 
 // KeepNames records the names of a certificate that another issuer made under our CA.
 // The item is from a Want with nothing kept.
-func (k Kept) KeepNames(w *layout.Want, have *Have, it *layout.Item, cert *x509.Certificate) {
+func (k Kept) KeepNames(w *layout.Want, it *layout.Item, cert *x509.Certificate) {
 	kept := k.item(it.ID)
 	kept.Names = sorted(kept.Names, ExtraNames(it.Cert, cert))
-	// A working certificate is not wrong for lacking a name that is only a default, or that
-	// another of the host's certificates has.
+	// A working certificate is not wrong for lacking a name that is only a default.
 	missing := Without(it.Cert.Names, pki.NamesOf(cert))
-	unmet := w.Host.Stated
-	for _, f := range have.Files {
-		if f.Cert() != nil {
-			unmet = Without(unmet, pki.NamesOf(f.Cert()))
-		}
-	}
-	excused := len(missing) > 0 && len(Without(missing, unmet)) == len(missing) &&
+	excused := len(missing) > 0 && len(Without(missing, w.Host.Stated)) == len(missing) &&
 		(it.Cert.KeyType == "" || it.Cert.KeyType == pki.TypeOf(cert.PublicKey))
 	// A distribution that reissues leaves knows its own needs, and would only reissue again.
 	if excused || w.Layout.ReissuesBelow > 0 {
@@ -123,16 +123,60 @@ func (k Kept) KeepNames(w *layout.Want, have *Have, it *layout.Item, cert *x509.
 	}
 }
 
+// demanded returns the names that not even an adopted certificate may lack.
+func demanded(w *layout.Want) []string {
+	if h := &w.Host; w.Layout.ReissuesBelow > 0 {
+		return slices.Concat(h.ExtraNames, h.Cluster.APINames, h.Cluster.EtcdNames)
+	}
+	return w.Host.Stated
+}
+
 // KeepIdentity records such a certificate's subject and usage.
 func (k Kept) KeepIdentity(it *layout.Item, cert *x509.Certificate) {
 	kept := k.item(it.ID)
 	if pki.UsageOf(cert) != it.Cert.Usage {
 		kept.Serial = pki.Serial(cert)
 	}
-	strict := *it.Cert
-	if strict.OtherGroups = nil; !(Leaf{Want: &strict}).subjectMatches(cert) {
+	if !usualSubject(it, cert) {
 		kept.Subject = &Override{Value: cert.Subject.CommonName, Groups: cert.Subject.Organization, Instead: wantedSubject(it.Cert)}
 	}
+}
+
+func usualSubject(it *layout.Item, cert *x509.Certificate) bool {
+	strict := *it.Cert
+	strict.OtherGroups = nil
+	return Leaf{Want: &strict}.subjectMatches(cert)
+}
+
+// Outgrow forgets a kept subject once the file has the layout's own, as after an installer's
+// upgrade. The certificate is from our CA, and the item from a Want with nothing kept.
+func (k Kept) Outgrow(it *layout.Item, cert *x509.Certificate) {
+	if kept := k[it.ID]; kept != nil && usualSubject(it, cert) {
+		kept.Subject = nil
+	}
+}
+
+// KeepGiven records the servers that a kubelet has from the inventory. It follows the
+// inventory away from those, and from no other. The Want has nothing kept.
+func (k Kept) KeepGiven(w *layout.Want, have *Have) {
+	it := w.Kubelet()
+	if it == nil {
+		return
+	}
+	kept := k.item(it.ID)
+	given := append([]string{it.Client.Server}, it.Client.OtherServers...)
+	if kept.Server.holds(given[0]) {
+		given[0] = kept.Server.Value
+	}
+	if f := have.Files[it.Path]; f != nil && f.Client != nil && follows(kept.Given, f.Client.Server) {
+		given = append(given, f.Client.Server)
+	}
+	kept.Given = sorted(given)
+}
+
+// follows reports whether a kubelet that keeps its own certificate has its server from the inventory.
+func follows(given []string, server string) bool {
+	return !local(server) && (len(given) == 0 || slices.Contains(given, server))
 }
 
 // KeepFiles records a host's absent files, servers, owners and those modes that expose nothing.
@@ -147,6 +191,7 @@ func (k Kept) KeepFiles(w *layout.Want, have *Have) {
 			continue
 		}
 		kept := k.item(it.ID)
+		kept.Adopted = have.hasPair(it) && w.Host.Is(layout.Etcd|layout.ControlPlane)
 		if f.Client != nil && f.Client.Server != "" && !SameServer(it.Client, f.Client.Server) {
 			kept.Server = &Override{Value: f.Client.Server, Instead: it.Client.Server}
 		}
@@ -185,7 +230,7 @@ func (k Kept) Pruned(w *layout.Want, dropNames bool) Kept {
 		if dropNames && len(kept.Names) > 0 {
 			kept.Names, kept.AsIs = nil, nil
 		}
-		if len(kept.Names) > 0 || kept.Absent || kept.Serial != "" || kept.Subject != nil || kept.Server != nil ||
+		if len(kept.Names)+len(kept.Given) > 0 || kept.Adopted || kept.Absent || kept.Serial != "" || kept.Subject != nil || kept.Server != nil ||
 			kept.Access != (KeptAccess{}) || kept.KeyAccess != (KeptAccess{}) {
 			pruned[id] = &kept
 		}
@@ -204,8 +249,8 @@ func (k Kept) Report(w *layout.Want) []string {
 		if len(kept.Names) > 0 {
 			names, files = sorted(names, kept.Names), append(files, id)
 		}
-		if it.Client != nil && kept.Server.holds(it.Client.Server) {
-			lines = append(lines, fmt.Sprintf("%s keeps the server %s, where the inventory gives %s; set pki_api_endpoint, or pki_drop_adopted: true to use the inventory's",
+		if it.Client != nil && kept.Server.holds(it.Client.Server) && !w.Host.Cluster.OwnEndpoint && it.Client.AtEndpoint && !local(kept.Server.Value) {
+			lines = append(lines, fmt.Sprintf("%s keeps the server %s, where the inventory gives %s; correct pki_api_endpoint, or set pki_drop_adopted: true to use the inventory's",
 				id, kept.Server.Value, it.Client.Server))
 		}
 		if it.Cert != nil && kept.Subject.holds(wantedSubject(it.Cert)) && kept.Subject.Value != it.Cert.CommonName {

@@ -100,7 +100,7 @@ func (l Leaf) identityReason() change.Reason {
 		names = slices.Concat(names, l.Want.Excused)
 	}
 	switch {
-	case !l.asIs(cert) && (len(Without(l.Want.Names, names)) > 0 || len(ExtraNames(l.Want, cert)) > 0):
+	case len(Without(l.Want.Demanded, names)) > 0, !l.asIs(cert) && (len(Without(l.Want.Names, names)) > 0 || len(ExtraNames(l.Want, cert)) > 0):
 		return change.Names
 	case !l.subjectMatches(cert):
 		return change.Subject

@@ -53,6 +53,8 @@ type Step struct {
 	// Write is set if the file at Item.Path gets new content, and Issue if that holds a new certificate.
 	Write bool
 	Issue *Verdict
+	// Server is what a kubeconfig ends up with.
+	Server string
 	// NewKey is the type of the key that the host must make, if any.
 	NewKey pki.KeyType
 	// Access and KeyAccess are what Item.Path and Item.KeyPath end up with.
