@@ -29,7 +29,7 @@ demo-kubernetes: go ## Issue a control plane's PKI, and run a real API server on
 	@cd test && go run ./demo kubernetes
 
 tools: ## Install the programs that the tests and linters need
-	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd age promtool sudo chromium \
+	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd etcd@3.6 age promtool sudo chromium \
 		kubeadm@1.34 kubeadm@1.24.3 kubeadm@1.25.3 molecule golangci-lint@2 shellcheck >/dev/null
 
 test: test-quick test-real ## Run all tests

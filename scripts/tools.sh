@@ -15,9 +15,9 @@ newest_ansible=2.20
 
 # describe sets, for $program and $version: the folder in the cache, and the packages that
 # supply the program from conda-forge, from PyPI and from Debian. Debian's "unpack" packages
-# hold servers, so they are only unpacked into the cache.
+# hold servers, so they are only unpacked into the cache. What none of them has is built from a Go module.
 describe() {
-	folder=$program conda='' pip='' debian='' unpack=''
+	folder=$program conda='' pip='' debian='' unpack='' module=''
 	case $program in
 	ansible | ansible-playbook | ansible-galaxy | ansible-doc | ansible-inventory | ansible-vault | ansible-config)
 		local release=${version:-$newest_ansible}
@@ -34,12 +34,17 @@ describe() {
 		conda="ansible-core=$newest_ansible molecule=25.12 ansible-lint=26.3 mypy=1.20 ruff=0.16"
 		pip='molecule==25.12.* ansible-lint==26.3.* mypy==1.20.* ruff==0.16.*'
 		;;
-	kube-apiserver | kube-controller-manager | kube-scheduler | kubeadm | kubectl)
+	kube-apiserver | kube-controller-manager | kube-scheduler | kube-proxy | kubelet | kubeadm | kubectl)
 		local release=${version:-1.34}
 		folder=k8s-$release conda="kubernetes-server=$release kubernetes-client=$release"
 		;;
 	etcd | etcdctl)
-		folder=etcd conda=etcd=3.4 unpack='etcd-server etcd-client' ;;
+		if [ "$spec" = etcd@3.6 ]; then
+			folder=etcd-3.6 module=$(dirname "$0")/../test/nodes/etcd
+		else
+			folder=etcd conda=etcd=3.4 unpack='etcd-server etcd-client'
+		fi
+		;;
 	sshd)
 		# Under root, sshd needs the account that only a system package makes.
 		debian=openssh-server
@@ -52,7 +57,11 @@ describe() {
 	openssl) conda=openssl debian=openssl ;;
 	promtool) unpack=prometheus ;;
 	age | age-keygen) folder=age unpack=age ;;
-	sudo | chromium | git | strace) debian=$program ;;
+	sudo | chromium | git | strace | mmdebstrap) debian=$program ;;
+	newuidmap) debian=uidmap ;;
+	useradd) debian=passwd ;;
+	setpriv | unshare | nsenter) debian=util-linux ;;
+	dpkg-scanpackages) debian=dpkg-dev ;;
 	ip) debian=iproute2 ;;
 	*) die "$program is not a program that this script knows; add it to describe()" ;;
 	esac
@@ -106,6 +115,10 @@ from_venv() {
 	"$cache/$folder/bin/pip" install --quiet --retries 1 "${packages[@]}"
 }
 
+from_go() {
+	[ -n "$module" ] && CGO_ENABLED=0 go build -C "$module" -trimpath -buildvcs=false -ldflags=-s -o "$cache/$folder/bin/$program" .
+}
+
 # from_debian runs in a subshell, which scopes its lock and its trap.
 from_debian() (
 	[ -n "$debian$unpack" ] && type -P apt-get || exit 1
@@ -146,7 +159,7 @@ install() (
 	echo "tools: installing $spec" >&2
 	log=$cache/$folder.log
 	: >"$log"
-	for source in from_conda from_venv from_debian; do
+	for source in from_go from_conda from_venv from_debian; do
 		rm -rf "${cache:?}/$folder" "$cache/$folder.installed"
 		if "$source" >>"$log" 2>&1 </dev/null; then
 			[ ! -d "$cache/$folder" ] || touch "$cache/$folder.installed"

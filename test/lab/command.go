@@ -17,7 +17,8 @@ import (
 // Command prepares a program to run as on the controller: in the lab's folder, with the
 // lab's HOME and ansible.cfg, and with none of the user's Ansible, SSH, etcd or proxy settings.
 func (l *Lab) Command(path string, args ...string) *exec.Cmd {
-	cmd := exec.Command(path, args...)
+	words := slices.Concat(l.Enter, []string{path}, args)
+	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir = l.Dir
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return slices.ContainsFunc(foreignSettings, func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(entry), prefix) })

@@ -35,6 +35,8 @@ type Lab struct {
 	Ansible string
 	// RunLimit is how long a program may take before it counts as hung.
 	RunLimit time.Duration
+	// Enter, if set, goes before every command, to run it on another network.
+	Enter []string
 
 	t      TB
 	shared *shared
