@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"time"
 
@@ -183,7 +182,6 @@ func (a *auditor) request(name string) (*host.Examination, error) {
 	v := HostVars(a.runs[0].Inventory.Hosts[name])
 	e := &host.Examination{
 		Salt: a.salt, AgentToken: a.cluster.Directory != nil && a.cluster.Directory.View.AgentToken,
-		Endpoints: Read(v, layout.ParseEndpoints, "pki_endpoints"), KubeletDir: ReadText(v, absolutePath, "pki_kubelet_dir"),
 		Timeout: Read(v, parseTimeout, "pki_audit_timeout"),
 	}
 	for _, r := range a.runs {
@@ -194,13 +192,6 @@ func (a *auditor) request(name string) (*host.Examination, error) {
 		e.Hosts = append(e.Hosts, h)
 	}
 	return e, v.Err
-}
-
-func absolutePath(text string) (string, error) {
-	if !path.IsAbs(text) {
-		return "", fmt.Errorf("%q is not an absolute path; start it with /", text)
-	}
-	return text, nil
 }
 
 // parseTimeout refuses a bare number, which would be days.

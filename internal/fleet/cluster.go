@@ -245,6 +245,8 @@ func (c *Cluster) Host(name string) (layout.Host, error) {
 		Owner: ReadText(v, parseAccount, "pki_owner"), Group: ReadText(v, parseAccount, "pki_group"),
 		KeyType: ReadText(v, c.keyType, "pki_key_type"), ValidFor: v.Duration("pki_valid_for"), RenewBefore: v.Duration("pki_renew_before"),
 		Overwrite: v.Bool("pki_overwrite"), Cluster: c.shared,
+		AlwaysRestart: ReadText(v, parseRestart, "pki_restart"), Endpoints: Read(v, layout.ParseEndpoints, "pki_endpoints"),
+		KubeletDir: v.String("pki_kubelet_dir"), KubeletServing: v.Bool("pki_kubelet_serving"),
 	}
 	h.RestartsClient = h.Roles == layout.EtcdClient && c.Owns(name, "pki_restart_command")
 	if read := dialects[c.Layout.Name].host; read != nil {
@@ -269,6 +271,13 @@ func (c *Cluster) Host(name string) (layout.Host, error) {
 		return h, fmt.Errorf("host %q: %w", name, err)
 	}
 	return h, nil
+}
+
+func parseRestart(text string) (always bool, err error) {
+	if text = strings.ToLower(text); text != "needed" && text != "always" {
+		return false, fmt.Errorf("%q is neither needed nor always; give one of those", text)
+	}
+	return text == "always", nil
 }
 
 var label = regexp.MustCompile(`^[\w.@+-]+$`)

@@ -47,6 +47,8 @@ type HostResult struct {
 	Msg         string          `json:"msg,omitempty"`
 	Changes     []change.Change `json:"changes"`
 	Warnings    []string        `json:"warnings,omitempty"`
+	// Reloaded names the services that took new files without a restart.
+	Reloaded []string `json:"reloaded,omitempty"`
 	// Facts become the host's Ansible facts.
 	Facts map[string]any `json:"facts,omitempty"`
 }

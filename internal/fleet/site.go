@@ -106,7 +106,7 @@ func (c *convergence) ask(ctx context.Context, names []string, selected bool) (m
 		}
 	}
 	surveys, failures := c.Survey(ctx, names, func(req *host.Request) {
-		req.Stage, req.Force, req.ExportTo = selected, selected && c.force, exportTo
+		req.Stage, req.Force, req.ExportTo, req.Foresee = selected, selected && c.force, exportTo, selected && c.Check
 	})
 	for _, name := range names {
 		if s := surveys[name]; s != nil {
@@ -257,6 +257,7 @@ func (c *convergence) deliver(ctx context.Context, signed *authority.Signed) (ag
 		if err == nil {
 			c.HostResult(name).Record(signed.Hosts[name].Changes)
 			c.HostResult(name).SetPending(got.Pending)
+			c.HostResult(name).Reloaded = addNew(c.HostResult(name).Reloaded, got.Reloaded)
 		}
 		return err
 	})

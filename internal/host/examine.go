@@ -12,6 +12,7 @@ import (
 
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/probe"
@@ -26,10 +27,8 @@ type Examination struct {
 	Hosts      []layout.Host `json:"hosts"`
 	AgentToken bool          `json:"agent_token,omitempty"`
 	Salt       []byte        `json:"salt"`
-	// Endpoints is null for the layout's listeners, and Timeout bounds each handshake.
-	Endpoints  []string      `json:"endpoints"`
-	Timeout    time.Duration `json:"timeout,omitempty"`
-	KubeletDir string        `json:"kubelet_dir,omitempty"`
+	// Timeout bounds each handshake.
+	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
 // Examined is the answer. It is safe to log.
@@ -58,7 +57,7 @@ type Served struct {
 
 // Examine reads the host's files and shakes hands with its listeners. It writes nothing.
 func Examine(ctx context.Context, e *Examination) (*Examined, error) {
-	answer := &Examined{KubeletDir: e.KubeletDir}
+	answer := &Examined{}
 	var f *found
 	done := make(chan error, 1)
 	go func() {
@@ -76,7 +75,7 @@ func Examine(ctx context.Context, e *Examination) (*Examined, error) {
 	case <-time.After(readLimit):
 		return nil, fmt.Errorf("its files could not be read within %s; look for a hung mount, or another run that holds its lock", readLimit)
 	}
-	listeners := f.want.Listeners(e.Endpoints)
+	listeners := listener.Of(f.want)
 	answer.Served = make([]Served, len(listeners))
 	var wg sync.WaitGroup
 	for i, l := range listeners {
@@ -95,7 +94,7 @@ func (e *Examination) choose() (best *layout.Want, err error) {
 			return nil, err
 		}
 		present := 0
-		for _, it := range slices.Concat(w.Items, w.Foreign(e.KubeletDir)) {
+		for _, it := range slices.Concat(w.Items, w.Foreign("")) {
 			if disk.Exists(it.Path) {
 				present++
 			}
@@ -117,7 +116,9 @@ func (a *Examined) read(w *layout.Want, salt []byte) *found {
 	} else {
 		defer s.close()
 		a.Interrupted = disk.Interrupted(s.dir)
+		s.forgetRestarted(w)
 	}
+	a.KubeletDir = w.Host.KubeletDir
 	f := inspect(w, s, salt, time.Time{})
 	for i := range w.Items {
 		// A kubelet with another --root-dir shows it here.

@@ -27,7 +27,9 @@ type Delivery struct {
 type Outcome struct {
 	Changes []change.Change `json:"changes"`
 	// Pending names the services that must restart.
-	Pending  []string `json:"pending,omitempty"`
+	Pending []string `json:"pending,omitempty"`
+	// Reloaded names those that have taken their new files by themselves.
+	Reloaded []string `json:"reloaded,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -68,14 +70,19 @@ func Install(d *Delivery, check bool, now time.Time) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	restarts := p.Restarts(f.Have)
-	if s.needRestart(restarts, now); !check {
+	restarts, out := p.Restarts(f.Have), &Outcome{Changes: p.Changes()}
+	s.needRestart(plan.Without(restarts, p.Reloads()), now)
+	if s.expectReload(p.Reloads(), now); !check {
 		s.StoreID, s.Generation = b.View.ID, b.View.Generation
-		if err := s.apply(p, f, files, len(restarts) > 0); err != nil {
+		if err = s.apply(p, f, files, len(restarts) > 0); err == nil {
+			out.Reloaded, err = s.awaitReloads(f)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("cannot install: %w; nothing is lost, so remove the cause and run again", err)
 		}
 	}
-	return &Outcome{Changes: p.Changes(), Pending: s.pending()}, nil
+	out.Pending = s.pending()
+	return out, nil
 }
 
 func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) error {

@@ -16,15 +16,16 @@ import (
 	"github.com/certwright/certwright/internal/proc"
 )
 
-// forgetRestarted clears the pending restarts that someone else has provably done since.
+// forgetRestarted clears the pending restarts that someone else has provably done since, or that have become needless.
 func (s *state) forgetRestarted(w *layout.Want) (forgot bool) {
 	for service, since := range s.Pending {
 		if restartedSince(w, service, switched(w, service, since)) {
-			delete(s.Pending, service)
+			s.forget(service)
 			forgot = true
 		}
 	}
-	return forgot
+	reloaded, _ := s.forgetReloaded(w)
+	return forgot || len(reloaded) > 0
 }
 
 // switched returns when the install that began at since had put the service's last file in place.
@@ -48,8 +49,14 @@ func restartedSince(w *layout.Want, service string, since time.Time) bool {
 	if proc.Boot().After(since) {
 		return true
 	}
+	processes := Processes(w, service)
+	return len(processes) > 0 && !slices.ContainsFunc(processes, func(p proc.Process) bool { return !p.Started().After(since) })
+}
+
+// Processes returns those of a service: the ones that name its files or, failing that, hold its port.
+func Processes(w *layout.Want, service string) []proc.Process {
 	processes := proc.Running(service, w.FilesOf(service))
-	for _, l := range w.Listeners(nil) {
+	for _, l := range w.UsualListeners() {
 		if l.Service == service && len(processes) == 0 && ShowsRestart(l) {
 			// Another cluster's program may have the port, so its name must fit too.
 			processes = slices.DeleteFunc(proc.Holding(proc.Socket(probe.OnThisHost(context.Background(), l.Address, nil))), func(p proc.Process) bool {
@@ -57,7 +64,7 @@ func restartedSince(w *layout.Want, service string, since time.Time) bool {
 			})
 		}
 	}
-	return len(processes) > 0 && !slices.ContainsFunc(processes, func(p proc.Process) bool { return !p.Started().After(since) })
+	return processes
 }
 
 // ShowsRestart reports whether the listener is opened anew whenever its service restarts.
@@ -116,9 +123,7 @@ func (s *Session) NeedRestart(services ...string) error {
 
 // Restarted records that the services have been seen to use their files.
 func (s *Session) Restarted(services ...string) error {
-	for _, service := range services {
-		delete(s.s.Pending, service)
-	}
+	s.s.forget(services...)
 	return s.s.commit()
 }
 

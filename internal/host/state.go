@@ -50,6 +50,8 @@ type state struct {
 	Generation int    `json:"generation,omitempty"`
 	// Pending says since when each service has needed a restart.
 	Pending map[string]time.Time `json:"pending,omitempty"`
+	// Reloading are those of them that need none once a handshake shows their new certificates.
+	Reloading []string `json:"reloading,omitempty"`
 	// Backup numbers the newest folder in replacedDir. FirstPending is the oldest whose
 	// files a service may still be using, and Undone the newest that was put back.
 	Backup       int `json:"backup,omitempty"`
@@ -177,6 +179,14 @@ func (s *state) needRestart(services []string, now time.Time) {
 		}
 		s.Pending[service] = now
 	}
+	s.Reloading = plan.Without(s.Reloading, services)
+}
+
+func (s *state) forget(services ...string) {
+	for _, service := range services {
+		delete(s.Pending, service)
+	}
+	s.Reloading = plan.Without(s.Reloading, services)
 }
 
 // sealingKey returns the key to which the CA host seals this host's secrets, or nil.

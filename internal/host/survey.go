@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/bundle"
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/store"
@@ -32,6 +33,8 @@ type Request struct {
 	// Stage has the host prepare what the plan needs: keys, and requests for them.
 	Stage bool `json:"stage,omitempty"`
 	Force bool `json:"force,omitempty"`
+	// Foresee fills in Have.Visible, for a caller that tells the restarts before any install.
+	Foresee bool `json:"foresee,omitempty"`
 	// ExportTo is the key to which CAs and secrets that the view lacks are sealed, for adoption.
 	ExportTo []byte `json:"export_to,omitempty"`
 	// Mark is a text to leave in the state folder, and ReadMarks are the paths where other
@@ -88,10 +91,19 @@ func Survey(r *Request, readOnly bool, now time.Time) (*Report, error) {
 			return nil, err
 		}
 	}
-	if !r.Stage || readOnly {
+	if listener.KubeletHasOwnPair(w) {
+		report.Warnings = append(report.Warnings, "pki_kubelet_serving has no effect, since its kubelet serves another pair; take serverTLSBootstrap or tlsCertFile out of the kubelet's configuration")
+	}
+	if !r.Stage && !r.Foresee {
 		return report, nil
 	}
 	p := plan.Make(plan.Input{Want: w, Have: f.Have, View: r.View, Now: r.Now, Force: r.Force})
+	if r.Foresee {
+		f.Visible, _, _ = sight(w, p.Reloads())
+	}
+	if !r.Stage || readOnly {
+		return report, nil
+	}
 	// Until what is here has been adopted, or found to be ours, there is no telling what it needs.
 	cas, _ := r.View.Lacks(w)
 	foreign := slices.ContainsFunc(cas, func(ca string) bool { return f.Trace(w, ca) != "" }) && !w.Host.Overwrite

@@ -71,7 +71,11 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 		}
 		if len(back) > 0 {
 			items = append(items, it)
-			s.needRestart(it.Restart, now)
+			if goesOnWith(it, f.Files[it.Path].Cert(), old[it.Path].Data, now) {
+				s.expectReload(it.Restart, now)
+			} else {
+				s.needRestart(it.Restart, now)
+			}
 		}
 	}
 	if len(files)+len(out.Warnings) == 0 {
@@ -91,9 +95,13 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 	if err := s.save(tx); err != nil {
 		return nil, err
 	}
-	if err := tx.Commit(); err != nil {
+	if err = tx.Commit(); err == nil {
+		out.Reloaded, err = s.awaitReloads(f)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot undo: %w; nothing is lost, so remove the cause and run again", err)
 	}
+	out.Pending = s.pending()
 	return out, nil
 }
 

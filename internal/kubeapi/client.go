@@ -145,8 +145,8 @@ func (c *Client) exchange(ctx context.Context, req *http.Request) (int, []byte, 
 }
 
 type metadata struct {
-	Name, Namespace     string
-	Labels, Annotations map[string]string
+	Name, Namespace, UID, ResourceVersion string
+	Labels, Annotations                   map[string]string
 }
 
 // metadataOnly spares the server and this host the objects' content.

@@ -32,9 +32,9 @@ var etcd = &Layout{
 		return []Item{
 			trust(Etcd|EtcdClient, "ca", "ca.crt", h.only(Etcd, ServiceEtcd)...),
 			caKey(Etcd|EtcdClient, "ca", "ca.key").when(Observed),
-			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.ownNames(), loopback...).needing(h.Cluster.EtcdNames), ServiceEtcd),
+			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.ownNames(), loopback...).needing(h.Cluster.EtcdNames), ServiceEtcd).reloads(atOnce),
 			// etcd looks for a peer's source address in its certificate, which on one machine is the loopback's.
-			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.ownNames(), loopback...).needing(h.Cluster.EtcdNames), ServiceEtcd),
+			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.ownNames(), loopback...).needing(h.Cluster.EtcdNames), ServiceEtcd).reloads(atOnce),
 			leaf(Etcd|EtcdClient, "ca", "client", named(h.Name, pki.ClientAuth, nil)).when(Optional),
 		}
 	},
@@ -59,8 +59,8 @@ var openshift = &Layout{
 		},
 			trust(Etcd|EtcdClient, "ca", "ca.crt", h.only(Etcd, ServiceEtcd)...),
 			caKey(Etcd|EtcdClient, "ca", "ca/ca.key").when(Observed),
-			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames, h.Cluster.EtcdNames), ServiceEtcd),
-			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames, h.Cluster.EtcdNames), ServiceEtcd),
+			leaf(Etcd, "ca", "server", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames, h.Cluster.EtcdNames), ServiceEtcd).reloads(atOnce),
+			leaf(Etcd, "ca", "peer", named(h.Name, bothUsages, h.Addresses, h.ownNames()...).needing(h.ExtraNames, h.Cluster.EtcdNames), ServiceEtcd).reloads(atOnce),
 			leaf(EtcdClient, "ca", "client", named(h.Name, pki.ClientAuth, nil, h.ownNames()...)).when(Optional),
 		)
 	},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 	"slices"
-	"strings"
 )
 
 // Foreign returns the host's certificates that other programs keep, as Observed items with
@@ -35,11 +34,7 @@ func (w *Want) Foreign(kubeletDir string) []Item {
 			addPair("client-ca", dir+"client-"+user, service)
 		}
 	default:
-		prefix, ok := strings.CutSuffix(h.Root, w.Layout.Root)
-		if !ok {
-			prefix = ""
-		}
-		dir := path.Clean(cmp.Or(kubeletDir, prefix+"/var/lib/kubelet/pki")) + "/"
+		dir := path.Clean(cmp.Or(kubeletDir, w.KubeletDir())) + "/"
 		add(Leaf, "ca", dir+KubeletClientFile, dir+KubeletClientFile, ServiceKubelet)
 		// Any signer may answer a kubelet's request for a serving certificate.
 		add(Leaf, "", dir+"kubelet-server-current.pem", dir+"kubelet-server-current.pem", ServiceKubelet)

@@ -59,6 +59,14 @@ type Host struct {
 	RenewBefore time.Duration `json:"renew_before,omitempty"`
 	// RestartsClient is set on a host that is only an etcd client, and has a restart command of its own.
 	RestartsClient bool `json:"restarts_client,omitempty"`
+	// AlwaysRestart has a service restart for a file that it would take by itself.
+	AlwaysRestart bool `json:"always_restart,omitempty"`
+	// Endpoints is nil for the layout's listeners, and empty for none.
+	Endpoints []string `json:"endpoints,omitzero"`
+	// KubeletDir has the kubelet's certificates, and is empty for the default.
+	KubeletDir string `json:"kubelet_dir,omitempty"`
+	// KubeletServing gives the kubelet a certificate to serve.
+	KubeletServing bool `json:"kubelet_serving,omitempty"`
 	// Overwrite allows replacing CAs and secrets that the CA directory does not know.
 	Overwrite bool `json:"overwrite,omitempty"`
 
@@ -180,6 +188,14 @@ func (h *Host) apiNames() []string {
 	return slices.Concat(names, h.serviceIPs(), h.Cluster.APINames)
 }
 
+// kubeletNames are the host's own, without any by which it could pass for an API server that it is not.
+func (h *Host) kubeletNames() []string {
+	api := append(h.apiNames(), h.endpointHost())
+	return slices.DeleteFunc(h.nodeNames(), func(name string) bool {
+		return slices.Contains(api, name) && (!h.Is(ControlPlane) || (name != h.Address() && name != h.NodeName()))
+	})
+}
+
 var loopback = []string{"localhost", "127.0.0.1", "::1"}
 
 // Check refuses a host whose name or folders could lead a path astray.
@@ -187,7 +203,7 @@ func (h *Host) Check() error {
 	if err := pki.CheckFileName(h.Name); err != nil {
 		return fmt.Errorf("pki_name: %w", err)
 	}
-	for _, setting := range [][2]string{{"pki_root", h.Root}, {"pki_config_root", h.Config}, {"pki_state_dir", h.StateDir}} {
+	for _, setting := range [][2]string{{"pki_root", h.Root}, {"pki_config_root", h.Config}, {"pki_state_dir", h.StateDir}, {"pki_kubelet_dir", h.KubeletDir}} {
 		name, dir := setting[0], setting[1]
 		home := name == "pki_state_dir" && strings.HasPrefix(dir, "~")
 		if dir != "" && ((!path.IsAbs(dir) && !home) || strings.ContainsFunc(dir, unicode.IsControl) || strings.Contains(dir, "{{")) {

@@ -79,10 +79,23 @@ type Item struct {
 	SignerOnly bool
 	// Restart names the services that must restart before they use a new copy.
 	Restart []string
+	// Reloads is set where they take a new pair by themselves, to the longest time that this takes.
+	Reloads time.Duration
 }
+
+// The times in which programs take a new pair by themselves.
+const (
+	// atOnce holds for a pair that is read for each new connection, or whose files are watched.
+	atOnce = time.Minute
+	// byClientGo holds for a client pair of Kubernetes' own library, which looks every five minutes.
+	byClientGo = 6 * time.Minute
+)
 
 // InConfig starts a path that is relative to the layout's second folder.
 const InConfig = "config:"
+
+// inKubelet starts a path that is relative to the folder of the kubelet's certificates.
+const inKubelet = "kubelet:"
 
 // A Cert is what a leaf certificate should say.
 type Cert struct {
@@ -185,6 +198,11 @@ func named(commonName string, usage pki.Usage, names []string, optional ...strin
 
 func (it Item) unless(condition bool) Item {
 	it.Unless = it.Unless || condition
+	return it
+}
+
+func (it Item) reloads(within time.Duration) Item {
+	it.Reloads = within
 	return it
 }
 

@@ -22,14 +22,14 @@ var kubeadm = &Layout{
 	CAs:     kubeadmCAs("pki/"),
 	Secrets: kubeadmSecrets("pki/", "encryption-config.yaml"),
 	Signs:   Purposes{EtcdServer: "etcd/ca", EtcdPeer: "etcd/ca", APIServer: "ca", APIClient: "ca"},
-	folders: func(*Host) []Folder { return openFolders(".", "pki", "pki/etcd") },
+	folders: func(*Host) []Folder { return openFolders(".", "pki", "pki/etcd", inKubelet) },
 	items: func(h *Host) []Item {
 		// "kubeadm join" refuses an apiserver.crt without the endpoint, even if that is another node's address.
 		var endpoint []string
 		if host := h.endpointHost(); host != "" {
 			endpoint = []string{host}
 		}
-		return slices.Concat(kubeadmFiles(h, "", "pki/", "encryption-config.yaml", endpoint), kubeadmEtcd(h, "pki/"))
+		return slices.Concat(kubeadmFiles(h, "", "pki/", "encryption-config.yaml", endpoint), kubeadmEtcd(h, "pki/"), []Item{kubeletServing(h)})
 	},
 }
 
@@ -112,9 +112,9 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 		trust(ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.crt", ServiceAPIServer, ServiceControllerManager),
 		signingKey(h, ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.key"),
 
-		leaf(ControlPlane, "ca", dir+"apiserver", named("kube-apiserver", pki.ServerAuth, append(h.apiNames(), h.ownNames()...), optionalNames...), ServiceAPIServer),
-		leaf(ControlPlane, "ca", dir+"apiserver-kubelet-client", byVersion(h, "kube-apiserver-kubelet-client", admins), ServiceAPIServer),
-		leaf(ControlPlane, "front-proxy-ca", dir+"front-proxy-client", client("front-proxy-client"), ServiceAPIServer),
+		leaf(ControlPlane, "ca", dir+"apiserver", named("kube-apiserver", pki.ServerAuth, append(h.apiNames(), h.ownNames()...), optionalNames...), ServiceAPIServer).reloads(atOnce),
+		leaf(ControlPlane, "ca", dir+"apiserver-kubelet-client", byVersion(h, "kube-apiserver-kubelet-client", admins), ServiceAPIServer).reloads(byClientGo),
+		leaf(ControlPlane, "front-proxy-ca", dir+"front-proxy-client", client("front-proxy-client"), ServiceAPIServer).reloads(byClientGo),
 
 		shared(ControlPlane, ServiceAccountKey, dir+"sa.key", ServiceAPIServer, ServiceControllerManager),
 		shared(ControlPlane, ServiceAccountPub, dir+"sa.pub", ServiceAPIServer),
@@ -126,6 +126,13 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 		embedded(ControlPlane, conf+"scheduler.conf", h.localAPI(), client("system:kube-scheduler"), ServiceScheduler),
 		kubelet,
 	}
+}
+
+// kubeletServing takes the place of the pair that a kubelet otherwise signs itself.
+func kubeletServing(h *Host) Item {
+	cert := client("system:node:"+h.NodeName(), "system:nodes")
+	cert.Usage, cert.Names = pki.ServerAuth, h.kubeletNames()
+	return leaf(ControlPlane|Worker, "ca", inKubelet+"kubelet", cert, ServiceKubelet).reloads(atOnce).unless(!h.KubeletServing)
 }
 
 // kubeadmEtcd is etcd on the hosts of the etcd group, or on the control plane if there is no such group.
@@ -147,9 +154,9 @@ func kubeadmEtcd(h *Host, dir string) []Item {
 	return with(func(it *Item) { it.Unless = h.Cluster.ExternalEtcd },
 		trust(members|ControlPlane|EtcdClient, "etcd/ca", dir+"etcd/ca.crt", restart...),
 		key,
-		leaf(members, "etcd/ca", dir+"etcd/server", named(h.NodeName(), bothUsages, names, h.ExtraNames...), ServiceEtcd),
-		leaf(members, "etcd/ca", dir+"etcd/peer", named(h.NodeName(), bothUsages, names, h.ExtraNames...), ServiceEtcd),
+		leaf(members, "etcd/ca", dir+"etcd/server", named(h.NodeName(), bothUsages, names, h.ExtraNames...), ServiceEtcd).reloads(atOnce),
+		leaf(members, "etcd/ca", dir+"etcd/peer", named(h.NodeName(), bothUsages, names, h.ExtraNames...), ServiceEtcd).reloads(atOnce),
 		leaf(members|EtcdClient, "etcd/ca", dir+"etcd/healthcheck-client", byVersion(h, "kube-etcd-healthcheck-client")),
-		leaf(ControlPlane, "etcd/ca", dir+"apiserver-etcd-client", byVersion(h, "kube-apiserver-etcd-client"), ServiceAPIServer),
+		leaf(ControlPlane, "etcd/ca", dir+"apiserver-etcd-client", byVersion(h, "kube-apiserver-etcd-client"), ServiceAPIServer).reloads(atOnce),
 	)
 }

@@ -23,7 +23,7 @@ var kubespray = &Layout{
 	Secrets: kubeadmSecrets("ssl/", kubesprayEncryption),
 	Signs:   Purposes{EtcdServer: "etcd-ca", EtcdPeer: "etcd-ca", APIServer: "ca", APIClient: "ca"},
 	folders: func(h *Host) []Folder {
-		return append(openFolders(InConfig+".", InConfig+"ssl", InConfig+"ssl/etcd"), Folder{".", Access{Mode: 0o700, Owner: kubesprayOwner(h)}})
+		return append(openFolders(InConfig+".", InConfig+"ssl", InConfig+"ssl/etcd", inKubelet), Folder{".", Access{Mode: 0o700, Owner: kubesprayOwner(h)}})
 	},
 	items: func(h *Host) []Item {
 		const dir = InConfig + "ssl/"
@@ -33,7 +33,7 @@ var kubespray = &Layout{
 				it.Presence = IfPresent
 			}
 		}, kubeadmFiles(h, InConfig, dir, kubesprayEncryption, loopback)...)
-		items = append(items, link(ControlPlane, InConfig+"pki", "ssl"))
+		items = append(items, link(ControlPlane, InConfig+"pki", "ssl"), kubeletServing(h))
 		if h.Cluster.KubeadmEtcd {
 			return append(items, with(func(it *Item) { it.CA = "etcd-ca" }, kubeadmEtcd(h, dir)...)...)
 		}
@@ -57,7 +57,7 @@ func kubesprayEtcd(h *Host) []Item {
 		it := leaf(who, "etcd-ca", "", named("etcd-"+kind+"-"+short, bothUsages, names, slices.Concat(optional, h.ownNames(), h.Cluster.EtcdNames)...), restart...)
 		it.Path, it.KeyPath = kind+"-"+h.Name+".pem", kind+"-"+h.Name+"-key.pem"
 		it.Cert.ValidFor, it.Cert.DefaultKeyType = cmp.Or(h.Cluster.EtcdValidFor, kubesprayLifetime), h.Cluster.EtcdKeyType
-		return it
+		return it.reloads(atOnce)
 	}
 	items := with(func(it *Item) {
 		// Kubespray's modes and owners differ from host to host and from release to release.

@@ -33,23 +33,15 @@ type Listener struct {
 	Named bool `json:"named,omitempty"`
 }
 
-// Listeners returns the host's listeners: the layout's if endpoints is nil, and otherwise
-// those, each like the layout's listener on the same port.
-func (w *Want) Listeners(endpoints []string) []Listener {
-	var known []Listener
-	for _, l := range listenerTables[w.Layout.Name](&w.Host) {
-		if w.Item(l.Client) == nil {
-			l.Client = ""
-		}
-		if l.SelfManaged || w.Item(l.Leaf) != nil {
-			known = append(known, l)
-		}
-	}
-	if endpoints == nil {
+// Listeners returns the host's listeners: the layout's or, if the host names
+// its own, those, each like the layout's listener on the same port.
+func (w *Want) Listeners() []Listener {
+	known := w.UsualListeners()
+	if w.Host.Endpoints == nil {
 		return known
 	}
 	var named []Listener
-	for _, address := range endpoints {
+	for _, address := range w.Host.Endpoints {
 		var l Listener
 		port := address[strings.LastIndexByte(address, ':')+1:]
 		if i := slices.IndexFunc(known, func(l Listener) bool { return strings.HasSuffix(l.Address, ":"+port) }); i >= 0 {
@@ -59,6 +51,22 @@ func (w *Want) Listeners(endpoints []string) []Listener {
 		named = append(named, l)
 	}
 	return named
+}
+
+// UsualListeners returns the layout's listeners for this host.
+func (w *Want) UsualListeners() (known []Listener) {
+	for _, l := range listenerTables[w.Layout.Name](&w.Host) {
+		if w.Item(l.Client) == nil {
+			l.Client = ""
+		}
+		if l.Service == ServiceKubelet && w.KubeletServing() != nil {
+			l.Leaf, l.SelfManaged = kubeletServingID, false
+		}
+		if l.SelfManaged || w.Item(l.Leaf) != nil {
+			known = append(known, l)
+		}
+	}
+	return known
 }
 
 // ParseEndpoints reads pki_endpoints: host:port or https://host:port, in a list or with

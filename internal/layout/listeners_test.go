@@ -19,7 +19,7 @@ func TestListenersNameTheRightItems(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got []string
-		for _, l := range w.Listeners(nil) {
+		for _, l := range w.Listeners() {
 			got = append(got, l.Address[strings.LastIndex(l.Address, ":")+1:])
 			if client := w.Item(l.Client); client == nil || client.Kind != Leaf || client.Cert.Usage&pki.ClientAuth == 0 {
 				t.Errorf("%s: %s has no client pair", name, l.Address)
@@ -37,11 +37,12 @@ func TestListenersNameTheRightItems(t *testing.T) {
 func TestEndpointsReplaceTheDefaults(t *testing.T) {
 	w, _ := For(Host{Name: "a", Layout: "etcd", Roles: Etcd})
 	endpoints, err := ParseEndpoints([]any{"https://A.example:2380/, [FD00::1]:99", "a.example:2380", ""})
-	got := w.Listeners(endpoints)
+	w.Host.Endpoints = endpoints
+	got := w.Listeners()
 	if err != nil || len(got) != 2 || got[0].Address != "a.example:2380" || got[0].Leaf != "peer.crt" || got[1] != (Listener{Address: "[fd00::1]:99", Named: true}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if none, _ := ParseEndpoints([]any{}); len(w.Listeners(none)) != 0 {
+	if w.Host.Endpoints, _ = ParseEndpoints([]any{}); len(w.Listeners()) != 0 {
 		t.Error("an empty list left listeners")
 	}
 	for _, bad := range []any{"a", 2379, "a:0", "a:https", ":1", "fd00::1:2379", "http://a:1", true} {

@@ -75,6 +75,11 @@ func (w *Want) Kubelet() *Item {
 	return w.first(func(it *Item) bool { return it.Client != nil && it.Client.SelfRotating })
 }
 
+// KubeletServing returns the pair that the kubelet is given to serve, or nil.
+func (w *Want) KubeletServing() *Item { return w.Item(kubeletServingID) }
+
+const kubeletServingID = "kubelet/kubelet.crt"
+
 // Signer returns the file from which the controller manager signs during a rotation, or nil.
 func (w *Want) Signer() *Item { return w.first(func(it *Item) bool { return it.SignerOnly }) }
 

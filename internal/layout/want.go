@@ -57,15 +57,28 @@ func (w *Want) Abs(rel string) string {
 	if rest, ok := strings.CutPrefix(rel, InConfig); ok {
 		return path.Join(cmp.Or(w.Host.Config, w.Layout.Config), rest)
 	}
+	if rest, ok := strings.CutPrefix(rel, inKubelet); ok {
+		return path.Join(w.KubeletDir(), rest)
+	}
 	return path.Join(w.Host.Root, rel)
 }
 
+// KubeletDir returns the folder of the kubelet's certificates.
+func (w *Want) KubeletDir() string {
+	return path.Clean(cmp.Or(w.Host.KubeletDir, w.Outside("/var/lib/kubelet/pki")))
+}
+
+var folderIDs = strings.NewReplacer(InConfig, "config/", inKubelet, "kubelet/")
+
 func (w *Want) resolve(it Item) Item {
-	it.ID = strings.Replace(it.Path, InConfig, "config/", 1)
+	it.ID = folderIDs.Replace(it.Path)
 	it.Path, it.KeyPath, it.Former = w.Abs(it.Path), w.Abs(it.KeyPath), w.Abs(it.Former)
 	it.Access, it.KeyAccess = w.owned(it.Access), w.owned(it.KeyAccess)
 	if w.Host.RestartsClient && (it.Kind == Trust || it.Kind == Leaf) {
 		it.Restart = []string{ServiceClient}
+	}
+	if w.Host.RestartsClient || w.Host.AlwaysRestart {
+		it.Reloads = 0
 	}
 	if c := it.Client; c != nil {
 		c.CAPath, c.CertPath, c.KeyPath = w.Abs(c.CAPath), w.Abs(c.CertPath), w.Abs(c.KeyPath)

@@ -34,6 +34,8 @@ type Have struct {
 	Generation int    `json:"generation,omitempty"`
 	// Pending names the services that have not restarted since their files changed.
 	Pending []string `json:"pending,omitempty"`
+	// Visible names those of the plan's Reloads at which a handshake can show that they have.
+	Visible []string `json:"visible,omitempty"`
 }
 
 // A File is the public side of one file. A nil *File is a file that does not exist.

@@ -55,6 +55,8 @@ type Step struct {
 	Issue *Verdict
 	// Server is what a kubeconfig ends up with.
 	Server string
+	// Reloads is set if services that run may be left to take the new pair by themselves.
+	Reloads bool
 	// NewKey is the type of the key that the host must make, if any.
 	NewKey pki.KeyType
 	// Access and KeyAccess are what Item.Path and Item.KeyPath end up with.
@@ -130,6 +132,7 @@ func (p *planner) item(it *layout.Item) {
 		p.secret(s)
 	case layout.Leaf:
 		p.leaf(s)
+		s.Reloads = s.Write && p.lastsTillReload(it)
 	case layout.Kubeconfig:
 		p.kubeconfig(s)
 	case layout.BareKey:
@@ -208,21 +211,6 @@ func (p *Plan) Changes() []change.Change {
 		all = append(all, s.Changes...)
 	}
 	return all
-}
-
-// Restarts names the services that will hold old files once the plan is applied.
-// Nothing can be running on a host that has never had any.
-func (p *Plan) Restarts(have *Have) []string {
-	if len(have.Files) == 0 && have.StoreID == "" {
-		return nil
-	}
-	var services []string
-	for _, s := range p.Steps {
-		if s.Write {
-			services = sorted(services, s.Item.Restart)
-		}
-	}
-	return services
 }
 
 // Obstacle returns the obstacles as one error, or nil.

@@ -1,10 +1,11 @@
-// Package proc reads from Linux's /proc which processes run and since when. It never
-// signals one. What it may not see, or where there is no /proc, it reports as absent.
+// Package proc reads from Linux's /proc which processes run and since when.
+// What it may not see, or where there is no /proc, it reports as absent.
 package proc
 
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -27,6 +28,28 @@ type Process struct {
 
 // Same reports whether both are one process, and not merely one number.
 func (p Process) Same(other Process) bool { return p.PID == other.PID && p.Age == other.Age }
+
+// Alive reports whether the process still runs. One that has ended has no arguments, even before it is reaped.
+func (p Process) Alive() bool {
+	now, ok := lookUp(p.PID)
+	return ok && p.Same(now) && now.Args[0] != ""
+}
+
+// Signal signals this very process, and never a later one with its number. One that has ended needs none.
+func (p Process) Signal(signal os.Signal) error {
+	handle, err := os.FindProcess(p.PID)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = handle.Release() }()
+	if !p.Alive() {
+		return nil
+	}
+	if err := handle.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	return nil
+}
 
 // Started is a time at or just before the process's start.
 func (p Process) Started() time.Time { return Boot().Add(p.Age) }
@@ -54,14 +77,22 @@ func find(match func(pid string) bool) (found []Process) {
 		if err != nil || !match(e.Name()) {
 			continue
 		}
-		// The name comes before these fields, and may hold anything.
-		stat := read(e.Name(), "stat")
-		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) > 19 {
-			ticks, _ := strconv.ParseInt(fields[19], 10, 64)
-			found = append(found, Process{PID: pid, Age: time.Duration(ticks * int64(tick)), Args: strings.Split(read(e.Name(), "cmdline"), "\x00")})
+		if p, ok := lookUp(pid); ok {
+			found = append(found, p)
 		}
 	}
 	return found
+}
+
+func lookUp(pid int) (Process, bool) {
+	// The name comes before these fields, and may hold anything.
+	stat := read(strconv.Itoa(pid), "stat")
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) < 20 {
+		return Process{}, false
+	}
+	ticks, _ := strconv.ParseInt(fields[19], 10, 64)
+	return Process{PID: pid, Age: time.Duration(ticks * int64(tick)), Args: strings.Split(read(strconv.Itoa(pid), "cmdline"), "\x00")}, true
 }
 
 // Running returns the processes of a program that have one of the paths in their arguments.
@@ -84,7 +115,24 @@ func foreign(pid, path string) bool {
 		return errA == nil && errB == nil && !os.SameFile(a, b)
 	}
 	return differ("/proc/"+pid+"/ns/net", "/proc/self/ns/net") ||
-		(differ("/proc/"+pid+"/root"+path, path) && !strings.Contains(read(pid, "mountinfo"), " "+path+" "))
+		(path != "" && differ("/proc/"+pid+"/root"+path, path) && !mounts(pid, path))
+}
+
+func mounts(pid, path string) bool { return strings.Contains(read(pid, "mountinfo"), " "+path+" ") }
+
+// Mounts reports whether a file is mounted by itself for the process, which then never sees its replacement.
+func (p Process) Mounts(path string) bool {
+	pid := strconv.Itoa(p.PID)
+	// The kernel marks the source of a mount that has been replaced since.
+	return mounts(pid, path) || strings.Contains(read(pid, "mountinfo"), path+"//deleted ")
+}
+
+// Named returns the processes of a program on this host's network, whatever their arguments.
+func Named(program string) []Process {
+	return find(func(pid string) bool {
+		name, _, _ := strings.Cut(read(pid, "cmdline"), "\x00")
+		return filepath.Base(name) == program && !foreign(pid, "")
+	})
 }
 
 // Socket names the socket that listens at an address, or is "". The name changes when a

@@ -86,7 +86,7 @@ func batchWorld(t *testing.T) *world {
 func TestABatchHoldsOnlyWorkers(t *testing.T) {
 	t.Parallel()
 	w := batchWorld(t)
-	w.ok(w.inWaves(rotate.Renew, "e", "f", "g", "a", "b", "m n", "o"), vars{"pki_force": true, "pki_restart_batch": 2})
+	w.ok(w.inWaves(rotate.Renew, "e", "f", "g", "a", "b", "m n", "o"), vars{"pki_force": true, "pki_restart": "always", "pki_restart_batch": 2})
 	w.set(vars{"pki_rotation_pause_after": "trust"})
 	w.ok(w.inWaves(rotate.CAs, "e", "f", "g", "a", "b", "m n o"), vars{"pki_restart_batch": 100}, "Paused")
 
@@ -101,7 +101,7 @@ func TestABatchHoldsOnlyWorkers(t *testing.T) {
 
 	_ = w.servers[3].http.Close()
 	spoil("e", "m", "n")
-	w.fails(w.inWaves(rotate.Renew), vars{"pki_restart_batch": 100}, "restarting etcd on e would cost etcd its quorum")
+	w.fails(w.inWaves(rotate.Renew, "m n"), vars{"pki_restart_batch": 100}, "restarting etcd on e would cost etcd its quorum")
 }
 
 func TestAFailureInABatchStopsTheNext(t *testing.T) {

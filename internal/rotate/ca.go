@@ -85,7 +85,8 @@ func (r *run) chooseCAs() ([]string, error) {
 // prepareSigners goes from host to host, since it makes a kubelet restart the controller manager.
 func (r *run) prepareSigners(ctx context.Context) error {
 	for _, m := range r.where(func(m *member) bool { return m.want.Signer() != nil }) {
-		if _, err := r.ask(ctx, m, service.Request{Action: service.Prepare}); err != nil {
+		r.progress("%s: give kube-controller-manager a signing file of its own", m.name)
+		if _, err := ask(ctx, r, m, service.Prepare{}); err != nil {
 			return fmt.Errorf("host %s: %w", m.name, err)
 		}
 	}
@@ -93,7 +94,7 @@ func (r *run) prepareSigners(ctx context.Context) error {
 }
 
 func (r *run) publish(ctx context.Context) error {
-	_, err := r.askAPI(ctx, service.Request{Action: service.Publish}, true)
+	_, err := askAnyAPI(ctx, r, service.Publish{})
 	return err
 }
 

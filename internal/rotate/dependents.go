@@ -3,7 +3,6 @@ package rotate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,32 +41,9 @@ func (r *run) accept(dependents []dependent) error {
 	return fmt.Errorf("the next phase would cut these off:\n%sSee to them and run again, or name them in pki_accept_dependents (each, a kind such as node, or all)", strings.Join(lines, ""))
 }
 
-// askAPI asks the first control-plane host that can reach an API server. If optional is set
-// and provably none runs, there is nothing to ask, and the answer is empty.
-func (r *run) askAPI(ctx context.Context, req service.Request, optional bool) (*service.Answer, error) {
-	var failure error
-	for _, m := range r.where(func(m *member) bool { return m.want.Host.Is(layout.ControlPlane) && m.want.Layout.ServiceCIDR != "" }) {
-		answer, err := r.ask(ctx, m, req)
-		if err == nil {
-			return answer, nil
-		}
-		if !answer.Absent || !optional {
-			failure = cmp.Or(failure, fmt.Errorf("host %s: %w", m.name, err))
-		}
-	}
-	if failure == nil && !optional {
-		failure = errors.New("the inventory has no control-plane host")
-	}
-	if failure == nil && r.Cluster.Layout.ServiceCIDR != "" {
-		r.Warn("no API server listens, so neither Nodes, pods and tokens nor cluster-info were looked at")
-	}
-	return &service.Answer{}, failure
-}
-
 // inquire asks the API server for dependents. One that cannot be asked is itself on the list.
-func (r *run) inquire(ctx context.Context, req service.Request, nodes func(kubeapi.Node) bool) (dependents []dependent) {
-	req.Action = service.Inquire
-	answer, err := r.askAPI(ctx, req, true)
+func (r *run) inquire(ctx context.Context, req service.Inquire, nodes func(kubeapi.Node) bool) (dependents []dependent) {
+	answer, err := askAnyAPI(ctx, r, req)
 	if err != nil {
 		return []dependent{{"unknown/api", fmt.Sprintf("whatever the API server knows of, since it cannot be asked (%v)", err)}}
 	}
@@ -112,7 +88,7 @@ func (r *run) gateCAs(ctx context.Context, cas []string, settled *authority.Step
 			cmp.Or(e.File, "a certificate"), e.Subject, e.Serial, e.NotAfter.Format(time.DateOnly))})
 	}
 	if r.Cluster.Layout.ServiceCIDR != "" && (slices.Contains(cas, signs.APIServer) || slices.Contains(cas, signs.APIClient)) {
-		var req service.Request
+		var req service.Inquire
 		if slices.Contains(cas, signs.APIServer) && !rot.Abandoned {
 			req.PodsBefore = rot.Trusted.Truncate(time.Second)
 		}

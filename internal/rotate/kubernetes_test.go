@@ -81,25 +81,6 @@ func TestKubeadmSignerKubeletAndPods(t *testing.T) {
 	}
 }
 
-func TestAStaticPodIsReplacedThroughItsManifest(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "kubeadm", "control_plane:a,b")
-	w.set(vars{"pki_external_etcd": true})
-	w.Site()
-	delete(w.HostVars["a"], "pki_restart_command")
-	const manifest = "manifests/kube-controller-manager.yaml"
-	w.Write("a", manifest, []byte(managerPod))
-	for range 2 {
-		before := w.Read("a", manifest)
-		w.Write("a", "controller-manager.conf", nil)
-		w.ok(rotate.Renew, nil, "a: restarted kube-controller-manager")
-		after := w.Read("a", manifest)
-		if w.has(string(after), "ca.crt # stays"); bytes.Equal(before, after) || bytes.Count(after, []byte("restarted-at")) != 1 {
-			t.Fatalf("the manifest is\n%s", after)
-		}
-	}
-}
-
 var keyName = regexp.MustCompile(`"name":"([^"]+)"`)
 
 // secrets stands in for etcd behind the API servers: it knows which key each Secret is under.

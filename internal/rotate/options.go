@@ -1,6 +1,7 @@
 package rotate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,7 +26,9 @@ type options struct {
 	pauseAfter   store.Phase
 	overlap      time.Duration
 	olderThan    time.Duration
-	batch        int
+	// critical is the time left at which a CA fails a renewal.
+	critical time.Duration
+	batch    int
 }
 
 func readOptions(c *fleet.Cluster) (options, error) {
@@ -47,6 +50,7 @@ func readOptions(c *fleet.Cluster) (options, error) {
 		}, "pki_rotation_pause_after"),
 		overlap:   defaultOverlap,
 		olderThan: v.Duration("pki_rotate_older_than"),
+		critical:  cmp.Or(v.Duration("pki_audit_critical"), 7*pki.Day),
 		batch: max(1, fleet.Read(v, func(raw any) (int, error) {
 			if n, err := ansible.Int(raw); err == nil && n > 0 {
 				return n, nil

@@ -23,15 +23,15 @@ const (
 // examine asks how the hosts' services are.
 func (r *run) examine(ctx context.Context, members []*member) {
 	r.each("health", members, func(m *member) error {
-		answer, err := r.ask(ctx, m, service.Request{Action: service.Look, Expect: r.expect})
-		if m.status, m.silence = answer.Status, err; err == nil && m.status == nil {
+		reply, err := askExpecting(ctx, r, m, r.expect, service.Look{})
+		if m.status, m.silence = reply.Answer, err; err == nil && m.status == nil {
 			m.silence = errors.New("its answer is empty")
 		}
 		return nil
 	})
 	for _, m := range members {
 		for _, s := range m.services {
-			if m.condition(s).Seen && m.settings.Endpoints == nil {
+			if m.condition(s).Seen && m.want.Host.Endpoints == nil {
 				r.visible = layout.InOrder(r.visible, []string{s})
 			}
 		}
@@ -39,7 +39,7 @@ func (r *run) examine(ctx context.Context, members []*member) {
 	for _, m := range members {
 		for _, s := range m.services {
 			// A health command that passes does not make up for a port that the host's peers have open.
-			if c := m.condition(s); c.State == service.Healthy && !c.Seen && m.settings.Endpoints == nil && slices.Contains(r.visible, s) {
+			if c := m.condition(s); c.State == service.Healthy && !c.Seen && m.want.Host.Endpoints == nil && slices.Contains(r.visible, s) {
 				c.State, c.Why = service.Ailing, "its usual port is closed"
 			}
 		}

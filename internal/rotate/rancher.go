@@ -58,7 +58,7 @@ func (r *run) hand(ctx context.Context, handed func(*layout.Item) bool, put func
 			}
 		}
 	}
-	if err := r.roll(ctx, tasks, false); err != nil {
+	if err := r.roll(ctx, tasks, sc); err != nil {
 		return err
 	}
 	surveys, failures := r.Survey(ctx, names(r.where((*member).vital)), nil)
@@ -77,11 +77,11 @@ func (r *run) stage(ctx context.Context, t *task) error {
 	if r.Cluster.Layout.Secret(layout.EncryptionState) == nil {
 		return fmt.Errorf("this release of %s has no command that changes a started server's CAs; upgrade it, and set pki_layout to match", r.Cluster.Layout.Program)
 	}
-	answer, err := r.ask(ctx, t.member, service.Request{Action: service.Stage})
+	key, err := ask(ctx, r, t.member, service.SealingKey{})
 	if err != nil {
 		return err
 	}
-	wish := &authority.SealWish{Host: t.name, Key: answer.SealingKey}
+	wish := &authority.SealWish{Host: t.name, Key: key.Answer}
 	for _, it := range t.fetches {
 		file := it.ID
 		if it.CA != "" {
@@ -95,7 +95,7 @@ func (r *run) stage(ctx context.Context, t *task) error {
 	if err != nil {
 		return err
 	}
-	if _, err = r.ask(ctx, t.member, service.Request{Action: service.Stage, Sealed: out.Sealed}); err == nil {
+	if _, err = ask(ctx, r, t.member, service.Stage{Sealed: out.Sealed}); err == nil {
 		r.say("%s: ran %s certificate rotate-ca", t.name, r.Cluster.Layout.Program)
 		return nil
 	}
@@ -115,11 +115,11 @@ func (r *run) encrypt(ctx context.Context, rot *store.Rotation) error {
 		return err
 	}
 	first := r.where((*member).vital)[0]
-	answer, err := r.ask(ctx, first, service.Request{Action: service.Encrypt, Phase: rot.Phase, Salt: key.Salt(), SealTo: public})
+	sealed, err := ask(ctx, r, first, service.Encrypt{Phase: rot.Phase, Salt: key.Salt(), SealTo: public})
 	if err != nil {
 		return fmt.Errorf("host %s: %w", first.name, err)
 	}
-	_, err = r.step(ctx, authority.Step{Action: authority.Receive, Subject: store.Encryption, From: rot.Phase, Sender: first.name, Sealed: answer.Sealed})
+	_, err = r.step(ctx, authority.Step{Action: authority.Receive, Subject: store.Encryption, From: rot.Phase, Sender: first.name, Sealed: sealed.Answer})
 	return cmp.Or(err, r.look(ctx, false))
 }
 

@@ -11,11 +11,21 @@ import (
 	"github.com/certwright/certwright/internal/store"
 )
 
-var force = vars{"pki_force": true}
+var (
+	force         = vars{"pki_force": true}
+	forceRestarts = vars{"pki_force": true, "pki_restart": "always"}
+)
+
+// restartingWorld is an etcdWorld whose members restart for every change.
+func restartingWorld(t *testing.T) *world {
+	w := etcdWorld(t)
+	w.set(vars{"pki_restart": "always"})
+	return w
+}
 
 func TestRenewRestartsOnlyWhatNeedsIt(t *testing.T) {
 	t.Parallel()
-	w := etcdWorld(t)
+	w := restartingWorld(t)
 	before := w.Snapshot()
 	if r := w.ok(rotate.Renew, nil); r.Hosts["a"].Changed || len(w.Differences(before)) > 0 {
 		t.Fatalf("with nothing due, renew touched %q", w.Differences(before))
@@ -46,9 +56,10 @@ func TestRenewRestartsOnlyWhatNeedsIt(t *testing.T) {
 
 func TestRenewKeepsQuorum(t *testing.T) {
 	t.Parallel()
-	w := etcdWorld(t)
+	w := restartingWorld(t)
 	w.Down["c"] = true
-	w.refuses(rotate.Renew, force, "would cost etcd its quorum", "c is unreachable")
+	w.fails(rotate.Renew, force, "would cost etcd its quorum", "c is unreachable")
+	w.restarted()
 	w.fails(rotate.Renew, vars{"pki_force": true, "pki_accept_downtime": true}, "c is unreachable")
 	w.restarted("a etcd", "b etcd")
 
@@ -59,18 +70,20 @@ func TestRenewKeepsQuorum(t *testing.T) {
 	w.restarted("c etcd", "a etcd", "b etcd")
 
 	// A health command that is simply wrong must not make healthy members look free to restart.
-	w.refuses(rotate.Renew, vars{"pki_force": true, "pki_health_command": "exit 3"}, "pki_health_command fails")
+	w.fails(rotate.Renew, vars{"pki_force": true, "pki_health_command": "exit 3"}, "pki_health_command fails")
+	w.restarted()
 
 	lone := newWorld(t, "etcd", "etcd:a")
 	lone.Site()
 	lone.serve("etcd", "peer", "ca.crt", "a")
-	lone.refuses(rotate.Renew, force, "pki_accept_downtime")
 	lone.refuses(rotate.CAs, nil, "does not start", "pki_accept_downtime")
+	lone.fails(rotate.Renew, forceRestarts, "pki_accept_downtime")
+	lone.restarted()
 }
 
 func TestAMemberThatStaysSickGetsItsOldFiles(t *testing.T) {
 	t.Parallel()
-	w := etcdWorld(t)
+	w := restartingWorld(t)
 	good, untouched := w.Read("b", "peer.key"), w.Read("c", "peer.key")
 	// Two installs have piled up since b last started, and both must be undone.
 	w.HostVars["b"]["pki_valid_for"], w.HostVars["b"]["pki_renew_before"] = "30d", "400d"
@@ -84,7 +97,7 @@ func TestAMemberThatStaysSickGetsItsOldFiles(t *testing.T) {
 
 func TestACommandThatRestartsNothingIsNoticed(t *testing.T) {
 	t.Parallel()
-	w := etcdWorld(t)
+	w := restartingWorld(t)
 	w.HostVars["a"]["pki_restart_command"] = true
 	w.fails(rotate.Renew, vars{"pki_force": true, "pki_restart_timeout": "1s"}, "the old process still listens")
 	w.restarted()
@@ -92,7 +105,7 @@ func TestACommandThatRestartsNothingIsNoticed(t *testing.T) {
 
 func TestOneRunRestartsAtATime(t *testing.T) {
 	t.Parallel()
-	w := etcdWorld(t)
+	w := restartingWorld(t)
 	job := w.Job()
 	var second error
 	w.Intercept = func(_, _ string, args []byte) ([]byte, error) {
@@ -121,7 +134,7 @@ func TestBadVariablesChangeNothing(t *testing.T) {
 	w := etcdWorld(t)
 	for name, value := range map[string]any{
 		"pki_rotate_cas": "etcd/ca", "pki_rotate_secrets": []any{}, "pki_rotation_pause_after": "drop",
-		"pki_restart_timeout": 300, "pki_restart_batch": 0, "pki_token_overlap": "soon", "pki_kubelet_dir": "pki",
+		"pki_restart_timeout": 300, "pki_restart_batch": 0, "pki_token_overlap": "soon", "pki_kubelet_dir": "pki", "pki_restart": "sometimes",
 	} {
 		w.refuses(rotate.CAs, vars{name: value}, name)
 	}

@@ -142,7 +142,7 @@ func (r *run) carryOut(ctx context.Context, c *course, rot *store.Rotation) erro
 	}
 	tasks, err := r.agenda(ctx, sc)
 	if err == nil {
-		err = r.roll(ctx, tasks, false)
+		err = r.roll(ctx, tasks, sc)
 	}
 	if err = cmp.Or(err, r.missing()); err != nil || c.after == nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -18,7 +17,6 @@ import (
 	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/layout"
-	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/service"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -98,14 +96,10 @@ func (r *run) readMembers() error {
 		v := fleet.HostVars(r.Inventory.Hosts[name])
 		m.services, m.settings = m.want.AllServices(), service.Settings{
 			RestartCommand: command(v, "pki_restart_command"), HealthCommand: command(v, "pki_health_command"),
-			Timeout:   fleet.Read(v, parseTimeout, "pki_restart_timeout"),
-			Endpoints: fleet.Read(v, layout.ParseEndpoints, "pki_endpoints"), KubeletDir: v.String("pki_kubelet_dir"),
+			Timeout: fleet.Read(v, parseTimeout, "pki_restart_timeout"),
 		}
 		if h.RestartsClient && !r.Cluster.Owns(name, "pki_health_command") {
 			m.settings.HealthCommand = ""
-		}
-		if dir := m.settings.KubeletDir; dir != "" && !path.IsAbs(dir) {
-			v.Fail("pki_kubelet_dir", fmt.Errorf("%q is not an absolute path; give one that starts with /", dir))
 		}
 		if v.Err != nil {
 			return v.Err
@@ -170,36 +164,6 @@ func (r *run) open(ctx context.Context, public bool) error {
 		return err
 	}
 	return r.look(ctx, public)
-}
-
-// ask runs an action on a host, and records what that changed. The answer is never nil.
-func (r *run) ask(ctx context.Context, m *member, req service.Request) (*service.Answer, error) {
-	req.Host, req.View, req.Settings, req.Visible = m.want.Host, r.CA.View, m.settings, r.visible
-	if len(req.Expect.Probes) > 0 {
-		// A client of etcd's CA can read all of the cluster, so it goes only where that CA has a listener.
-		req.Expect.Probes = maps.Clone(req.Expect.Probes)
-		maps.DeleteFunc(req.Expect.Probes, func(ca string, _ []byte) bool {
-			return !m.vital() || !slices.ContainsFunc(m.want.Items, func(it layout.Item) bool { return it.CA == ca && it.Kind == layout.Leaf })
-		})
-	}
-	if len(req.Expect.Probes) == 0 {
-		req.Expect.ProbeKey = nil
-	}
-	if !m.vital() {
-		req.View = &plan.View{CAs: r.CA.View.CAs}
-	}
-	got, err := fleet.Call[struct{ Answer *service.Answer }](ctx, r.Job, m.name, "cert_service", map[string]any{"request": &req})
-	if got == nil || got.Answer == nil {
-		if err == nil {
-			err = errors.New("its answer is empty")
-		}
-		return &service.Answer{}, err
-	}
-	if a := got.Answer; len(a.Changes)+len(a.Warnings) > 0 {
-		r.HostResult(m.name).Record(a.Changes)
-		r.HostResult(m.name).Warn(a.Warnings...)
-	}
-	return got.Answer, err
 }
 
 // missing says which hosts this run has not reached or was not given, or is nil.

@@ -80,31 +80,31 @@ func (r *run) rotateSecrets(ctx context.Context) error {
 func (r *run) gateTokens(ctx context.Context, settled *authority.Stepped) error {
 	rot := settled.Rotation
 	if rot.Phase == store.Trust {
-		return cmp.Or(r.accept(r.inquire(ctx, service.Request{}, controlPlaneNode)), ctx.Err())
+		return cmp.Or(r.accept(r.inquire(ctx, service.Inquire{}, controlPlaneNode)), ctx.Err())
 	}
 	if end := rot.Settled.Add(r.overlap); settled.Now.Before(end) {
 		r.say("Tokens of the outgoing service-account key work until it is dropped. Run rotate_secrets again after %s to do that (pki_token_overlap).", end.Format(time.RFC3339))
 		return errWait
 	}
-	return cmp.Or(r.accept(r.inquire(ctx, service.Request{TokenKeys: settled.TokenKeys}, func(kubeapi.Node) bool { return false })), ctx.Err())
+	return cmp.Or(r.accept(r.inquire(ctx, service.Inquire{TokenKeys: settled.TokenKeys}, func(kubeapi.Node) bool { return false })), ctx.Err())
 }
 
 // gateEncryption rewrites all that the old key protects, and makes sure that nothing is left under it.
 func (r *run) gateEncryption(ctx context.Context, settled *authority.Stepped) error {
 	switch rot := settled.Rotation; {
 	case rot.Phase == store.Trust:
-		return cmp.Or(r.accept(r.inquire(ctx, service.Request{}, controlPlaneNode)), ctx.Err())
+		return cmp.Or(r.accept(r.inquire(ctx, service.Inquire{}, controlPlaneNode)), ctx.Err())
 	case rot.Key == "":
 		return nil // The distribution's own command does both.
 	}
 	for _, resource := range settled.Resources {
 		total := 0
-		for req := (service.Request{Action: service.Rewrite, Resource: resource}); ; {
+		for req := (service.Rewrite{Resource: resource}); ; {
 			r.progress("rewrite %s: %d so far", resource, total)
 			if err := r.hold(ctx); err != nil {
 				return err
 			}
-			answer, err := r.askAPI(ctx, req, false)
+			answer, err := askAPI(ctx, r, req)
 			if err != nil {
 				return fmt.Errorf("the %s could not be rewritten: %w", resource, err)
 			}
@@ -142,16 +142,16 @@ func (r *run) gateEncryption(ctx context.Context, settled *authority.Stepped) er
 func (r *run) scanEtcd(ctx context.Context, prefixes []string) (found []string, err error) {
 	err = errors.New("the inventory has none of its members")
 	for _, m := range r.where(func(m *member) bool { return m.status != nil && m.status.Etcd }) {
-		for req := (service.Request{Action: service.Scan, Prefixes: prefixes}); ; {
+		for req := (service.Scan{Prefixes: prefixes}); ; {
 			if err := r.hold(ctx); err != nil {
 				return nil, err
 			}
-			var answer *service.Answer
-			if answer, err = r.ask(ctx, m, req); err != nil {
+			var reply *service.Reply[kubeapi.Scan]
+			if reply, err = ask(ctx, r, m, req); err != nil {
 				break
 			}
-			if req.Cursor = answer.Cursor; len(answer.Found) > 0 || len(req.Cursor) == 0 {
-				return answer.Found, nil
+			if req.Cursor = reply.Answer.Next; len(reply.Answer.Found) > 0 || len(req.Cursor) == 0 {
+				return reply.Answer.Found, nil
 			}
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -56,7 +57,11 @@ type server struct {
 	// broken says whether it fails its health check when it has started with these files.
 	broken       func() bool
 	sick, unseen bool
+	// kept is served in place of the files, until the next start.
+	kept atomic.Pointer[tls.Certificate]
 }
+
+func (s *server) keep(pair tls.Certificate) { s.kept.Store(&pair) }
 
 func newWorld(t *testing.T, layout string, groups ...string) *world {
 	w := &world{Cluster: fleettest.New(t, t.TempDir(), layout, groups...), t: t}
@@ -136,6 +141,7 @@ func (w *world) serve(service, leaf, trust string, hosts ...string) {
 
 func (w *world) start(s *server) {
 	s.roots, s.sick, s.unseen = x509.NewCertPool(), s.broken != nil && s.broken(), true
+	s.kept.Store(nil)
 	s.roots.AppendCertsFromPEM(w.Read(s.host, s.trust))
 	encryption, _ := os.ReadFile(w.Path(s.host, "pki/encryption-config.yaml"))
 	s.encryption = string(encryption)
@@ -166,6 +172,9 @@ func (w *world) start(s *server) {
 		_ = json.NewEncoder(out).Encode(answer)
 	})}
 	config := &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: s.roots, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if pair := s.kept.Load(); pair != nil {
+			return pair, nil
+		}
 		pair, err := tls.LoadX509KeyPair(w.Path(s.host, s.leaf+".crt"), w.Path(s.host, s.leaf+".key"))
 		return &pair, err
 	}}

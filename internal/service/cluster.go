@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -15,16 +14,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/kubeapi"
 	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/proc"
 )
-
-// slice is how long one call works through a long list before it reports back.
-const slice = time.Minute
 
 // administrators returns the host's pairs that may have full rights, the surest first.
 func (m *machine) administrators() (pairs []tls.Certificate) {
@@ -34,13 +30,13 @@ func (m *machine) administrators() (pairs []tls.Certificate) {
 			if it.Cert == nil || it.CA != m.Want.Layout.Signs.APIClient {
 				continue
 			}
-			certFile, keyFile := read(it.Path), read(it.KeyPath)
+			certFile, keyFile := listener.Read(it.Path), listener.Read(it.KeyPath)
 			if it.Kind == layout.Kubeconfig {
 				config, _ := kubeconfig.Parse(certFile) // A damaged one yields no pair.
 				certFile, keyFile = config.Cert.Data, config.Key.Data
 			}
 			if certs, _ := pki.ParseCerts(certFile); len(certs) > 0 && slices.Contains(certs[0].Subject.Organization, group) {
-				pairs = append(pairs, pair(certFile, keyFile)...)
+				pairs = append(pairs, listener.Pair(certFile, keyFile)...)
 			}
 		}
 	}
@@ -73,11 +69,11 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 		return errors.New("the cluster has no API endpoint, or no CA for it")
 	}
 	address := endpoint.Host
-	for _, c := range m.listeners(ctx) {
+	for _, c := range listener.All(ctx, m.Want) {
 		if c.Service == layout.ServiceEtcd || c.SelfManaged {
 			continue
 		}
-		if c.shake(ctx); c.isAPI() {
+		if c.Shake(ctx); c.IsAPI() {
 			address = c.Address
 			break
 		}
@@ -105,51 +101,43 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 	return do(client)
 }
 
-func (m *machine) inquire(ctx context.Context) error {
-	return m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
-		m.out.Nodes, err = client.Nodes(ctx)
-		if err == nil && !m.PodsBefore.IsZero() {
-			m.out.Pods, err = client.PodsBefore(ctx, m.PodsBefore)
+// Inquire asks the API server what may depend on an old key.
+type Inquire struct {
+	// PodsBefore and TokenKeys, where set, widen it.
+	PodsBefore time.Time `json:"pods_before,omitzero"`
+	TokenKeys  []string  `json:"token_keys,omitempty"`
+}
+
+// Inquired is the answer to Inquire.
+type Inquired struct {
+	Nodes  []kubeapi.Node `json:"nodes,omitempty"`
+	Pods   map[string]int `json:"pods,omitempty"`
+	Tokens []string       `json:"tokens,omitempty"`
+}
+
+func (q Inquire) do(ctx context.Context, m *machine) (out Inquired, err error) {
+	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
+		out.Nodes, err = client.Nodes(ctx)
+		if err == nil && !q.PodsBefore.IsZero() {
+			out.Pods, err = client.PodsBefore(ctx, q.PodsBefore)
 		}
-		if err == nil && len(m.TokenKeys) > 0 {
-			m.out.Tokens, err = client.TokensWithout(ctx, m.TokenKeys)
+		if err == nil && len(q.TokenKeys) > 0 {
+			out.Tokens, err = client.TokensWithout(ctx, q.TokenKeys)
 		}
 		return err
 	})
+	return out, err
 }
 
-func (m *machine) publish(ctx context.Context) error {
-	return m.withAPI(ctx, func(client *kubeapi.Client) error {
+// Publish puts the view's CAs where the cluster keeps copies of them.
+type Publish struct{}
+
+func (Publish) do(ctx context.Context, m *machine) (Done, error) {
+	return Done{}, m.withAPI(ctx, func(client *kubeapi.Client) error {
 		changed, err := client.PublishCA(ctx, m.View.CAs[m.Want.Layout.Signs.APIServer].TrustFile())
 		if changed {
-			m.out.Changes = append(m.out.Changes, change.Change{Path: "configmap kube-public/cluster-info", Action: change.Replace, Reason: change.Content})
+			m.changed("configmap kube-public/cluster-info")
 		}
 		return err
 	})
-}
-
-func (m *machine) rewrite(ctx context.Context) error {
-	return m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
-		var next string
-		m.out.Count, next, err = client.Rewrite(ctx, m.Resource, string(m.Cursor), slice)
-		m.out.Cursor = []byte(next)
-		return err
-	})
-}
-
-func (m *machine) scan(ctx context.Context) error {
-	var failure error
-	for _, c := range m.listeners(ctx) {
-		if c.shake(ctx); !c.isEtcd() {
-			continue
-		}
-		client := c.client(c.clients)
-		scan, err := client.Scan(ctx, m.Prefixes, m.Cursor, slice)
-		if client.Close(); err == nil {
-			m.out.Found, m.out.Cursor = scan.Found, scan.Next
-			return nil
-		}
-		failure = cmp.Or(failure, fmt.Errorf("etcd at %s: %w", c.Address, err))
-	}
-	return cmp.Or(failure, errors.New("no etcd member listens here"))
 }

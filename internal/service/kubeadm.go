@@ -1,78 +1,39 @@
 package service
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
 
-	"gopkg.in/yaml.v3"
-
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/proc"
 )
 
-const restartAnnotation = "certwright.io/restarted-at"
-
-// touchPod changes an annotation, upon which the kubelet replaces the pod. Moving the
-// manifest away and back would do too, but an interruption between the two loses the pod.
-func touchPod(manifest string) error {
-	data, info, err := disk.Read(manifest, pki.MaxFileSize)
-	if err != nil {
-		return err
-	}
-	var doc yaml.Node
-	if yaml.Unmarshal(data, &doc) != nil || len(doc.Content) == 0 || doc.Content[0].Kind != yaml.MappingNode {
-		return fmt.Errorf("%s is not a pod's manifest; repair it, or set pki_restart_command", manifest)
-	}
-	stamp := entry(entry(entry(doc.Content[0], "metadata"), "annotations"), restartAnnotation)
-	stamp.SetString(time.Now().UTC().Format(time.RFC3339Nano))
-	stamp.Style = yaml.DoubleQuotedStyle
-	var out bytes.Buffer
-	enc := yaml.NewEncoder(&out)
-	enc.SetIndent(2)
-	if err := errors.Join(enc.Encode(&doc), enc.Close()); err != nil {
-		return err
-	}
-	// The kubelet loads every file in the folder but those that start with a dot, as the temporary one does.
-	return disk.WriteFile(disk.File{Path: manifest, Data: out.Bytes(), Mode: info.Mode().Perm(), Owner: disk.Keep(manifest)})
-}
-
-// entry returns a mapping's value for a key, and adds it if it is absent.
-func entry(mapping *yaml.Node, key string) *yaml.Node {
-	if mapping.Kind != yaml.MappingNode {
-		*mapping = yaml.Node{Kind: yaml.MappingNode}
-	}
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == key {
-			return mapping.Content[i+1]
-		}
-	}
-	mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{})
-	return mapping.Content[len(mapping.Content)-1]
-}
-
 // signingFlag matches a flag that has the controller manager sign with the cluster's trust file.
 var signingFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/(?:pki|ssl)/)ca\.crt`)
 
-// prepare points the controller manager at a file that will hold only the signer, since it
-// does not start with a signing file of two certificates.
-func (m *machine) prepare(context.Context) error {
+// Prepare readies a host for a CA rotation. It points the controller manager at a file that
+// will hold only the signer, since it does not start with a signing file of two certificates.
+type Prepare struct{}
+
+func (Prepare) do(ctx context.Context, m *machine) (Done, error) { return Done{}, m.prepare(ctx) }
+
+func (m *machine) prepare(ctx context.Context) error {
 	it := m.Want.Signer()
 	if it == nil || m.View.CAs[it.CA] == nil {
 		return nil
 	}
 	manifest := m.Want.Manifest(layout.ServiceControllerManager)
-	pod := read(manifest)
+	pod := listener.Read(manifest)
 	needy := pod == nil && slices.ContainsFunc(proc.Running(layout.ServiceControllerManager, m.Want.FilesOf(layout.ServiceControllerManager)), func(p proc.Process) bool {
 		return signingFlag.MatchString(fmt.Sprint(p.Args))
 	})
@@ -90,13 +51,18 @@ func (m *machine) prepare(context.Context) error {
 		return fmt.Errorf("kube-controller-manager signs with ca.crt, and would not start while that holds two CAs; it is no static pod, "+
 			"so point its --cluster-signing-cert-file at %s yourself, restart it, and run again", it.Path)
 	}
-	return m.rewriteFile(manifest, signingFlag.ReplaceAll(pod, []byte("${1}"+filepath.Base(it.Path))))
+	before := m.trace(ctx, layout.ServiceControllerManager)
+	if err := m.rewriteFile(manifest, signingFlag.ReplaceAll(pod, []byte("${1}"+filepath.Base(it.Path)))); err != nil {
+		return err
+	}
+	// The kubelet replaces the pod. The next host's must not go before this one is back.
+	return poll(ctx, cmp.Or(m.Timeout, podPatience), func(context.Context) error { return m.replaced(before) })
 }
 
 // storedPair is the link to the pair that a kubelet keeps for itself. While that has not
 // expired, the kubelet prefers it to the one in its kubeconfig.
 func (m *machine) storedPair() string {
-	return filepath.Join(cmp.Or(m.KubeletDir, m.Want.Outside("/var/lib/kubelet/pki")), "kubelet-client-current.pem")
+	return filepath.Join(m.Want.KubeletDir(), layout.KubeletClientFile)
 }
 
 func (m *machine) kubeletConfig() (*layout.Item, kubeconfig.Config) {
@@ -104,7 +70,7 @@ func (m *machine) kubeletConfig() (*layout.Item, kubeconfig.Config) {
 	if it == nil {
 		return nil, kubeconfig.Config{}
 	}
-	config, _ := kubeconfig.Parse(read(it.Path)) // The survey reports a damaged one.
+	config, _ := kubeconfig.Parse(listener.Read(it.Path)) // The survey reports a damaged one.
 	return it, config
 }
 
@@ -125,7 +91,7 @@ func (m *machine) staleKubelet(service string) string {
 	if it == nil || m.View.CAs[it.CA] == nil {
 		return ""
 	}
-	ca, stored := m.View.CAs[it.CA], readCerts(m.storedPair())
+	ca, stored := m.View.CAs[it.CA], listener.ReadCerts(m.storedPair())
 	embedded, _ := pki.ParseCerts(config.Cert.Data)
 	if len(stored) == 0 || len(embedded) == 0 || ca.Chain[:1].Issued(stored[0]) || !ca.Chain[:1].Issued(embedded[0]) || !slices.Concat(ca.Also, ca.Retired).Issued(stored[0]) {
 		return ""
@@ -145,7 +111,7 @@ func (m *machine) handOverKubelet(services []string) error {
 	for at := time.Now(); file == "" || disk.Exists(file); at = at.Add(time.Second) {
 		file = filepath.Join(filepath.Dir(link), at.Format("kubelet-client-2006-01-02-15-04-05.pem"))
 	}
-	updated, err := kubeconfig.Update(read(it.Path), kubeconfig.Config{Cert: kubeconfig.Source{Path: link}, Key: kubeconfig.Source{Path: link}})
+	updated, err := kubeconfig.Update(listener.Read(it.Path), kubeconfig.Config{Cert: kubeconfig.Source{Path: link}, Key: kubeconfig.Source{Path: link}})
 	if err == nil {
 		err = disk.WriteFile(disk.File{Path: file, Data: slices.Concat(config.Cert.Data, config.Key.Data), Mode: 0o600, Owner: disk.Keep(link)})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/certwright/certwright/internal/bundle"
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/secret"
@@ -50,15 +51,31 @@ func (m *machine) program(ctx context.Context, args ...string) error {
 	return nil
 }
 
-// stage has the server put the view's CAs and the sealed keys in its datastore. The live
-// files stay as they are; the server replaces them when it next starts.
-func (m *machine) stage(ctx context.Context) error {
+// SealingKey asks for the public key to which this host's secrets are sealed.
+type SealingKey struct{}
+
+func (SealingKey) do(_ context.Context, m *machine) ([]byte, error) {
 	key, err := m.SealingKey()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if m.Sealed == nil {
-		m.out.SealingKey, err = key.Public()
+	return key.Public()
+}
+
+// Stage has a k3s or RKE2 server put the view's CAs and the sealed keys in its datastore.
+// The live files stay as they are; the server replaces them when it next starts.
+type Stage struct {
+	// Sealed are keys by their path under the root.
+	Sealed map[string][]byte `json:"sealed"`
+}
+
+func (s Stage) do(ctx context.Context, m *machine) (Done, error) {
+	return Done{}, m.stage(ctx, s.Sealed)
+}
+
+func (m *machine) stage(ctx context.Context, keys map[string][]byte) error {
+	key, err := m.SealingKey()
+	if err != nil {
 		return err
 	}
 	dir := m.Path("rotate-ca")
@@ -67,7 +84,7 @@ func (m *machine) stage(ctx context.Context) error {
 	}
 	defer os.RemoveAll(dir)
 	files := map[string][]byte{}
-	for rel, sealed := range m.Sealed {
+	for rel, sealed := range keys {
 		if it := m.Want.Item(rel); it == nil || !it.Bootstrap {
 			return fmt.Errorf("%.200q is not a file of the datastore", rel)
 		}
@@ -83,7 +100,7 @@ func (m *machine) stage(ctx context.Context) error {
 			continue
 		}
 		files[row.Cert] = ca.TrustFile()
-		force, err := needsForce(readCerts(m.Want.Abs(row.Cert)), ca, files[row.Key])
+		force, err := needsForce(listener.ReadCerts(m.Want.Abs(row.Cert)), ca, files[row.Key])
 		if err != nil {
 			return fmt.Errorf("nothing is staged, because of %s: %w", row.Cert, err)
 		}
@@ -100,7 +117,7 @@ func (m *machine) stage(ctx context.Context) error {
 	if err := m.program(ctx, args...); err != nil {
 		return err
 	}
-	m.out.Changes = append(m.out.Changes, change.Change{Path: "the datastore of " + m.Want.Layout.Program, Action: change.Replace, Reason: change.Content})
+	m.changed("the datastore of " + m.Want.Layout.Program)
 	return nil
 }
 
@@ -109,7 +126,7 @@ func (m *machine) stage(ctx context.Context) error {
 // Any other file that the check would refuse is an error.
 func needsForce(live plan.Certs, ca *plan.Authority, keyFile []byte) (bool, error) {
 	staged, err := pki.ParseCerts(ca.TrustFile())
-	if err != nil || len(live) == 0 || pair(ca.TrustFile(), keyFile) == nil {
+	if err != nil || len(live) == 0 || listener.Pair(ca.TrustFile(), keyFile) == nil {
 		return false, errors.New("the file on this server cannot be read, or the new one does not match its key")
 	}
 	roots, intermediates := x509.NewCertPool(), x509.NewCertPool()
@@ -136,7 +153,7 @@ func (m *machine) staleAgent(service string) string {
 	}
 	for _, name := range []string{"server-ca", "client-ca"} {
 		path := m.Want.Abs("../agent/" + name + ".crt")
-		if ca, have := m.View.CAs[name], readCerts(path); ca != nil && len(have) > 0 && slices.Contains(m.Expect.CAs, name) && (!have[0].Equal(ca.Signer()) || !ca.Current(have)) {
+		if ca, have := m.View.CAs[name], listener.ReadCerts(path); ca != nil && len(have) > 0 && slices.Contains(m.Expect.CAs, name) && (!have[0].Equal(ca.Signer()) || !ca.Current(have)) {
 			return path + " is not the servers' file"
 		}
 	}
@@ -162,7 +179,7 @@ func (m *machine) repinTokens() error {
 		return nil
 	}
 	for _, path := range m.tokenFiles() {
-		old := read(path)
+		old := listener.Read(path)
 		if token := pin.ReplaceAllLiteral(old, []byte(secret.Pin(ca.TrustFile())+"::")); !bytes.Equal(token, old) {
 			if err := m.rewriteFile(path, token); err != nil {
 				return err
@@ -184,7 +201,7 @@ func (m *machine) tokenObstacles() (obstacles []string) {
 	} {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
-			if pin.Match(read(path)) {
+			if pin.Match(listener.Read(path)) {
 				obstacles = append(obstacles, path+" holds a K10 token, which names the old CA and would keep the node out; leave only the password, the part after the last colon")
 			}
 		}
@@ -194,33 +211,52 @@ func (m *machine) tokenObstacles() (obstacles []string) {
 
 // encryptionStage reads how far the server's own rotation has come.
 func (m *machine) encryptionStage() string {
-	stage, _, _ := strings.Cut(string(read(m.Want.Abs(m.Want.Layout.Secret(layout.EncryptionState).Path))), "-")
+	stage, _, _ := strings.Cut(string(listener.Read(m.Want.Abs(m.Want.Layout.Secret(layout.EncryptionState).Path))), "-")
 	return stage
 }
 
-// encrypt runs the secrets-encrypt command for a phase, unless the server's stage shows that it has run.
-func (m *machine) encrypt(ctx context.Context) error {
+// Encrypt runs the secrets-encrypt command of k3s or RKE2 for a phase, unless the server's
+// stage shows that it has run. The answer is the files that it leaves, sealed.
+type Encrypt struct {
+	Phase store.Phase `json:"phase"`
+	// Salt is that of the view's secrets.
+	Salt   []byte `json:"salt"`
+	SealTo []byte `json:"seal_to"`
+}
+
+func (e Encrypt) do(ctx context.Context, m *machine) (map[string][]byte, error) {
+	err := m.encrypt(ctx, e)
+	sealed := map[string][]byte{}
+	for _, name := range []string{layout.EncryptionConfig, layout.EncryptionState} {
+		if err == nil {
+			sealed[name], err = bundle.Seal(e.SealTo, m.Want.Host.ID, name, listener.Read(m.Want.Abs(m.Want.Layout.Secret(name).Path)))
+		}
+	}
+	return sealed, err
+}
+
+func (m *machine) encrypt(ctx context.Context, e Encrypt) error {
 	if m.Want.Layout.Secret(layout.EncryptionState) == nil {
 		return errors.New("this release has no secrets-encrypt command")
 	}
 	path := m.Want.Abs(m.Want.Layout.Secret(layout.EncryptionConfig).Path)
-	ring, err := secret.OpenKeyring(read(path))
+	ring, err := secret.OpenKeyring(listener.Read(path))
 	if err != nil {
 		return fmt.Errorf("cannot rotate the key in %s: %w", path, err)
 	}
-	parts, _ := secret.Parts(secret.Encryption, read(path), m.Salt) // It has just been read.
+	parts, _ := secret.Parts(secret.Encryption, listener.Read(path), e.Salt) // It has just been read.
 	stage, command := m.encryptionStage(), ""
 	switch idle := stage == "start" || stage == "reencrypt_finished"; {
 	case ring.Provider() == "secretbox":
 		// It takes this provider only in one step.
-		if idle && m.Phase == store.Drop && slices.Equal(parts, m.View.Secrets[layout.EncryptionConfig].Parts) {
+		if idle && e.Phase == store.Drop && slices.Equal(parts, m.View.Secrets[layout.EncryptionConfig].Parts) {
 			command = "rotate-keys"
 		}
-	case idle && m.Phase == store.Trust:
+	case idle && e.Phase == store.Trust:
 		command = "prepare"
-	case stage == "prepare" && m.Phase == store.Switch:
+	case stage == "prepare" && e.Phase == store.Switch:
 		command = "rotate"
-	case stage == "rotate" && m.Phase == store.Drop:
+	case stage == "rotate" && e.Phase == store.Drop:
 		command = "reencrypt"
 	}
 	if command != "" {
@@ -233,20 +269,14 @@ func (m *machine) encrypt(ctx context.Context) error {
 		m.out.Changes = append(m.out.Changes, change.Change{Path: path, Action: change.Replace, Reason: change.Forced})
 	}
 	err = poll(ctx, commandTimeout, func(context.Context) error {
-		now, _ := secret.Parts(secret.Encryption, read(path), m.Salt) // A file that is being written is tried again.
-		if (m.Phase == store.Drop && m.encryptionStage() != "reencrypt_finished") || (command != "" && slices.Equal(now, parts)) {
+		now, _ := secret.Parts(secret.Encryption, listener.Read(path), e.Salt) // A file that is being written is tried again.
+		if (e.Phase == store.Drop && m.encryptionStage() != "reencrypt_finished") || (command != "" && slices.Equal(now, parts)) {
 			return fmt.Errorf("its stage is %q", m.encryptionStage())
 		}
 		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("%s has not finished this step, and must not restart before; run again later: %w", m.Want.Layout.Program, err)
-	}
-	m.out.Sealed = map[string][]byte{}
-	for _, name := range []string{layout.EncryptionConfig, layout.EncryptionState} {
-		if m.out.Sealed[name], err = bundle.Seal(m.SealTo, m.Want.Host.ID, name, read(m.Want.Abs(m.Want.Layout.Secret(name).Path))); err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/probe"
 	"github.com/certwright/certwright/internal/shell"
@@ -37,6 +37,8 @@ type Status struct {
 	Voters int `json:"voters,omitempty"`
 	// Etcd is set if an etcd member listens here, whichever service it is part of.
 	Etcd bool `json:"etcd,omitempty"`
+	// LocalEtcd is set if the API server has no member but this host's, and so must stop with it.
+	LocalEtcd bool `json:"local_etcd,omitempty"`
 	// Own are the certificates that listeners have got by themselves, by address.
 	Own map[string]plan.Certs `json:"own,omitempty"`
 	// Obstacles must be removed before a CA is replaced.
@@ -53,43 +55,48 @@ type Condition struct {
 	Seen bool `json:"seen,omitempty"`
 	// Method says how it would be restarted, and is empty if there is no way.
 	Method string `json:"method,omitempty"`
+	// Pod is set if that is as a static pod. Those of one host restart together.
+	Pod bool `json:"pod,omitempty"`
 }
 
-func (m *machine) look(ctx context.Context) error {
+// Look asks how a host's services are.
+type Look struct{}
+
+func (Look) do(ctx context.Context, m *machine) (*Status, error) {
 	services := m.Want.AllServices()
 	status, contacts := m.examine(ctx, services, true)
 	for _, c := range contacts {
-		if c.isEtcd() && status.Voters == 0 {
-			client := c.client(c.clients)
+		if c.IsEtcd() && status.Voters == 0 {
+			client := clientOf(c, c.Clients)
 			client.Timeout = probe.DefaultTimeout
 			status.Voters, _ = client.Voters(ctx) // The gateway may be off, and then the inventory is all there is.
 			client.Close()
 		}
 	}
 	for _, service := range services {
-		status.Services[service].Method = m.method(service).description
+		status.Services[service].Method, status.Services[service].Pod = m.method(service).description, m.isPod(service)
 	}
+	status.LocalEtcd = m.leansOnLocalEtcd()
 	if len(m.Expect.CAs) > 0 {
 		status.Obstacles = slices.Concat(m.kubeletObstacles(), m.tokenObstacles())
 	}
-	m.out.Status = status
-	return nil
+	return status, nil
 }
 
 // examine judges the services. Without ask, the user's health command is taken to succeed.
-func (m *machine) examine(ctx context.Context, services []string, ask bool) (*Status, []*contact) {
-	contacts := slices.DeleteFunc(m.listeners(ctx), func(c *contact) bool { return c.Service != "" && !slices.Contains(services, c.Service) })
+func (m *machine) examine(ctx context.Context, services []string, ask bool) (*Status, []*listener.Contact) {
+	contacts := slices.DeleteFunc(listener.All(ctx, m.Want), func(c *listener.Contact) bool { return c.Service != "" && !slices.Contains(services, c.Service) })
 	var wg sync.WaitGroup
 	for _, c := range contacts {
-		wg.Go(func() { c.shake(ctx) })
+		wg.Go(func() { c.Shake(ctx) })
 	}
 	wg.Wait()
 
 	status := &Status{Services: map[string]*Condition{}, Own: map[string]plan.Certs{}}
 	for _, c := range contacts {
-		status.Etcd = status.Etcd || c.isEtcd()
-		if c.SelfManaged && c.result != nil {
-			status.Own[c.Address] = c.result.Chain[:1]
+		status.Etcd = status.Etcd || c.IsEtcd()
+		if c.SelfManaged && c.Result != nil {
+			status.Own[c.Address] = c.Result.Chain[:1]
 		}
 	}
 	command := sync.OnceValue(func() error {
@@ -109,47 +116,45 @@ func (m *machine) examine(ctx context.Context, services []string, ask bool) (*St
 	return status, contacts
 }
 
-func servicesVariable(services []string) string { return "PKI_SERVICES=" + strings.Join(services, " ") }
-
 // share returns a service's listeners. One that could be anyone's goes to the vital services
 // that have none, or else to all of them.
-func (m *machine) share(service string, contacts []*contact) []*contact {
+func (m *machine) share(service string, contacts []*listener.Contact) []*listener.Contact {
 	has := func(s string) bool {
-		return slices.ContainsFunc(contacts, func(c *contact) bool { return c.Service == s })
+		return slices.ContainsFunc(contacts, func(c *listener.Contact) bool { return c.Service == s })
 	}
 	othersLack := slices.ContainsFunc(m.Want.AllServices(), func(s string) bool { return layout.Vital(s) && !has(s) })
 	takesRest := layout.Vital(service) && (!has(service) || !othersLack)
-	return slices.DeleteFunc(slices.Clone(contacts), func(c *contact) bool { return c.Service != service && (c.Service != "" || !takesRest) })
+	return slices.DeleteFunc(slices.Clone(contacts), func(c *listener.Contact) bool { return c.Service != service && (c.Service != "" || !takesRest) })
 }
 
-func (m *machine) judge(ctx context.Context, service string, contacts []*contact, command func() error) *Condition {
-	cond := &Condition{State: Healthy, Seen: slices.ContainsFunc(contacts, func(c *contact) bool { return !c.closed() && !c.SelfManaged })}
+func (m *machine) judge(ctx context.Context, service string, contacts []*listener.Contact, command func() error) *Condition {
+	cond := &Condition{State: Healthy, Seen: slices.ContainsFunc(contacts, func(c *listener.Contact) bool { return !c.Closed() && !c.SelfManaged })}
 	// With a health command, the service may well listen on other ports than the layout's.
 	elsewhere := m.HealthCommand != "" && !cond.Seen && !slices.Contains(m.Visible, service)
 	var fault error
 	var serving, dead bool
-	fail := func(c *contact, err error, fatal bool) {
+	fail := func(c *listener.Contact, err error, fatal bool) {
 		fault, dead = cmp.Or(fault, fmt.Errorf("%s: %w", c.Address, err)), dead || fatal
 	}
 	for _, c := range contacts {
 		switch {
-		case c.closed() && (c.Optional || (elsewhere && !c.Named)):
-		case c.err != nil:
-			fail(c, c.err, c.closed() || c.expired())
-		case c.expired() && !c.SelfManaged:
+		case c.Closed() && (c.Optional || (elsewhere && !c.Named)):
+		case c.Err != nil:
+			fail(c, c.Err, c.Closed() || c.Expired())
+		case c.Expired() && !c.SelfManaged:
 			fail(c, errors.New("it serves an expired certificate"), true)
 		default:
-			switch err := c.health(ctx); {
+			switch err := health(ctx, c); {
 			case err == nil:
 				serving = true
 			case !errors.Is(err, errNoVerdict):
 				// etcd says the same of a lost quorum as of a full disk, under which it still votes.
-				fail(c, fmt.Errorf("it is not healthy: %w", err), c.isAPI() && service == layout.ServiceAPIServer)
-			case c.isEtcd() && c.Leaf != "" && c.result.Refusal != nil && m.HealthCommand == "":
-				fail(c, fmt.Errorf("it refuses this host's client certificate: %w", c.result.Refusal), false)
+				fail(c, fmt.Errorf("it is not healthy: %w", err), c.IsAPI() && service == layout.ServiceAPIServer)
+			case c.IsEtcd() && c.Leaf != "" && c.Result.Refusal != nil && m.HealthCommand == "":
+				fail(c, fmt.Errorf("it refuses this host's client certificate: %w", c.Result.Refusal), false)
 			}
 		}
-		if c.result != nil && cond.Stale == "" {
+		if c.Result != nil && cond.Stale == "" {
 			cond.Stale = m.stale(ctx, c)
 		}
 	}

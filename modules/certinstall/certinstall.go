@@ -16,9 +16,10 @@ type options struct {
 
 type result struct {
 	ansible.Result
-	Pending []string        `json:"pending" doc:"The services that must restart before they use the files."`
-	Undone  []change.Change `json:"undone,omitempty" opaque:"true" doc:"After C(rollback), each change with what it shows in diff mode."`
-	Stale   bool            `json:"stale" doc:"Whether the tarball was refused because the host has changed since its survey."`
+	Pending  []string        `json:"pending" doc:"The services that must restart before they use the files."`
+	Reloaded []string        `json:"reloaded,omitempty" doc:"The services that have taken the files without a restart."`
+	Undone   []change.Change `json:"undone,omitempty" opaque:"true" doc:"After C(rollback), each change with what it shows in diff mode."`
+	Stale    bool            `json:"stale" doc:"Whether the tarball was refused because the host has changed since its survey."`
 }
 
 // Module installs a tarball.
@@ -50,7 +51,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	for _, w := range out.Warnings {
 		ctx.Warn("%s", w)
 	}
-	r := &result{Result: ansible.Result{Changes: out.Changes}, Pending: out.Pending}
+	r := &result{Result: ansible.Result{Changes: out.Changes}, Pending: out.Pending, Reloaded: out.Reloaded}
 	if o.Rollback != nil && ctx.Diff {
 		r.Undone = out.Changes
 	}

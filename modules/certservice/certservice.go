@@ -7,12 +7,12 @@ import (
 )
 
 type options struct {
-	Request *service.Request `json:"request" required:"true" opaque:"true" secret:"true" doc:"The host's settings, the public side of the CA directory, and what to do."`
+	Request *service.Envelope `json:"request" required:"true" opaque:"true" secret:"true" doc:"The host's settings, the public side of the CA directory, and what to do."`
 }
 
 type result struct {
 	ansible.Result
-	Answer *service.Answer `json:"answer" opaque:"true" doc:"How the host's services are, or what was done to them. It holds no secret."`
+	Reply *service.Reply[any] `json:"reply" opaque:"true" doc:"How the host's services are, or what was done to them. It holds no secret."`
 }
 
 // Module is a host's part of a renewal or rotation.
@@ -26,10 +26,10 @@ Its request and answer are messages between the parts of one release of certwrig
     name: certwright.kube.pki_rotate
 `,
 }, func(ctx *ansible.Context, o *options) (*result, error) {
-	answer, err := service.Do(ctx, o.Request, ctx.Check)
-	r := &result{Answer: answer}
-	if answer != nil {
-		r.Changes, r.Changed = answer.Changes, len(answer.Restarted) > 0
+	reply, err := service.Do(ctx, o.Request, ctx.Check)
+	r := &result{Reply: reply}
+	if reply != nil {
+		r.Changes, r.Changed = reply.Changes, len(reply.Restarted) > 0
 	}
 	return r, err
 })

@@ -45,6 +45,11 @@ RETURN = r"""
     - "The services that must restart before they use the files."
   type: list
   elements: str
+"reloaded":
+  description:
+    - "The services that have taken the files without a restart."
+  type: list
+  elements: str
 "undone":
   description:
     - "After C(rollback), each change with what it shows in diff mode."

@@ -37,7 +37,7 @@ RETURN = r"""
   description:
     - "Whether anything was changed or, in check mode, would be."
   type: bool
-"answer":
+"reply":
   description:
     - "How the host's services are, or what was done to them. It holds no secret."
   type: dict

@@ -81,6 +81,23 @@ argument_specs:
       pki_encrypt_secrets:
         type: bool
         description: Makes a key and a configuration for encrypting Secrets at rest.
+      pki_kubelet_serving:
+        type: bool
+        description: Gives each kubelet a certificate from the cluster's CA to serve, for its own name and addresses. The
+          kubelets of k3s and RKE2 have one in any case.
+      pki_restart:
+        type: str
+        choices: [needed, always]
+        description: With C(needed), the default, a service needs a restart only if it is neither seen nor known to take
+          its new files by itself. With C(always), every service whose files changed does.
+      pki_endpoints:
+        type: raw
+        description: The C(host:port) listeners, as seen from each host, whose certificates are compared with the disk. Each
+          layout has defaults, and an empty list means none.
+      pki_kubelet_dir:
+        type: str
+        description: The folder of the kubelet's own certificates. By default the one that C(kubelet.conf) points to, or
+          C(/var/lib/kubelet/pki).
       pki_retired_hosts:
         type: raw
         description: The inventory names of hosts that have left for good. Their certificates are revoked without any

@@ -29,11 +29,3 @@ argument_specs:
       pki_audit_inventory:
         type: raw
         description: The role sets this to the inventory's paths, which go in the commands that findings give.
-      pki_endpoints:
-        type: raw
-        description: The C(host:port) listeners, as seen from each host, whose certificates are compared with the disk. Each
-          layout has defaults, and an empty list means none.
-      pki_kubelet_dir:
-        type: str
-        description: The folder of the kubelet's own certificates. By default the one that C(kubelet.conf) points to, or
-          C(/var/lib/kubelet/pki).

@@ -2,10 +2,11 @@
 # The binary checks every value and has the defaults. All variables of the role pki hold here too.
 argument_specs:
   main:
-    short_description: Reissue what is due, and restart one member at a time
+    short_description: Reissue what is due, and restart what must restart
     description:
-      - Does what the role C(pki) does, then restarts whatever runs with old files, and confirms by a handshake that it
-        serves the new ones. A member that does not come back healthy gets its old files again, and the run stops.
+      - Does what the role C(pki) does, sees by a handshake which services have taken their new files, and restarts the
+        rest. A member that does not come back healthy gets its old files again, and the run stops. A restart for which
+        there is no quorum to spare is put off.
       - The entry points C(rotate_ca) and C(rotate_secrets) restart in the same way, and take these variables too.
     author: The certwright authors
     options:
@@ -15,7 +16,8 @@ argument_specs:
       pki_restart_command:
         type: raw
         description: A shell command that restarts a host's services, whose names it finds in C(PKI_SERVICES). By default
-          a static pod is replaced, and otherwise the layout's systemd unit is restarted.
+          a static pod's process is stopped for the kubelet to start again, and
+          otherwise the layout's systemd unit is restarted.
       pki_health_command:
         type: raw
         description: A shell command that succeeds when the host's services are healthy. Their own health pages are asked

@@ -1,0 +1,79 @@
+package rotate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/service"
+)
+
+// ask sends a host a message, and records what that changed. The reply is never nil.
+func ask[A any](ctx context.Context, r *run, m *member, message service.Message[A]) (*service.Reply[A], error) {
+	return askExpecting(ctx, r, m, service.Expect{}, message)
+}
+
+// askExpecting is ask for a message that judges running services by a rotation's phase.
+func askExpecting[A any](ctx context.Context, r *run, m *member, expect service.Expect, message service.Message[A]) (*service.Reply[A], error) {
+	// A client of etcd's CA can read all of the cluster, so it goes only where that CA has a listener.
+	expect.Probes = maps.Clone(expect.Probes)
+	maps.DeleteFunc(expect.Probes, func(ca string, _ []byte) bool {
+		return !m.vital() || !slices.ContainsFunc(m.want.Items, func(it layout.Item) bool { return it.CA == ca && it.Kind == layout.Leaf })
+	})
+	if len(expect.Probes) == 0 {
+		expect.ProbeKey = nil
+	}
+	c := service.Context{Host: m.want.Host, View: r.CA.View, Settings: m.settings, Expect: expect, Visible: r.visible}
+	if !m.vital() {
+		c.View = &plan.View{CAs: r.CA.View.CAs}
+	}
+	envelope, err := service.Wrap(message, c)
+	if err != nil {
+		return &service.Reply[A]{}, err
+	}
+	got, err := fleet.Call[struct{ Reply *service.Reply[A] }](ctx, r.Job, m.name, "cert_service", map[string]any{"request": envelope})
+	if got == nil || got.Reply == nil {
+		return &service.Reply[A]{}, cmp.Or(err, errors.New("its answer is empty"))
+	}
+	if reply := got.Reply; len(reply.Changes)+len(reply.Warnings) > 0 {
+		r.HostResult(m.name).Record(reply.Changes)
+		r.HostResult(m.name).Warn(reply.Warnings...)
+	}
+	return got.Reply, err
+}
+
+// errNoAPI means that provably no API server runs.
+var errNoAPI = errors.New("no API server listens")
+
+// askAPI asks the first control-plane host that can reach an API server.
+func askAPI[A any](ctx context.Context, r *run, message service.Message[A]) (answer A, err error) {
+	var failure error
+	for _, m := range r.where(func(m *member) bool { return m.want.Host.Is(layout.ControlPlane) && m.want.Layout.ServiceCIDR != "" }) {
+		reply, err := ask(ctx, r, m, message)
+		if err == nil {
+			return reply.Answer, nil
+		}
+		if !reply.Absent {
+			failure = cmp.Or(failure, fmt.Errorf("host %s: %w", m.name, err))
+		}
+	}
+	return answer, cmp.Or(failure, errNoAPI)
+}
+
+// askAnyAPI is askAPI for a question whose answer is empty where no API server runs.
+func askAnyAPI[A any](ctx context.Context, r *run, message service.Message[A]) (A, error) {
+	answer, err := askAPI(ctx, r, message)
+	if !errors.Is(err, errNoAPI) {
+		return answer, err
+	}
+	if r.Cluster.Layout.ServiceCIDR != "" {
+		r.Warn("no API server listens, so neither Nodes, pods and tokens nor cluster-info were looked at")
+	}
+	return answer, nil
+}
