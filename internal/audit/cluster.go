@@ -108,6 +108,7 @@ func Judge(c *Cluster) *report.Report {
 	for _, m := range a.members {
 		a.state(m)
 		a.files(m)
+		a.encryption(m)
 		a.drift(m, census)
 		for _, served := range m.Answer.Served {
 			a.listener(m, served)

@@ -268,5 +268,11 @@ func (r *signing) adoptSecret(row *layout.Secret) error {
 	if parts, err := secret.Parts(row.Format, data, r.RunKey.Salt()); err != nil || !slices.Equal(parts, copies[0].file.Parts) {
 		return fmt.Errorf("cannot adopt %s: it is not the file that the host reported; run again", copies[0])
 	}
+	if earlier, _ := r.store.Secret(row.Name); row.Format == secret.Encryption && r.store.Layout.Encryption != nil {
+		// The installer has written the file since, and older values need the name that it dropped.
+		if data, err = secret.WithFormerName(data, earlier); err != nil {
+			return err
+		}
+	}
 	return r.store.PutSecret(row.Name, data, change.Missing)
 }

@@ -142,7 +142,8 @@ func Take(st *Step, check bool, now time.Time) (*Stepped, error) {
 }
 
 func (st *Step) turn(s *store.Store, out *Stepped) error {
-	r := map[store.Subject]rotor{store.CAs: &caRotor{s, st}, store.ServiceAccount: tokenRotor{s}, store.Encryption: encryptionRotor{s}}[st.Subject]
+	encryption := encryptionRotor{s, st.Secrets.shape(s)}
+	r := map[store.Subject]rotor{store.CAs: &caRotor{s, st}, store.ServiceAccount: tokenRotor{s}, store.Encryption: encryption}[st.Subject]
 	rot := s.State.Rotations[st.Subject]
 	var phase store.Phase
 	if rot != nil {
@@ -184,7 +185,7 @@ func (st *Step) turn(s *store.Store, out *Stepped) error {
 		switch {
 		case rot.Abandoned:
 			return nil
-		case rot.Phase == store.Drop:
+		case rot.Phase == store.Drop || rot.Again:
 			return errors.New("it is too late to abandon the rotation: its last phase has begun, and hosts may have dropped the old key; run again without pki_rotation_abandon to finish it")
 		case len(rot.Switched) > 0 && rot.Phase == store.Trust:
 			return fmt.Errorf("the rotation cannot be abandoned, because the old %s has expired; run again without pki_rotation_abandon", rot.Switched[0])
@@ -203,6 +204,9 @@ func (st *Step) turn(s *store.Store, out *Stepped) error {
 			return enter(store.Switch, r.swap)
 		case rot.Phase == store.Switch:
 			return enter(store.Drop, r.drop)
+		case st.Subject == store.Encryption && encryption.misnamed(rot):
+			rot.Key, rot.Again = "", true
+			return enter(store.Trust, r.begin)
 		}
 		if delete(s.State.Rotations, st.Subject); !rot.Abandoned {
 			s.State.Rotated = with(s.State.Rotated, st.Subject, now.Truncate(time.Second))

@@ -146,7 +146,10 @@ func (r tokenRotor) cutOff(_ *store.Rotation, out *Stepped) error {
 }
 
 // An encryptionRotor edits the encryption configuration, unless servers have started that do so themselves.
-type encryptionRotor struct{ s *store.Store }
+type encryptionRotor struct {
+	s     *store.Store
+	shape *secret.Shape
+}
 
 func (r encryptionRotor) edit(write bool, do func(*secret.Keyring) error) error {
 	s := r.s
@@ -156,6 +159,7 @@ func (r encryptionRotor) edit(write bool, do func(*secret.Keyring) error) error 
 	}
 	ring, err := secret.OpenKeyring(data)
 	if err == nil {
+		ring.Shape = r.shape
 		err = do(ring)
 	}
 	if err == nil && write {
@@ -184,11 +188,20 @@ func (r encryptionRotor) begin(rot *store.Rotation) error {
 		if rot.Started {
 			return nil
 		}
+		if r.shape != nil {
+			rot.Key = r.shape.KeyName
+		}
 		for stamp := r.s.Now.Unix(); rot.Key == "" || ring.Has(rot.Key); stamp++ {
 			rot.Key = fmt.Sprintf("key-%d", stamp)
 		}
 		return ring.Add(rot.Key)
 	})
+}
+
+// misnamed reports whether the rotation must go round again. Two keys cannot share the one
+// name that the installer knows, so the first round only sets that name free.
+func (r encryptionRotor) misnamed(rot *store.Rotation) bool {
+	return r.shape != nil && !rot.Abandoned && rot.Key != r.shape.KeyName
 }
 
 func (r encryptionRotor) swap(rot *store.Rotation) error {

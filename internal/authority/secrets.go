@@ -2,6 +2,7 @@ package authority
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,13 @@ type SecretOptions struct {
 	// Passwords are from secret.ParseToken, and empty where none was given.
 	Passwords secret.Passwords `json:"passwords"`
 	Encrypt   bool             `json:"encrypt,omitempty"`
+	// Shape replaces the layout's, where the installer's variables give another.
+	Shape *secret.Shape `json:"shape,omitempty"`
+}
+
+// shape returns the form that the encryption configuration must keep, or nil.
+func (o *SecretOptions) shape(s *store.Store) *secret.Shape {
+	return cmp.Or(o.Shape, s.Layout.Encryption)
 }
 
 // MakeSecrets makes the layout's secrets that the directory has never had, and sets the given passwords.
@@ -66,6 +74,9 @@ func secretFor(s *store.Store, row *layout.Secret, stored []byte, o *SecretOptio
 		if other.From == row.Name && other.Path != "" && s.Has(other.Path) {
 			return nil, fmt.Errorf("it is missing, but %s shows that it has existed; restore it from a backup, or copy it from a control-plane host", s.Abs(other.Path))
 		}
+	}
+	if shape := o.shape(s); shape != nil && row.Format == secret.Encryption {
+		return shape.New()
 	}
 	return secret.New(row.Format, nil)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/secret"
 )
 
 // A dialect reads an installer's own variables wherever ours are unset, so that its inventory works as it is.
@@ -51,7 +52,7 @@ var kubesprayVariables = []string{
 	"etcd_cert_alt_names", "etcd_cert_alt_ips", "etcd_deployment_type", "certificates_duration", "certificates_key_size",
 	"kube_version", "dns_domain", "cluster_name", "kube_service_addresses", "kube_service_addresses_ipv6", "ipv4_stack", "ipv6_stack", "enable_dual_stack_networks",
 	"kube_apiserver_port", "loadbalancer_apiserver", "apiserver_loadbalancer_domain_name", "kube_vip_address", "supplementary_addresses_in_ssl_keys",
-	"kube_encrypt_secret_data", "kube_external_ca_mode", "kube_network_plugin", "calico_datastore",
+	"kube_encrypt_secret_data", "kube_encryption_algorithm", "kube_encryption_resources", "kube_external_ca_mode", "kube_network_plugin", "calico_datastore",
 }
 
 func kubesprayCluster(c *Cluster, v *Vars) {
@@ -80,8 +81,21 @@ func kubesprayCluster(c *Cluster, v *Vars) {
 	s.EtcdKeyType = ReadText(v, func(bits string) (pki.KeyType, error) { return pki.ParseKeyType("rsa-" + bits) }, "certificates_key_size")
 	s.ExternalCA = !v.BoolOr(!v.Bool("kube_external_ca_mode"), "pki_ca_keys_on_nodes")
 	c.Settings.Secrets.Encrypt = v.Bool("pki_encrypt_secrets", "kube_encrypt_secret_data")
+	s.Encryption = kubesprayEncryption(*c.Layout.Encryption, v)
+	c.Settings.Secrets.Shape = s.Encryption
 	plugin := cmp.Or(v.String("kube_network_plugin"), "calico")
 	c.workersUseEtcd = !s.KubeadmEtcd && (plugin == "flannel" || plugin == "cilium" || (plugin == "calico" && v.String("calico_datastore") == "etcd"))
+}
+
+func kubesprayEncryption(shape secret.Shape, v *Vars) *secret.Shape {
+	shape.Provider = cmp.Or(v.String("kube_encryption_algorithm"), shape.Provider)
+	if !slices.Contains(secret.LocalProviders, shape.Provider) {
+		v.Fail("kube_encryption_algorithm", fmt.Errorf("%q is not one of %s", shape.Provider, strings.Join(secret.LocalProviders, ", ")))
+	}
+	if resources := Read(v, parseGroups, "kube_encryption_resources"); len(resources) > 0 {
+		shape.Resources = resources
+	}
+	return &shape
 }
 
 func kubesprayNetworks(c *Cluster, v *Vars) []netip.Prefix {

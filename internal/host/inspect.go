@@ -93,7 +93,9 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 	case it.Kind == layout.CAKey || it.Kind == layout.Shared:
 		var err error
 		file.Parts, err = secret.Parts(plan.Format(f.want.Layout, it), data, salt)
-		file.Damaged(err)
+		if file.Damaged(err); it.Secret == layout.EncryptionConfig {
+			file.Misfit = f.want.Host.Cluster.Encryption.Misfit(data)
+		}
 	case it.Kind == layout.CRL:
 		_, err := x509.ParseRevocationList(data)
 		if file.Damaged(err); err == nil {

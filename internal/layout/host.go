@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/secret"
 )
 
 // Role is a set of parts that a host plays.
@@ -98,6 +99,8 @@ type Cluster struct {
 	EtcdKeyType  pki.KeyType   `json:"etcd_key_type,omitempty"`
 	// KubeadmEtcd means that kubespray leaves etcd to kubeadm.
 	KubeadmEtcd bool `json:"kubeadm_etcd,omitempty"`
+	// Encryption is the layout's, as the installer's variables change it.
+	Encryption *secret.Shape `json:"encryption,omitempty"`
 	// ExternalCA keeps CA keys off the hosts.
 	ExternalCA bool `json:"external_ca,omitempty"`
 	// Hardened is RKE2's cis profile.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/secret"
 )
 
 const (
@@ -20,8 +21,9 @@ var kubespray = &Layout{
 	CAs: append([]CA{{
 		Name: "etcd-ca", Cert: "ca.pem", Key: "ca-key.pem", CommonName: "etcd-ca", KeyType: pki.RSA2048, ValidFor: kubesprayLifetime,
 	}}, kubeadmCAs("ssl/")[:2]...),
-	Secrets: kubeadmSecrets("ssl/", kubesprayEncryption),
-	Signs:   Purposes{EtcdServer: "etcd-ca", EtcdPeer: "etcd-ca", APIServer: "ca", APIClient: "ca"},
+	Secrets:    kubeadmSecrets("ssl/", kubesprayEncryption),
+	Encryption: &secret.Shape{Provider: "secretbox", KeyName: "key", Resources: []string{"secrets"}},
+	Signs:      Purposes{EtcdServer: "etcd-ca", EtcdPeer: "etcd-ca", APIServer: "ca", APIClient: "ca"},
 	folders: func(h *Host) []Folder {
 		return append(openFolders(InConfig+".", InConfig+"ssl", InConfig+"ssl/etcd", inKubelet), Folder{".", Access{Mode: 0o700, Owner: kubesprayOwner(h)}})
 	},

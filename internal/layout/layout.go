@@ -25,6 +25,8 @@ type Layout struct {
 
 	CAs     []CA
 	Secrets []Secret
+	// Encryption is set where the installer writes the encryption configuration anew on each run.
+	Encryption *secret.Shape
 	// Signs names the CA for each purpose that the stand-alone modules have.
 	Signs Purposes
 	// Discovery names the CA whose hash "kubeadm join" asks for.

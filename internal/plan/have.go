@@ -49,6 +49,8 @@ type File struct {
 	Denied string `json:"denied,omitempty"`
 	// Odd is set if the content is sound, but in a form that the cluster's programs cannot read.
 	Odd bool `json:"odd,omitempty"`
+	// Misfit says what of an encryption configuration would not survive the installer's next run.
+	Misfit string `json:"misfit,omitempty"`
 
 	Certs   Certs       `json:"certs,omitempty"`
 	KeyID   string      `json:"key_id,omitempty"`

@@ -99,6 +99,9 @@ func (p *planner) secret(s *Step) {
 		}
 	}
 	if f != nil && f.Damage == "" && (!made || slices.Equal(f.Parts, want.Parts)) {
+		if f.Misfit != "" {
+			p.warn("do not run %s until the rotate_secrets playbook has come to its end, or no Secret can be read, because of %s: %s", p.Want.Layout.Name, it.Path, f.Misfit)
+		}
 		return
 	}
 	p.write(s, stale(f), func() (before, after string) {

@@ -13,17 +13,24 @@ import (
 )
 
 // A Keyring is an encryption configuration whose keys are being changed. For each list of
-// resources only the provider that writes, the first, is touched.
+// resources only the provider that writes, the first, is touched, unless there is a Shape to reach.
 type Keyring struct {
-	doc     yaml.Node
-	isJSON  bool
-	writers []writer
+	Shape  *Shape
+	doc    yaml.Node
+	isJSON bool
 }
 
+// A keyList is a provider that has keys of its own.
+type keyList struct {
+	provider string
+	keys     *yaml.Node
+}
+
+// A writer is the first of the providers for some resources.
 type writer struct {
-	provider  string
+	keyList
 	resources []string
-	keys      *yaml.Node
+	providers *yaml.Node
 }
 
 // ErrNoLocalKey means that nothing is written with a key of the file's own.
@@ -52,43 +59,80 @@ func OpenKeyring(data []byte) (*Keyring, error) {
 	if hasAlias(&k.doc) {
 		return nil, errors.New("it uses YAML aliases, through which one edit would reach several providers; write them out")
 	}
-	for _, entry := range field(k.doc.Content[0], "resources").Content {
-		providers := field(entry, "providers").Content
-		if len(providers) == 0 {
-			continue
-		}
-		for _, provider := range []string{"aescbc", "aesgcm", "secretbox"} {
-			w := writer{provider: provider, keys: field(field(providers[0], provider), "keys")}
-			for _, r := range field(entry, "resources").Content {
-				w.resources = append(w.resources, r.Value)
-			}
-			if len(w.keys.Content) > 0 {
-				k.writers = append(k.writers, w)
-			}
-		}
-	}
-	if len(k.writers) == 0 {
+	if len(k.writers()) == 0 {
 		return nil, ErrNoLocalKey
 	}
 	return k, nil
 }
 
-func (w writer) index(name string) int {
-	return slices.IndexFunc(w.keys.Content, func(key *yaml.Node) bool { return field(key, "name").Value == name })
+func keysOf(provider *yaml.Node) (list keyList, ok bool) {
+	for _, name := range LocalProviders {
+		if keys := field(field(provider, name), "keys"); len(keys.Content) > 0 {
+			return keyList{name, keys}, true
+		}
+	}
+	return keyList{keys: &yaml.Node{}}, false
 }
 
-// Has reports whether any provider that writes has a key of this name.
+func (k *Keyring) writers() (all []writer) {
+	for _, entry := range field(k.doc.Content[0], "resources").Content {
+		w := writer{providers: field(entry, "providers")}
+		for _, r := range field(entry, "resources").Content {
+			w.resources = append(w.resources, r.Value)
+		}
+		var ok bool
+		if w.keyList, ok = w.at(0); ok {
+			all = append(all, w)
+		}
+	}
+	return all
+}
+
+// at returns the keys of the provider at an index.
+func (w writer) at(i int) (keyList, bool) {
+	if i >= len(w.providers.Content) {
+		return keysOf(&yaml.Node{})
+	}
+	return keysOf(w.providers.Content[i])
+}
+
+// readers are the later providers that have keys.
+func (w writer) readers() (all []keyList) {
+	for _, provider := range w.providers.Content[1:] {
+		if list, ok := keysOf(provider); ok {
+			all = append(all, list)
+		}
+	}
+	return all
+}
+
+func (l keyList) index(name string) int {
+	return slices.IndexFunc(l.keys.Content, func(key *yaml.Node) bool { return field(key, "name").Value == name })
+}
+
+// remove takes a range of keys away, and returns what the values that they wrote start with.
+func (l keyList) remove(from, to int) (prefixes []string) {
+	for _, key := range l.keys.Content[from:to] {
+		prefixes = append(prefixes, fmt.Sprintf("k8s:enc:%s:v1:%s:", l.provider, field(key, "name").Value))
+	}
+	l.keys.Content = slices.Delete(l.keys.Content, from, to)
+	return prefixes
+}
+
+// Has reports whether the resources that are written with a key have one of this name.
 func (k *Keyring) Has(name string) bool {
-	return slices.ContainsFunc(k.writers, func(w writer) bool { return w.index(name) >= 0 })
+	return slices.ContainsFunc(k.writers(), func(w writer) bool {
+		return slices.ContainsFunc(append(w.readers(), w.keyList), func(l keyList) bool { return l.index(name) >= 0 })
+	})
 }
 
 // Provider names the first provider that writes.
-func (k *Keyring) Provider() string { return k.writers[0].provider }
+func (k *Keyring) Provider() string { return k.writers()[0].provider }
 
 // Resources lists what the keys encrypt, as "resource" or "resource.group".
 func (k *Keyring) Resources() []string {
 	var all []string
-	for _, w := range k.writers {
+	for _, w := range k.writers() {
 		all = append(all, w.resources...)
 	}
 	slices.Sort(all)
@@ -97,47 +141,73 @@ func (k *Keyring) Resources() []string {
 
 // Add puts a new key second, where it reads but does not write.
 func (k *Keyring) Add(name string) error {
-	for _, w := range k.writers {
+	key := map[string]string{"name": name}
+	if k.Shape != nil {
+		key["secret"] = k.Shape.newKey()
+	}
+	for _, w := range k.writers() {
 		if i := slices.IndexFunc(w.resources, func(r string) bool { return strings.Contains(r, "*") }); i >= 0 {
 			return fmt.Errorf("it encrypts %q, and what a wildcard covers cannot be rewritten with certainty; name the resources", w.resources[i])
 		}
-		key := &yaml.Node{}
-		if err := key.Encode(map[string]string{"name": name, "secret": base64.StdEncoding.EncodeToString(random(32))}); err != nil {
+		list, entry := w.keys, any(key)
+		if k.Shape == nil {
+			key["secret"] = base64.StdEncoding.EncodeToString(random(32))
+		} else if w.provider != k.Shape.Provider {
+			list, entry = w.providers, map[string]any{k.Shape.Provider: map[string]any{"keys": []any{key}}}
+		}
+		node := &yaml.Node{}
+		if err := node.Encode(entry); err != nil {
 			return err
 		}
-		w.keys.Content = slices.Insert(w.keys.Content, 1, key)
+		list.Content = slices.Insert(list.Content, 1, node)
 	}
 	return nil
+}
+
+func misplaced(name string) error {
+	return fmt.Errorf("the key %s is no longer where the rotation put it", name)
 }
 
 // Swap lets the second key write in place of the first. One of the two must be the named one.
 func (k *Keyring) Swap(name string) error {
-	for _, w := range k.writers {
-		if i := w.index(name); i < 0 || i > 1 || len(w.keys.Content) < 2 {
-			return fmt.Errorf("the key %s is no longer where the rotation put it", name)
+	for _, w := range k.writers() {
+		list := w.keys.Content
+		switch second, hasKeys := w.at(1); {
+		case len(list) > 1 && (w.index(name) == 0 || w.index(name) == 1):
+		case k.Shape != nil && hasKeys && (w.index(name) == 0 || second.index(name) == 0):
+			list = w.providers.Content
+		default:
+			return misplaced(name)
 		}
-		w.keys.Content[0], w.keys.Content[1] = w.keys.Content[1], w.keys.Content[0]
+		list[0], list[1] = list[1], list[0]
 	}
 	return nil
 }
 
-// Settle ends the rotation to the named key. If that writes, the provider's other keys go;
-// otherwise it goes itself. The result is what stored values start with if they need a key that went.
+// Settle ends the rotation to the named key. If that writes, the provider's other keys go, and with
+// a Shape all others; otherwise it goes itself. The result is what stored values start with if they need a key that went.
 func (k *Keyring) Settle(name string) (prefixes []string, err error) {
-	for _, w := range k.writers {
-		from, to := w.index(name), len(w.keys.Content)
-		switch {
-		case from < 0:
-			return nil, fmt.Errorf("the key %s is no longer where the rotation put it", name)
-		case from == 0:
-			from = 1
+	for _, w := range k.writers() {
+		var gone []keyList
+		switch second, _ := w.at(1); {
+		case w.index(name) > 0:
+			prefixes = append(prefixes, w.remove(w.index(name), w.index(name)+1)...)
+		case w.index(name) == 0:
+			if prefixes = append(prefixes, w.remove(1, len(w.keys.Content))...); k.Shape != nil {
+				gone = w.readers()
+			}
+		case second.index(name) == 0:
+			gone = []keyList{second}
 		default:
-			to = from + 1
+			return nil, misplaced(name)
 		}
-		for _, key := range w.keys.Content[from:to] {
-			prefixes = append(prefixes, fmt.Sprintf("k8s:enc:%s:v1:%s:", w.provider, field(key, "name").Value))
+		w.providers.Content = slices.DeleteFunc(w.providers.Content, func(provider *yaml.Node) bool {
+			list, _ := keysOf(provider)
+			return slices.Contains(gone, list)
+		})
+		for _, list := range gone {
+			prefixes = append(prefixes, list.remove(0, len(list.keys.Content))...)
 		}
-		w.keys.Content = slices.Delete(w.keys.Content, from, to)
 	}
 	return prefixes, nil
 }

@@ -17,14 +17,16 @@ const maxToken = 4096
 
 var (
 	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
-	cutShortToken  = regexp.MustCompile(`^K10([0-9a-f]{16}|[0-9a-f]*(:|$))`)
+	// wrappedToken is what "openssl rand -base64 64" prints, which k3s-ansible's sample suggests.
+	wrappedToken  = regexp.MustCompile(`^([A-Za-z0-9+/]{64}\n|[A-Za-z0-9+/]{76}\n)+[A-Za-z0-9+/=]+$`)
+	cutShortToken = regexp.MustCompile(`^K10([0-9a-f]{16}|[0-9a-f]*(:|$))`)
 )
 
 // ParseToken returns the password in a token, which is either a bare password or
 // K10<hash>::<user>:<password>.
 func ParseToken(token string) (string, error) {
 	// A token that is read from a file may bring that file's byte-order mark.
-	password := strings.TrimSpace(strings.ReplaceAll(token, "\ufeff", ""))
+	password := strings.TrimSpace(strings.NewReplacer("\ufeff", "", "\r\n", "\n").Replace(token))
 	if password == "" {
 		return "", nil
 	}
@@ -42,7 +44,7 @@ func ParseToken(token string) (string, error) {
 	switch {
 	case len(password) > maxToken:
 		return "", fmt.Errorf("it is longer than %d characters; give the token, not a file's content", maxToken)
-	case strings.ContainsFunc(password, unicode.IsControl):
+	case strings.ContainsFunc(password, unicode.IsControl) && !wrappedToken.MatchString(password):
 		return "", errors.New("it holds a line break or another control character; give one line")
 	case strings.Contains(password, "{{") && strings.Contains(password, "}}"):
 		return "", errors.New("it is a template that was not filled in; define the variable that it names")

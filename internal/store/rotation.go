@@ -56,6 +56,8 @@ type Rotation struct {
 	Started bool `json:"started,omitempty"`
 	// Key names the new encryption key otherwise.
 	Key string `json:"key,omitempty"`
+	// Again is set in the second round, which gives the key the name that the installer expects.
+	Again bool `json:"again,omitempty"`
 	// Handed is set once the distribution has taken its own step for this phase.
 	Handed bool `json:"handed,omitempty"`
 }
