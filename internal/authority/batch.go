@@ -11,6 +11,7 @@ import (
 
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/host"
+	"github.com/certwright/certwright/internal/issuer"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/store"
@@ -40,7 +41,6 @@ type Member struct {
 	known      *store.Host
 	plan       *plan.Plan
 	answer     Answer
-	issued     []store.Entry
 }
 
 // Signed is the CA host's answer to a Batch. It is safe to log.
@@ -73,8 +73,9 @@ type signing struct {
 	check, diff bool
 	view        *plan.View
 	// mu guards the store while hosts are served in parallel.
-	mu    sync.Mutex
-	store *store.Store
+	mu     sync.Mutex
+	store  *store.Store
+	issuer *issuer.Issuer
 }
 
 // Sign brings the CA directory up to date and makes a tarball for each selected host
@@ -131,6 +132,9 @@ func (r *signing) do() error {
 		plans[m.Host.ID] = m.plan
 	}
 	if err := Conflicts(r.store.Path, plans); err != nil {
+		return err
+	}
+	if r.issuer, err = issuer.New(r.store, r.check, nil); err != nil {
 		return err
 	}
 	if err := r.each(r.serve); err != nil {

@@ -176,7 +176,6 @@ func (r *signing) remember(known map[string]*store.Host) {
 		if !m.Selected {
 			continue
 		}
-		r.store.Record(m.issued...)
 		var before []string
 		if old := known[m.Host.ID]; old != nil {
 			before = old.Shared

@@ -9,6 +9,7 @@ import (
 
 	"github.com/certwright/certwright/internal/bundle"
 	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/issuer"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/store"
@@ -238,6 +239,10 @@ func (st *Step) probes(s *store.Store, out *Stepped) error {
 	if err != nil {
 		return err
 	}
+	is, err := issuer.New(s, false, nil)
+	if err != nil {
+		return err
+	}
 	signs := s.Layout.Signs
 	for _, name := range rot.CAs {
 		if slices.Contains(rot.Switched, name) || !slices.Contains([]string{signs.EtcdServer, signs.EtcdPeer, signs.APIClient}, name) {
@@ -247,11 +252,10 @@ func (st *Step) probes(s *store.Store, out *Stepped) error {
 		if err != nil {
 			return err
 		}
-		cert, err := next.Issue(pki.Profile{CommonName: "certwright-probe", Usage: pki.ClientAuth, ValidFor: time.Hour}, key, s.Now)
+		cert, err := is.Sign(&store.CA{CA: next, Name: name}, pki.Profile{CommonName: "certwright-probe", Usage: pki.ClientAuth, ValidFor: time.Hour}, key, "", probeFile)
 		if err != nil {
 			return fmt.Errorf("the new %s cannot issue a client certificate: %w", name, err)
 		}
-		s.Record((&store.CA{CA: next, Name: name}).Describe(store.Issued, cert, "", probeFile))
 		out.Probes = with(out.Probes, name, cert.Raw)
 	}
 	return nil

@@ -81,8 +81,8 @@ func (r *signing) requestedKeys(m *Member) (map[string]crypto.PublicKey, error) 
 		if sameKey != (step.NewKey == "") || (!sameKey && pki.TypeOf(key) != step.NewKey) {
 			return nil, errAgain
 		}
-		if r.view.Revoked[pki.KeyID(key)] {
-			return nil, fmt.Errorf("its request for %s is refused: that key was revoked; remove the folder staged from the host's state folder", it.Path)
+		if err := r.issuer.Admits(key); err != nil {
+			return nil, fmt.Errorf("its request for %s is refused: %w; remove the folder staged from the host's state folder", it.Path, err)
 		}
 		keys[it.ID] = key
 	}
@@ -110,11 +110,10 @@ func (r *signing) pack(m *Member, signers map[string]*store.CA, keys map[string]
 }
 
 func (r *signing) issue(m *Member, step *plan.Step, ca *store.CA, key crypto.PublicKey) ([]byte, error) {
-	cert, err := ca.Issue(step.Issue.Profile, key, r.store.Now)
+	cert, err := r.issuer.Sign(ca, step.Issue.Profile, key, m.Host.ID, step.Item.ID)
 	if err != nil {
 		return nil, err
 	}
-	m.issued = append(m.issued, ca.Describe(store.Issued, cert, m.Host.ID, step.Item.ID))
 	m.known.Serials = append(m.known.Serials, store.ShortSerial(cert))
 	if r.diff {
 		step.Changes[0].After = pki.Describe(cert)

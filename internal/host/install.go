@@ -67,6 +67,9 @@ func Install(d *Delivery, check bool, now time.Time) (*Outcome, error) {
 	}
 	r := &renderer{found: f, bundle: b, state: s, salt: d.Salt, now: now}
 	files, err := r.all(p)
+	if err == nil {
+		err = guard(w, files)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -106,7 +106,7 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 		if step.NewKey == "" {
 			keyFile = nil
 		}
-		return append(ca.LeafFile(cert), pki.EncodeCerts(ca.Bridge...)...), keyFile, nil
+		return ca.ServedFile(cert), keyFile, nil
 	case layout.Kubeconfig:
 		var config kubeconfig.Config
 		if step.Issue != nil {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -51,6 +52,8 @@ type Leaf struct {
 type Outcome struct {
 	Changes  []change.Change
 	Warnings []string
+	// Notices name the copies that are kept of files that were not the kit's.
+	Notices []string
 	// Certs holds the certificates by profile.
 	Certs    map[string]*x509.Certificate
 	Members  []Member
@@ -60,6 +63,9 @@ type Outcome struct {
 	issuer *issuer.Issuer
 	files  []disk.File
 	fixes  []disk.File
+	// signers has the CA of each profile with the kit's prefix, and carried the files of other tasks.
+	signers map[string]*store.CA
+	carried []Member
 	// stale is why the members differ from those on disk.
 	stale change.Reason
 }
@@ -107,8 +113,18 @@ func (k *Kit) Validate(is *issuer.Issuer) error {
 // Prepare compares the kit with the disk and makes what is lacking, in memory. Several
 // kits may be prepared at once.
 func (k *Kit) Prepare(is *issuer.Issuer) (*Outcome, error) {
-	o := &Outcome{kit: k, issuer: is, Certs: map[string]*x509.Certificate{}}
-	if err := o.trust(); err != nil {
+	o := &Outcome{kit: k, issuer: is, Certs: map[string]*x509.Certificate{}, signers: map[string]*store.CA{}}
+	for _, leaf := range k.Leaves {
+		o.signers[leaf.Profile] = leaf.CA
+	}
+	old, err := k.readTarball()
+	if err == nil {
+		err = o.share(old)
+	}
+	if err == nil {
+		err = o.trust()
+	}
+	if err != nil {
 		return nil, err
 	}
 	for _, leaf := range k.Leaves {
@@ -116,7 +132,7 @@ func (k *Kit) Prepare(is *issuer.Issuer) (*Outcome, error) {
 			return nil, err
 		}
 	}
-	return o, o.tarball()
+	return o, o.tarball(old)
 }
 
 // Commit writes prepared kits in one transaction.
@@ -136,13 +152,13 @@ func Commit(is *issuer.Issuer, outcomes ...*Outcome) error {
 	return is.Commit(files...)
 }
 
-// TrustFile is the content of the kit's ca.crt: every CA that signs one of its leaves.
-func (k *Kit) TrustFile() []byte {
+// trustFile is the content of the kit's ca.crt: every CA that signs one of its leaves.
+func (o *Outcome) trustFile() []byte {
 	var data []byte
 	var seen []*store.CA
-	for _, leaf := range k.Leaves {
-		if leaf.CA != nil && !slices.Contains(seen, leaf.CA) {
-			data, seen = append(data, leaf.CA.Public.TrustFile()...), append(seen, leaf.CA)
+	for _, profile := range slices.Sorted(maps.Keys(o.signers)) {
+		if ca := o.signers[profile]; ca != nil && !slices.Contains(seen, ca) {
+			data, seen = append(data, ca.Public.TrustFile()...), append(seen, ca)
 		}
 	}
 	return data
@@ -153,7 +169,7 @@ func (o *Outcome) trust() error {
 	if err != nil {
 		return err
 	}
-	want := o.kit.TrustFile()
+	want := o.trustFile()
 	reason := change.Content
 	switch {
 	case f.File == nil:
@@ -168,8 +184,13 @@ func (o *Outcome) trust() error {
 	if ca := o.kit.Leaves[0].CA; ca != nil {
 		after = pki.Describe(ca.Cert)
 	}
+	// A link is replaced, not followed: it may lead to the CA's own file.
+	if !isLink(f.Path) {
+		if err := o.clear(f, o.scrap(f) || f.Cert() != nil && !slices.ContainsFunc(f.Certs, func(c *x509.Certificate) bool { return !o.issuer.Knows(c) })); err != nil {
+			return err
+		}
+	}
 	o.write(f, want, public, reason, after)
-	// It may be a link to the CA's own file, which can hold more than a trust file does.
 	o.files[len(o.files)-1].NoFollow = true
 	return nil
 }
@@ -190,9 +211,14 @@ func (o *Outcome) leaf(leaf Leaf) error {
 	}
 	if v.Reason == "" {
 		o.Certs[leaf.Profile] = cert.Cert()
-		o.keepLeaf(leaf, cert)
+		if err := o.keepLeaf(leaf, cert); err != nil {
+			return err
+		}
 		o.keep(key, private)
 		return o.request(leaf, v, key.Data)
+	}
+	if err := o.clearPair(cert, key, v.NewKey != ""); err != nil {
+		return err
 	}
 
 	certData, keyData, after := []byte(nil), key.Data, plan.DescribeProfile(v)
@@ -206,7 +232,7 @@ func (o *Outcome) leaf(leaf Leaf) error {
 			return err
 		}
 		o.Certs[leaf.Profile] = issued
-		certData, keyData, after = leaf.CA.Public.LeafFile(issued), data, pki.Describe(issued)
+		certData, keyData, after = leaf.CA.Public.ServedFile(issued), data, pki.Describe(issued)
 	}
 	o.retire(cert, key)
 	o.write(cert, certData, public, v.Reason, after)
@@ -219,12 +245,14 @@ func (o *Outcome) leaf(leaf Leaf) error {
 }
 
 // keepLeaf keeps a good certificate, and renews the chain behind it if that has changed.
-func (o *Outcome) keepLeaf(leaf Leaf, f *Found) {
-	if leaf.CA == nil || !slices.ContainsFunc(leaf.CA.Intermediates(), func(c *x509.Certificate) bool { return !f.Certs.Has(c) }) {
+func (o *Outcome) keepLeaf(leaf Leaf, f *Found) error {
+	if leaf.CA == nil || leaf.CA.Public.Carried(f.Certs[1:]) {
 		o.keep(f, public)
-		return
+		return nil
 	}
-	o.write(f, leaf.CA.Public.LeafFile(f.Cert()), public, change.Content, pki.Describe(f.Cert()))
+	err := o.clear(f, true)
+	o.write(f, leaf.CA.Public.ServedFile(f.Cert()), public, change.Content, pki.Describe(f.Cert()))
+	return err
 }
 
 // KeyFor returns a new key of that type with its file, or the old one if the type is empty.
@@ -255,6 +283,9 @@ func (o *Outcome) request(leaf Leaf, v plan.Verdict, keyData []byte) error {
 		o.keep(f, public)
 		return nil
 	}
+	if err := o.clear(f, true); err != nil {
+		return err
+	}
 	var csr []byte
 	if !o.issuer.Check {
 		key, err := pki.ParseKey(keyData, "")
@@ -270,16 +301,6 @@ func (o *Outcome) request(leaf Leaf, v plan.Verdict, keyData []byte) error {
 	}
 	o.write(f, csr, public, v.Reason, "")
 	return nil
-}
-
-// retire keeps the pair that is about to be replaced, in place of the one before it.
-func (o *Outcome) retire(files ...*Found) {
-	for _, f := range files {
-		if len(f.Data) > 0 {
-			path := o.issuer.Abs(filepath.Join(store.RetiredDir, "hosts", o.kit.Host, filepath.Base(f.Path)))
-			o.files = append(o.files, disk.File{Path: path, Data: f.Data, Mode: private})
-		}
-	}
 }
 
 func (o *Outcome) write(f *Found, data []byte, mode fs.FileMode, reason change.Reason, after string) {
@@ -315,18 +336,13 @@ func (o *Outcome) protect(f *Found, mode fs.FileMode) {
 	}
 }
 
-func (o *Outcome) tarball() error {
-	f, err := Read(o.kit.Tarball(), Other)
-	if err != nil {
-		return err
-	}
-	reason := change.Missing
+func (o *Outcome) tarball(old *earlier) error {
+	f, members, reason := old.Found, slices.Concat(o.Members, o.carried), change.Missing
 	if f.File != nil {
-		old, err := Unpack(f.Data)
 		switch {
-		case err != nil:
+		case old.damaged:
 			reason = change.Unreadable
-		case sameMembers(old, o.Members):
+		case sameMembers(old.members, members):
 			o.Checksum = plan.Sum(f.Data)
 			o.protect(f, private)
 			return nil
@@ -335,6 +351,9 @@ func (o *Outcome) tarball() error {
 		default:
 			reason = change.Content
 		}
+	}
+	if err := o.clear(f, o.made(old)); err != nil {
+		return err
 	}
 	o.Changes = append(o.Changes, issuer.Written(f.Path, f.File != nil, reason, "", ""))
 	if o.issuer.Check {
@@ -346,7 +365,7 @@ func (o *Outcome) tarball() error {
 			newest = cert.NotBefore
 		}
 	}
-	data, err := Pack(o.Members, newest, o.kit.OpenShift)
+	data, err := Pack(members, newest, o.kit.OpenShift)
 	o.Checksum = plan.Sum(data)
 	o.files = append(o.files, disk.File{Path: f.Path, Data: data, Mode: private})
 	return err

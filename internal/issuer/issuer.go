@@ -1,14 +1,14 @@
-// Package issuer signs certificates for the modules that work without an inventory:
-// etcd_cert, kubeconfig and OpenShift's roles. It joins the CA directory, its
-// revocations and, where OpenSSL keeps books there too, those books.
+// Package issuer is the only signer of leaf certificates, for the roles and for every
+// module. It joins the CA directory, its revocations, its ledger and, where OpenSSL keeps
+// books there too, those books.
 //
 // It never makes or changes a CA.
 package issuer
 
 import (
 	"cmp"
-	"crypto"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -18,40 +18,64 @@ import (
 	"github.com/certwright/certwright/internal/opensslca"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/replace"
 	"github.com/certwright/certwright/internal/store"
 )
 
-// An Issuer is a locked CA directory. Judge and Sign are safe for concurrent use.
+// An Issuer is a locked CA directory. Authority, Judge and Sign are safe for concurrent use.
 type Issuer struct {
 	*store.Store
 	// Check is set in check mode, when nothing is signed or written.
 	Check bool
 
-	mu      sync.Mutex
-	revoked plan.Revoked
-	books   *opensslca.Database
+	// mu guards the store and the books.
+	mu          sync.Mutex
+	books       *opensslca.Database
+	revoked     plan.Revoked
+	barred      func() (map[string]error, error)
+	authorities func() []*store.CA
 }
 
-// Open locks a CA directory. If it is also an "openssl ca" directory, that stays true.
+// Open locks a CA directory, for a module that signs from it.
 func Open(path string, o store.Options) (*Issuer, error) {
 	s, err := store.Open(path, o)
 	if err != nil {
 		return nil, err
 	}
-	var books *opensslca.Paths
-	if paths := opensslca.PathsIn(s.Path); len(s.Layout.CAs) == 1 && paths.InUse() {
-		books = &paths
+	var is *Issuer
+	if err = OneLedger(s); err == nil {
+		is, err = New(s, o.ReadOnly, Books(s))
 	}
-	is, err := New(s, o.ReadOnly, books)
 	if err != nil {
 		s.Close()
+		return nil, err
 	}
-	return is, err
+	return is, nil
 }
 
-// New signs from a directory that is already open. books may be nil.
+// OneLedger refuses a folder whose CA belongs to another CA directory, as a part of it or
+// through a link. What it signed would be in a second ledger, which revoke never reads.
+func OneLedger(s *store.Store) error {
+	for _, row := range s.Layout.CAs {
+		if dir := replace.Keeper(s.Abs(row.Key)); dir != "" && dir != disk.Real(s.Path) && s.Has(row.Key) {
+			return fmt.Errorf("%s belongs to the CA directory %s, whose ledger must know all that it signs; give %[2]s as the CA's path", s.Abs(row.Key), dir)
+		}
+	}
+	return nil
+}
+
+// Books returns OpenSSL's books if the directory is also an "openssl ca" directory, and else nil.
+func Books(s *store.Store) *opensslca.Paths {
+	if paths := opensslca.PathsIn(s.Path); len(s.Layout.CAs) == 1 && paths.InUse() {
+		return &paths
+	}
+	return nil
+}
+
+// New signs from a directory that is already open, and has its CAs. books may be nil.
 func New(s *store.Store, check bool, books *opensslca.Paths) (*Issuer, error) {
 	is := &Issuer{Store: s, Check: check}
+	is.barred, is.authorities = sync.OnceValues(is.readBarred), sync.OnceValue(is.readAuthorities)
 	var err error
 	if is.revoked, err = s.Revoked(); err == nil && books != nil {
 		is.books, err = opensslca.Open(*books)
@@ -59,9 +83,19 @@ func New(s *store.Store, check bool, books *opensslca.Paths) (*Issuer, error) {
 	return is, err
 }
 
+// EtcdCA names the CA that signs one of etcd's profiles.
+func (is *Issuer) EtcdCA(profile string) string {
+	if profile == "peer" {
+		return is.Layout.Signs.EtcdPeer
+	}
+	return is.Layout.Signs.EtcdServer
+}
+
 // Authority returns the named CA, able to sign. In check mode it is nil if the CA does
 // not exist, since an earlier task of the same play may be about to make it.
 func (is *Issuer) Authority(name string) (*store.CA, error) {
+	is.mu.Lock()
+	defer is.mu.Unlock()
 	if ca, err := is.CA(name); ca == nil && err == nil && is.Check {
 		is.Warn("there is no CA in %s yet; outside check mode it must exist before this task runs", is.Path)
 		return nil, nil
@@ -74,7 +108,7 @@ func (is *Issuer) Judge(ca *store.CA, want *layout.Cert, cert, key *plan.File, f
 	leaf := plan.Leaf{Want: want, Cert: cert, Key: key, Revoked: is.revoked, Now: is.Now, Force: force}
 	if ca != nil {
 		leaf.CA, leaf.CAName = ca.Public, ca.Name
-		if old := cert.Cert(); old != nil && is.books != nil && is.books.Revoked(old) {
+		if old := cert.Cert(); old != nil && is.revokedElsewhere(old) {
 			leaf.Revoked = plan.Revoked{}
 			leaf.Revoked.Add(ca.Name, pki.Serial(old), "")
 		}
@@ -82,25 +116,10 @@ func (is *Issuer) Judge(ca *store.CA, want *layout.Cert, cert, key *plan.File, f
 	return leaf.Check()
 }
 
-// Sign issues a certificate and notes it for the next Commit. The ledger says that it
-// is for that host and file.
-func (is *Issuer) Sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, host, file string) (*x509.Certificate, error) {
-	if is.books != nil {
-		is.mu.Lock()
-		p.Serial = is.books.NextSerial()
-		is.mu.Unlock()
-	}
-	cert, err := ca.Issue(p, pub, is.Now)
-	if err != nil {
-		return nil, err
-	}
-	entry := ca.Describe(store.Issued, cert, host, file)
-	is.mu.Lock()
-	defer is.mu.Unlock()
-	if is.Record(entry); is.books != nil {
-		is.books.Record(cert)
-	}
-	return cert, nil
+// revokedElsewhere finds what the store's own set leaves out: OpenSSL's revocations, and a
+// key that was revoked in another certificate, which has since ended.
+func (is *Issuer) revokedElsewhere(cert *x509.Certificate) bool {
+	return is.books != nil && is.books.Revoked(cert) || errors.Is(is.Admits(cert.PublicKey), ErrRevokedKey)
 }
 
 // Commit writes the ledger and then, all or none, OpenSSL's books and the files.

@@ -18,6 +18,7 @@ import (
 	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/replace"
 )
 
 // A File says what a kubeconfig should hold besides its credentials.
@@ -132,8 +133,8 @@ func (f File) replace(s *survey, trust []byte) error {
 	all, _ := kubeconfig.ParseAll(s.Data) // What fails here fails in Parse too.
 	current, err := kubeconfig.Parse(s.Data)
 	if err != nil {
-		if _, err := pki.ParsePublicKeys(s.Data); err == nil {
-			return fmt.Errorf("%s holds a key or a certificate and is not a kubeconfig; it is left as it is, so choose another path", f.Dest)
+		if _, err := output(replace.Kubeconfig, false).Check(f.Dest); err != nil {
+			return err
 		}
 		s.Damaged(err)
 		s.foreign = len(bytes.TrimSpace(s.Data)) > 0

@@ -1,6 +1,7 @@
 package login
 
 import (
+	"bytes"
 	"cmp"
 	"crypto"
 	"crypto/x509"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
 )
 
 // Paths are files that the user already has.
@@ -39,19 +41,24 @@ func (f File) Assemble(p Paths, passphrase string) (*Outcome, error) {
 		return nil, err
 	}
 	leaf := chain[0]
+	switch {
+	case f.Now.After(leaf.NotAfter):
+		return nil, fmt.Errorf("%s expired on %s, so the API server would refuse it; renew it first", p.Cert, leaf.NotAfter.UTC().Format(time.DateOnly))
+	case pki.UsageOf(leaf)&pki.ClientAuth == 0:
+		return nil, fmt.Errorf("%s is not for client authentication, so the API server would refuse it; give a client's certificate", p.Cert)
+	case leaf.IsCA && (leaf.KeyUsage&x509.KeyUsageCertSign != 0 || plan.Certs(cas).HasKey(leaf)):
+		return nil, fmt.Errorf("%s is a CA's certificate, and its key belongs in no kubeconfig; give a client's pair, or issue one with ca_path", p.Cert)
+	}
 	f.User = cmp.Or(f.User, leaf.Subject.CommonName, "default")
 	f.name("")
-	o, err := f.write(credentials{ca: pki.EncodeCerts(cas...), cert: pki.EncodeCerts(chain...), key: keyData, paths: &p})
+	release, err := f.lock()
 	if err != nil {
 		return nil, err
 	}
-	if f.Now.After(leaf.NotAfter) {
-		o.Warnings = append(o.Warnings, fmt.Sprintf("%s expired on %s, so the API server will refuse it", p.Cert, leaf.NotAfter.UTC().Format(time.DateOnly)))
-	}
-	if pki.UsageOf(leaf)&pki.ClientAuth == 0 {
-		o.Warnings = append(o.Warnings, p.Cert+" is not for client authentication, so the API server will refuse it")
-	}
-	return o, nil
+	defer release()
+	return f.write(credentials{ca: pki.EncodeCerts(cas...), cert: pki.EncodeCerts(chain...), key: keyData, paths: &p, known: func(old *x509.Certificate) bool {
+		return bytes.Equal(old.RawSubject, leaf.RawSubject) && bytes.Equal(old.RawIssuer, leaf.RawIssuer) && bytes.Equal(old.AuthorityKeyId, leaf.AuthorityKeyId)
+	}})
 }
 
 // load makes path absolute, as a kubeconfig needs it, and parses the file.

@@ -2,12 +2,13 @@
 // kubeconfig is and never leaves; the CA sees a Request and gives an Answer, in the
 // same process (the module kubeconfig) or on another host (the playbook user_kubeconfig).
 //
-// It never drops another cluster's credentials: a merge goes around them or refuses,
-// and a plain write keeps a copy.
+// It never drops other credentials than the user's own for this cluster: a merge goes
+// around them where it can, and otherwise a copy is kept.
 package login
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,8 +18,10 @@ import (
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/hostkit"
 	"github.com/certwright/certwright/internal/issuer"
+	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/store"
 )
 
 // An Identity is whom the API server takes the user for.
@@ -50,6 +53,7 @@ type Answer struct {
 	Cert    string        `json:"cert,omitempty" doc:"The certificate that the user should have, with its chain."`
 	Trust   string        `json:"trust,omitempty" doc:"The CA of the API server's certificate."`
 	Cluster string        `json:"cluster,omitempty" doc:"The cluster's name, if the CA directory has one."`
+	Known   bool          `json:"known,omitempty" doc:"Whether the certificate in I(have) is one that this CA directory gave this user."`
 	Notes   []string      `json:"notes,omitempty" doc:"Warnings about the certificate."`
 }
 
@@ -63,6 +67,26 @@ func (id Identity) validate() error {
 		return fmt.Errorf("%d groups are more than the limit of %d", len(id.Groups), pki.MaxNames)
 	}
 	return nil
+}
+
+// forKubernetes refuses etcd's CA, whose every client certificate can read and write all of etcd.
+// Of a folder that another tool made, only the CA's name tells what it is for.
+func forKubernetes(is *issuer.Issuer, ca *store.CA) error {
+	if ca == nil || is.Layout.ServiceCIDR != "" {
+		return nil
+	}
+	name := strings.ToLower(ca.Cert.Subject.CommonName)
+	if name == "kubernetes" || !strings.Contains(name, "etcd") && is.State.Layout == "" {
+		return nil
+	}
+	var layouts []string
+	for _, l := range layout.All() {
+		if l.ServiceCIDR != "" {
+			layouts = append(layouts, l.Name)
+		}
+	}
+	return fmt.Errorf("%s holds etcd's CA, %q, whose certificates can read and write all of etcd; give a CA directory that has a CA for Kubernetes, "+
+		"as cluster_ca makes or imports one with any of the layouts %s", is.Path, ca.Cert.Subject.CommonName, strings.Join(layouts, ", "))
 }
 
 // Respond is the CA's side. What it signs is in the ledger before it returns.
@@ -79,6 +103,9 @@ func Respond(is *issuer.Issuer, r Request) (*Answer, error) {
 	want.Groups = slices.Compact(slices.Sorted(slices.Values(r.Groups)))
 	ca, err := is.Authority(is.Layout.Signs.APIClient)
 	if err != nil {
+		return nil, err
+	}
+	if err := forKubernetes(is, ca); err != nil {
 		return nil, err
 	}
 	servers, err := is.Authority(is.Layout.Signs.APIServer)
@@ -100,19 +127,29 @@ func Respond(is *issuer.Issuer, r Request) (*Answer, error) {
 		return a, nil
 	}
 	a.Trust = string(servers.Public.TrustFile())
+	if old := r.Have.Cert.Cert(); old != nil && old.Subject.CommonName == r.User {
+		if a.Known = is.Issued(old); !a.Known {
+			if a.Known, err = is.Made(old); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if v.Reason == "" {
 		a.Cert = string(ca.Public.LeafFile(r.Have.Cert.Cert()))
 		return a, nil
 	}
-	if err := ca.Allows(v.Profile); err != nil || r.CSR == "" || is.Check {
+	if err := ca.Allows(v.Profile); err != nil || r.CSR == "" {
 		return a, err
 	}
 	csr, err := pki.ParseCSR([]byte(r.CSR))
 	if err != nil {
 		return nil, fmt.Errorf("cannot use csr: %w", err)
 	}
-	if kind := pki.TypeOf(csr.PublicKey); kind.Weak() {
-		return nil, fmt.Errorf("cannot use csr: its %s key is too weak", kind)
+	if err := is.Admits(csr.PublicKey); err != nil {
+		return nil, fmt.Errorf("cannot use csr: %w; make a new key, and a request for that", err)
+	}
+	if is.Check {
+		return a, nil
 	}
 	cert, err := is.Sign(ca, v.Profile, csr.PublicKey, r.User, r.Dest)
 	if err != nil {
@@ -129,6 +166,11 @@ func (f File) Issue(r Request, ask func(Request) (*Answer, error)) (*Outcome, er
 	if err := f.normalize(); err != nil {
 		return nil, err
 	}
+	release, err := f.lock()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	r.Dest = f.Dest
 	// The first answer brings the names under which a merged file holds the user.
 	a, err := ask(r)
@@ -146,8 +188,14 @@ func (f File) Issue(r Request, ask func(Request) (*Answer, error)) (*Outcome, er
 		}
 	}
 
-	c := credentials{key: old.key, reason: a.Reason, profile: a.Profile}
+	c := credentials{ca: []byte(a.Trust), key: old.key, reason: a.Reason, profile: a.Profile, known: func(cert *x509.Certificate) bool {
+		return a.Known && cert.Equal(old.have.Cert.Cert())
+	}}
 	if a.Reason != "" && !f.Check {
+		// Nothing is signed for a file that cannot be written.
+		if _, err := f.plan(c); err != nil {
+			return nil, err
+		}
 		key, data, err := hostkit.KeyFor(a.NewKey, old.key)
 		if err != nil {
 			return nil, err

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"crypto/x509"
 	"fmt"
-	"os"
-	"path/filepath"
-	"syscall"
+	"slices"
 
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/disk"
@@ -15,6 +13,8 @@ import (
 	"github.com/certwright/certwright/internal/issuer"
 	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/replace"
 )
 
 const private = 0o600
@@ -38,17 +38,28 @@ type credentials struct {
 	reason  change.Reason
 	profile string
 	newKey  bool
+	// known reports whether the old certificate is an earlier one of the same login.
+	known func(*x509.Certificate) bool
 }
 
-// write reads the file again under a lock, because forks may merge into one file at once.
-func (f File) write(c credentials) (*Outcome, error) {
-	if !f.Check {
-		unlock, err := lockFolder(filepath.Dir(f.Dest))
-		if err != nil {
-			return nil, fmt.Errorf("cannot write %s: %w", f.Dest, err)
-		}
-		defer unlock()
+func output(kind replace.Kind, ours bool) replace.Output {
+	return replace.Output{What: "the kubeconfig", Kind: kind, Ours: func(string) bool { return ours }}
+}
+
+// lock makes calls for one file take turns, since forks may merge into it at once. It comes
+// before any lock on a CA directory.
+func (f File) lock() (release func(), err error) {
+	if _, err := output(replace.Kubeconfig, true).Check(f.Dest); err != nil || f.Check {
+		return func() {}, err
 	}
+	l, err := disk.ExclusiveFile(f.Dest)
+	if err != nil {
+		return nil, err
+	}
+	return l.Release, nil
+}
+
+func (f File) write(c credentials) (*Outcome, error) {
 	o, err := f.plan(c)
 	if err != nil || f.Check {
 		return o, err
@@ -71,20 +82,6 @@ func (o *Outcome) apply() error {
 		}
 	}
 	return nil
-}
-
-// lockFolder locks the folder itself, so that no lock file appears in ~/.kube.
-func lockFolder(dir string) (unlock func(), err error) {
-	if err := disk.Mkdir(dir, 0o700, nil); err != nil {
-		return nil, err
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	// NFS cannot lock a folder. Each write is still atomic there.
-	_ = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX)
-	return func() { disk.Unlock(folder) }, nil
 }
 
 func (f File) plan(c credentials) (*Outcome, error) {
@@ -113,10 +110,10 @@ func (f File) plan(c credentials) (*Outcome, error) {
 			return nil, fmt.Errorf("cannot edit %s: %w", f.Dest, err)
 		}
 	}
-	if old.foreign {
-		backup := f.Dest + ".before-" + f.Now.UTC().Format("20060102T150405.000Z")
-		o.files = append(o.files, disk.File{Path: backup, Data: old.Data, Mode: private, Owner: disk.Keep(f.Dest)})
-		o.Warnings = append(o.Warnings, fmt.Sprintf("%s held something else, which is kept as %s; merge adds to a kubeconfig instead", f.Dest, backup))
+	if !bytes.Equal(old.Data, data) || c.reason != "" {
+		if err := o.clear(f, f.Dest, replace.Kubeconfig, !old.foreign && !f.loses(old, c)); err != nil {
+			return nil, err
+		}
 	}
 
 	var before string
@@ -130,6 +127,29 @@ func (f File) plan(c credentials) (*Outcome, error) {
 	return o, nil
 }
 
+// loses reports whether the new file lacks a key that the old one embeds and that is not
+// the same login's, or a CA on which other contexts rely.
+func (f File) loses(old *survey, c credentials) bool {
+	cert := old.have.Cert.Cert()
+	if len(old.config.Key.Data) > 0 && !bytes.Equal(old.config.Key.Data, c.key) && (cert == nil || !c.known(cert)) {
+		return true
+	}
+	all, _ := kubeconfig.ParseAll(old.Data) // What fails here is foreign already.
+	shared := slices.ContainsFunc(all, func(other kubeconfig.Config) bool { return other.Cluster == f.Cluster && other.Context != f.Context })
+	theirs, _ := pki.ParseCerts(f.content(old.config.CA))
+	ours, _ := pki.ParseCerts(c.ca)
+	return f.Merge && shared && len(theirs) > 0 && len(ours) > 0 && !slices.ContainsFunc(ours, plan.Certs(theirs).HasKey)
+}
+
+// clear makes way for a new file. What the old one holds is kept, unless it is ours.
+func (o *Outcome) clear(f File, path string, kind replace.Kind, ours bool) error {
+	kept, err := output(kind, ours).Prepare(path, f.Now)
+	if kept != nil {
+		o.files, o.Warnings = append(o.files, kept.File), append(o.Warnings, kept.Notice())
+	}
+	return err
+}
+
 // beside keeps issued credentials in files next to the kubeconfig.
 func (f File) beside(o *Outcome, want *kubeconfig.Config, c credentials) error {
 	paths := f.besidePaths()
@@ -139,6 +159,19 @@ func (f File) beside(o *Outcome, want *kubeconfig.Config, c credentials) error {
 	key, keyErr := hostkit.Read(want.Key.Path, hostkit.Key)
 	if err := cmp.Or(caErr, certErr, keyErr); err != nil {
 		return err
+	}
+	ours := cert.Cert() != nil && c.known(cert.Cert())
+	for _, file := range []struct {
+		*hostkit.Found
+		data []byte
+		ours bool
+	}{{ca, c.ca, ours}, {cert, c.cert, ours}, {key, c.key, ours && key.File != nil && key.KeyID == pki.KeyID(cert.Cert().PublicKey)}} {
+		if bytes.Equal(file.Data, file.data) && c.reason == "" {
+			continue
+		}
+		if err := o.clear(f, file.Path, replace.Pair, file.ours); err != nil {
+			return err
+		}
 	}
 	o.put(ca, c.ca, "", "", "")
 	o.put(cert, c.cert, c.reason, pki.Describe(cert.Cert()), c.profile)

@@ -162,6 +162,18 @@ func (db *Database) parseIndex() error {
 // Revoked reports whether "openssl ca -revoke" was run on a certificate of this CA.
 func (db *Database) Revoked(cert *x509.Certificate) bool { return db.revoked[pki.Serial(cert)] }
 
+// RevokedKeys returns the IDs of the keys of those revoked certificates of which OpenSSL still has its copy.
+func (db *Database) RevokedKeys() (ids []string) {
+	for text := range db.revoked {
+		serial, _ := parseSerial(text)
+		data, _ := read(filepath.Join(db.paths.Certs, formatSerial(serial)+".pem")) // Without the copy, only the serial is known.
+		if certs, err := pki.ParseCerts(data); err == nil {
+			ids = append(ids, pki.KeyID(certs[0].PublicKey))
+		}
+	}
+	return ids
+}
+
 // NextSerial hands out a serial number.
 func (db *Database) NextSerial() *big.Int {
 	serial := db.next

@@ -28,7 +28,7 @@ func directories(path string) (dirs []string) {
 // reserved holds the files and folders that a CA directory of any layout keeps for itself.
 var reserved = sync.OnceValue(func() []string {
 	names := []string{
-		store.StateFile, store.LedgerFile, store.HostsFile, store.RevokedFile, store.ExposedFile, store.LeaseFile,
+		store.StateFile, store.LedgerFile, store.HostsFile, store.RevokedFile, store.ExposedFile, store.LeaseFile, store.KeptNamesFile,
 		store.RotationDir, store.RetiredDir, store.RequestsDir, "index.txt", "index.txt.attr", "serial",
 	}
 	for _, l := range layout.All() {
@@ -49,7 +49,7 @@ func Keeper(path string) string {
 	for _, dir := range slices.Backward(directories(path)) {
 		rel, _ := filepath.Rel(dir, path) // One is above the other.
 		top, _, _ := strings.Cut(rel, "/")
-		if slices.Contains(reserved(), rel) || slices.Contains(reserved(), top) || disk.Own(top) {
+		if slices.Contains(reserved(), rel) || slices.Contains(reserved(), top) || disk.Own(top) || slices.Contains(made(dir), rel) {
 			return dir
 		}
 	}
@@ -59,16 +59,17 @@ func Keeper(path string) string {
 // Maker returns the CA directory that made or adopted the CA file or secret at path, or "".
 // A folder of another tool's CAs, which a module merely signs from, has made none.
 func Maker(path string) string {
-	dir := Keeper(path)
-	if dir == "" {
-		return ""
+	if dir := Keeper(path); dir != "" && len(made(dir)) > 0 {
+		return dir
 	}
+	return ""
+}
+
+func made(dir string) []string {
 	var state store.State
 	data, _, _ := disk.Read(filepath.Join(dir, store.StateFile), pki.MaxFileSize)
-	if json.Unmarshal(data, &state) == nil && len(state.Made) == 0 {
-		return ""
-	}
-	return dir
+	_ = json.Unmarshal(data, &state) // Whoever opens the directory reports damage.
+	return state.Made
 }
 
 // halfOfCA reports whether a file is the key or the certificate of a CA whose other half is

@@ -33,6 +33,8 @@ const (
 	HostsFile   = "known-hosts.json"
 	RevokedFile = "revoked.json"
 	ExposedFile = "exposed.json"
+	// KeptNamesFile has the names that OpenShift's roles keep from other tools' certificates.
+	KeptNamesFile = "kept-names.json"
 	// RotationDir holds a CA that is trusted beside the signer, and RetiredDir all that was replaced.
 	RotationDir = "rotation"
 	RetiredDir  = "retired"

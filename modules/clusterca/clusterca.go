@@ -9,6 +9,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/issuer"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -87,6 +88,9 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 		return nil, err
 	}
 	defer s.Close()
+	if err := issuer.OneLedger(s); err != nil {
+		return nil, err
+	}
 	how := &authority.CAOptions{
 		KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent,
 		Request: o.CSR, SignedCerts: o.SignedCerts, EncryptKeys: o.EncryptKeys,
@@ -106,6 +110,10 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 			r.Requests[row.Name] = request{CSR: string(csr), Path: s.Abs(authority.RequestFile(&row))}
 		}
 		if have, _ := s.CA(row.Name); have != nil { // update has read each.
+			if end := have.NotAfter(); s.Now.Before(end) && end.Sub(s.Now) < end.Sub(have.Cert.NotBefore)/3 {
+				s.Warn("%s is in the last third of its life: it expires on %s, and all its certificates with it; set renew: true, which keeps them valid",
+					s.Abs(row.Cert), end.UTC().Format(time.DateOnly))
+			}
 			r.CAs[row.Name] = ca{
 				Cert: string(pki.EncodeCerts(have.Cert)), Path: s.Abs(row.Cert), Subject: have.Cert.Subject.String(),
 				Fingerprint: pki.Fingerprint(have.Cert), NotAfter: have.Cert.NotAfter.UTC().Format(time.RFC3339),

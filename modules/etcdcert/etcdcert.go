@@ -24,7 +24,7 @@ var Module = ansible.New("etcd_cert", ansible.Doc{
 	Short: "Keep a host's etcd certificates on the CA host, with a tarball of them",
 	Description: `Runs on the CA host. Makes the keys and certificates of one host, or of a batch, and reissues those that are missing, damaged, expiring, revoked, from another CA or for other names.
 
-The folder I(dest) and the tarball beside it hold C(<prefix>ca.crt) and, for each profile, C(<prefix><profile>.crt) and C(.key). The tarball's bytes change only when one of them does.
+The folder I(dest) and the tarball beside it hold C(<prefix>ca.crt) and, for each profile, C(<prefix><profile>.crt) and C(.key). The tarball's bytes change only when one of them does. Tasks for one host with other profiles or prefixes share the tarball; another host's I(dest) is refused.
 
 C(changed) describes the CA host. Distribute the tarball whatever it says, or a rebuilt host gets nothing. The tarball holds private keys, so give the task that fetches it C(no_log).
 
@@ -107,7 +107,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 		return nil, err
 	}
 	defer is.Close()
-	kits, err := o.kits(c, is)
+	kits, err := o.kits(is)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +148,7 @@ func (r *result) serve(c *ansible.Context, is *issuer.Issuer, kits []*hostkit.Ki
 		return err
 	}
 	for i, o := range outcomes {
-		for _, warning := range o.Warnings {
+		for _, warning := range slices.Concat(o.Warnings, o.Notices) {
 			c.Warn("%s", warning)
 		}
 		for _, change := range o.Changes {

@@ -214,6 +214,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 		"holds a CA":                    {"dest", f.dir},
 		"is a file":                     {"dest", f.dir + "/ca.key"},
 		"no CA in":                      {"ca_path", f.dir + "/typo"},
+		"no client would accept":        {"name", "backup job", "sans", nil},
 		"either name":                   {"name", nil},
 		`host "b": sans`:                batch(mt.Args{"name": "a"}, mt.Args{"name": "b", "sans": "{{ ip }}"}),
 		"twice":                         batch(mt.Args{"name": "a"}, mt.Args{"name": "a"}),

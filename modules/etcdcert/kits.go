@@ -8,32 +8,34 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/hostkit"
 	"github.com/certwright/certwright/internal/issuer"
 	"github.com/certwright/certwright/internal/pki"
 )
 
 // kits checks every host's options, so that one bad entry stops a batch before any write.
-func (o *options) kits(c *ansible.Context, is *issuer.Issuer) ([]*hostkit.Kit, error) {
+func (o *options) kits(is *issuer.Issuer) ([]*hostkit.Kit, error) {
 	hosts, parent := []host{o.host}, is.Abs("hosts")
 	if o.Hosts != nil {
 		hosts, parent = o.Hosts, cmp.Or(o.Dest, parent)
 	}
 	kits := make([]*hostkit.Kit, len(hosts))
-	names, paths := map[string]bool{}, map[string]string{}
+	names, paths, own := map[string]bool{}, map[string]string{}, disk.Real(is.Abs("hosts"))
 	for i, h := range hosts {
 		if h.Name == "" {
 			return nil, fmt.Errorf("option hosts[%d].name is required", i)
 		}
-		kit, err := h.or(o.host).kit(c, is, parent)
+		kit, err := h.or(o.host).kit(is, parent)
 		if err != nil {
 			return nil, forHost(h.Name, err)
 		}
 		if names[kit.Host] {
 			return nil, forHost(h.Name, errors.New("it is in hosts twice; list it once, with all of its profiles"))
 		}
-		for _, path := range []string{kit.Dir, kit.Tarball()} {
+		dir := disk.Real(kit.Dir)
+		kit.Ours = filepath.Dir(dir) == own
+		for _, path := range []string{dir, disk.Real(kit.Tarball())} {
 			if other, taken := paths[path]; taken {
 				return nil, forHost(h.Name, fmt.Errorf("%s is also used for %q; give each host a dest of its own", path, other))
 			}
@@ -58,7 +60,7 @@ func (h host) or(defaults host) host {
 	return h
 }
 
-func (h host) kit(c *ansible.Context, is *issuer.Issuer, parent string) (*hostkit.Kit, error) {
+func (h host) kit(is *issuer.Issuer, parent string) (*hostkit.Kit, error) {
 	name := strings.Trim(h.Name, " ")
 	if err := pki.CheckFileName(name); err != nil {
 		return nil, err
@@ -84,20 +86,16 @@ func (h host) kit(c *ansible.Context, is *issuer.Issuer, parent string) (*hostki
 	if kit.Dir, err = filepath.Abs(cmp.Or(h.Dest, filepath.Join(parent, name))); err != nil {
 		return nil, err
 	}
-	kit.Ours = filepath.Dir(kit.Dir) == is.Abs("hosts")
 	for _, profile := range slices.Compact(slices.Sorted(slices.Values(h.Profiles))) {
-		want, signer := template, is.Layout.Signs.EtcdServer
+		want := template
 		want.CommonName, want.Usage = name, pki.ClientAuth
 		if profile != "client" {
 			want.Names, want.Usage = names, pki.ServerAuth|pki.ClientAuth
 			if len(names) == 0 {
-				c.Warn("host %q: no client will accept its certificate, since that is not a host name and sans is empty", name)
+				return nil, errors.New("no client would accept its certificate, since that is not a host name and sans is empty; give sans, or only the profile client")
 			}
 		}
-		if profile == "peer" {
-			signer = is.Layout.Signs.EtcdPeer
-		}
-		ca, err := is.Authority(signer)
+		ca, err := is.Authority(is.EtcdCA(profile))
 		if err != nil {
 			return nil, err
 		}

@@ -91,12 +91,19 @@ func (o *options) write(c *ansible.Context, file login.File) (*login.Outcome, er
 	case o.CAPath == "" || o.User == "" || given != login.Paths{}:
 		return nil, errors.New("kubeconfig needs either ca_path and user, to issue a certificate, or all of ca_cert, client_cert and client_key")
 	}
-	is, err := open(c, o.CAPath, store.Options{Passphrase: o.Passphrase})
-	if err != nil {
-		return nil, err
-	}
-	defer is.Close()
-	return file.Issue(login.Request{Identity: o.Identity, Terms: o.Terms}, func(r login.Request) (*login.Answer, error) {
+	// The CA directory is locked at the first question, and so after the kubeconfig.
+	var is *issuer.Issuer
+	defer func() {
+		if is != nil {
+			is.Close()
+		}
+	}()
+	return file.Issue(login.Request{Identity: o.Identity, Terms: o.Terms}, func(r login.Request) (_ *login.Answer, err error) {
+		if is == nil {
+			if is, err = open(c, o.CAPath, store.Options{Passphrase: o.Passphrase}); err != nil {
+				return nil, err
+			}
+		}
 		return login.Respond(is, r)
 	})
 }

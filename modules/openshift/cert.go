@@ -14,7 +14,6 @@ import (
 	"github.com/certwright/certwright/internal/hostkit"
 	"github.com/certwright/certwright/internal/issuer"
 	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/plan"
 )
 
 // Cert is openshift_cert.
@@ -34,6 +33,7 @@ type certOptions struct {
 	KeyType     string    `json:"key_type" doc:"C(etcd_cert_key_type)."`
 	RenewBefore string    `json:"renew_before" doc:"C(etcd_cert_renew_before)."`
 	Redeploy    bool      `json:"redeploy" doc:"C(etcd_certificates_redeploy)."`
+	DropNames   bool      `json:"drop_names" doc:"C(pki_drop_names)."`
 }
 
 // A delivery is what a host must install. It holds no secret.
@@ -72,6 +72,10 @@ func (o *certOptions) serve(c *ansible.Context, is *issuer.Issuer) (*certResult,
 	if err != nil {
 		return nil, err
 	}
+	record, err := o.keepNames(c, is, kit)
+	if err != nil {
+		return nil, err
+	}
 	r := &certResult{}
 	if r.Delivery.Reasons, err = o.judge(c, is, kit); err != nil {
 		return nil, err
@@ -85,6 +89,7 @@ func (o *certOptions) serve(c *ansible.Context, is *issuer.Issuer) (*certResult,
 		return nil, err
 	}
 	r.Changes = outcome.Changes
+	warn(c, outcome.Notices)
 	if len(r.Delivery.Reasons) > 0 && !c.Check {
 		tarball, err := hostkit.Pack(outcome.Members, c.Now, false)
 		if err != nil {
@@ -93,6 +98,9 @@ func (o *certOptions) serve(c *ansible.Context, is *issuer.Issuer) (*certResult,
 		if r.Delivery.Sealed, err = bundle.Seal(o.Survey.SealingKey, o.Survey.Host, o.Survey.Dir, tarball); err != nil {
 			return nil, err
 		}
+	}
+	if record != nil {
+		is.Files.Add(*record)
 	}
 	is.Files.Mkdir(o.CA.Generated, 0o700, nil)
 	return r, hostkit.Commit(is, outcome)
@@ -174,10 +182,6 @@ func (o *certOptions) judge(c *ansible.Context, is *issuer.Issuer, kit *hostkit.
 		}
 		for _, suffix := range leafSuffixes {
 			reasons[leaf.Profile+suffix] = v.Reason
-		}
-		if old := files[name].Cert(); old != nil && len(plan.ExtraNames(leaf.Want, old)) > 0 {
-			c.Warn("%s on %s loses the names %s; list in etcd_extra_sans any that are still in use",
-				o.Survey.path(name), o.Survey.Host, strings.Join(plan.ExtraNames(leaf.Want, old), ", "))
 		}
 	}
 	return reasons, nil

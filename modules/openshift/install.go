@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/issuer"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/replace"
 )
 
 // Install is openshift_install.
@@ -68,6 +69,11 @@ func install(c *ansible.Context, o *installOptions) (*installResult, error) {
 		differs := delivered && string(data) != string(f.Data) && (name != trustFile || reason != "")
 		switch {
 		case differs || c.Check && reason != "":
+			// What it replaces is kept below, so only a CA's file is in the way.
+			output := replace.Output{What: "the host's files", Kind: replace.Pair, Ours: func(string) bool { return true }}
+			if _, err := output.Check(f.Path); err != nil {
+				return nil, err
+			}
 			r.Changes = append(r.Changes, issuer.Written(f.Path, f.File != nil, cmp.Or(reason, change.Content), pki.Describe(f.Cert()), describe(data)))
 			writes = append(writes, disk.File{Path: f.Path, Data: data, Mode: fileMode, Owner: cmp.Or(owner, disk.Keep(f.Path))})
 			if s != nil && len(f.Data) > 0 {

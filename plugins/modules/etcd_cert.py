@@ -7,7 +7,7 @@ module: etcd_cert
 short_description: "Keep a host's etcd certificates on the CA host, with a tarball of them"
 description:
   - "Runs on the CA host. Makes the keys and certificates of one host, or of a batch, and reissues those that are missing, damaged, expiring, revoked, from another CA or for other names."
-  - "The folder I(dest) and the tarball beside it hold C(<prefix>ca.crt) and, for each profile, C(<prefix><profile>.crt) and C(.key). The tarball's bytes change only when one of them does."
+  - "The folder I(dest) and the tarball beside it hold C(<prefix>ca.crt) and, for each profile, C(<prefix><profile>.crt) and C(.key). The tarball's bytes change only when one of them does. Tasks for one host with other profiles or prefixes share the tarball; another host's I(dest) is refused."
   - "C(changed) describes the CA host. Distribute the tarball whatever it says, or a rebuilt host gets nothing. The tarball holds private keys, so give the task that fetches it C(no_log)."
   - "Calls on one CA directory take turns, so any number of forks is safe."
 author: The certwright authors

@@ -98,6 +98,10 @@ options:
     description:
       - "C(etcd_certificates_redeploy)."
     type: bool
+  "drop_names":
+    description:
+      - "C(pki_drop_names)."
+    type: bool
 """
 
 EXAMPLES = r"""

@@ -111,6 +111,10 @@ RETURN = r"""
   description:
     - "The cluster's name, if the CA directory has one."
   type: str
+"known":
+  description:
+    - "Whether the certificate in I(have) is one that this CA directory gave this user."
+  type: bool
 "notes":
   description:
     - "Warnings about the certificate."

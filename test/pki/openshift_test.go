@@ -167,10 +167,14 @@ func TestOpenShiftRolesTakeOverAnOldCluster(t *testing.T) {
 	if diff := served.Diff(l.Snapshot(master.Root)); len(diff) > 0 {
 		t.Errorf("the wiped host got other files: %v", diff)
 	}
-	if names := pki.NamesOf(l.Certificates(first.File("server.crt"))[0]); !slices.Equal(names, []string{"10.0.0.9", "etcd1"}) {
+	if names := pki.NamesOf(l.Certificates(first.File("server.crt"))[0]); !slices.Equal(names, []string{"10.0.0.9", first.Address, "etcd1"}) {
 		t.Errorf("the moved host has the names %v", names)
 	}
 	ca.stillWorks(t, 9)
+	play("-e", "pki_drop_names=true", "--limit", first.Name).Changed(first)
+	if names := pki.NamesOf(l.Certificates(first.File("server.crt"))[0]); !slices.Equal(names, []string{"10.0.0.9", "etcd1"}) {
+		t.Errorf("with pki_drop_names the moved host has the names %v", names)
+	}
 
 	// The CA is lost, and the run is limited to a host that has nothing.
 	l.Run("/bin/rm", "-r", ca.dir, generated, second.Root).OK()

@@ -27,6 +27,7 @@
         key_type: "{{ etcd_cert_key_type }}"
         renew_before: "{{ etcd_cert_renew_before }}"
         redeploy: "{{ etcd_certificates_redeploy }}"
+        drop_names: "{{ pki_drop_names | default(false) }}"
       delegate_to: "{{ etcd_ca_host }}"
       register: etcd_common_issued
 

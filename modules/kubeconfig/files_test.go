@@ -1,0 +1,139 @@
+package kubeconfig
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	files "github.com/certwright/certwright/internal/kubeconfig"
+	mt "github.com/certwright/certwright/internal/moduletest"
+	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// keeps fails unless the call leaves one copy of the file as it was.
+func (f *fixture) keeps(path string, pairs ...any) {
+	f.Helper()
+	old := mt.Must(os.ReadFile(path))
+	f.call(pairs...).Warns("is kept as")
+	if copies := mt.Must(filepath.Glob(path + ".before-*")); len(copies) != 1 || !bytes.Equal(mt.Must(os.ReadFile(copies[0])), old) {
+		f.Errorf("the copies are %q", copies)
+	}
+}
+
+func TestEtcdsCASignsNoKubeconfig(t *testing.T) {
+	for _, c := range []struct {
+		name, state string
+		refused     bool
+	}{{"etcd-ca", "", true}, {"etcd-signer@1", "", true}, {"corp", "etcd", true}, {"corp", "openshift", true}, {"corp", "", false}, {"kubernetes", "etcd", false}} {
+		f := newFixture(t)
+		ca := mt.Must(pki.NewCA(c.name, f.ca.Key, 9*pki.Year, nil, time.Now()))
+		mt.Write(t, f.dir+"/ca/ca.crt", pki.EncodeCerts(ca.Cert))
+		mt.Write(t, f.dir+"/ca/"+store.StateFile, fmt.Appendf(nil, `{"version": 1, "layout": %q}`, c.state))
+		if !c.refused {
+			f.call().OK()
+			continue
+		}
+		mt.Untouched(t, f.dir, func() {
+			f.call().Fails("etcd's CA", "kubeadm")
+			mt.Call(t, UserCert, mt.Args{"ca_path": f.dir + "/ca", "user": "jo"}).Fails("etcd's CA")
+		})
+	}
+}
+
+func TestNoDestIsAFileOfACA(t *testing.T) {
+	f := newFixture(t)
+	f.call("dest", f.dir+"/ca/admin.conf").Did("admin.conf:missing")
+	mt.Write(t, f.dir+"/locked.key", mt.Must(pki.EncryptKey(f.ca.Key, "sesame")))
+	_ = os.Symlink("ca/ca.key", f.dir+"/beside.client.key")
+	mt.Untouched(t, f.dir, func() {
+		for _, name := range []string{"ca/certwright.json", "ca/ledger.jsonl", "ca/revoked.json", "locked.key"} {
+			f.call("dest", filepath.Join(f.dir, name)).Fails("left as it is")
+			f.call("dest", filepath.Join(f.dir, name), "merge", true).Fails("left as it is")
+		}
+		f.call("dest", f.dir+"/beside", "embed", false).Fails("left as it is")
+	})
+}
+
+func TestAnotherLoginIsKept(t *testing.T) {
+	f := newFixture(t)
+	f.call("user", "admin").OK()
+	f.keeps(f.dest)
+
+	f = newFixture(t)
+	f.call("embed", false).OK()
+	f.keeps(f.dest+".client.key", "embed", false, "ca_path", newFixture(t).dir+"/ca")
+
+	f = newFixture(t)
+	f.call("merge", true, "user", "admin").OK()
+	f.keeps(f.dest, "merge", true, "ca_path", newFixture(t).dir+"/ca")
+}
+
+func TestAPairThatCannotLogInIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.call().OK()
+	f.givenFiles()
+	key := mt.Must(pki.ParseKey(mt.Must(os.ReadFile(f.dir+"/given.client.key")), ""))
+	for want, usage := range map[string]pki.Usage{"expired": pki.ClientAuth, "not for client": pki.ServerAuth} {
+		life := map[pki.Usage]time.Duration{pki.ClientAuth: time.Hour, pki.ServerAuth: pki.Year}[usage]
+		cert := mt.Must(f.ca.Issue(pki.Profile{CommonName: "jo", Usage: usage, ValidFor: life}, key.Public(), time.Now().Add(-pki.Day)))
+		mt.Write(t, f.dir+"/given.client.crt", pki.EncodeCerts(cert))
+		mt.Untouched(t, f.dir, func() { f.call().Fails(want) })
+	}
+	mt.Untouched(t, f.dir, func() {
+		f.call("client_cert", f.dir+"/ca/ca.crt", "client_key", f.dir+"/ca/ca.key").Fails("a CA's certificate")
+	})
+}
+
+func TestMergesThroughALinkTakeTurns(t *testing.T) {
+	f := newFixture(t)
+	f.givenFiles()
+	_ = os.Symlink(f.dest, f.dir+"/link")
+	var calls sync.WaitGroup
+	for i := range 30 {
+		calls.Go(func() {
+			mt.Call(t, Module, f.args.With("merge", true, "user", fmt.Sprint("user-", i), "dest", []string{f.dest, f.dir + "/link"}[i%2]))
+		})
+	}
+	if calls.Wait(); len(mt.Must(files.ParseAll(f.read()))) != 30 {
+		t.Error("a merge was lost")
+	}
+}
+
+func TestTheNextCallClearsWhatAKilledOneLeft(t *testing.T) {
+	f := newFixture(t)
+	f.call().OK()
+	for _, name := range []string{".config.certwright-new.1", ".config.client.key.certwright-new.77", ".config.certwright-new.lock"} {
+		mt.Write(t, f.dir+"/home/"+name, f.read())
+	}
+	if f.call().Did(); len(mt.Must(os.ReadDir(f.dir+"/home"))) != 1 {
+		t.Errorf("the folder holds %v", mt.Must(os.ReadDir(f.dir+"/home")))
+	}
+}
+
+func TestUserCertNeverCertifiesARevokedKeyOrACAs(t *testing.T) {
+	f := newFixture(t)
+	key := mt.Must(pki.GenerateKey(pki.ECDSAP256))
+	args := mt.Args{"ca_path": f.dir + "/ca", "user": "jo", "csr": string(mt.Must(pki.NewCSR(key, "jo", "")))}
+	cert := fmt.Sprint(mt.Call(t, UserCert, args).OK().Values["cert"])
+	refused := func() {
+		t.Helper()
+		mt.Untouched(t, f.dir, func() {
+			mt.Call(t, UserCert, args).Fails("was revoked")
+			mt.Call(t, UserCert, args.With("user", "other").Check()).Fails("was revoked")
+		})
+	}
+	for _, end := range []string{"2200", "2001"} {
+		mt.Write(t, f.dir+"/ca/"+store.RevokedFile, fmt.Appendf(nil, `[{"ca": "ca", "serial": "1", "key": %q, "not_after": "%s-01-01T00:00:00Z"}]`, pki.KeyID(key.Public()), end))
+		refused()
+	}
+	for name, text := range map[string]string{store.RevokedFile: "[]", "serial": "0B", "certs/0A.pem": cert, "index.txt": "R\t300101000000Z\t250101000000Z\t0A\tunknown\t/CN=jo\n"} {
+		mt.Write(t, f.dir+"/ca/"+name, []byte(text))
+	}
+	refused()
+	mt.Call(t, UserCert, args.With("csr", string(mt.Must(pki.NewCSR(f.ca.Key, "jo", ""))))).Fails("a CA's")
+}
