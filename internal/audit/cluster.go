@@ -30,6 +30,8 @@ type Cluster struct {
 	Directory    *authority.Overview
 	DirectoryErr error
 	Members      []*Member
+	// Strangers are the Nodes that the inventory lacks.
+	Strangers []string
 	// Warnings are about the inventory.
 	Warnings []string
 
@@ -89,6 +91,11 @@ func Judge(c *Cluster) *report.Report {
 	a.Cluster, a.Layout, a.Basis = c.Name, c.Layout.Name, a.basis()
 	for _, warning := range c.Warnings {
 		a.find(place{}, report.OK, change.Content, "", "%s", warning)
+	}
+	for _, node := range c.Strangers {
+		a.find(place{host: node}, report.Warning, change.Missing, Command("kubectl", "get", "node", node, "-o", "wide"),
+			"this Node is not in the inventory, so its certificates are neither audited nor renewed; "+
+				"add it there, or list it in pki_retired_hosts if it has gone")
 	}
 	everywhere := newIssuers(nil)
 	for _, m := range c.Members {

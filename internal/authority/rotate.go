@@ -96,7 +96,7 @@ type rotor interface {
 	// swap exchanges the key that is used with the one that is only accepted.
 	swap(*store.Rotation) error
 	drop(*store.Rotation) error
-	// cutOff tells what depends on the key that is only accepted.
+	// cutOff tells what depends on the key that is to go.
 	cutOff(*store.Rotation, *Stepped) error
 }
 
@@ -164,10 +164,15 @@ func (st *Step) turn(s *store.Store, out *Stepped) error {
 			rot = &store.Rotation{Phase: store.Trust, Begun: now, CAs: st.CAs, Started: st.Started}
 			s.State.Rotations = with(s.State.Rotations, st.Subject, rot)
 		}
-		if rot.Phase != store.Trust {
+		if rot.Phase == store.Trust {
+			if err := r.begin(rot); err != nil {
+				return err
+			}
+		}
+		if st.Subject != store.CAs || rot.Phase == store.Drop {
 			return nil
 		}
-		return r.begin(rot)
+		return r.cutOff(rot, out)
 	case Settle:
 		if rot.Settled.IsZero() {
 			rot.Settled = now
@@ -175,7 +180,7 @@ func (st *Step) turn(s *store.Store, out *Stepped) error {
 		if rot.Trusted.IsZero() {
 			rot.Trusted = now
 		}
-		if rot.Phase != store.Switch {
+		if rot.Phase != store.Switch && (rot.Phase != store.Trust || !rot.Unbridged) {
 			return nil
 		}
 		return r.cutOff(rot, out)

@@ -137,7 +137,7 @@ func successorName(row *layout.CA, old *plan.Authority, now time.Time) string {
 
 func (r *caRotor) swap(rot *store.Rotation) error {
 	for _, name := range rot.CAs {
-		if slices.Contains(rot.Switched, name) == rot.Abandoned {
+		if rot.StillSigns(name) {
 			if err := r.exchange(rot, name); err != nil {
 				return err
 			}
@@ -222,11 +222,17 @@ func (r *caRotor) cutOff(rot *store.Rotation, out *Stepped) error {
 	s := r.s
 	outgoing, skip := map[string]bool{}, map[string]bool{}
 	for _, name := range rot.CAs {
-		other, err := s.Other(name)
+		signer, err := s.CA(name)
 		if err != nil {
 			return err
 		}
-		outgoing[pki.KeyID(other.Cert.PublicKey)] = s.Now.Before(other.NotAfter())
+		going := signer.CA
+		if !rot.StillSigns(name) {
+			if going, err = s.Other(name); err != nil {
+				return err
+			}
+		}
+		outgoing[pki.KeyID(going.Cert.PublicKey)] = s.Now.Before(going.NotAfter())
 	}
 	for _, name := range slices.Concat(r.step.Members, r.step.Retired) {
 		skip[name] = true

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/change"
@@ -71,6 +72,12 @@ func present(req *request, result *fleet.Result, err error) *taskResult {
 		task.Hosts[name] = host
 	}
 	task.Show = append(task.Show, result.Report...)
+	if err != nil {
+		// Ansible prints a failed task's result as one line of JSON, in which the message would be lost.
+		if task.Changes, task.Report = []change.Change{}, nil; strings.Contains(task.Msg, "\n") {
+			task.Show = append(task.Show, task.Msg)
+		}
+	}
 	return task
 }
 

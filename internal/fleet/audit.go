@@ -77,6 +77,7 @@ func Examine(ctx context.Context, job *Job, o AuditOptions) (*report.Report, err
 		members[name].Host, _ = r.Host(name) // Start has read it.
 		a.cluster.Members = append(a.cluster.Members, members[name])
 	}
+	a.cluster.Strangers = a.strangers(ctx)
 	a.cluster.Now, a.cluster.Warnings = time.Now(), r.Result.Warnings
 	if r.unsafe != nil {
 		a.cluster.Warnings = append(a.cluster.Warnings, r.unsafe.Error())

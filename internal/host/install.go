@@ -75,6 +75,11 @@ func Install(d *Delivery, check bool, now time.Time) (*Outcome, error) {
 	}
 	restarts, out := p.Restarts(f.Have), &Outcome{Changes: p.Changes()}
 	s.needRestart(plan.Without(restarts, p.Reloads()), now)
+	if len(w.AllServices()) == 0 && slices.ContainsFunc(p.Steps, func(step *plan.Step) bool {
+		return step.Write && step.Item.Kind == layout.Trust && f.Files[step.Item.Path] != nil
+	}) {
+		s.Untended = now
+	}
 	if s.expectReload(p.Reloads(), now); !check {
 		s.StoreID, s.Generation = b.View.ID, b.View.Generation
 		if err = s.apply(p, f, files, len(restarts) > 0); err == nil {

@@ -18,6 +18,10 @@ import (
 
 // forgetRestarted clears the pending restarts that someone else has provably done since, or that have become needless.
 func (s *state) forgetRestarted(w *layout.Want) (forgot bool) {
+	if w.Host.RestartsClient && !s.Untended.IsZero() {
+		s.needRestart([]string{layout.ServiceClient}, s.Untended)
+		s.Untended, forgot = time.Time{}, true
+	}
 	for service, since := range s.Pending {
 		if restartedSince(w, service, switched(w, service, since)) {
 			s.forget(service)

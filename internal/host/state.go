@@ -52,6 +52,8 @@ type state struct {
 	Pending map[string]time.Time `json:"pending,omitempty"`
 	// Reloading are those of them that need none once a handshake shows their new certificates.
 	Reloading []string `json:"reloading,omitempty"`
+	// Untended is when a host that has no service last had its CAs replaced, for a restart command that comes later.
+	Untended time.Time `json:"untended,omitzero"`
 	// Backup numbers the newest folder in replacedDir. FirstPending is the oldest whose
 	// files a service may still be using, and Undone the newest that was put back.
 	Backup       int `json:"backup,omitempty"`

@@ -78,6 +78,13 @@ func (c *Client) Text(ctx context.Context, path string) (string, error) {
 // plainText takes an answer as it is.
 type plainText []byte
 
+// A jsonPatch is a list of steps. Any other patch is merged into the object.
+type jsonPatch []struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
 func (c *Client) patch(ctx context.Context, path string, body any) error {
 	return c.do(ctx, http.MethodPatch, path, "", body, nil)
 }
@@ -95,7 +102,10 @@ func (c *Client) do(ctx context.Context, method, path, accept string, body, out 
 	}
 	req.Header.Set("User-Agent", "certwright")
 	req.Header.Set("Accept", cmp.Or(accept, "application/json, */*"))
-	if req.Header.Set("Content-Type", "application/json"); method == http.MethodPatch {
+	req.Header.Set("Content-Type", "application/json")
+	if _, steps := body.(jsonPatch); steps {
+		req.Header.Set("Content-Type", "application/json-patch+json")
+	} else if method == http.MethodPatch {
 		req.Header.Set("Content-Type", "application/merge-patch+json")
 	}
 	code, answer, err := c.exchange(ctx, req)

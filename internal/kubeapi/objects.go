@@ -7,8 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -37,32 +37,6 @@ func (c *Client) Nodes(ctx context.Context) (nodes []Node, err error) {
 	return nodes, err
 }
 
-// PodsBefore counts, by namespace, the pods with a container that was given the cluster's
-// CA file and has run since before a time. Most programs read that file only once.
-func (c *Client) PodsBefore(ctx context.Context, when time.Time) (map[string]int, error) {
-	type container struct {
-		VolumeMounts []struct{ MountPath string }
-		State        struct {
-			Running *struct{ StartedAt time.Time }
-		}
-	}
-	type pod struct {
-		Metadata metadata
-		Spec     struct{ Containers []container }
-		Status   struct{ ContainerStatuses []container }
-	}
-	mounts := func(c container) bool {
-		return slices.Contains(c.VolumeMounts, struct{ MountPath string }{"/var/run/secrets/kubernetes.io/serviceaccount"})
-	}
-	old := func(c container) bool { return c.State.Running != nil && c.State.Running.StartedAt.Before(when) }
-	counts := map[string]int{}
-	return counts, each(ctx, c, "/api/v1/pods", "status.phase=Running", "", func(p pod) {
-		if slices.ContainsFunc(p.Spec.Containers, mounts) && slices.ContainsFunc(p.Status.ContainerStatuses, old) {
-			counts[p.Metadata.Namespace]++
-		}
-	})
-}
-
 // TokensWithout lists, as namespace/name, the Secrets that hold a lasting service-account
 // token which none of the keys signed. Keys are named as by pki.KeyID.
 func (c *Client) TokensWithout(ctx context.Context, keys []string) (names []string, err error) {
@@ -71,15 +45,15 @@ func (c *Client) TokensWithout(ctx context.Context, keys []string) (names []stri
 		Data     struct{ Token []byte }
 	}
 	err = each(ctx, c, "/api/v1/secrets", "type=kubernetes.io/service-account-token", "", func(s secret) {
-		if len(s.Data.Token) > 0 && !slices.Contains(keys, signerOf(string(s.Data.Token))) {
+		if len(s.Data.Token) > 0 && !slices.Contains(keys, SignerOf(string(s.Data.Token))) {
 			names = append(names, s.Metadata.Namespace+"/"+s.Metadata.Name)
 		}
 	})
 	return names, err
 }
 
-// signerOf reads a token's key ID, which is the same hash as ours in another encoding.
-func signerOf(token string) string {
+// SignerOf reads a token's key ID, which is the same hash as ours in another encoding.
+func SignerOf(token string) string {
 	encoded, _, _ := strings.Cut(token, ".")
 	data, _ := base64.RawURLEncoding.DecodeString(encoded) // What cannot be read names no key.
 	var header struct{ Kid string }
@@ -102,24 +76,15 @@ func (c *Client) TokenKeys(ctx context.Context) (keys []string, err error) {
 	return keys, err
 }
 
-var caData = regexp.MustCompile(`(certificate-authority-data: *)"?[A-Za-z0-9+/=]+"?`)
-
-// PublishCA puts a trust file in kubeadm's cluster-info, from which joining nodes take it.
-// The controller manager signs the ConfigMap again by itself.
-func (c *Client) PublishCA(ctx context.Context, trust []byte) (changed bool, err error) {
-	const path = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
-	var info struct{ Data struct{ Kubeconfig string } }
-	if err = c.Get(ctx, path, &info); Status(err) == http.StatusNotFound {
-		return false, nil
+// Metric returns one of the server's counters that has no labels, or zero if it has none of that name.
+func (c *Client) Metric(ctx context.Context, name string) (float64, error) {
+	page, err := c.Text(ctx, "/metrics")
+	for line := range strings.Lines(page) {
+		if value, ok := strings.CutPrefix(line, name+" "); ok {
+			return strconv.ParseFloat(strings.TrimSpace(value), 64)
+		}
 	}
-	updated := caData.ReplaceAllString(info.Data.Kubeconfig, "${1}"+base64.StdEncoding.EncodeToString(trust))
-	if changed = updated != info.Data.Kubeconfig; changed {
-		err = c.patch(ctx, path, map[string]any{"data": map[string]string{"kubeconfig": updated}})
-	}
-	if err != nil {
-		return false, fmt.Errorf("cannot update kube-public/cluster-info: %w", err)
-	}
-	return changed, nil
+	return 0, err
 }
 
 // Rewrite has the server store a resource's objects again, and so under the key that now

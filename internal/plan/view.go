@@ -186,6 +186,14 @@ func (v *View) Secret(it *layout.Item) (Secret, bool) {
 	return s, ok
 }
 
+// TokenKeys returns the keys that verify service-account tokens.
+func (v *View) TokenKeys() Secret {
+	if public, ok := v.Secrets[layout.ServiceAccountPub]; ok {
+		return public
+	}
+	return v.Secrets[layout.ServiceAccountKey]
+}
+
 // Lacks names the CAs and secrets that the host needs and the directory does not have.
 func (v *View) Lacks(w *layout.Want) (cas, secrets []string) {
 	for i := range w.Items {

@@ -36,6 +36,8 @@ var (
 type Target struct {
 	// Address is host:port.
 	Address string
+	// Name is the one that it is asked for, if that is not the host of Address.
+	Name string
 	// Clients are the pairs to choose from: the first whose issuer the listener names is
 	// shown, and otherwise the very first.
 	Clients []tls.Certificate
@@ -99,7 +101,7 @@ func Handshake(ctx context.Context, t Target) (*Result, error) {
 
 	result, tickets := &Result{}, &ticketWatch{}
 	conn := tls.Client(raw, &tls.Config{
-		ServerName:         host,
+		ServerName:         cmp.Or(t.Name, host),
 		InsecureSkipVerify: true,
 		NextProtos:         []string{"http/1.1"},
 		ClientSessionCache: tickets,

@@ -26,6 +26,8 @@ type scope struct {
 	concerns func(*layout.Item) bool
 	// foresee counts all services that load them as due, as they will be once the phase has begun.
 	foresee bool
+	// also names services that must restart although their files are as they were.
+	also func(*member) []string
 	// handed picks the held items that a server takes from its datastore when it restarts.
 	handed func(*layout.Item) bool
 }
@@ -101,6 +103,9 @@ func (r *run) agenda(ctx context.Context, sc scope) ([]*task, error) {
 		}
 		t := &task{member: m, survey: s, reloads: s.Plan.Reloads(), fetches: slices.DeleteFunc(slices.Clone(s.Plan.Held), func(it *layout.Item) bool { return sc.handed == nil || !sc.handed(it) })}
 		due := slices.Concat(s.Report.Have.Pending, s.Plan.Restarts(s.Report.Have))
+		if sc.also != nil {
+			due = append(due, sc.also(m)...)
+		}
 		var concerned []string
 		if sc.concerns != nil {
 			concerned = m.want.Services(sc.concerns)

@@ -33,19 +33,12 @@ func askExpecting[A any](ctx context.Context, r *run, m *member, expect service.
 	if !m.vital() {
 		c.View = &plan.View{CAs: r.CA.View.CAs}
 	}
-	envelope, err := service.Wrap(message, c)
-	if err != nil {
-		return &service.Reply[A]{}, err
-	}
-	got, err := fleet.Call[struct{ Reply *service.Reply[A] }](ctx, r.Job, m.name, "cert_service", map[string]any{"request": envelope})
-	if got == nil || got.Reply == nil {
-		return &service.Reply[A]{}, cmp.Or(err, errors.New("its answer is empty"))
-	}
-	if reply := got.Reply; len(reply.Changes)+len(reply.Warnings) > 0 {
+	reply, err := fleet.Ask(ctx, r.Job, c, message)
+	if len(reply.Changes)+len(reply.Warnings) > 0 {
 		r.HostResult(m.name).Record(reply.Changes)
 		r.HostResult(m.name).Warn(reply.Warnings...)
 	}
-	return got.Reply, err
+	return reply, err
 }
 
 // errNoAPI means that provably no API server runs.

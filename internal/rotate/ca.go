@@ -1,9 +1,12 @@
 package rotate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/authority"
@@ -41,10 +44,13 @@ func (r *run) rotateCAs(ctx context.Context) error {
 		concerns: func(it *layout.Item) bool {
 			return slices.ContainsFunc(it.CAs(), func(name string) bool { return slices.Contains(cas, name) })
 		},
-		gate: func(ctx context.Context, settled *authority.Stepped) error { return r.gateCAs(ctx, cas, settled) },
+		gate: r.gateCAs, sweep: r.distrust, foresee: r.foreseeDependents,
 	}
 	if slices.Contains(cas, r.Cluster.Layout.Discovery) {
-		c.prepare, c.after = r.prepareSigners, r.publish
+		c.prepare = r.prepareSigners
+	}
+	if r.podsTrust(cas) {
+		c.after = r.publish
 	}
 	if err := r.rotate(ctx, c); err != nil || r.Check {
 		return err
@@ -93,8 +99,47 @@ func (r *run) prepareSigners(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) publish(ctx context.Context) error {
-	_, err := askAnyAPI(ctx, r, service.Publish{})
+// podsTrust reports whether the CA that pods are given is among these.
+func (r *run) podsTrust(cas []string) bool {
+	return r.Cluster.Layout.ServiceCIDR != "" && slices.Contains(cas, r.Cluster.Layout.Signs.APIServer)
+}
+
+// publishing is how long the controller manager may go without giving another namespace the present CAs.
+const publishing = time.Minute
+
+// publish ends a phase only when new pods get its CAs, so that a pod's age tells which it knows.
+func (r *run) publish(ctx context.Context, rot *store.Rotation) error {
+	fewest, since := math.MaxInt, time.Now()
+	for {
+		lagging, err := askAnyAPI(ctx, r, service.Publish{})
+		if err != nil || len(lagging) == 0 || rot.Phase == store.Switch {
+			return err
+		}
+		if len(lagging) < fewest {
+			r.progress("wait for the controller manager to give %d namespaces the CAs", len(lagging))
+			fewest, since = len(lagging), time.Now()
+		}
+		if time.Since(since) > cmp.Or(r.members[0].settings.Timeout, publishing) || !pause(ctx, time.Second) {
+			return cmp.Or(ctx.Err(), r.accept([]dependent{{"configmap/kube-root-ca.crt", fmt.Sprintf(
+				"pods in %s are not given the present CAs; see that a controller manager leads, and that its --root-ca-file is the cluster's CA file", authority.List(lagging))}}))
+		}
+	}
+}
+
+// distrust takes the dropped CAs out of the cluster's objects, and out of the pods that read them beside the new ones.
+func (r *run) distrust(ctx context.Context, rot *store.Rotation) error {
+	signs := r.Cluster.Layout.Signs
+	if r.Cluster.Layout.ServiceCIDR == "" || !slices.ContainsFunc(rot.CAs, func(ca string) bool { return ca != signs.EtcdServer && ca != signs.EtcdPeer }) {
+		return nil
+	}
+	if _, err := askAnyAPI(ctx, r, service.Distrust{}); err != nil || !r.podsTrust(rot.CAs) {
+		return err
+	}
+	// A Job that was named has lost its work once, and will end by itself.
+	left, err := r.renewPods(ctx, rot.Settled, func(w *workload) bool { return r.mayReplace(w) && w.pod().Kind != "job" })
+	if lines := lines(r.podDependents(left, "they read both CAs at their start")); err == nil && lines != "" {
+		r.say("These pods work, but may trust the dropped CA too until they are replaced:\n%s", strings.TrimSuffix(lines, "\n"))
+	}
 	return err
 }
 

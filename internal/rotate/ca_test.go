@@ -87,7 +87,7 @@ func TestAClientRestartsOnlyByItsOwnCommand(t *testing.T) {
 	w.restarted("a etcd", "b etcd", "c etcd")
 	w.HostVars["app"]["pki_restart_command"] = w.command("$PKI_SERVICES", func(services string) error { return w.restart("app", services) })
 	w.ok(rotate.CAs, pauseAfter(store.Switch))
-	w.restarted("a etcd", "b etcd", "c etcd", "app client")
+	w.restarted("app client", "a etcd", "b etcd", "c etcd", "app client") // It had missed the first phase.
 }
 
 func TestSiteRespectsThePhase(t *testing.T) {
@@ -176,7 +176,7 @@ func TestLiveCertificatesKeepTheOldCA(t *testing.T) {
 	}
 	kit("calico")
 	w.fails(rotate.CAs, vars{"pki_accept_dependents": "node"}, "certificate/backup")
-	w.ok(rotate.CAs, vars{"pki_accept_dependents": []any{"certificate/backup"}}, "is complete", "in spite of certificate/backup")
+	w.ok(rotate.CAs, vars{"pki_accept_dependents": []any{"certificate/backup", "client/app"}}, "is complete", "in spite of certificate/backup")
 }
 
 func TestTheNewCAFollowsTheVariables(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/kubeapi"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/service"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -20,50 +21,61 @@ import (
 // Its ID is "kind/name", by which, or by its kind, the user accepts that.
 type dependent struct{ id, what string }
 
+// accepts reports whether the user has accepted a dependent, by its ID or by a beginning of that.
+func (o *options) accepts(id string) bool {
+	return slices.ContainsFunc(o.accepted, func(a string) bool { return a == "all" || strings.HasPrefix(id+"/", a+"/") })
+}
+
 // accept returns an error that lists the dependents which the user has not accepted.
 func (r *run) accept(dependents []dependent) error {
-	const most = 50
-	var lines []string
 	for _, d := range dependents {
-		kind, _, _ := strings.Cut(d.id, "/")
-		if slices.ContainsFunc(r.accepted, func(a string) bool { return a == "all" || a == kind || a == d.id }) {
+		if r.accepts(d.id) {
 			r.Warn(fmt.Sprintf("going on in spite of %s: %s", d.id, d.what))
-		} else {
-			lines = append(lines, fmt.Sprintf("  %s: %s\n", d.id, d.what))
 		}
 	}
-	if len(lines) == 0 {
+	lines, remedy := r.unaccepted(dependents), ""
+	if lines == "" {
 		return nil
 	}
-	if len(lines) > most {
-		lines = append(lines[:most:most], fmt.Sprintf("  and %d more\n", len(lines)-most))
+	if !r.restartPods && strings.Contains(lines, "  pods/") {
+		remedy = " set pki_restart_pods: true to have the pods replaced,"
 	}
-	return fmt.Errorf("the next phase would cut these off:\n%sSee to them and run again, or name them in pki_accept_dependents (each, a kind such as node, or all)", strings.Join(lines, ""))
+	return fmt.Errorf("the next phase would cut these off:\n%sSee to them and run again,%s or name them in pki_accept_dependents (each, a kind such as node, or all)", lines, remedy)
+}
+
+func (r *run) unaccepted(dependents []dependent) string {
+	return lines(slices.DeleteFunc(slices.Clone(dependents), func(d dependent) bool { return r.accepts(d.id) }))
+}
+
+func lines(dependents []dependent) string {
+	const most = 50
+	var text strings.Builder
+	for _, d := range dependents[:min(most, len(dependents))] {
+		fmt.Fprintf(&text, "  %s: %s\n", d.id, d.what)
+	}
+	if len(dependents) > most {
+		fmt.Fprintf(&text, "  and %d more\n", len(dependents)-most)
+	}
+	return text.String()
 }
 
 // inquire asks the API server for dependents. One that cannot be asked is itself on the list.
 func (r *run) inquire(ctx context.Context, req service.Inquire, nodes func(kubeapi.Node) bool) (dependents []dependent) {
 	answer, err := askAnyAPI(ctx, r, req)
 	if err != nil {
-		return []dependent{{"unknown/api", fmt.Sprintf("whatever the API server knows of, since it cannot be asked (%v)", err)}}
+		return []dependent{{unknownAPI, fmt.Sprintf("whatever the API server knows of, since it cannot be asked (%v)", err)}}
 	}
-	known := map[string]bool{}
-	for _, m := range r.members {
-		for _, name := range append([]string{strings.ToLower(m.name), m.want.Host.NodeName()}, m.want.Host.Addresses...) {
-			known[name] = true
-		}
-	}
-	for _, name := range r.Cluster.Settings.Retired {
-		known[strings.ToLower(name)] = true
-	}
-	for _, n := range answer.Nodes {
-		if nodes(n) && !known[n.Name] && !slices.ContainsFunc(n.Addresses, func(a string) bool { return known[a] }) {
+	for _, n := range r.Strangers(answer.Nodes) {
+		if nodes(n) {
 			dependents = append(dependents, dependent{"node/" + n.Name, "a Node that the inventory lacks; add it there, or delete the Node"})
 		}
 	}
-	for _, ns := range slices.Sorted(maps.Keys(answer.Pods)) {
-		dependents = append(dependents, dependent{"pods/" + ns, fmt.Sprintf("%d pods have run since before %s, and may know only the old CA; restart them",
-			answer.Pods[ns], req.PodsBefore.Format(time.RFC3339))})
+	for _, c := range answer.Callees {
+		what := "its caBundle has only the old CA; add the new one, and give its server a certificate from that: kubectl edit " + c.Object
+		if c.Serves {
+			what = "the server of " + c.Object + " has a certificate from the old CA; give it one from the new"
+		}
+		dependents = append(dependents, dependent{c.Kind + "/" + c.Name, what})
 	}
 	for _, name := range answer.Tokens {
 		dependents = append(dependents, dependent{"token/" + name, "a Secret with a token that the old key signed; make the Secret anew, and give its users the new token"})
@@ -76,33 +88,67 @@ func anyNode(kubeapi.Node) bool { return true }
 // controlPlaneNode picks the Nodes that may run an API server, which would lack a new key.
 func controlPlaneNode(n kubeapi.Node) bool { return n.ControlPlane }
 
-func (r *run) gateCAs(ctx context.Context, cas []string, settled *authority.Stepped) error {
-	rot, signs := settled.Rotation, r.Cluster.Layout.Signs
+func (r *run) gateCAs(ctx context.Context, settled *authority.Stepped) error {
+	rot := settled.Rotation
 	// Until the last phase, leaves carry the old CA's word for the new one, and outsiders go on working.
 	if rot.Phase == store.Trust && !rot.Unbridged {
 		return nil
 	}
-	var dependents []dependent
-	for _, e := range settled.Live {
+	dependents := r.outsiders(ctx, settled)
+	if rot.Phase == store.Switch {
+		dependents = append(dependents, r.ownCertificates(ctx, rot.CAs)...)
+	}
+	if r.podsTrust(rot.CAs) && !rot.Abandoned {
+		left, err := r.renewPods(ctx, rot.Trusted, r.mayReplace)
+		if err != nil && !slices.ContainsFunc(dependents, func(d dependent) bool { return d.id == unknownAPI }) {
+			return err
+		}
+		dependents = append(dependents, r.podDependents(left, onlyOldCA)...)
+	}
+	return cmp.Or(ctx.Err(), r.accept(dependents))
+}
+
+const (
+	unknownAPI = "unknown/api"
+	onlyOldCA  = "they may know only the old CA"
+)
+
+// foreseeDependents returns those that will hold up a CA's last phase, as far as they can be known before.
+func (r *run) foreseeDependents(ctx context.Context, begun *authority.Stepped) []dependent {
+	rot, dependents := begun.Rotation, r.outsiders(ctx, begun)
+	if !r.podsTrust(rot.CAs) || rot.Abandoned {
+		return dependents
+	}
+	workloads, _ := r.oldWorkloads(ctx, cmp.Or(rot.Trusted, begun.Now.Add(time.Second))) // An API server that cannot be asked is on the list.
+	return append(dependents, r.podDependents(slices.DeleteFunc(workloads, r.mayReplace), onlyOldCA)...)
+}
+
+// outsiders returns the dependents of the CAs that are to go, other than pods and listeners.
+func (r *run) outsiders(ctx context.Context, step *authority.Stepped) (dependents []dependent) {
+	rot, signs := step.Rotation, r.Cluster.Layout.Signs
+	for _, e := range step.Live {
 		dependents = append(dependents, dependent{"certificate/" + cmp.Or(e.Host, e.Serial), fmt.Sprintf("%s (%s, serial %s) lasts until %s; issue it again, or revoke it",
 			cmp.Or(e.File, "a certificate"), e.Subject, e.Serial, e.NotAfter.Format(time.DateOnly))})
 	}
-	if r.Cluster.Layout.ServiceCIDR != "" && (slices.Contains(cas, signs.APIServer) || slices.Contains(cas, signs.APIClient)) {
-		var req service.Inquire
-		if slices.Contains(cas, signs.APIServer) && !rot.Abandoned {
-			req.PodsBefore = rot.Trusted.Truncate(time.Second)
+	if r.Cluster.Layout.ServiceCIDR != "" && (slices.Contains(rot.CAs, signs.APIServer) || slices.Contains(rot.CAs, signs.APIClient)) {
+		var going plan.Certs
+		for _, name := range rot.CAs {
+			if ca := r.CA.View.CAs[name]; rot.StillSigns(name) {
+				going = append(going, ca.Signer())
+			} else {
+				going = append(going, ca.Also...)
+			}
 		}
-		dependents = append(dependents, r.inquire(ctx, req, anyNode)...)
+		dependents = append(dependents, r.inquire(ctx, service.Inquire{Going: going}, anyNode)...)
 	}
-	if rot.Phase == store.Switch {
-		dependents = append(dependents, r.ownCertificates(ctx, cas)...)
-		clients := r.where(func(m *member) bool { return m.want.Host.Roles == layout.EtcdClient && len(m.services) == 0 })
-		if len(clients) > 0 && slices.Contains(cas, signs.EtcdServer) {
-			r.Warn(fmt.Sprintf("nothing is restarted on %s, so a program there that read its etcd certificate once must be restarted; "+
-				"a pki_restart_command of their own has that done in each phase", authority.List(names(clients))))
+	// A program that never restarted still has the CA that an abandoned rotation keeps.
+	if slices.Contains(rot.CAs, signs.EtcdServer) && !rot.Abandoned {
+		for _, m := range r.where(func(m *member) bool { return m.want.Host.Roles == layout.EtcdClient && len(m.services) == 0 }) {
+			dependents = append(dependents, dependent{"client/" + m.name, "nothing restarts its programs, which may have read their etcd certificates only once; " +
+				"give it a pki_restart_command of its own, or restart them and accept it"})
 		}
 	}
-	return cmp.Or(ctx.Err(), r.accept(dependents))
+	return dependents
 }
 
 // ownCertificates finds the listeners that got their certificate from the old CA by themselves.

@@ -45,7 +45,7 @@ func TestKubeadmSignerKubeletAndPods(t *testing.T) {
 	}
 	w.Write("n", "kubelet.conf", must(kubeconfig.Update(w.Read("n", "kubelet.conf"), kubeconfig.Config{Cert: kubeconfig.Source{Path: stored}, Key: kubeconfig.Source{Path: stored}})))
 	w.api = func(_ *server, r *http.Request) any {
-		return json.RawMessage(map[bool]string{false: `{}`, true: `{"items": [{"metadata": {"namespace": "shop"},
+		return json.RawMessage(map[bool]string{false: `{}`, true: `{"items": [{"metadata": {"namespace": "shop", "name": "till"},
 			"spec": {"containers": [{"volumeMounts": [{"mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}]}]},
 			"status": {"containerStatuses": [{"state": {"running": {"startedAt": "2020-01-01T00:00:00Z"}}}]}}]}`}[r.URL.Path == "/api/v1/pods"])
 	}
@@ -60,7 +60,7 @@ func TestKubeadmSignerKubeletAndPods(t *testing.T) {
 	signs()
 	w.has(string(w.Read("a", "manifests/kube-controller-manager.yaml")), "signing-cert-file=/etc/kubernetes/pki/ca-signer.crt\n", "pki/ca.crt # stays")
 	w.refuses(rotate.CAs, vars{"pki_rotate_cas": "ca"}, "is under way")
-	w.fails(rotate.CAs, nil, "pods/shop: 1 pods")
+	w.fails(rotate.CAs, nil, "pods/shop/till: a bare pod")
 	signs()
 	w.ok(rotate.CAs, vars{"pki_accept_dependents": true})
 	signs()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -23,9 +24,12 @@ type options struct {
 	// cas and secrets are empty for all.
 	cas, secrets []string
 	accepted     []string
-	pauseAfter   store.Phase
-	overlap      time.Duration
-	olderThan    time.Duration
+	// restartPods lets the run evict pods, and namedPods are those that it otherwise would not.
+	restartPods bool
+	namedPods   []string
+	pauseAfter  store.Phase
+	overlap     time.Duration
+	olderThan   time.Duration
 	// critical is the time left at which a CA fails a renewal.
 	critical time.Duration
 	batch    int
@@ -57,6 +61,10 @@ func readOptions(c *fleet.Cluster) (options, error) {
 			}
 			return 0, fmt.Errorf("%q is not a number of hosts; give 1 or more", fmt.Sprint(raw))
 		}, "pki_restart_batch")),
+	}
+	if pods := fleet.Read(v, parsePods, "pki_restart_pods"); pods != nil {
+		// The pods are then seen to, so nothing in the cluster needs time to renew its token.
+		o.restartPods, o.namedPods, o.overlap = true, pods, 0
 	}
 	if raw, _ := v.Raw("pki_token_overlap"); raw != nil {
 		if o.overlap = 0; !slices.Contains([]string{"0", "0s", "0m", "0h", "0d"}, strings.TrimSpace(fmt.Sprint(raw))) {
@@ -92,6 +100,22 @@ func parseWords(raw any) (words []string, err error) {
 		}
 	}
 	return words, err
+}
+
+var podName = regexp.MustCompile(`^[a-z0-9-]+/[a-z0-9.-]+$`)
+
+// parsePods reads yes or no, or a list of namespace/name. The result is nil for no.
+func parsePods(raw any) ([]string, error) {
+	if yes, err := ansible.Bool(raw); err == nil {
+		return map[bool][]string{true: {}}[yes], nil
+	}
+	names, err := parseWords(raw)
+	for _, name := range names {
+		if !podName.MatchString(name) {
+			return nil, fmt.Errorf("%q is neither true nor a pod or workload; write namespace/name, as in kube-system/metrics-server", name)
+		}
+	}
+	return names, err
 }
 
 // someOf returns a reader for a choice among names, whose result is in their order.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/authority"
@@ -28,9 +29,13 @@ type course struct {
 	concerns func(*layout.Item) bool
 	expect   service.Expect
 	// prepare runs before the first change, and after once every host has finished a phase. Either may be nil.
-	prepare, after func(context.Context) error
+	prepare func(context.Context) error
+	after   func(context.Context, *store.Rotation) error
 	// gate does what must lie between a settled phase and the next. It returns errWait if only time must pass.
 	gate func(context.Context, *authority.Stepped) error
+	// sweep runs once the last phase has settled, and foresee lists for check mode what will hold that up. Either may be nil.
+	sweep   func(context.Context, *store.Rotation) error
+	foresee func(context.Context, *authority.Stepped) []dependent
 }
 
 var errWait = errors.New("the rotation waits")
@@ -72,11 +77,16 @@ func (r *run) rotate(ctx context.Context, c *course) error {
 	if r.abandon {
 		action = authority.Abandon
 	}
-	if _, err := take(action, slices.ContainsFunc(foreseen, func(t *task) bool { return t.survey.Report.Have.Started })); err != nil {
+	begun, err := take(action, slices.ContainsFunc(foreseen, func(t *task) bool { return t.survey.Report.Have.Started }))
+	if err != nil {
 		return err
 	}
 	if r.Check {
-		r.preview(c, rot, foreseen)
+		if r.preview(c, rot, foreseen); c.foresee != nil && rot.Phase != store.Drop {
+			if lines := r.unaccepted(c.foresee(ctx, begun)); lines != "" {
+				r.say("As things are, these would hold up the phase drop:\n%s", strings.TrimSuffix(lines, "\n"))
+			}
+		}
 		return nil
 	}
 	for abandoned := rot.Abandoned; ; {
@@ -99,6 +109,10 @@ func (r *run) rotate(ctx context.Context, c *course) error {
 				return nil
 			} else if err != nil {
 				return fmt.Errorf("the rotation of %s stays in its phase %s, with both keys accepted: %w", c.title, phase, err)
+			}
+		} else if c.sweep != nil {
+			if err := c.sweep(ctx, rot); err != nil {
+				return fmt.Errorf("the rotation of %s stays in its phase %s, which the next run resumes: %w", c.title, phase, err)
 			}
 		}
 		if _, err := take(authority.Advance, false); err != nil {
@@ -134,20 +148,24 @@ func (r *run) carryOut(ctx context.Context, c *course, rot *store.Rotation) erro
 			return err
 		}
 	}
-	sc := scope{concerns: c.concerns}
 	if r.Cluster.Layout.Program != "" {
 		if err := r.throughDatastore(ctx, c, rot); err != nil {
 			return err
 		}
 	}
+	if err := r.pass(ctx, scope{concerns: c.concerns}); err != nil || c.after == nil {
+		return err
+	}
+	return c.after(ctx, rot)
+}
+
+// pass does what is due on every host.
+func (r *run) pass(ctx context.Context, sc scope) error {
 	tasks, err := r.agenda(ctx, sc)
 	if err == nil {
 		err = r.roll(ctx, tasks, sc)
 	}
-	if err = cmp.Or(err, r.missing()); err != nil || c.after == nil {
-		return err
-	}
-	return c.after(ctx)
+	return cmp.Or(err, r.missing())
 }
 
 // preview reports the steps that a run without check mode would take.

@@ -213,4 +213,14 @@ func (r *run) step(ctx context.Context, st authority.Step) (*authority.Stepped, 
 
 func (r *run) rotation(subject store.Subject) *store.Rotation { return r.CA.State.Rotations[subject] }
 
+// pause waits, and reports whether the run may go on.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
 func list(words []string) string { return strings.Join(words, ", ") }

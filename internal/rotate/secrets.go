@@ -77,18 +77,6 @@ func (r *run) rotateSecrets(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) gateTokens(ctx context.Context, settled *authority.Stepped) error {
-	rot := settled.Rotation
-	if rot.Phase == store.Trust {
-		return cmp.Or(r.accept(r.inquire(ctx, service.Inquire{}, controlPlaneNode)), ctx.Err())
-	}
-	if end := rot.Settled.Add(r.overlap); settled.Now.Before(end) {
-		r.say("Tokens of the outgoing service-account key work until it is dropped. Run rotate_secrets again after %s to do that (pki_token_overlap).", end.Format(time.RFC3339))
-		return errWait
-	}
-	return cmp.Or(r.accept(r.inquire(ctx, service.Inquire{TokenKeys: settled.TokenKeys}, func(kubeapi.Node) bool { return false })), ctx.Err())
-}
-
 // gateEncryption rewrites all that the old key protects, and makes sure that nothing is left under it.
 func (r *run) gateEncryption(ctx context.Context, settled *authority.Stepped) error {
 	switch rot := settled.Rotation; {

@@ -84,6 +84,7 @@ func loopback() string {
 func etcdWorld(t *testing.T) *world {
 	w := newWorld(t, "etcd", "etcd:a,b,c", "etcd_clients:app")
 	delete(w.HostVars["app"], "pki_restart_command")
+	w.set(vars{"pki_accept_dependents": "client"})
 	w.Site()
 	w.serve("etcd", "peer", "ca.crt", "a", "b", "c")
 	return w
@@ -291,7 +292,9 @@ func writes(module string, args []byte) bool {
 	case "cluster_cert":
 		return has(`"state":"signed"`)
 	}
-	return !has(`"action":"look"`) && !has(`"action":"hold"`) && !has(`"action":"inquire"`)
+	return !slices.ContainsFunc([]string{"look", "hold", "inquire", "oldpods", "siblings", "tokens", "staletokens"}, func(action string) bool {
+		return has(`"action":"` + action + `"`)
+	})
 }
 
 // interrupt runs an operation whose controller dies in place of the nth call that writes, and reports whether it came to that.

@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -12,13 +11,13 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/certwright/certwright/internal/kubeapi"
 	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/proc"
 )
 
@@ -32,7 +31,7 @@ func (m *machine) administrators() (pairs []tls.Certificate) {
 			}
 			certFile, keyFile := listener.Read(it.Path), listener.Read(it.KeyPath)
 			if it.Kind == layout.Kubeconfig {
-				config, _ := kubeconfig.Parse(certFile) // A damaged one yields no pair.
+				config, _ := kubeconfig.Own(certFile, plan.Owner(it)) // A damaged one yields no pair.
 				certFile, keyFile = config.Cert.Data, config.Key.Data
 			}
 			if certs, _ := pki.ParseCerts(certFile); len(certs) > 0 && slices.Contains(certs[0].Subject.Organization, group) {
@@ -59,13 +58,27 @@ func (m *machine) asAdministrator(ctx context.Context, connect func([]tls.Certif
 	return nil, err
 }
 
+// apiCAs returns the CAs of the API servers. An audit may have no view, and then takes the host's word.
+func (m *machine) apiCAs() plan.Certs {
+	name := m.Want.Layout.Signs.APIServer
+	if ca := m.View.CAs[name]; ca != nil {
+		return ca.Trusted()
+	}
+	for i := range m.Want.Items {
+		if it := &m.Want.Items[i]; it.Kind == layout.Trust && it.CA == name {
+			return listener.ReadCerts(it.Path)
+		}
+	}
+	return nil
+}
+
 // withAPI runs do against this host's API server or, if none is found, the cluster's endpoint.
 // Leaving a listener out of pki_endpoints spares it the handshakes, never these calls: they
 // are what keeps a rotation from dropping a key that is still needed.
 func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) error {
 	endpoint, err := url.Parse(m.Want.Host.Cluster.Endpoint)
-	ca := m.View.CAs[m.Want.Layout.Signs.APIServer]
-	if err != nil || ca == nil {
+	roots := m.apiCAs()
+	if err != nil || len(roots) == 0 {
 		return errors.New("the cluster has no API endpoint, or no CA for it")
 	}
 	address := endpoint.Host
@@ -78,13 +91,9 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 			break
 		}
 	}
-	roots := x509.NewCertPool()
-	for _, cert := range ca.Trusted() {
-		roots.AddCert(cert)
-	}
 	connect := func(pairs []tls.Certificate) *kubeapi.Client {
 		// Every API server's certificate has this name, whichever address it is reached at.
-		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: roots, ServerName: "kubernetes"}}
+		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: pool(roots), ServerName: "kubernetes"}}
 	}
 	client, err := m.asAdministrator(ctx, connect)
 	// An endpoint that is down does not show that this host's server is.
@@ -103,23 +112,23 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 
 // Inquire asks the API server what may depend on an old key.
 type Inquire struct {
-	// PodsBefore and TokenKeys, where set, widen it.
-	PodsBefore time.Time `json:"pods_before,omitzero"`
-	TokenKeys  []string  `json:"token_keys,omitempty"`
+	// Going are CAs whose webhooks are asked for, and TokenKeys the keys whose tokens are not.
+	Going     plan.Certs `json:"going,omitempty"`
+	TokenKeys []string   `json:"token_keys,omitempty"`
 }
 
 // Inquired is the answer to Inquire.
 type Inquired struct {
-	Nodes  []kubeapi.Node `json:"nodes,omitempty"`
-	Pods   map[string]int `json:"pods,omitempty"`
-	Tokens []string       `json:"tokens,omitempty"`
+	Nodes   []kubeapi.Node `json:"nodes,omitempty"`
+	Callees []Callee       `json:"callees,omitempty"`
+	Tokens  []string       `json:"tokens,omitempty"`
 }
 
 func (q Inquire) do(ctx context.Context, m *machine) (out Inquired, err error) {
 	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
 		out.Nodes, err = client.Nodes(ctx)
-		if err == nil && !q.PodsBefore.IsZero() {
-			out.Pods, err = client.PodsBefore(ctx, q.PodsBefore)
+		if err == nil && len(q.Going) > 0 {
+			out.Callees, err = dependentCallees(ctx, client, q.Going)
 		}
 		if err == nil && len(q.TokenKeys) > 0 {
 			out.Tokens, err = client.TokensWithout(ctx, q.TokenKeys)
@@ -127,17 +136,4 @@ func (q Inquire) do(ctx context.Context, m *machine) (out Inquired, err error) {
 		return err
 	})
 	return out, err
-}
-
-// Publish puts the view's CAs where the cluster keeps copies of them.
-type Publish struct{}
-
-func (Publish) do(ctx context.Context, m *machine) (Done, error) {
-	return Done{}, m.withAPI(ctx, func(client *kubeapi.Client) error {
-		changed, err := client.PublishCA(ctx, m.View.CAs[m.Want.Layout.Signs.APIServer].TrustFile())
-		if changed {
-			m.changed("configmap kube-public/cluster-info")
-		}
-		return err
-	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/proc"
 )
 
@@ -70,7 +71,7 @@ func (m *machine) kubeletConfig() (*layout.Item, kubeconfig.Config) {
 	if it == nil {
 		return nil, kubeconfig.Config{}
 	}
-	config, _ := kubeconfig.Parse(listener.Read(it.Path)) // The survey reports a damaged one.
+	config, _ := kubeconfig.Own(listener.Read(it.Path), plan.Owner(it)) // The survey reports a damaged one.
 	return it, config
 }
 
@@ -111,7 +112,7 @@ func (m *machine) handOverKubelet(services []string) error {
 	for at := time.Now(); file == "" || disk.Exists(file); at = at.Add(time.Second) {
 		file = filepath.Join(filepath.Dir(link), at.Format("kubelet-client-2006-01-02-15-04-05.pem"))
 	}
-	updated, err := kubeconfig.Update(listener.Read(it.Path), kubeconfig.Config{Cert: kubeconfig.Source{Path: link}, Key: kubeconfig.Source{Path: link}})
+	updated, err := kubeconfig.UpdateOwn(listener.Read(it.Path), plan.Owner(it), kubeconfig.Config{Cert: kubeconfig.Source{Path: link}, Key: kubeconfig.Source{Path: link}})
 	if err == nil {
 		err = disk.WriteFile(disk.File{Path: file, Data: slices.Concat(config.Cert.Data, config.Key.Data), Mode: 0o600, Owner: disk.Keep(link)})
 	}

@@ -101,10 +101,7 @@ func (m *machine) stale(ctx context.Context, c *listener.Contact) string {
 }
 
 func (m *machine) staleTokenKeys(ctx context.Context, c *listener.Contact) string {
-	want, ok := m.View.Secrets[layout.ServiceAccountPub]
-	if !ok {
-		want = m.View.Secrets[layout.ServiceAccountKey]
-	}
+	want := m.View.TokenKeys()
 	client, err := m.asAdministrator(ctx, func(pairs []tls.Certificate) *kubeapi.Client { return clientOf(c, pairs) })
 	if err != nil {
 		return "" // The restart is then all that there is to go by.

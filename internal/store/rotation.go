@@ -62,6 +62,9 @@ type Rotation struct {
 	Handed bool `json:"handed,omitempty"`
 }
 
+// StillSigns reports whether the named CA signs yet, although it is the one that is to go.
+func (r *Rotation) StillSigns(ca string) bool { return slices.Contains(r.Switched, ca) == r.Abandoned }
+
 // LeaseFile says which run may restart the cluster's services.
 const LeaseFile = "lease.json"
 

@@ -25,7 +25,7 @@ argument_specs:
       pki_restart_timeout:
         type: str
         description: How long a service may take to be healthy after its restart, up to C(10m). By default a minute for
-          etcd, four for a static pod and three for all else.
+          etcd, four for a static pod, five for a pod that is replaced, and three for all else.
       pki_restart_batch:
         type: int
         description: How many hosts without etcd or an API server restart at once. By default one.
@@ -56,6 +56,10 @@ argument_specs:
       pki_rotation_abandon:
         type: bool
         description: Go back to the old key and drop the new one. That is possible until the phase C(drop) begins.
+      pki_restart_pods:
+        type: raw
+        description: With C(true), the run evicts the pods that depend on the old CA or key, one of each workload at a time.
+          Bare pods, Jobs and pods with an C(emptyDir) go only if this is a list that has them, as C(namespace/name).
       pki_accept_dependents:
         type: raw
         description: What may be cut off from the list that a run stops with. Give its entries, their kinds, or C(all).
@@ -72,4 +76,5 @@ argument_specs:
       pki_token_overlap:
         type: str
         description: How long tokens of the old service-account key go on working. By default C(24h), after which a second
-          run drops the key. With C(0) the first run does.
+          run drops the key. With C(0), which is the default under I(pki_restart_pods), the first run gets the pods new
+          tokens and does so itself.
