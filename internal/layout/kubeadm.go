@@ -128,11 +128,12 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 	}
 }
 
-// kubeletServing takes the place of the pair that a kubelet otherwise signs itself.
+// kubeletServing takes the place of the pair that a kubelet otherwise signs itself. The kubelet
+// must restart for it: it reloads the pair only for callers that send a name, which the API server does not.
 func kubeletServing(h *Host) Item {
 	cert := client("system:node:"+h.NodeName(), "system:nodes")
 	cert.Usage, cert.Names = pki.ServerAuth, h.kubeletNames()
-	return leaf(ControlPlane|Worker, "ca", inKubelet+"kubelet", cert, ServiceKubelet).reloads(atOnce).unless(!h.KubeletServing)
+	return leaf(ControlPlane|Worker, "ca", inKubelet+"kubelet", cert, ServiceKubelet).unless(!h.KubeletServing)
 }
 
 // kubeadmEtcd is etcd on the hosts of the etcd group, or on the control plane if there is no such group.
