@@ -94,9 +94,14 @@ func (c *Cluster) Apply(objects string) {
 func (c *Cluster) Settle() {
 	c.t.Helper()
 	c.Kubectl("wait --timeout=5m --for=condition=Ready nodes --all")
+	c.awaitWorkloads()
+	c.Kubectl("wait --timeout=5m --for=condition=Ready --namespace kube-system pods --selector tier=control-plane")
+}
+
+func (c *Cluster) awaitWorkloads() {
+	c.t.Helper()
 	c.Kubectl("rollout status --timeout=5m --namespace kube-system daemonset")
 	c.Kubectl("rollout status --timeout=5m daemonset,deployment")
-	c.Kubectl("wait --timeout=5m --for=condition=Ready --namespace kube-system pods --selector tier=control-plane")
 }
 
 func externalEtcd(members []*Node) string {

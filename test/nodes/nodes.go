@@ -15,6 +15,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -237,7 +238,9 @@ func (n *Node) PowerOn() {
 }
 
 // Try runs a bash script as the node's root, stopping at the first error, and returns what it printed.
-func (n *Node) Try(script string) (string, error) {
+func (n *Node) Try(script string) (string, error) { return n.feed(script, "") }
+
+func (n *Node) feed(script, input string) (string, error) {
 	conn, err := n.cluster.ask("dial", n.Address+":22")
 	if err != nil {
 		return "", err
@@ -253,7 +256,7 @@ func (n *Node) Try(script string) (string, error) {
 		return "", err
 	}
 	var stdout, stderr bytes.Buffer
-	session.Stdout, session.Stderr = &stdout, &stderr
+	session.Stdin, session.Stdout, session.Stderr = strings.NewReader(input), &stdout, &stderr
 	if err := session.Run("set -e -o pipefail\n" + script); err != nil {
 		return stdout.String(), fmt.Errorf("%s: %.300s: %w\n%s%s", n.Name, script, err, &stdout, &stderr)
 	}
@@ -271,7 +274,8 @@ func (n *Node) Run(script string) string {
 // Write writes a file on the node, with its folders.
 func (n *Node) Write(path, content string) {
 	n.cluster.t.Helper()
-	n.Run(fmt.Sprintf("printf %%s %s | install -D -m644 /dev/stdin %s", lab.Quote(content), lab.Quote(path)))
+	_, err := n.feed(fmt.Sprintf("mkdir -p %s; cat >%s", lab.Quote(filepath.Dir(path)), lab.Quote(path)), content)
+	check(n.cluster.t, err)
 }
 
 // File returns where this process can read a file of the node, even while that is off.

@@ -32,6 +32,7 @@ type caller struct {
 func call() {
 	ca, err := os.ReadFile(serviceAccount + "ca.crt")
 	must(err)
+	fmt.Printf("This pod trusts:\n%s", ca)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(ca)
 	c := &caller{client: &http.Client{Timeout: calls.Timeout, Transport: &http.Transport{

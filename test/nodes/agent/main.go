@@ -5,6 +5,7 @@
 //	keep DIR UID COMMAND...       holds the lab's cgroup, and starts COMMAND in it
 //	network DIR SYSTEM PROGRAMS   is process 1 of the lab: the bridge, the load balancer and the nodes' parent
 //	node ROOT NAME ADDRESS        becomes a node's systemd
+//	witness ADDRESS CERT KEY      tells which certificate a client shows
 //	pause                         holds a pod's namespaces
 //	call                          is a pod that calls the API
 package main
@@ -32,6 +33,8 @@ func main() {
 	case "node":
 		guard()
 		becomeNode(args[0], args[1], args[2])
+	case "witness":
+		witness(args[0], args[1], args[2])
 	case "call":
 		go call()
 		fallthrough

@@ -44,9 +44,9 @@ func (m *machineRoom) install(root, name, address string) {
 	share(m.programs+"/images", root+"/opt/images/kubernetes")
 	share(m.dir+"/images", root+"/opt/images/lab")
 	for _, program := range []string{"kubeadm", "kubelet", "kubectl", "etcd"} {
-		write(root+"/usr/local/bin/"+program, "")
-		bind(m.programs+"/bin/"+program, root+"/usr/local/bin/"+program)
+		bindFile(m.programs+"/bin/"+program, root+"/usr/local/bin/"+program)
 	}
+	bindFile(m.dir+"/agent", root+"/usr/local/bin/agent")
 
 	fill := strings.NewReplacer("@NAME@", name, "@ADDRESS@", address, "@NUMBER@", fmt.Sprint(net.ParseIP(address).To4()[3]))
 	must(fs.WalkDir(etc, ".", func(path string, _ fs.DirEntry, _ error) error {
@@ -86,8 +86,7 @@ func becomeNode(root, name, address string) {
 	must(os.Symlink("pts/ptmx", "dev/ptmx"))
 	write("dev/console", "")
 	for _, device := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
-		write("dev/"+device, "")
-		bind("/dev/"+device, "dev/"+device)
+		bindFile("/dev/"+device, "dev/"+device)
 	}
 	must(os.WriteFile("proc/sys/net/ipv4/ip_forward", []byte("1"), 0))
 	must(syscall.PivotRoot(".", "mnt"))
@@ -103,6 +102,11 @@ func mount(kind, target, options string) {
 
 func bind(source, target string) {
 	must(os.NewSyscallError("binding "+target, syscall.Mount(source, target, "", syscall.MS_BIND|syscall.MS_REC, "")))
+}
+
+func bindFile(source, target string) {
+	write(target, "")
+	bind(source, target)
 }
 
 // share shows a folder of the machine, read-only.
