@@ -58,8 +58,8 @@ func TestWhatReloadsWithoutARestart(t *testing.T) {
 	pending := map[string]promise{
 		"the pair for kubelets":  {6 * time.Minute, forKubelets},
 		"the front proxy's pair": {6 * time.Minute, forProxy},
-		"the kubelet's serving pair": {time.Minute, func() error {
-			if got := c.served(cp, 10250).SerialNumber.String(); got != serial("apiserver") {
+		"the kubelet's serving pair, by name,": {time.Minute, func() error {
+			if got := c.served(cp, 10250, cp.Name).SerialNumber.String(); got != serial("apiserver") {
 				return fmt.Errorf("it serves %s", got)
 			}
 			return nil
@@ -77,6 +77,10 @@ func TestWhatReloadsWithoutARestart(t *testing.T) {
 		}
 	}
 	c.renewed(before, cp)
+	// The API server dials a kubelet's address, and so renew restarts a kubelet for a new serving pair.
+	if c.served(cp, 10250, "").SerialNumber.String() == serial("apiserver") {
+		t.Error("the kubelet shows its new pair to a client that dials its address, so renew need not restart it")
+	}
 
 	cp.Run("mv /etc/kubernetes/manifests/etcd.yaml /root; while pkill -KILL -x etcd; do sleep 1; done\n" + fmt.Sprintf(witness, "127.0.0.1:2379"))
 	c.Eventually("the API server to connect to etcd anew", func() error {

@@ -73,7 +73,7 @@ func (c *cluster) renewed(before map[string]*x509.Certificate, hosts ...*nodes.N
 			}
 		}
 		for port, name := range map[int]string{6443: "apiserver.crt", 2379: "etcd/server.crt", 2380: "etcd/peer.crt"} {
-			if text, err := os.ReadFile(n.File(pki + name)); err == nil && !parse(string(text))[0].Equal(c.served(n, port)) {
+			if text, err := os.ReadFile(n.File(pki + name)); err == nil && !parse(string(text))[0].Equal(c.served(n, port, "")) {
 				c.t.Errorf("%s:%d does not serve %s", n.Name, port, name)
 			}
 		}
@@ -86,12 +86,13 @@ func sameKey(a *x509.Certificate) func(*x509.Certificate) bool {
 	}
 }
 
-func (c *cluster) served(n *nodes.Node, port int) *x509.Certificate {
+// served returns what a port shows to a client that asks for a name or, as one that dials an address, for none.
+func (c *cluster) served(n *nodes.Node, port int, name string) *x509.Certificate {
 	c.t.Helper()
 	conn, err := c.Dial(c.t.Context(), "tcp", fmt.Sprint(n.Address, ":", port))
 	c.check(err)
 	defer conn.Close()
-	client := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+	client := tls.Client(conn, &tls.Config{InsecureSkipVerify: true, ServerName: name})
 	c.check(client.Handshake())
 	return client.ConnectionState().PeerCertificates[0]
 }
