@@ -5,9 +5,10 @@ export CGO_ENABLED := 0
 TOOLS := scripts/tools.sh
 # golangci-lint runs vet; go test would run it again, over every dependency.
 GO_TEST := go test -vet=off
+CLUSTER_TEST := cd test && LAB_BUILT=1 $(GO_TEST) ./cluster -count=1
 PYTHON_SOURCES = $(shell find plugins molecule scripts -name '*.py' 2>/dev/null)
 
-.PHONY: help go build dist demo demo-kubernetes tools test test-quick test-real bench
+.PHONY: help go build dist demo demo-kubernetes demo-cluster tools test test-quick test-real test-nodes test-cluster test-soak bench
 .PHONY: lint lint-go lint-go-test lint-ansible lint-python lint-shell fmt clean
 
 help: ## List the targets
@@ -28,11 +29,14 @@ demo: go ## Issue an etcd cluster's PKI, and run a real etcd on it
 demo-kubernetes: go ## Issue a control plane's PKI, and run a real API server on it
 	@cd test && go run ./demo kubernetes
 
+demo-cluster: go ## Renew and rotate a kubeadm cluster of four whole nodes, under load (10 min)
+	@cd test && go run ./demo cluster
+
 tools: ## Install the programs that the tests and linters need
 	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd etcd@3.6 age promtool sudo chromium \
 		kubeadm@1.34 kubeadm@1.24.3 kubeadm@1.25.3 molecule golangci-lint@2 shellcheck >/dev/null
 
-test: test-quick test-real ## Run all tests
+test: test-quick test-real test-nodes ## Run all tests but the long ones on whole nodes
 
 test-quick: go ## Run the tests that need only Go
 	$(GO_TEST) ./...
@@ -41,7 +45,17 @@ test-quick: go ## Run the tests that need only Go
 # The rotations mostly wait for restarts, so they start first and the others run beside them.
 test-real: build ## Run the tests on real sshd, Ansible, etcd and Kubernetes
 	-@$(MAKE) --no-print-directory tools
-	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=15m ./rotation ./...
+	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=15m ./rotation $$(go list ./... | grep -v /cluster$$)
+
+# A cluster's own timeouts do not stretch, so these never run beside other tests.
+test-nodes: build ## Run one scenario on whole nodes
+	$(CLUSTER_TEST) -timeout=25m
+
+test-cluster: build ## Run every scenario on whole nodes, or those that RUN matches (40 min)
+	$(CLUSTER_TEST) -timeout=2h -v -tags=long -run='$(RUN)'
+
+test-soak: build ## Keep a cluster on 30-minute certificates for three lifetimes (95 min)
+	$(CLUSTER_TEST) -timeout=2h -v -tags=soak -run=Lifetimes
 
 bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
 	cd test && LAB_BUILT=1 go run ./bench $(BENCH)
@@ -52,7 +66,7 @@ lint-go: go
 	"$$($(TOOLS) golangci-lint@2)" run ./...
 
 lint-go-test: go
-	cd test && "$$(../$(TOOLS) golangci-lint@2)" run ./...
+	cd test && "$$(../$(TOOLS) golangci-lint@2)" run --build-tags=long,soak ./...
 
 lint-ansible:
 	scripts/lint-ansible.sh

@@ -1,5 +1,6 @@
 // Demo runs the real playbook against hosts on loopback addresses, starts a cluster on the
 // files that it installed, and shows that the cluster works. It needs no root and leaves nothing.
+// The demo "cluster" does the same on whole nodes, and goes on to renew and rotate.
 package main
 
 import (
@@ -11,13 +12,13 @@ import (
 )
 
 func main() {
-	demos := map[string]func(*demo){"etcd": (*demo).etcd, "kubernetes": (*demo).kubernetes}
+	demos := map[string]func(*demo){"etcd": (*demo).etcd, "kubernetes": (*demo).kubernetes, "cluster": (*demo).cluster}
 	if len(os.Args) != 2 || demos[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: demo etcd|kubernetes")
+		fmt.Fprintln(os.Stderr, "usage: demo etcd|kubernetes|cluster")
 		os.Exit(2)
 	}
 	lab.Main(func(t lab.TB) {
-		d := &demo{Lab: lab.New(t)}
+		d := &demo{Lab: lab.New(t), t: t}
 		d.Ansible = lab.AnyVersion
 		demos[os.Args[1]](d)
 	})
@@ -25,6 +26,7 @@ func main() {
 
 type demo struct {
 	*lab.Lab
+	t     lab.TB
 	steps int
 }
 
