@@ -22,10 +22,11 @@ func TestThreeLifetimesOnTheTimer(t *testing.T) {
 
 	generations := map[string]map[string]bool{}
 	report := c.watch(func() {
-		cursor := "--cursor-file=/tmp/cursor"
+		seen := 0
 		for began := time.Now(); time.Since(began) < 3*lifetime; time.Sleep(30 * time.Second) {
 			at := time.Now().UTC().Format(time.TimeOnly)
-			if log := controller.Run("journalctl --quiet --output=cat --unit=certwright-renew.service " + cursor); strings.Contains(log, "Failed with result") {
+			log := controller.Run("journalctl --quiet --output=cat --unit=certwright-renew.service")[seen:]
+			if seen += len(log); strings.Contains(log, "Failed with result") {
 				t.Errorf("%s: a run failed:\n%s", at, log)
 			} else if log != "" {
 				t.Logf("%s:\n%s", at, log)
