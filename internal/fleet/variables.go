@@ -19,6 +19,7 @@ import (
 var PodSecurityOptions = []string{
 	"pod_security_state", "pod_security_kubeconfig", "pod_security_context", "pod_security_exempt_namespaces", "pod_security_accept_blockers",
 	"pod_security_default_level", "pod_security_api_servers", "pod_security_helm_upgrade", "pod_security_helm_charts", "pod_security_backup_dir",
+	"pod_security_cluster_id",
 }
 
 // Variables lists the other inventory variables that an operation may read.

@@ -48,6 +48,54 @@ options:
       - "The URL of each API server, to probe them one by one and not only through the kubeconfig's address. One that cannot be reached gives a warning."
     type: list
     elements: str
+  "cluster_id":
+    description:
+      - "The UID of the namespace C(kube-system). The module stops if the kubeconfig reaches a cluster with another."
+    type: str
+  "servers":
+    description:
+      - "What only the control-plane hosts' files show. The role fills it in."
+    type: dict
+    suboptions:
+      "exempt_users":
+        description:
+          - "The user names that the admission file exempts."
+        type: list
+        elements: str
+      "exempt_runtime_classes":
+        description:
+          - "The runtime classes that it exempts."
+        type: list
+        elements: str
+      "exempt_namespaces":
+        description:
+          - "The namespaces that it exempts."
+        type: list
+        elements: str
+      "client_cas":
+        description:
+          - "The SHA-256 fingerprints of the servers' client CAs. Without C(cluster_id), the cluster must trust one of them."
+        type: list
+        elements: str
+      "obstacles":
+        description:
+          - "What undoes the cluster-wide default on 1.25 and later."
+        type: list
+        elements: str
+      "before_upgrade":
+        description:
+          - "What must change before the upgrade to 1.25."
+        type: list
+        elements: str
+      "with_upgrade":
+        description:
+          - "What must change together with it."
+        type: list
+        elements: str
+      "rancher_file":
+        description:
+          - "The admission file that Rancher's spec for the cluster names."
+        type: str
   "helm_upgrade":
     description:
       - "With C(state=migrated), also run C(helm upgrade) for each release that holds a PSP."

@@ -87,6 +87,15 @@ options:
         description:
           - "That certificate's key."
         type: path
+  "inspect":
+    description:
+      - "Change nothing, and return C(cluster_id) and C(findings)."
+    type: bool
+    default: false
+  "client_ca":
+    description:
+      - "The file of the API server's client CA, for C(inspect)."
+    type: path
 """
 
 EXAMPLES = r"""
@@ -116,5 +125,57 @@ RETURN = r"""
 "unhealthy":
   description:
     - "Why the API server was not healthy at the start, or empty."
+  type: str
+"cluster_id":
+  description:
+    - "The UID of C(kube-system), if this host's API server told it."
+  type: str
+"findings":
+  description:
+    - "What this host's files show."
+  type: dict
+  contains:
+    "exempt_users":
+      description:
+        - "The user names that the admission file exempts."
+      type: list
+      elements: str
+    "exempt_runtime_classes":
+      description:
+        - "The runtime classes that it exempts."
+      type: list
+      elements: str
+    "exempt_namespaces":
+      description:
+        - "The namespaces that it exempts."
+      type: list
+      elements: str
+    "client_cas":
+      description:
+        - "The SHA-256 fingerprints of the servers' client CAs. Without C(cluster_id), the cluster must trust one of them."
+      type: list
+      elements: str
+    "obstacles":
+      description:
+        - "What undoes the cluster-wide default on 1.25 and later."
+      type: list
+      elements: str
+    "before_upgrade":
+      description:
+        - "What must change before the upgrade to 1.25."
+      type: list
+      elements: str
+    "with_upgrade":
+      description:
+        - "What must change together with it."
+      type: list
+      elements: str
+    "rancher_file":
+      description:
+        - "The admission file that Rancher's spec for the cluster names."
+      type: str
+"unread":
+  description:
+    - "Why the findings are incomplete, or empty."
   type: str
 """

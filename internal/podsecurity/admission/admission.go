@@ -5,11 +5,14 @@
 package admission
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -17,8 +20,13 @@ import (
 )
 
 const (
-	flagName   = "admission-control-config-file"
-	pluginName = "PodSecurity"
+	flagName    = "admission-control-config-file"
+	pluginName  = "PodSecurity"
+	fileVersion = "apiserver.config.k8s.io/v1"
+	fileKind    = "AdmissionConfiguration"
+	configGroup = "pod-security.admission.config.k8s.io/"
+	// Before 1.23, the levels lack checks that they have had since.
+	firstComplete = 23
 	// The configuration's v1, and RKE2's option for it, came with 1.25.
 	firstStable = 25
 )
@@ -35,8 +43,9 @@ type Server struct {
 
 // An Edit is the new content of one file.
 type Edit struct {
-	Path string
-	Data []byte
+	Path   string
+	Data   []byte
+	Remove bool
 	// Summary says what is new. The content may hold a webhook's credentials.
 	Summary string
 }
@@ -50,10 +59,15 @@ func Plan(s Server, d podsecurity.Default) ([]Edit, error) {
 	var wiring *reference
 	var err error
 	switch {
+	case s.Program != "":
+		var config *distribution
+		if config, err = readDistribution(s); err == nil {
+			wiring, err = config.reference(d.Minor)
+		} else if s.File != "" {
+			wiring, err = &reference{file: s.File}, nil
+		}
 	case s.File != "":
 		wiring = &reference{file: s.File}
-	case s.Program != "":
-		wiring, err = distributionReference(s, d.Minor)
 	default:
 		wiring, err = staticPodReference(s.Dir)
 	}
@@ -71,6 +85,8 @@ func Plan(s Server, d podsecurity.Default) ([]Edit, error) {
 type reference struct {
 	// file is its path on the host, and seed a file to start from if it does not exist.
 	file, seed string
+	// theirs is the user's file that names it, if one does.
+	theirs string
 	// onHost translates an absolute path that the API server sees. Nil means no change.
 	onHost func(string) (string, error)
 	// edits make the API server read the file. With none, it is said to do so already.
@@ -80,8 +96,8 @@ type reference struct {
 func configure(r *reference, d podsecurity.Default) ([]Edit, error) {
 	doc, err := load(r.file)
 	if errors.Is(err, fs.ErrNotExist) {
-		if len(r.edits) == 0 {
-			return nil, fmt.Errorf("the API server is said to read %s, which does not exist; restore it, or correct pod_security_admission_file", r.file)
+		if len(r.edits) == 0 || r.theirs != "" {
+			return nil, fmt.Errorf("the API server is said to read %s, which does not exist; restore it, or correct %s", r.file, cmp.Or(r.theirs, "pod_security_admission_file"))
 		}
 		if doc, err = load(r.seed); errors.Is(err, fs.ErrNotExist) {
 			doc, err = newDocument(), nil
@@ -93,27 +109,41 @@ func configure(r *reference, d podsecurity.Default) ([]Edit, error) {
 	if err != nil {
 		return nil, err
 	}
+	holder, config, err := r.configuration(doc)
+	if err != nil {
+		return nil, err
+	}
+	if text(config, "apiVersion") == configGroup+"v1" && d.Minor < firstStable {
+		return nil, fmt.Errorf("%s, which is to be read now and under RKE2's %s, has a version that only 1.25 knows; write %sv1beta1 there, which both read", holder.path, rke2Option, configGroup)
+	}
+	holder.raise(config, d)
+	edits, err := holder.edits(summary(d))
+	if holder == doc {
+		return edits, err
+	}
+	outer, outerErr := doc.edits("reads " + holder.path)
+	return append(edits, outer...), errors.Join(err, outerErr)
+}
+
+// configuration returns the settings of PodSecurity, and the document that holds them.
+func (r *reference) configuration(doc *document) (holder *document, config *yaml.Node, err error) {
 	plugin := doc.plugin()
 	// An inline configuration wins over a path.
-	if path := text(plugin, "path"); path != "" && isNull(child(plugin, "configuration")) && doc.err == nil {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(r.file), path)
-		} else if r.onHost != nil {
-			if path, err = r.onHost(path); err != nil {
-				return nil, err
-			}
-		}
-		inner, err := load(path)
-		if err != nil {
-			return nil, err
-		}
-		inner.raise(inner.root, d)
-		edits, err := inner.edits(summary(d))
-		outer, outerErr := doc.edits("reads " + path)
-		return append(edits, outer...), errors.Join(err, outerErr)
+	path := text(plugin, "path")
+	if path == "" || !isNull(child(plugin, "configuration")) || doc.err != nil {
+		return doc, doc.collection(plugin, "configuration", yaml.MappingNode), nil
 	}
-	doc.raise(doc.collection(plugin, "configuration", yaml.MappingNode), d)
-	return doc.edits(summary(d))
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(r.file), path)
+	} else if r.onHost != nil {
+		if path, err = r.onHost(path); err != nil {
+			return nil, nil, err
+		}
+	}
+	if holder, err = load(path); err != nil {
+		return nil, nil, err
+	}
+	return holder, holder.root, nil
 }
 
 func summary(d podsecurity.Default) string {
@@ -122,7 +152,8 @@ func summary(d podsecurity.Default) string {
 
 // plugin returns the entry for PodSecurity, which it adds if need be.
 func (doc *document) plugin() *yaml.Node {
-	doc.expect(doc.root, "apiserver.config.k8s.io/v1", "AdmissionConfiguration")
+	doc.modernize()
+	doc.expect(doc.root, fileVersion, fileKind)
 	plugins := doc.collection(doc.root, "plugins", yaml.SequenceNode)
 	if i := slices.IndexFunc(plugins.Content, func(p *yaml.Node) bool { return text(p, "name") == pluginName }); i >= 0 {
 		return plugins.Content[i]
@@ -150,9 +181,13 @@ func (doc *document) raise(config *yaml.Node, d podsecurity.Default) {
 	if d.Minor >= firstStable {
 		version = "v1"
 	}
-	doc.expect(config, "pod-security.admission.config.k8s.io/"+version, "PodSecurityConfiguration")
+	doc.expect(config, configGroup+version, "PodSecurityConfiguration")
 	levels := []string{"privileged", "baseline", "restricted"}
 	defaults := doc.collection(config, "defaults", yaml.MappingNode)
+	pinned, err := strconv.Atoi(strings.TrimPrefix(text(defaults, "enforce-version"), "v1."))
+	if err == nil && pinned < firstComplete && d.Minor < firstStable {
+		doc.set(defaults, "enforce-version", fmt.Sprintf("v1.%d", d.Minor))
+	}
 	if slices.Index(levels, text(defaults, "enforce")) >= slices.Index(levels, d.Level) {
 		return
 	}
@@ -177,8 +212,13 @@ func Example(d podsecurity.Default) string {
 	return doc.String()
 }
 
-// RancherChange returns what to do in Rancher instead of on the hosts.
-func RancherChange(d podsecurity.Default) string {
+// RancherChange returns what to do in Rancher instead of on the hosts. File is the
+// admission file that the cluster's spec names already, if it is known to name one.
+func RancherChange(d podsecurity.Default, file string) string {
+	if file != "" {
+		return "# The cluster's spec names the admission file " + file + ", and an API server reads only one.\n" +
+			"# So use no template of Rancher's. Add this plugin to that file, at its source, and let Rancher restart the servers.\n" + Example(d)
+	}
 	const name = "certwright-default"
 	template := newDocument()
 	template.root.Content = mapping("apiVersion", "management.cattle.io/v3", "kind", "PodSecurityAdmissionConfigurationTemplate").Content
@@ -189,5 +229,6 @@ func RancherChange(d podsecurity.Default) string {
 	config.Content = config.Content[4:]
 	return "# In Rancher's own cluster (2.7.2 or later), create:\n" + template.String() +
 		"\n# Then add to this cluster's provisioning.cattle.io/v1 Cluster. Rancher restarts the servers itself.\n" +
+		"# If that spec has " + flagName + " already, add the default to that file instead.\n" +
 		"spec:\n  defaultPodSecurityAdmissionConfigurationTemplateName: " + name
 }

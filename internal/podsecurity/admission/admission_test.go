@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -29,13 +30,22 @@ func apply(ts *testscript.TestScript, negated bool, args []string) {
 	}
 	for _, e := range edits {
 		ts.Check(os.MkdirAll(filepath.Dir(e.Path), 0o700))
-		ts.Check(os.WriteFile(e.Path, e.Data, 0o600))
+		if ts.Check(os.WriteFile(e.Path, e.Data, 0o600)); e.Remove {
+			ts.Check(os.Remove(e.Path))
+		}
 		_, _ = ts.Stdout().Write([]byte(e.Path + "\n"))
 	}
 	_, _ = ts.Stdout().Write(nil)
 	if again, err := Plan(server, wanted); err != nil || len(again) > 0 {
 		ts.Fatalf("a second plan has %d edits (%v)", len(again), err)
 	}
+}
+
+// inspect is "inspect PROGRAM DIR", which prints the findings.
+func inspect(ts *testscript.TestScript, _ bool, args []string) {
+	findings, err := Inspect(Server{Program: strings.TrimPrefix(args[0], "kubeadm"), Dir: ts.MkAbs(args[1])})
+	ts.Check(err)
+	ts.Check(json.NewEncoder(ts.Stdout()).Encode(findings))
 }
 
 // expand is "expand FILE", for files that name $WORK or, as ^M, a carriage return.
@@ -45,15 +55,19 @@ func expand(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func TestScripts(t *testing.T) {
-	commands := map[string]func(*testscript.TestScript, bool, []string){"apply": apply, "expand": expand}
+	commands := map[string]func(*testscript.TestScript, bool, []string){"apply": apply, "expand": expand, "inspect": inspect}
 	testscript.Run(t, testscript.Params{Dir: "testdata", Cmds: commands})
 }
 
 func TestRancherChange(t *testing.T) {
-	got := RancherChange(podsecurity.Default{Level: "restricted", Minor: 24, Exempt: []string{"kube-system"}})
+	got := RancherChange(podsecurity.Default{Level: "restricted", Minor: 24, Exempt: []string{"kube-system"}}, "")
 	for _, want := range []string{"\nconfiguration:\n  defaults:\n    enforce: restricted\n", "- kube-system\n", "TemplateName: certwright-default"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in\n%s", want, got)
 		}
+	}
+	got = RancherChange(podsecurity.Default{Level: "restricted", Minor: 24}, "/etc/site.yaml")
+	if !strings.Contains(got, "/etc/site.yaml") || !strings.Contains(got, "name: PodSecurity") || strings.Contains(got, "TemplateName") {
+		t.Errorf("with a file in use:\n%s", got)
 	}
 }

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,13 +15,16 @@ import (
 
 const maxFileSize = 1 << 20
 
-// A document is a YAML file being edited. After the first error, edits go on but are not used.
+// A document is a YAML or JSON file being edited. After the first error, edits go on but are not used.
 type document struct {
 	path    string
 	top     *yaml.Node
 	root    *yaml.Node
 	changed bool
 	err     error
+	// others are the documents after the first, which no program reads.
+	others []*yaml.Node
+	isJSON bool
 }
 
 func newDocument() *document {
@@ -35,21 +39,33 @@ func load(path string) (*document, error) {
 	}
 	doc := newDocument()
 	doc.path = path
+	// JSON is YAML once the white space between its tokens is gone.
+	var compact bytes.Buffer
+	if doc.isJSON = json.Compact(&compact, bytes.TrimPrefix(data, []byte("\ufeff"))) == nil; doc.isJSON {
+		data = compact.Bytes()
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))))
-	var top, second yaml.Node
-	switch err := decoder.Decode(&top); {
-	case errors.Is(err, io.EOF), err == nil && isNull(top.Content[0]):
-		return doc, nil
-	case err != nil:
-		return nil, fmt.Errorf("%s is not valid YAML (%w); correct it", path, err)
-	case top.Content[0].Kind != yaml.MappingNode:
-		return nil, fmt.Errorf("%s does not hold a YAML mapping; correct it", path)
+	for first, budget := true, maxNodes; ; first = false {
+		var node yaml.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			return doc, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s is not valid YAML (%w); correct it", path, err)
+		}
+		switch top := expanded(&node, &budget); {
+		case budget < 0:
+			return nil, fmt.Errorf("%s has more than %d values once its aliases are written out; shorten it", path, maxNodes)
+		case isNull(top.Content[0]):
+		case !first:
+			doc.others = append(doc.others, top)
+		case top.Content[0].Kind != yaml.MappingNode:
+			return nil, fmt.Errorf("%s does not hold a YAML mapping; correct it", path)
+		default:
+			// The API server takes a file that starts with a brace for JSON.
+			doc.top, doc.root = top, top.Content[0]
+			doc.root.Style = 0
+		}
 	}
-	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || !isNull(second.Content[0])) {
-		return nil, fmt.Errorf("%s holds more than one YAML document, and only the first is read; keep one", path)
-	}
-	doc.top, doc.root = &top, top.Content[0]
-	return doc, nil
 }
 
 func (doc *document) fail(format string, args ...any) {
@@ -59,10 +75,21 @@ func (doc *document) fail(format string, args ...any) {
 }
 
 func (doc *document) String() string {
+	if doc.isJSON {
+		text, err := json.MarshalIndent(ordered{doc.root}, "", "  ")
+		if err != nil {
+			doc.fail("%v", err)
+		}
+		return string(text)
+	}
 	var b strings.Builder
 	encoder := yaml.NewEncoder(&b)
 	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(doc.top), encoder.Close()); err != nil {
+	err := encoder.Encode(doc.top)
+	for _, other := range doc.others {
+		err = errors.Join(err, encoder.Encode(other))
+	}
+	if err := errors.Join(err, encoder.Close()); err != nil {
 		doc.fail("%v", err)
 	}
 	return strings.TrimSuffix(b.String(), "\n")
@@ -76,11 +103,7 @@ func (doc *document) edits(summary string) ([]Edit, error) {
 	return []Edit{{Path: doc.path, Data: data, Summary: summary}}, nil
 }
 
-// editable refuses what YAML shares between places, since an edit would change them all.
-func (doc *document) editable(n *yaml.Node) {
-	if n.Kind == yaml.AliasNode || n.Anchor != "" || child(n, "<<") != nil {
-		doc.fail("line %d uses a YAML anchor where an edit is needed", n.Line)
-	}
+func (doc *document) touch(n *yaml.Node) {
 	// An empty [] or {} opens up.
 	if len(n.Content) == 0 && n.Kind != yaml.ScalarNode {
 		n.Style = 0
@@ -89,9 +112,9 @@ func (doc *document) editable(n *yaml.Node) {
 }
 
 func (doc *document) set(object *yaml.Node, key, value string) {
-	doc.editable(object)
+	doc.touch(object)
 	if old := child(object, key); old != nil {
-		doc.editable(old)
+		doc.touch(old)
 		old.Kind, old.Tag, old.Value, old.Content = yaml.ScalarNode, "!!str", value, nil
 		return
 	}
@@ -99,7 +122,7 @@ func (doc *document) set(object *yaml.Node, key, value string) {
 }
 
 func (doc *document) add(list, item *yaml.Node) *yaml.Node {
-	doc.editable(list)
+	doc.touch(list)
 	list.Content = append(list.Content, item)
 	return item
 }
@@ -109,7 +132,7 @@ func (doc *document) collection(object *yaml.Node, key string, kind yaml.Kind) *
 	n := child(object, key)
 	switch {
 	case n == nil:
-		doc.editable(object)
+		doc.touch(object)
 		n = &yaml.Node{Kind: kind}
 		object.Content = append(object.Content, scalar(key), n)
 	case isNull(n):
@@ -138,9 +161,6 @@ func values(n *yaml.Node) []string {
 	if isNull(n) {
 		return nil
 	}
-	if n.Kind == yaml.AliasNode {
-		return values(n.Alias)
-	}
 	if n.Kind == yaml.ScalarNode {
 		return []string{n.Value}
 	}
@@ -151,13 +171,14 @@ func values(n *yaml.Node) []string {
 	return all
 }
 
-func child(object *yaml.Node, key string) *yaml.Node {
+// child takes the last of repeated keys, as Kubernetes does.
+func child(object *yaml.Node, key string) (found *yaml.Node) {
 	for i := 1; object != nil && object.Kind == yaml.MappingNode && i < len(object.Content); i += 2 {
 		if object.Content[i-1].Value == key {
-			return object.Content[i]
+			found = object.Content[i]
 		}
 	}
-	return nil
+	return found
 }
 
 func items(object *yaml.Node, key string) []*yaml.Node {

@@ -86,15 +86,17 @@ func Find(ctx context.Context, c *kube.Client) ([]*Release, error) {
 		pending bool
 		holder  *Release
 	}
-	// An upgrade reads the deployed revision; an uninstall, the newest.
+	// An upgrade reads the deployed revision or, without one, the newest. An uninstall reads the newest.
 	newest, deployed := map[string]seen{}, map[string]seen{}
 	for _, store := range Stores() {
-		// A record may be a megabyte, so pages are small.
-		filter := kube.Filter{Labels: "owner=helm,status!=superseded", PageSize: 20}
-		err := kube.Each(ctx, c, store, filter, func(r *record) {
-			key, status := r.Namespace+"/"+r.Labels["name"]+" "+store.Name, r.Labels["status"]
-			number, _ := strconv.Atoi(r.Labels["version"]) // Without one it is no record of Helm's, and loses below.
-			s := seen{number: number, pending: status != "deployed" && status != "failed" && status != "uninstalled"}
+		identify := func(r *record) (key string, number int) {
+			number, _ = strconv.Atoi(r.Labels["version"]) // Without one it is no record of Helm's, and loses below.
+			return r.Namespace + "/" + r.Labels["name"] + " " + store.Name, number
+		}
+		read := func(r *record) {
+			key, number := identify(r)
+			status := r.Labels["status"]
+			s := seen{number: number, pending: !slices.Contains([]string{"deployed", "failed", "uninstalled", "superseded"}, status)}
 			if status != "uninstalled" {
 				s.holder = inspect(store, r)
 			}
@@ -104,7 +106,21 @@ func Find(ctx context.Context, c *kube.Client) ([]*Release, error) {
 			if status == "deployed" && number > deployed[key].number {
 				deployed[key] = s
 			}
+		}
+		// A record may be a megabyte, so pages are small.
+		if err := kube.Each(ctx, c, store, kube.Filter{Labels: "owner=helm,status!=superseded", PageSize: 20}, read); err != nil {
+			return nil, err
+		}
+		// A superseded revision is the newest once its successor's record was deleted.
+		orphans := map[string]*record{}
+		err := kube.Each(ctx, c, store, kube.Filter{Labels: "owner=helm,status=superseded", MetadataOnly: true}, func(r *record) {
+			if key, number := identify(r); number > newest[key].number {
+				newest[key], orphans[key] = seen{number: number - 1}, r
+			}
 		})
+		for _, r := range orphans {
+			err = cmp.Or(err, kube.Each(ctx, c, store, kube.Filter{Namespace: r.Namespace, Fields: "metadata.name=" + r.Name}, read))
+		}
 		if err != nil {
 			return nil, err
 		}

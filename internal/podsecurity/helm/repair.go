@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/replace"
 )
 
 // Store is the kind of object that holds the release's records.
@@ -57,7 +59,8 @@ func (r *Release) repairRecord(ctx context.Context, c *kube.Client, name, dir st
 	if err != nil {
 		return "", err
 	}
-	if err := disk.WriteFile(disk.File{Path: backup, Data: saved, Mode: 0o600}); err != nil {
+	output := replace.Output{What: "the backup of a release", Ours: func(string) bool { return true }}
+	if _, err := output.Write(disk.File{Path: backup, Data: saved, Mode: 0o600}, time.Now()); err != nil {
 		return "", err
 	}
 	patch := map[string]any{"metadata": map[string]string{"resourceVersion": version}, "data": map[string]string{"release": repaired}}

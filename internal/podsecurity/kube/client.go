@@ -91,6 +91,8 @@ type Request struct {
 	// Body is sent as JSON; for PATCH, as a merge patch.
 	Body   any
 	DryRun bool
+	// MetadataOnly asks for a list without its objects' content.
+	MetadataOnly bool
 }
 
 // A StatusError is the API's refusal of a request.
@@ -189,6 +191,9 @@ func (c *Client) send(ctx context.Context, r Request) (*http.Response, error) {
 		return nil, err
 	}
 	request.Header.Set("Accept", "application/json")
+	if r.MetadataOnly {
+		request.Header.Set("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json")
+	}
 	request.Header.Set("Content-Type", "application/json")
 	if r.Method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/merge-patch+json")
@@ -211,11 +216,12 @@ func (c *Client) Delete(ctx context.Context, path string) error {
 
 // A Filter narrows a list. PageSize is 500 unless set.
 type Filter struct {
-	Labels, Fields string
-	PageSize       int
+	Namespace, Labels, Fields string
+	PageSize                  int
+	MetadataOnly              bool
 }
 
-// Each calls visit for every object of a resource in all namespaces, a page at a time.
+// Each calls visit for every object of a resource, a page at a time.
 func Each[T any](ctx context.Context, c *Client, r Resource, f Filter, visit func(*T)) error {
 	if f.PageSize == 0 {
 		f.PageSize = 500
@@ -226,7 +232,7 @@ func Each[T any](ctx context.Context, c *Client, r Resource, f Filter, visit fun
 			Metadata metav1.ListMeta `json:"metadata"`
 			Items    []*T            `json:"items"`
 		}
-		if _, err := c.Do(ctx, Request{Method: http.MethodGet, Path: r.Path("", ""), Query: query}, &page); err != nil {
+		if _, err := c.Do(ctx, Request{Method: http.MethodGet, Path: r.Path(f.Namespace, ""), Query: query, MetadataOnly: f.MetadataOnly}, &page); err != nil {
 			return err
 		}
 		for _, item := range page.Items {

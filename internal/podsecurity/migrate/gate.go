@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -32,6 +33,13 @@ func (m *migration) remaining() []string {
 			remedy = "Use state: repaired."
 		}
 		left = append(left, "Step c: Helm releases hold a PSP: "+some(releases, ", ")+". "+remedy)
+	}
+	obstacles := m.request.Servers.Obstacles
+	if m.hasPSP() {
+		obstacles = slices.Concat(obstacles, m.request.Servers.BeforeUpgrade)
+	}
+	for _, obstacle := range obstacles {
+		left = append(left, "Step d: on "+obstacle)
 	}
 	if m.hasPSP() && m.kubeadm != "" {
 		const where = "ConfigMap kube-system/kubeadm-config, from which kubeadm upgrade writes the API server's flags,"

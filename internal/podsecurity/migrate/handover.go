@@ -119,6 +119,9 @@ func (m *migration) awaitBinding(allowed bool) {
 
 // revert undoes step b. The labels stay, as they do no harm beside PSP.
 func (m *migration) revert() error {
+	if err := m.clearLeftovers(); err != nil {
+		return err
+	}
 	if len(m.ownObjects()) == 0 {
 		return nil
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
@@ -68,6 +71,19 @@ func (m *migration) clearProbes() error {
 		}
 	}
 	return nil
+}
+
+// clearLeftovers is clearProbes for a run that makes no probes, where it counts as a change.
+func (m *migration) clearLeftovers() error {
+	for _, path := range slices.Sorted(maps.Keys(m.ours)) {
+		if strings.Contains(path, "/"+probeName) {
+			m.record(filepath.Base(filepath.Dir(path))+"/"+filepath.Base(path), change.Remove, "", "")
+		}
+	}
+	if m.Check {
+		return nil
+	}
+	return m.clearProbes()
 }
 
 // tryUntil repeats a probe until the answer is final or the deadline has passed.

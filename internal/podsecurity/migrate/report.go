@@ -55,7 +55,7 @@ func (m *migration) report(o *podsecurity.Outcome) []string {
 	section("Notes:", m.noteLines())
 	if !m.settled() || m.unproven != nil {
 		if m.rancher {
-			section("The cluster-wide default. Rancher owns it, so make this change there:", []string{admission.RancherChange(o.Default)})
+			section("The cluster-wide default. Rancher owns it, so make this change there:", []string{admission.RancherChange(o.Default, m.request.Servers.RancherFile)})
 		} else {
 			section("The cluster-wide default, for --admission-control-config-file. The role writes it:", []string{admission.Example(o.Default)})
 		}
@@ -69,10 +69,11 @@ func (m *migration) report(o *podsecurity.Outcome) []string {
 	case o.Ready && !m.probed:
 		section("Nothing depends on PSP.", []string{"This run has not probed the cluster-wide default; state: ready does."})
 	case o.Ready && m.enforcing:
-		section("Ready for 1.25.", []string{
-			"With the upgrade, take PodSecurityPolicy out of --enable-admission-plugins; on RKE2, change profile cis-1.6 to cis-1.23 instead.",
-			"After it, state: ready removes what is left of " + bypassName + ".",
-		})
+		steps := []string{"With the upgrade, the API servers must lose the plugin PodSecurityPolicy. RKE2 sees to that, once profile cis-1.6 is cis-1.23."}
+		for _, step := range m.request.Servers.WithUpgrade {
+			steps = append(steps, "With the upgrade, on "+step)
+		}
+		section("Ready for 1.25.", append(steps, "After it, state: ready removes what is left of "+bypassName+"."))
 	case o.Ready:
 		lines = append(lines, "", "Ready for 1.25: nothing depends on PSP.")
 	}

@@ -61,7 +61,7 @@ func (m *migration) survey() (err error) {
 	if err := m.client.Require(m, "make a plan", m.readPermissions()); err != nil {
 		return err
 	}
-	for _, read := range []func() error{m.readPolicies, m.readWorkloads, m.readReleases, m.readInstaller} {
+	for _, read := range []func() error{m.identify, m.readPolicies, m.readWorkloads, m.readReleases, m.readInstaller} {
 		if err := read(); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/certwright/certwright/internal/fleet"
@@ -50,6 +51,9 @@ type rollout struct {
 	result *fleet.Result
 	// options are the module's, as the variables give them. The module checks them.
 	options map[string]any
+	// findings are the hosts', and doubts say what could not be learnt from them.
+	findings podsecurity.Findings
+	doubts   []string
 }
 
 type outcome struct {
@@ -72,13 +76,21 @@ func run(ctx context.Context, job *fleet.Job, api transport.Transport) (*fleet.R
 	if vars.Err != nil {
 		return nil, vars.Err
 	}
-	if state == podsecurity.Migrated {
-		return r.result, r.migrate(ctx)
+	servers, err := findServers(job)
+	if err != nil && state == podsecurity.Migrated {
+		return r.result, fmt.Errorf("%w. Without hosts, use the module pod_security", err)
 	}
-	if _, named := r.options["api_servers"]; !named {
-		if servers, err := findServers(job); err == nil { // These states need no inventory.
+	if err == nil {
+		if _, named := r.options["api_servers"]; !named {
 			r.options["api_servers"] = servers.urls()
 		}
+		err = r.inspect(ctx, servers)
+	}
+	if err := r.identified(err, state); err != nil {
+		return r.result, err
+	}
+	if state == podsecurity.Migrated {
+		return r.result, r.migrate(ctx, servers)
 	}
 	return r.result, r.step(ctx, nil)
 }
@@ -86,6 +98,7 @@ func run(ctx context.Context, job *fleet.Job, api transport.Transport) (*fleet.R
 // ask runs the module, with some options overridden.
 func (r *rollout) ask(ctx context.Context, check bool, overrides map[string]any) (*outcome, error) {
 	options := maps.Clone(r.options)
+	options["servers"] = r.findings
 	maps.Copy(options, overrides)
 	return fleet.Call[outcome](ctx, &fleet.Job{Transport: r.api, Check: check, Diff: r.job.Diff}, "localhost", "pod_security", options)
 }
@@ -96,7 +109,7 @@ func (r *rollout) step(ctx context.Context, overrides map[string]any) error {
 	if o == nil {
 		return err
 	}
-	r.result.Changes, r.result.Warnings, r.result.Report = append(r.result.Changes, o.Changes...), o.Warnings, o.Report
+	r.result.Changes, r.result.Warnings, r.result.Report = append(r.result.Changes, o.Changes...), slices.Concat(r.doubts, o.Warnings), o.Report
 	for _, name := range r.job.Selected {
 		r.host(name).Facts = map[string]any{"pod_security_ready": o.Ready}
 	}
@@ -111,14 +124,7 @@ func (r *rollout) host(name string) *fleet.HostResult {
 }
 
 // migrate labels first: a default that came before the labels would stop workloads.
-func (r *rollout) migrate(ctx context.Context) error {
-	servers, err := findServers(r.job)
-	if err != nil {
-		return err
-	}
-	if _, named := r.options["api_servers"]; !named {
-		r.options["api_servers"] = servers.urls()
-	}
+func (r *rollout) migrate(ctx context.Context, servers *servers) error {
 	// A rehearsal checks the options and permissions of every step. Blockers get their turn later.
 	plan, err := r.ask(ctx, true, map[string]any{"accept_blockers": []string{"all"}})
 	if err != nil {
@@ -134,7 +140,7 @@ func (r *rollout) migrate(ctx context.Context) error {
 		err := r.step(ctx, nil)
 		if err != nil && !plan.Rancher {
 			r.result.Report = append(r.result.Report, "", "Rancher owns the servers' configuration, so the role leaves them alone.")
-			r.result.Report = append(r.result.Report, strings.Split(admission.RancherChange(plan.Default), "\n")...)
+			r.result.Report = append(r.result.Report, strings.Split(admission.RancherChange(plan.Default, r.findings.RancherFile), "\n")...)
 		}
 		return err
 	}
@@ -175,6 +181,11 @@ func (r *rollout) migrate(ctx context.Context) error {
 	if len(waiting) > 0 {
 		r.result.Warnings = append(r.result.Warnings, "PSP is not handed over until these servers, which this run leaves out, have the default too: "+strings.Join(waiting, ", "))
 		return nil
+	}
+	if len(todo) > 0 {
+		if err := r.identified(r.inspect(ctx, servers), podsecurity.Migrated); err != nil {
+			return err
+		}
 	}
 	return r.step(ctx, nil)
 }

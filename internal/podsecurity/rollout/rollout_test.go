@@ -26,7 +26,7 @@ type bed struct {
 
 func newBed(t *testing.T, servers string) *bed {
 	b := &bed{Cluster: fleettest.New(t, t.TempDir(), "k3s", "control_plane:"+servers), t: t, log: filepath.Join(t.TempDir(), "log")}
-	b.Vars["pod_security_state"] = "migrated"
+	b.Vars["pod_security_state"], b.Vars["pod_security_cluster_id"] = "migrated", "an-id"
 	for name := range strings.SplitSeq(servers, ",") {
 		vars := b.HostVars[name]
 		vars["pki_config_root"], vars["pki_health_command"] = t.TempDir(), "exit 0"
@@ -114,6 +114,21 @@ func TestServersRestartUnderTheLease(t *testing.T) {
 			t.Errorf("%s is not as it was", path)
 		}
 	}
+}
+
+func TestNothingChangesInAClusterThatMayBeAnother(t *testing.T) {
+	b := newBed(t, "a,b,c")
+	delete(b.Vars, "pod_security_cluster_id")
+	for _, state := range []string{"labelled", "migrated", "reverted", "repaired", "ready"} {
+		b.Vars["pod_security_state"] = state
+		b.expect(b.Job(), "", "set pod_security_cluster_id")
+	}
+	b.Vars["pod_security_state"] = "planned"
+	result, err := run(t.Context(), b.Job(), b)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fleettest.Warned(t, result, "cannot tell whether the kubeconfig reaches the inventory's cluster")
 }
 
 func TestNoCAHostIsNeeded(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -29,7 +30,7 @@ type servers struct {
 func findServers(job *fleet.Job) (*servers, error) {
 	cluster, err := fleet.NewCluster(job.Inventory)
 	if err != nil {
-		return nil, fmt.Errorf("%w. Without hosts, use the module pod_security", err)
+		return nil, err
 	}
 	if cluster.Layout.ServiceCIDR == "" {
 		return nil, errors.New("pki_layout must say where the API servers keep their configuration: rke2, k3s, kubeadm or kubespray")
@@ -64,19 +65,22 @@ func (s *servers) urls() []string {
 	return urls
 }
 
-func (s *servers) call(ctx context.Context, name string, check bool) (*server.Status, error) {
+func (s *servers) call(ctx context.Context, name string, check bool, more map[string]any) (*server.Status, error) {
 	w, vars := s.hosts[name], fleet.HostVars(s.run.Inventory.Hosts[name])
 	dir := cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root)
 	ca, client := path.Join(dir, "pki/ca"), path.Join(dir, "pki/apiserver-kubelet-client")
+	clientCA := ca
 	if w.Layout.Program != "" {
-		ca, client = w.Abs("tls/server-ca"), w.Abs("tls/client-admin")
+		ca, client, clientCA = w.Abs("tls/server-ca"), w.Abs("tls/client-admin"), w.Abs("tls/client-ca")
 	}
 	options := map[string]any{
 		"program": w.Layout.Program, "dir": dir, "file": vars.String("pod_security_admission_file"),
 		"default": s.wanted, "state_dir": w.Host.StateDir, "timeout": cmp.Or(vars.String("pod_security_timeout"), "5m"),
 		"restart_command": vars.String("pki_restart_command"), "health_command": vars.String("pki_health_command"),
-		"api": server.API{Address: strings.TrimPrefix(s.url(name), "https://"), CA: ca + ".crt", Cert: client + ".crt", Key: client + ".key"},
+		"api":       server.API{Address: strings.TrimPrefix(s.url(name), "https://"), CA: ca + ".crt", Cert: client + ".crt", Key: client + ".key"},
+		"client_ca": clientCA + ".crt",
 	}
+	maps.Copy(options, more)
 	if vars.Err != nil {
 		return nil, vars.Err
 	}
@@ -87,7 +91,7 @@ func (s *servers) call(ctx context.Context, name string, check bool) (*server.St
 func (s *servers) survey(ctx context.Context) error {
 	var mu sync.Mutex
 	failures := s.run.Each("survey", s.names, func(name string) error {
-		status, err := s.call(ctx, name, true)
+		status, err := s.call(ctx, name, true, nil)
 		mu.Lock()
 		defer mu.Unlock()
 		s.status[name] = status
@@ -164,7 +168,7 @@ func (s *servers) update(ctx context.Context, name string) ([]change.Change, err
 	if err := s.spare(name); err != nil {
 		return nil, err
 	}
-	status, err := s.call(ctx, name, false)
+	status, err := s.call(ctx, name, false, nil)
 	if err != nil {
 		return nil, err
 	}

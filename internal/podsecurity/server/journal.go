@@ -84,7 +84,7 @@ func (j *journal) write(edits []admission.Edit, now time.Time) error {
 				tx.Add(disk.File{Path: old.Copy, Data: data, Mode: 0o600})
 			}
 		}
-		files = append(files, disk.File{Path: e.Path, Data: e.Data, Mode: old.Mode, Owner: old.Owner})
+		files = append(files, disk.File{Path: e.Path, Data: e.Data, Mode: old.Mode, Owner: old.Owner, Remove: e.Remove})
 	}
 	record, err := json.Marshal(j)
 	if err != nil {

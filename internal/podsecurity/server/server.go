@@ -23,6 +23,8 @@ type Request struct {
 	Default  podsecurity.Default `json:"default" required:"true" doc:"The default to put in force, as C(pod_security) returns it."`
 	StateDir string              `json:"state_dir" path:"true" doc:"Where the replaced files are kept, in a folder C(pod-security). Unset, C(/var/lib/certwright) for root."`
 	Service
+	Inspect  bool   `json:"inspect" default:"false" doc:"Change nothing, and return C(cluster_id) and C(findings)."`
+	ClientCA string `json:"client_ca" path:"true" doc:"The file of the API server's client CA, for C(inspect)."`
 }
 
 // A Status is what the module returns.
@@ -30,10 +32,17 @@ type Status struct {
 	ansible.Result
 	Rancher   bool   `json:"rancher" doc:"Whether Rancher writes this server's configuration, which is then left alone."`
 	Unhealthy string `json:"unhealthy" doc:"Why the API server was not healthy at the start, or empty."`
+
+	ClusterID string               `json:"cluster_id" doc:"The UID of C(kube-system), if this host's API server told it."`
+	Findings  podsecurity.Findings `json:"findings" doc:"What this host's files show."`
+	Unread    string               `json:"unread" doc:"Why the findings are incomplete, or empty."`
 }
 
 // Run applies the request or, in check mode, says what that would change.
 func Run(c *ansible.Context, r *Request) (*Status, error) {
+	if r.Inspect {
+		return inspect(c, r), nil
+	}
 	if err := r.check(); err != nil {
 		return nil, err
 	}
@@ -83,7 +92,9 @@ func describe(edits []admission.Edit, j *journal) []change.Change {
 	var changes []change.Change
 	for _, e := range edits {
 		c := change.Change{Path: e.Path, Action: change.Replace, Reason: change.Content, After: e.Summary}
-		if !disk.Exists(e.Path) {
+		if e.Remove {
+			c.Action = change.Remove
+		} else if !disk.Exists(e.Path) {
 			c.Action, c.Reason = change.Create, change.Missing
 		}
 		changes = append(changes, c)

@@ -20,6 +20,10 @@ argument_specs:
       pod_security_context:
         description: The kubeconfig's context, if not its current one.
         type: str
+      pod_security_cluster_id:
+        description: The UID of the namespace C(kube-system) in the inventory's cluster. It is needed only where no control-plane
+          host can show which cluster it belongs to.
+        type: str
       pod_security_exempt_namespaces:
         description: Namespaces to make C(privileged), though PSP did not admit host-level pods there.
         type: list

@@ -1,0 +1,93 @@
+package admission
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"gopkg.in/yaml.v3"
+)
+
+// maxNodes bounds what aliases may expand to.
+const maxNodes = 100_000
+
+// expanded returns a copy in which aliases and merge keys are written out, so that an
+// edit changes one place only. It spends one of the budget for each node.
+func expanded(n *yaml.Node, budget *int) *yaml.Node {
+	if *budget--; *budget < 0 {
+		return mapping()
+	}
+	if n.Kind == yaml.AliasNode {
+		return expanded(n.Alias, budget)
+	}
+	out := *n
+	out.Anchor, out.Content = "", nil
+	for _, inner := range n.Content {
+		out.Content = append(out.Content, expanded(inner, budget))
+	}
+	for i := 0; out.Kind == yaml.MappingNode && i+1 < len(out.Content); i += 2 {
+		if out.Content[i].ShortTag() != "!!merge" {
+			continue
+		}
+		sources := []*yaml.Node{out.Content[i+1]}
+		if sources[0].Kind == yaml.SequenceNode {
+			sources = sources[0].Content
+		}
+		out.Content, i = slices.Delete(out.Content, i, i+2), i-2
+		for _, source := range sources {
+			for pair := range slices.Chunk(source.Content, 2) {
+				if len(pair) == 2 && child(&out, pair[0].Value) == nil {
+					out.Content = append(out.Content, pair...)
+				}
+			}
+		}
+	}
+	return &out
+}
+
+// ordered writes a node as JSON, with its keys in their order.
+type ordered struct{ *yaml.Node }
+
+func (n ordered) MarshalJSON() ([]byte, error) {
+	switch {
+	case n.Kind == yaml.SequenceNode:
+		list := []ordered{}
+		for _, item := range n.Content {
+			list = append(list, ordered{item})
+		}
+		return json.Marshal(list)
+	case n.Kind == yaml.MappingNode:
+		var members [][]byte
+		for pair := range slices.Chunk(n.Content, 2) {
+			key, keyErr := json.Marshal(pair[0].Value)
+			value, err := json.Marshal(ordered{pair[1]})
+			if err := errors.Join(keyErr, err); err != nil {
+				return nil, err
+			}
+			members = append(members, slices.Concat(key, []byte(":"), value))
+		}
+		return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}")), nil
+	case n.ShortTag() == "!!str":
+		return json.Marshal(n.Value)
+	}
+	return []byte(n.Value), nil
+}
+
+// modernize turns the form from before AdmissionConfiguration, which is the bare settings
+// of two plugins, into one that has room for a third.
+func (doc *document) modernize() {
+	if child(doc.root, "kind") != nil {
+		return
+	}
+	plugins := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, legacy := range [][2]string{{"ImagePolicyWebhook", "imagePolicy"}, {"PodNodeSelector", "podNodeSelectorPluginConfig"}} {
+		if settings := child(doc.root, legacy[1]); settings != nil {
+			plugin := doc.add(plugins, mapping("name", legacy[0]))
+			doc.collection(plugin, "configuration", yaml.MappingNode).Content = []*yaml.Node{scalar(legacy[1]), settings}
+		}
+	}
+	if len(plugins.Content) > 0 {
+		doc.root.Content = append(mapping("apiVersion", fileVersion, "kind", fileKind, "plugins").Content, plugins)
+	}
+}
