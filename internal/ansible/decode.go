@@ -10,7 +10,10 @@ import (
 	"os/user"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // A decoder fills an options struct, and remembers the secrets that it met.
@@ -21,7 +24,8 @@ type decoder struct{ secrets []string }
 func (d *decoder) hide(msg string) string {
 	for _, s := range d.secrets {
 		if len(s) >= 4 {
-			msg = strings.ReplaceAll(msg, s, "********")
+			quoted := strconv.Quote(s)
+			msg = strings.NewReplacer(s, "********", quoted[1:len(quoted)-1], "********").Replace(msg)
 		}
 	}
 	return msg
@@ -94,7 +98,7 @@ func (d *decoder) value(name string, f Field, raw json.RawMessage, into reflect.
 		return d.mapping(name, f, raw, into)
 	default:
 		if err := d.scalar(f, raw, into); err != nil {
-			if f.Secret || raw[0] == '{' || raw[0] == '[' {
+			if f.Secret || raw[0] == '{' || raw[0] == '[' || shown.Hide(string(raw)) != string(raw) {
 				return fmt.Errorf("option %s %w", name, err)
 			}
 			return fmt.Errorf("option %s %w: %.80s", name, err, string(raw))
@@ -196,6 +200,8 @@ func (f Field) text(v any) (string, error) {
 		return "", err
 	case f.Choices != nil && !slices.Contains(f.Choices, s):
 		return "", fmt.Errorf("must be one of %s, not this", strings.Join(f.Choices, ", "))
+	case f.Path && shown.Marked(s):
+		return "", errors.New("must be the path of a file, not its content")
 	case f.Path:
 		return ExpandHome(s)
 	}

@@ -31,6 +31,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // A Context is one call of a module.
@@ -139,7 +140,7 @@ func (m Module) Run(ctx context.Context, args []byte) (out []byte, ok bool) {
 
 // Failure is the result of a module that failed before it did anything.
 func Failure(msg string) []byte {
-	text, _ := encode(msg) // A string always encodes.
+	text, _ := encode(shown.Text(msg)) // A string always encodes.
 	return fmt.Appendf(nil, `{"changed":false,"changes":[],"failed":true,"msg":%s}`, text)
 }
 
@@ -160,7 +161,7 @@ func Present(changes []change.Change) (plain []change.Change, diffs []Diff) {
 			// Ansible prints nothing for equal sides, which would hide the change.
 			c.After = wholeLines(c.After) + fmt.Sprintf("(%s: %s)", c.Action, c.Reason)
 		}
-		diffs = append(diffs, Diff{c.Path, c.Path, wholeLines(c.Before), wholeLines(c.After)})
+		diffs = append(diffs, Diff{shown.Line(c.Path), shown.Line(c.Path), wholeLines(shown.Text(c.Before)), wholeLines(shown.Text(c.After))})
 	}
 	return plain, diffs
 }
@@ -199,12 +200,12 @@ func render(c *Context, result any, runErr error, hide func(string) string) ([]b
 	}
 	if warnings := c.Warnings(); len(warnings) > 0 {
 		for i, w := range warnings {
-			warnings[i] = hide(w)
+			warnings[i] = shown.Text(hide(w))
 		}
 		out["warnings"] = warnings
 	}
 	if runErr != nil {
-		out["failed"], out["msg"] = true, hide(runErr.Error())
+		out["failed"], out["msg"] = true, shown.Text(hide(runErr.Error()))
 	}
 	return encode(out)
 }

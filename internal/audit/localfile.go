@@ -117,12 +117,13 @@ func (f *localFile) readPEM(data []byte, expected bool) {
 	}
 	says := func(label string) bool { return bytes.Contains(data, []byte(label+"-----")) }
 	other, _ := pem.Decode(data)
+	_, publicErr := pki.ParsePublicKeys(data)
 	switch {
 	case certErr != nil && (says("BEGIN CERTIFICATE") || slices.Contains(certEndings, filepath.Ext(f.path))):
 		f.Damaged(certErr)
 	case keyErr != nil && !locked && says("PRIVATE KEY") && !says("OPENSSH PRIVATE KEY"):
 		f.Damaged(keyErr)
-	case !f.understood && other == nil:
+	case !f.understood && other == nil && publicErr != nil:
 		// A whole block of another type is a request, a revocation list or a public key.
 		f.Damaged(map[bool]error{true: keyErr, false: certErr}[filepath.Ext(f.path) == ".key"])
 	}

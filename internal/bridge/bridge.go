@@ -28,6 +28,7 @@ import (
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/inventory"
 	"github.com/certwright/certwright/internal/remote"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 type wants struct {
@@ -111,6 +112,6 @@ func progress(p *plugin) func(stage string, done, total int) {
 		if total > 1 {
 			stage = fmt.Sprintf("%s: %d of %d", stage, done, total)
 		}
-		_ = p.send("progress", stage) // A lost plugin cancels the operation anyway.
+		_ = p.send("progress", shown.Text(stage)) // A lost plugin cancels the operation anyway.
 	}
 }

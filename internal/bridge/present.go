@@ -10,6 +10,7 @@ import (
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // A taskResult is what cluster_pki returns, and the lines that it shows.
@@ -34,6 +35,7 @@ func present(req *request, result *fleet.Result, err error) *taskResult {
 	if result == nil {
 		result = &fleet.Result{}
 	}
+	result.Clean()
 	task := &taskResult{Warnings: result.Warnings, Report: result.Report}
 	task.Changes, task.Diff = req.split(cmp.Or(result.Place, "CA host"), result.Changes)
 	task.Show = req.describe(cmp.Or(result.Place, "CA directory"), result.Changes)
@@ -41,7 +43,7 @@ func present(req *request, result *fleet.Result, err error) *taskResult {
 	// recap would otherwise say that nothing was.
 	task.Changed = len(result.Changes) > 0
 	if err != nil {
-		task.Failed, task.Msg = true, err.Error()
+		task.Failed, task.Msg = true, shown.Text(err.Error())
 	} else {
 		task.Hosts = map[string]hostResult{}
 	}
@@ -88,7 +90,7 @@ func (req *request) split(owner string, changes []change.Change) ([]change.Chang
 		return plain, nil
 	}
 	for i := range diffs {
-		header := fmt.Sprintf("%s (%s)", changes[i].Path, owner)
+		header := shown.Line(fmt.Sprintf("%s (%s)", changes[i].Path, owner))
 		diffs[i].BeforeHeader, diffs[i].AfterHeader = header, header
 	}
 	return plain, diffs
@@ -103,7 +105,7 @@ func (req *request) describe(owner string, changes []change.Change) []string {
 		lines[0] = owner + " would change:"
 	}
 	for _, c := range changes {
-		lines = append(lines, fmt.Sprintf("  %-7s %s (%s)", c.Action, c.Path, c.Reason))
+		lines = append(lines, fmt.Sprintf("  %-7s %s (%s)", c.Action, shown.Line(c.Path), c.Reason))
 	}
 	return lines
 }

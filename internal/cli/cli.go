@@ -9,14 +9,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // Version is the release of the binaries and of the collection.
@@ -80,17 +79,14 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // Main runs the program on the process's arguments, and exits.
 func (p *Program) Main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// The first signal asks for an orderly end; a second one has its usual effect.
-	context.AfterFunc(ctx, stop)
-	os.Exit(p.Run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(p.Run(p.interruptible(), os.Args, os.Stdin, os.Stdout, os.Stderr))
 }
 
 // Run runs the program on argv, which starts with its name, and returns the exit status.
 func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	env := &Env{Program: p, Stdin: stdin, Stdout: stdout, Stderr: stderr, Log: logrus.New()}
 	env.Log.SetOutput(stderr)
-	env.Log.SetFormatter(&logrus.TextFormatter{DisableTimestamp: true})
+	env.Log.SetFormatter(&logFormat{logrus.TextFormatter{DisableTimestamp: true}})
 
 	args := argv[1:]
 	if name := p.calledAsModule(argv); name != "" {
@@ -105,6 +101,13 @@ func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdou
 		err = command.run(ctx, env, args[1:])
 	}
 	return p.report(stderr, command, err)
+}
+
+type logFormat struct{ logrus.TextFormatter }
+
+func (f *logFormat) Format(e *logrus.Entry) ([]byte, error) {
+	e.Message = shown.Text(e.Message)
+	return f.TextFormatter.Format(e)
 }
 
 func (p *Program) commands() []Command {
@@ -173,6 +176,6 @@ func (p *Program) report(stderr io.Writer, c Command, err error) int {
 			return status
 		}
 	}
-	_, _ = io.WriteString(stderr, text)
+	_, _ = io.WriteString(stderr, shown.Text(text))
 	return status
 }

@@ -53,7 +53,7 @@ func addJobFlags(flags *pflag.FlagSet) *jobFlags {
 // has returned and before printing: it closes the connections and clears the progress line.
 func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *fleet.Job, done func(), err error) {
 	if len(args) > 0 {
-		return nil, nil, Usagef("unexpected argument %q; give an inventory with -i, and hosts with --limit", args[0])
+		return nil, nil, Usagef("an argument belongs to no flag; give an inventory with -i, hosts with --limit, and each variable with -e, in quotes if it has spaces")
 	}
 	if f.forks < 1 {
 		return nil, nil, Usagef("--forks must be at least 1")

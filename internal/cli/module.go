@@ -51,8 +51,9 @@ func runModule(ctx context.Context, env *Env, args []string) error {
 	if err := launch.RestoreWorkingDir(); err != nil {
 		return err
 	}
+	frame := launch.Frame()
 	out, ok := moduleResult(ctx, env, args[0], args[1])
-	if _, err := env.Stdout.Write(append(out, '\n')); err != nil {
+	if _, err := env.Stdout.Write(slices.Concat([]byte(frame), out, []byte("\n"))); err != nil {
 		return err
 	}
 	if !ok {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/inventory"
 	"github.com/certwright/certwright/internal/summary"
 )
 
@@ -33,7 +34,7 @@ func operationSetup(operation fleet.Operation, preview bool) func(*pflag.FlagSet
 		diff := flags.BoolP("diff", "D", false, "also show subjects, names and dates, before and after")
 		check, exitCode := preview, false
 		if preview {
-			flags.BoolVar(&exitCode, "exit-code", false, "exit with status 3 if anything would change")
+			flags.BoolVar(&exitCode, "exit-code", false, "exit with status 3 if anything would change, or a restart is pending")
 		} else {
 			flags.BoolVarP(&check, "check", "C", false, "change nothing, and show what would change")
 		}
@@ -44,7 +45,11 @@ func operationSetup(operation fleet.Operation, preview bool) func(*pflag.FlagSet
 			}
 			job, done, err := hosts.job(ctx, env, args)
 			if err != nil {
-				return err
+				if errors.As(err, new(usageError)) {
+					return err
+				}
+				// A program that reads the output learns of a refused inventory as of any other stop.
+				return errors.Join(err, write(env.Stdout, summary.New(&fleet.Job{Inventory: &inventory.Inventory{}, Check: check}, nil, err)))
 			}
 			job.Check, job.Diff = check, *diff
 			result, err := operation(ctx, job)
@@ -63,7 +68,7 @@ func operationSetup(operation fleet.Operation, preview bool) func(*pflag.FlagSet
 				return &ExitError{Status: statusFailed, Err: err}
 			case len(s.UnreachableHosts) > 0:
 				return &ExitError{Status: statusUnreachable}
-			case exitCode && s.Changed:
+			case exitCode && (s.Changed || len(s.RestartHosts) > 0):
 				return &ExitError{Status: statusPending}
 			}
 			return nil

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -42,7 +43,8 @@ func readSecretFile(env *Env, path string) (string, error) {
 	}
 	file, err := openInput(env, path)
 	if err != nil {
-		return "", err
+		// What was given as the path may be the secret itself.
+		return "", fmt.Errorf("cannot open the file with the passphrase or identity: %w; give the file's path, not its content", errors.Unwrap(err))
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxPassphraseFile+1))

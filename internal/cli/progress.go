@@ -9,6 +9,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/term"
+
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // A progress is one line on the terminal that is written over. Without a terminal, or
@@ -49,7 +51,7 @@ func (p *progress) update(stage string, done, total int) {
 	if total > 1 {
 		stage = fmt.Sprintf("%s %d/%d", stage, done, total)
 	}
-	fmt.Fprintf(p.env.Stderr, "%s%.*s", eraseLine, p.width-1, stage)
+	fmt.Fprintf(p.env.Stderr, "%s%.*s", eraseLine, p.width-1, shown.Line(stage))
 	p.drawn = time.Now()
 }
 

@@ -34,7 +34,7 @@ func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
 	outcome, err := file.Issue(request, func(r login.Request) (*login.Answer, error) {
 		return CallCA[login.Answer](ctx, run, "user_cert", map[string]any{
 			"ca_path": s.Path, "cluster_name": s.Cluster, "passphrase": s.Passphrase,
-			"user": r.User, "groups": r.Groups, "key_type": r.KeyType, "valid_for": r.ValidFor, "force": r.Force,
+			"user": r.User, "groups": r.Groups, "key_type": r.KeyType, "valid_for": r.ValidFor, "default_valid_for": r.Usual, "force": r.Force,
 			"have": r.Have, "csr": r.CSR, "dest": r.Dest,
 		})
 	})
@@ -52,7 +52,10 @@ func (c *Cluster) readUser() (login.File, login.Request, error) {
 	v := c.Vars
 	var r login.Request
 	r.User, r.Groups = v.String("pki_user"), Read(v, parseGroups, "pki_user_groups")
-	r.ValidFor = pki.FormatDuration(cmp.Or(v.Duration("pki_user_valid_for"), userLifetime))
+	r.Usual = pki.FormatDuration(userLifetime)
+	if stated := v.Duration("pki_user_valid_for"); stated != 0 {
+		r.ValidFor = pki.FormatDuration(stated)
+	}
 	r.KeyType, r.Force = string(ReadText(v, c.keyType, "pki_user_key_type")), new(v.Bool("pki_user_force"))
 	f := login.File{
 		Server: cmp.Or(ReadText(v, parseEndpoint, "pki_user_server"), c.userEndpoint()),

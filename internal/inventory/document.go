@@ -66,7 +66,14 @@ var slips = []struct {
 	{regexp.MustCompile(`(?m)^[ \t]*/[/*]`), "is a comment that neither YAML nor JSON allows; remove it"},
 }
 
+// unknownAnchor is the one message of the parser that quotes a value, which may be a password that starts with *.
+var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+
 func syntaxError(text string, err error) error {
+	if m := unknownAnchor.FindStringSubmatch(err.Error()); m != nil {
+		before, _, _ := strings.Cut(text, "*"+m[1])
+		return fmt.Errorf("line %d: a value is an alias of an unknown anchor; put quotes around a value that starts with *", 1+strings.Count(before, "\n"))
+	}
 	if !utf8.ValidString(text) {
 		return fmt.Errorf("%w; save the file as UTF-8", err)
 	}

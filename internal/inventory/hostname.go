@@ -39,6 +39,10 @@ func expandHosts(pattern string) (names []string, port json.Number, err error) {
 		return nil, "", err
 	}
 	if name, _, found := strings.Cut(pattern, "="); found {
+		// Anything but a variable's name may be the last line of a secret in base64.
+		if strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != "" {
+			name = "name"
+		}
 		return nil, "", fmt.Errorf("%s=... stands where a host name should; put it after a host, or among a group's vars", name)
 	}
 	if strings.ContainsAny(pattern, " ,") || strings.HasSuffix(pattern, ":") && !strings.HasSuffix(pattern, "::") {

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 )
@@ -28,6 +29,10 @@ func newVault(passwords []string) *vault {
 // ReadVaultPassword reads a file as Ansible's --vault-password-file does, but never runs it.
 func ReadVaultPassword(path string) (string, error) {
 	text, err := readText(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		// What was given as the path may be the password itself.
+		return "", fmt.Errorf("cannot read the vault password file: %w; give the file's path, not its content", failed.Err)
+	}
 	if err != nil {
 		return "", fmt.Errorf("cannot read the vault password: %w", err)
 	}

@@ -138,7 +138,7 @@ func (is *Issuer) Commit(files ...disk.File) error {
 // Terms are the options that every issuing module has.
 type Terms struct {
 	KeyType     string `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"The type of the keys. Unset, a new key follows the CA directory's layout and an existing one is kept."`
-	ValidFor    string `json:"valid_for" doc:"How long a new certificate lasts, such as C(1y), C(90d) or C(12h). A bare number is days. Unset, the layout's, which is mostly a year. It never outlasts its CA."`
+	ValidFor    string `json:"valid_for" doc:"How long a new certificate lasts, such as C(1y), C(90d) or C(12h). A bare number is days. Unset, the layout's, which is mostly a year. It never outlasts its CA. When this is set, a certificate with more than twice as long left is reissued."`
 	RenewBefore string `json:"renew_before" doc:"Reissue a certificate that has this long left. Unset, a third of the lifetime."`
 	Force       *bool  `json:"force" doc:"Reissue with a new key even if nothing is wrong."`
 }
@@ -167,7 +167,7 @@ func (t Terms) Cert(l *layout.Layout) (layout.Cert, error) {
 	if c.RenewBefore, err = pki.ParseDuration(t.RenewBefore); err != nil {
 		return c, fmt.Errorf("renew_before: %w", err)
 	}
-	c.ValidFor = cmp.Or(c.ValidFor, l.ValidFor)
+	c.ValidFor, c.ValidForStated = cmp.Or(c.ValidFor, l.ValidFor), c.ValidFor != 0
 	return c, nil
 }
 

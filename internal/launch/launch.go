@@ -4,10 +4,8 @@
 package launch
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -61,7 +59,7 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 		if err != nil {
 			return nil, nil, err
 		}
-		return parse(stdout, stderr)
+		return Parse(stdout, stderr)
 	}
 
 	result, answer, err := step("-", args, "run", module)
@@ -92,25 +90,6 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 		err = errors.New("the binary left the host's cache right after its upload; set pki_cache_dir to a folder that nothing cleans")
 	}
 	return result, err
-}
-
-// parse finds the last answer in what may also hold a login script's greetings.
-func parse(stdout, stderr []byte) (result []byte, answer []string, err error) {
-	lines := bytes.Split(stdout, []byte("\n"))
-	for i := len(lines) - 1; i >= 0; i-- {
-		line := bytes.TrimSpace(lines[i])
-		if at := bytes.Index(line, []byte(`{"`)); at >= 0 && json.Valid(line[at:]) {
-			return line[at:], nil, nil
-		}
-		if _, text, ok := strings.Cut(string(line), "certwright-launch: "); ok {
-			if msg, failed := strings.CutPrefix(text, "error "); failed {
-				return nil, nil, errors.New(msg)
-			}
-			return nil, strings.Fields(text), nil
-		}
-	}
-	said := strings.TrimSpace(string(stderr) + "\n" + string(stdout))
-	return nil, nil, fmt.Errorf("the module gave no result; the host said: %.1000q", said)
 }
 
 // Quote makes s one word of a POSIX shell's command line.

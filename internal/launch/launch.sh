@@ -6,8 +6,9 @@
 #   launch.sh CACHE ID INPUT install ENCODING SIZE INPUT holds the binary
 #
 # CACHE is a folder, or empty for the default. INPUT is - for standard input, or a file,
-# which is removed at once. The answer is the module's JSON or one of these lines:
+# which is removed at once. The answer is one of these lines:
 #
+#   certwright-launch: result JSON
 #   certwright-launch: missing PLATFORM ENCODING
 #   certwright-launch: installed
 #   certwright-launch: error TEXT
@@ -61,7 +62,7 @@ done;
 
 if [ "$4" = run ]; then
   if [ -s "$binary" ] && [ -x "$binary" ]; then :; else missing; fi;
-  "./$binary" module "$5" -;
+  CERTWRIGHT_FRAME=1 "./$binary" module "$5" -;
   status=$?;
   # A copy that cannot even print its version was damaged, as by a crash after the upload.
   [ $status -le 1 ] || "./$binary" version >/dev/null 2>&1 || missing;

@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) {
 	bin, err := os.MkdirTemp("", "launch")
 	for _, platform := range []string{Native, "linux-amd64", "linux-arm64"} {
-		script := fmt.Sprintf("#!/bin/sh\n[ $1 = version ] || echo \"{\\\"%s\\\":$(cat)}\"\n", platform)
+		script := fmt.Sprintf("#!/bin/sh\n[ $1 = version ] || echo \"${CERTWRIGHT_FRAME:+certwright-launch: result }{\\\"%s\\\":$(cat)}\"\n", platform)
 		err = errors.Join(err, os.MkdirAll(filepath.Join(bin, platform), 0o700), os.WriteFile(filepath.Join(bin, platform, mainBinary), []byte(script), 0o700))
 	}
 	if err = errors.Join(err, os.Setenv(binDirVariable, bin)); err != nil {
@@ -46,7 +46,7 @@ func (s *shell) exec(ctx context.Context, command string, stdin []byte) ([]byte,
 	s.commands++
 	s.mu.Unlock()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", `printf 'Welcome {"to":\nthis host'; `+command)
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", `printf 'Welcome {"to":\nthis host'; `+command+`; echo '{"event":"logout"}'`)
 	cmd.Env = []string{"PATH=" + s.bin + ":" + os.Getenv("PATH")}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(stdin), &stdout, &stderr
 	_ = cmd.Run()

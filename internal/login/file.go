@@ -34,7 +34,7 @@ type File struct {
 func (f *File) normalize() (err error) {
 	f.Server = strings.TrimSpace(f.Server)
 	u, err := url.Parse(f.Server)
-	if err == nil && u.User != nil {
+	if strings.Contains(f.Server, "@") {
 		return errors.New("the server's URL holds a user or a password; leave that out")
 	}
 	if err == nil && (u.Scheme != "https" || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[') {

@@ -34,9 +34,10 @@ type Identity struct {
 type Request struct {
 	Identity
 	issuer.Terms
-	Have Have   `json:"have" opaque:"true" doc:"The public side of the certificate and the key that the user has."`
-	CSR  string `json:"csr" doc:"A certificate request, of which only the key is used. Without one, nothing is signed."`
-	Dest string `json:"dest" doc:"Where the certificate goes, for the ledger."`
+	Usual string `json:"default_valid_for" doc:"The lifetime of a new certificate if I(valid_for) is unset. Unlike that, it never replaces a longer one."`
+	Have  Have   `json:"have" opaque:"true" doc:"The public side of the certificate and the key that the user has."`
+	CSR   string `json:"csr" doc:"A certificate request, of which only the key is used. Without one, nothing is signed."`
+	Dest  string `json:"dest" doc:"Where the certificate goes, for the ledger."`
 }
 
 // Have is the public side of a pair. What does not exist is nil.
@@ -98,6 +99,11 @@ func Respond(is *issuer.Issuer, r Request) (*Answer, error) {
 	want, err := r.Cert(is.Layout)
 	if err != nil {
 		return nil, err
+	}
+	if usual, err := pki.ParseDuration(r.Usual); err != nil {
+		return nil, fmt.Errorf("default_valid_for: %w", err)
+	} else if usual != 0 && !want.ValidForStated {
+		want.ValidFor = usual
 	}
 	want.CommonName, want.ExactName, want.Usage = r.User, true, pki.ClientAuth
 	want.Groups = slices.Compact(slices.Sorted(slices.Values(r.Groups)))

@@ -7,11 +7,14 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/certwright/certwright/internal/shown"
 )
 
-// ParseCerts reads every certificate of a PEM or DER file, in order. There is
+// ParseCerts reads every certificate of a PEM, DER or PKCS#7 file, in order. There is
 // at least one. Keys and text between the blocks are passed over; a damaged
 // block is an error.
 func ParseCerts(data []byte) ([]*x509.Certificate, error) {
@@ -19,7 +22,7 @@ func ParseCerts(data []byte) ([]*x509.Certificate, error) {
 		if !holdsCert(block) {
 			return nil, nil
 		}
-		der := block.Bytes
+		der, wrapped := unwrapPKCS7(block.Bytes)
 		if block.Type == "TRUSTED CERTIFICATE" {
 			// OpenSSL appends its trust settings to the certificate.
 			if rest, err := asn1.Unmarshal(der, new(asn1.RawValue)); err == nil {
@@ -30,12 +33,27 @@ func ParseCerts(data []byte) ([]*x509.Certificate, error) {
 		if err != nil {
 			return nil, fmt.Errorf("it holds a damaged certificate: %w", err)
 		}
+		if wrapped {
+			// A bundle is a set, and a file of certificates starts with the lowest.
+			slices.SortStableFunc(certs, func(a, b *x509.Certificate) int { return height(a) - height(b) })
+		}
 		return certs, nil
 	})
 }
 
+// height orders leaves before intermediates, and those before roots.
+func height(cert *x509.Certificate) int {
+	switch {
+	case bytes.Equal(cert.RawIssuer, cert.RawSubject):
+		return 2
+	case cert.IsCA:
+		return 1
+	}
+	return 0
+}
+
 func holdsCert(block *pem.Block) bool {
-	return block.Type == typeDER || strings.HasSuffix(block.Type, "CERTIFICATE")
+	return block.Type == typeDER || block.Type == "PKCS7" || block.Type == "CMS" || block.Type == "PKCS #7 SIGNED DATA" || strings.HasSuffix(block.Type, "CERTIFICATE")
 }
 
 // EncodeCerts writes certificates as PEM.
@@ -116,7 +134,7 @@ func Describe(cert *x509.Certificate) string {
 		usage = "CA"
 	}
 	return fmt.Sprintf("subject: %s\nissuer: %s\nnames: %s\nusage: %s\nkey type: %s\nnot before: %s\nnot after: %s\n",
-		cert.Subject, cert.Issuer, strings.Join(NamesOf(cert), ", "), usage, TypeOf(cert.PublicKey),
+		shown.Line(cert.Subject.String()), shown.Line(cert.Issuer.String()), shown.Line(strings.Join(NamesOf(cert), ", ")), usage, TypeOf(cert.PublicKey),
 		stamp(cert.NotBefore), stamp(cert.NotAfter))
 }
 

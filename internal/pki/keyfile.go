@@ -49,8 +49,13 @@ func ParsePublicKeys(data []byte) ([]crypto.PublicKey, error) {
 		if pub, err := x509.ParsePKIXPublicKey(block.Bytes); err == nil {
 			return []crypto.PublicKey{pub}, nil
 		}
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
-			return []crypto.PublicKey{cert.PublicKey}, nil
+		der, _ := unwrapPKCS7(block.Bytes)
+		if certs, err := x509.ParseCertificates(der); err == nil {
+			var keys []crypto.PublicKey
+			for _, cert := range certs {
+				keys = append(keys, cert.PublicKey)
+			}
+			return keys, nil
 		}
 		if pub, err := x509.ParsePKCS1PublicKey(block.Bytes); err == nil {
 			return []crypto.PublicKey{pub}, nil

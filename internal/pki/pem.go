@@ -66,11 +66,13 @@ func blocks(data []byte) ([]*pem.Block, error) {
 }
 
 // Plain reports whether Go's own PEM reader, and so etcd and Kubernetes, find every block
-// of the file. They skip one after a byte-order mark or with indentation, and take no DER.
+// of the file. They skip one after a byte-order mark or with indentation, and take neither DER nor PKCS#7.
 func Plain(data []byte) bool {
 	found := 0
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		found++
+		if _, wrapped := unwrapPKCS7(block.Bytes); !wrapped {
+			found++
+		}
 	}
 	all, err := blocks(data)
 	return err == nil && found == len(all)

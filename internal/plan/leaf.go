@@ -85,10 +85,10 @@ func (l Leaf) keyReason() change.Reason {
 		return change.KeyType
 	case l.due(cert) && !l.endsWithCA(cert):
 		return change.Expiring
-	case l.Want.ValidForStated && cert.NotAfter.Sub(l.Now)/2 > l.Want.ValidFor:
-		return change.Content
 	case l.Force:
 		return change.Forced
+	case l.Want.ValidForStated && cert.NotAfter.Sub(l.Now)/2 > l.Want.ValidFor:
+		return change.Content
 	}
 	return ""
 }

@@ -106,15 +106,14 @@ func (tg *target) exec(parent context.Context, run runner, startTimeout time.Dur
 	if ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx)
 	}
-	before, after, started := bytes.Cut(d.stdout, []byte(startMark+"\n"))
 	said := strings.ReplaceAll(d.stderr.text(), sudoPrompt, "")
 	switch {
-	case started:
-		return after, []byte(said), nil
+	case d.running:
+		return d.stdout.Bytes(), []byte(said), nil
 	case tg.sudo != nil:
 		return nil, nil, tg.sudo.failure(said)
 	}
-	return nil, nil, fmt.Errorf("the login's shell did not run the command: %.500q", strings.TrimSpace(said+"\n"+string(before)))
+	return nil, nil, fmt.Errorf("the login's shell did not run the command: %.500q", strings.TrimSpace(said+"\n"+string(d.greeting)))
 }
 
 func (s *sudo) failure(said string) error {
@@ -140,8 +139,11 @@ type dialogue struct {
 
 	started, prompted chan struct{}
 	running, asked    bool
-	stdout            []byte
-	stderr            tail
+	// greeting is the end of what came before the command started, and printed counts all output.
+	greeting []byte
+	printed  int
+	stdout   launch.Sieve
+	stderr   tail
 }
 
 func (d *dialogue) Read(p []byte) (int, error) {
@@ -158,15 +160,20 @@ func (d *dialogue) Read(p []byte) (int, error) {
 }
 
 func (d *dialogue) writeStdout(p []byte) (int, error) {
-	if len(d.stdout) > maxOutput {
-		d.abort(fmt.Errorf("it printed more than %d MB", maxOutput>>20))
+	if d.printed += len(p); d.printed > maxOutput {
+		d.abort(fmt.Errorf("it printed more than %d MB, such as %.100q; keep its login scripts quiet", maxOutput>>20, p))
 		return len(p), nil
 	}
-	from := max(0, len(d.stdout)-len(startMark))
-	if d.stdout = append(d.stdout, p...); !d.running && bytes.Contains(d.stdout[from:], []byte(startMark)) {
+	if d.running {
+		return d.stdout.Write(p)
+	}
+	const kept = 400
+	before, after, started := bytes.Cut(append(d.greeting, p...), []byte(startMark+"\n"))
+	if d.greeting = bytes.Clone(before[max(0, len(before)-kept):]); started {
 		d.running = true
 		d.onStart()
 		close(d.started)
+		_, _ = d.stdout.Write(after)
 	}
 	return len(p), nil
 }

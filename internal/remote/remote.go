@@ -6,12 +6,9 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -133,11 +130,12 @@ func callSelf(ctx context.Context, exec launch.Exec, module string, args []byte)
 	if err != nil {
 		return nil, err
 	}
-	stdout, stderr, err := exec(ctx, "exec "+launch.Quote(self)+" module "+launch.Quote(module)+" -", args)
-	if err == nil && !json.Valid(stdout) {
-		err = fmt.Errorf("the module gave no result: %.1000q", bytes.TrimSpace(stderr))
+	stdout, stderr, err := exec(ctx, launch.FrameVariable+"=1 exec "+launch.Quote(self)+" module "+launch.Quote(module)+" -", args)
+	if err != nil {
+		return nil, err
 	}
-	return bytes.TrimSpace(stdout), err
+	result, _, err := launch.Parse(stdout, stderr)
+	return result, err
 }
 
 type semaphore chan struct{}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // A Severity says how bad something is.
@@ -161,6 +162,11 @@ type Listener struct {
 
 // Finish sorts everything worst first, drops repeated findings, and works out the statuses.
 func (r *Report) Finish() {
+	for _, list := range [][]Finding{r.Findings, r.Notes} {
+		for i := range list {
+			list[i].Message, list[i].Fix = shown.Hide(list[i].Message), shown.Hide(list[i].Fix)
+		}
+	}
 	r.Findings, r.Notes = sorted(r.Findings), sorted(r.Notes)
 	r.Status = OK
 	ofHost := map[string]Severity{}

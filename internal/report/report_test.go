@@ -70,4 +70,3 @@ func TestTextStaysText(t *testing.T) {
 		t.Errorf("an empty list is null: %s", empty)
 	}
 }
-

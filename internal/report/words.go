@@ -2,10 +2,9 @@ package report
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
-	"unicode"
+
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // Plural counts a noun whose plural ends in "s".
@@ -45,14 +44,4 @@ func Date(t time.Time) string { return t.UTC().Format(time.DateOnly) }
 
 // Printable spells out what a terminal would obey or hide: escape sequences, line breaks
 // and changes of writing direction.
-func Printable(s string) string {
-	var out strings.Builder
-	for _, r := range s {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}
+func Printable(s string) string { return shown.Line(s) }

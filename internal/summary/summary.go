@@ -12,6 +12,7 @@ import (
 
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // A Summary is an operation's result with its hosts sorted by outcome.
@@ -25,6 +26,8 @@ type Summary struct {
 	ChangedHosts     []string `json:"changed_hosts"`
 	FailedHosts      []string `json:"failed_hosts"`
 	UnreachableHosts []string `json:"unreachable_hosts"`
+	// RestartHosts have services that run, or after a plan would run, with old files.
+	RestartHosts []string `json:"restart_hosts"`
 
 	// order lists the hosts as the inventory does.
 	order []string
@@ -33,13 +36,14 @@ type Summary struct {
 
 // New sums up what an operation returned. Either of result and err may be nil.
 func New(job *fleet.Job, result *fleet.Result, err error) *Summary {
-	s := &Summary{Check: job.Check, diff: job.Diff, ChangedHosts: []string{}, FailedHosts: []string{}, UnreachableHosts: []string{}}
+	s := &Summary{Check: job.Check, diff: job.Diff, ChangedHosts: []string{}, FailedHosts: []string{}, UnreachableHosts: []string{}, RestartHosts: []string{}}
 	if result != nil {
 		s.Result = *result
 	}
 	if err != nil {
-		s.Msg = err.Error()
+		s.Msg = shown.Text(err.Error())
 	}
+	s.Clean()
 	if s.Changes == nil {
 		s.Changes = []change.Change{}
 	}
@@ -58,6 +62,9 @@ func New(job *fleet.Job, result *fleet.Result, err error) *Summary {
 		}
 		if h.Changed {
 			s.ChangedHosts = append(s.ChangedHosts, name)
+		}
+		if h.Facts["pki_restart_needed"] == true {
+			s.RestartHosts = append(s.RestartHosts, name)
 		}
 		if h.Unreachable {
 			s.UnreachableHosts = append(s.UnreachableHosts, name)
@@ -114,6 +121,8 @@ func writePrometheus(w io.Writer, s *Summary) error {
 	for _, name := range s.order {
 		fmt.Fprintf(&out, "certwright_run_host_changes{host=\"%s\"} %d\n", label(name), len(s.Hosts[name].Changes))
 	}
+	gauge("certwright_run_restart_hosts", "Hosts with services that have yet to restart.")
+	fmt.Fprintf(&out, "certwright_run_restart_hosts %d\n", len(s.RestartHosts))
 	_, err := io.WriteString(w, out.String())
 	return err
 }

@@ -36,7 +36,7 @@ func mixed() *fleet.Result {
 
 func TestTable(t *testing.T) {
 	want := odd + `
-  failed: disk [2J full
+  failed: disk\x1b[2J full
 
 b
   replace  /p/server.crt  names

@@ -6,9 +6,9 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 // A section is the CA directory or a host that has something to show.
@@ -48,14 +48,8 @@ func (s *Summary) closing() []string {
 		lines = append(lines, "warning: "+warning)
 	}
 	counts := map[string]int{}
-	var restart []string
 	for _, name := range s.order {
 		counts[state(s.Hosts[name])]++
-		switch needed := s.Hosts[name].Facts["pki_restart_needed"]; fmt.Sprint(needed) {
-		case "<nil>", "false", "[]":
-		default:
-			restart = append(restart, name)
-		}
 	}
 	hosts := func(label string, names []string) {
 		if len(names) > 0 {
@@ -66,7 +60,7 @@ func (s *Summary) closing() []string {
 	if s.Check {
 		verb, changed, when = "Plan", "to change", " afterwards"
 	}
-	hosts("Restart needed"+when, restart)
+	hosts("Restart needed"+when, s.RestartHosts)
 	if s.Msg != "" {
 		verb = "Stopped"
 	}
@@ -125,12 +119,7 @@ func writeTable(w io.Writer, s *Summary) error {
 		fmt.Fprintln(&out, line)
 	}
 	// Part of the text comes from hosts, which must not be able to drive the terminal.
-	_, err := io.WriteString(w, strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
-			return ' '
-		}
-		return r
-	}, out.String()))
+	_, err := io.WriteString(w, shown.Text(out.String()))
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -136,4 +137,23 @@ func TestUserCertNeverCertifiesARevokedKeyOrACAs(t *testing.T) {
 	}
 	refused()
 	mt.Call(t, UserCert, args.With("csr", string(mt.Must(pki.NewCSR(f.ca.Key, "jo", ""))))).Fails("a CA's")
+}
+
+func TestOnlyAStatedLifetimeReplacesALongerCertificate(t *testing.T) {
+	f := newFixture(t)
+	f.call("valid_for", "5y").OK()
+	f.call().Did()
+	f.call("valid_for", "3y").Did()
+	f.call("valid_for", "8h").Did("config:content")
+	f.call("valid_for", "8h").Did()
+}
+
+func TestADiffCannotDriveTheTerminal(t *testing.T) {
+	f := newFixture(t)
+	cert := mt.Must(f.ca.Issue(pki.Profile{CommonName: "a\x1b[2J\nissuer: b", Usage: pki.ClientAuth, ValidFor: pki.Day}, f.ca.Key.Public(), time.Now()))
+	mt.Write(t, f.dest, files.Render(files.Config{Server: "https://a\x1b[2J", Cert: files.Source{Data: pki.EncodeCerts(cert)}}))
+	diff := fmt.Sprint(mt.Call(t, Module, f.args.Check()).OK().Values["diff"])
+	if strings.Contains(diff, "\x1b") || !strings.Contains(diff, `a\x1b[2J\nissuer: b`) {
+		t.Errorf("the diff is %q", diff)
+	}
 }

@@ -126,6 +126,8 @@ func (o *certOptions) kit(is *issuer.Issuer) (*hostkit.Kit, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The role always passes a lifetime, which is the user's only if it is not the default.
+	template.ValidForStated = template.ValidFor != is.Layout.ValidFor
 	ca, err := is.Authority(caName)
 	if err != nil {
 		return nil, err

@@ -49,18 +49,25 @@ def _script() -> str:
 
 
 def _parse(stdout: str, stderr: str) -> Answer:
-    """Find the last answer in what may also hold a login script's greetings."""
+    """Find the last marked answer. Login scripts print what they like before and after it."""
     for line in reversed(stdout.split("\n")):
-        if (start := line.find('{"')) >= 0:
-            with suppress(ValueError):
-                json.loads(line[start:])
-                return Answer(result=line[start:].strip())
-        if _MARK in line:
-            text = line.partition(_MARK)[2].strip()
-            if text.startswith("error "):
-                raise AnsibleError(text.removeprefix("error "))
+        if _MARK not in line:
+            continue
+        text = line.partition(_MARK)[2].strip()
+        if text.startswith("error "):
+            raise AnsibleError(text.removeprefix("error "))
+        if not text.startswith("result "):
             return Answer(line=text)
-    said = f"{stderr.strip()}\n{stdout.strip()}".strip()
+        result = text.removeprefix("result ")
+        try:
+            json.loads(result)
+        except ValueError:
+            raise AnsibleError(
+                "the module's result was cut short, or mixed with other output; "
+                "keep the host's login scripts from printing in the background"
+            ) from None
+        return Answer(result=result)
+    said = f"{stderr.strip()[:1000]}\n{stdout.strip()[:1000]}".strip()
     raise AnsibleError(f"the module gave no result; the host said: {said[:1000]!r}")
 
 
@@ -77,7 +84,7 @@ def run_here(binary: Path, module: str, args: bytes, env: dict[str, str], cwd: s
         [str(binary), "module", module, "-"],
         input=args,
         capture_output=True,
-        env={**os.environ, **env},
+        env={**os.environ, **env, "CERTWRIGHT_FRAME": "1"},
         cwd=cwd,
         check=False,
     )
