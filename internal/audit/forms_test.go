@@ -16,7 +16,8 @@ func TestPKCS7AndADERPublicKeyAreNotDamaged(t *testing.T) {
 			t.Errorf("%s: %s", f.Path, f.Message)
 		}
 	}
-	if len(r.Certificates) != 4 {
+	// Each bundle's leaf is listed, and their root once.
+	if len(r.Certificates) != 3 {
 		t.Errorf("%d certificates are listed", len(r.Certificates))
 	}
 }
