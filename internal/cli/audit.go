@@ -35,7 +35,7 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				}
 				job, done, err := hosts.job(ctx, env, args)
 				if err != nil {
-					return err
+					return output.refused(env, err)
 				}
 				caller := audit.Caller{Inventories: hosts.sources.Paths, Flags: audit.Repeatable(hosts.sources.ExtraVars)}
 				if direct, ok := job.Transport.(*remote.Transport); ok {
@@ -58,7 +58,7 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if done(); errors.Is(err, context.Canceled) {
 					return errors.New("interrupted before all hosts had answered, so there is no report")
 				} else if err != nil {
-					return err
+					return output.refused(env, err)
 				}
 				return output.print(env, r)
 			}

@@ -2,14 +2,17 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/audit"
+	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/report"
 )
 
@@ -40,6 +43,19 @@ func (f *reportFlags) check() (audit.Limits, error) {
 		return limits, usageError{err}
 	}
 	return limits, nil
+}
+
+// refused returns err, once a program that reads JSON has it as a report.
+func (f *reportFlags) refused(env *Env, err error) error {
+	if f.format != "json" || errors.As(err, new(usageError)) {
+		return err
+	}
+	r := &report.Report{Time: time.Now(), Findings: []report.Finding{{Severity: report.Unknown, Reason: change.Unreadable, Message: err.Error()}}}
+	r.Finish()
+	if failed := f.print(env, r); !errors.As(failed, new(*ExitError)) {
+		return errors.Join(err, failed)
+	}
+	return err
 }
 
 // print writes the report, and returns its status as an error.

@@ -29,11 +29,12 @@ type Issuer struct {
 	Check bool
 
 	// mu guards the store and the books.
-	mu          sync.Mutex
-	books       *opensslca.Database
-	revoked     plan.Revoked
-	barred      func() (map[string]error, error)
-	authorities func() []*store.CA
+	mu sync.Mutex
+	// books are kept true. They are also what OpenSSL has revoked, which counts even where they cannot be kept.
+	books, openssl *opensslca.Database
+	revoked        plan.Revoked
+	barred         func() (map[string]error, error)
+	authorities    func() []*store.CA
 }
 
 // Open locks a CA directory, for a module that signs from it.
@@ -49,6 +50,12 @@ func Open(path string, o store.Options) (*Issuer, error) {
 	if err != nil {
 		s.Close()
 		return nil, err
+	}
+	if is.books == nil && len(s.Layout.CAs) == 1 && s.Has("index.txt") && s.Has("serial") {
+		if is.openssl, err = opensslca.Open(opensslca.PathsIn(s.Path)); err != nil {
+			s.Close()
+			return nil, err
+		}
 	}
 	return is, nil
 }
@@ -79,6 +86,7 @@ func New(s *store.Store, check bool, books *opensslca.Paths) (*Issuer, error) {
 	var err error
 	if is.revoked, err = s.Revoked(); err == nil && books != nil {
 		is.books, err = opensslca.Open(*books)
+		is.openssl = is.books
 	}
 	return is, err
 }
@@ -119,7 +127,7 @@ func (is *Issuer) Judge(ca *store.CA, want *layout.Cert, cert, key *plan.File, f
 // revokedElsewhere finds what the store's own set leaves out: OpenSSL's revocations, and a
 // key that was revoked in another certificate, which has since ended.
 func (is *Issuer) revokedElsewhere(cert *x509.Certificate) bool {
-	return is.books != nil && is.books.Revoked(cert) || errors.Is(is.Admits(cert.PublicKey), ErrRevokedKey)
+	return is.openssl != nil && is.openssl.Revoked(cert) || errors.Is(is.Admits(cert.PublicKey), ErrRevokedKey)
 }
 
 // Commit writes the ledger and then, all or none, OpenSSL's books and the files.

@@ -35,8 +35,8 @@ func (is *Issuer) readBarred() (map[string]error, error) {
 	for _, e := range revoked {
 		barred[e.Key] = ErrRevokedKey
 	}
-	if is.books != nil {
-		for _, id := range is.books.RevokedKeys() {
+	if is.openssl != nil {
+		for _, id := range is.openssl.RevokedKeys() {
 			barred[id] = ErrRevokedKey
 		}
 	}

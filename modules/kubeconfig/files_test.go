@@ -136,6 +136,8 @@ func TestUserCertNeverCertifiesARevokedKeyOrACAs(t *testing.T) {
 		mt.Write(t, f.dir+"/ca/"+name, []byte(text))
 	}
 	refused()
+	mt.Write(t, f.dir+"/ca/index.txt.attr", []byte("unique_subject = yes\n"))
+	refused()
 	mt.Call(t, UserCert, args.With("csr", string(mt.Must(pki.NewCSR(f.ca.Key, "jo", ""))))).Fails("a CA's")
 }
 
