@@ -6,8 +6,19 @@ import (
 	"github.com/certwright/certwright/internal/report"
 )
 
-// encryption judges whether the host's encryption configuration will last.
+// encryption judges whether the host's shared secrets are the ones in use, and will last.
 func (a *audit) encryption(m *member) {
+	for _, problem := range m.plan.Unkept {
+		fix := a.fixes.site("-e", "pki_adopt=true")
+		if api := m.Host.Found.API; api != nil {
+			if _, unused := api.Unused[problem.Item.Secret]; unused {
+				fix = a.fixes.on(m.Host.ID, Command("grep", "-e", "-file=", "-e", "-config=", m.want.Manifest(layout.ServiceAPIServer)))
+			}
+		}
+		if a.managed() {
+			a.say(m, problem.Item.Path, report.Warning, problem.Reason, fix, "%s", problem.Msg)
+		}
+	}
 	for i := range m.want.Items {
 		it := &m.want.Items[i]
 		f := m.have.Files[it.Path]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
@@ -11,6 +12,7 @@ import (
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/host"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -31,6 +33,8 @@ type Settings struct {
 
 	CA      CAOptions     `json:"ca"`
 	Secrets SecretOptions `json:"secrets"`
+	// Defaults replace the layout's for the CAs that they name.
+	Defaults map[string]CADefaults `json:"defaults,omitempty"`
 
 	// Retired hosts have left the cluster. CRL asks for etcd's revocation list before anything is revoked.
 	Retired []string `json:"retired,omitempty"`
@@ -44,6 +48,12 @@ type Settings struct {
 	// DropNames and DropAdopted give up the names, or everything, that adoption kept.
 	DropNames   bool `json:"drop_names,omitempty"`
 	DropAdopted bool `json:"drop_adopted,omitempty"`
+}
+
+// CADefaults are what an installer would give a CA. Each may be zero.
+type CADefaults struct {
+	KeyType  pki.KeyType   `json:"key_type,omitempty"`
+	ValidFor time.Duration `json:"valid_for,omitempty"`
 }
 
 // Dir returns the CA directory's path on this host.
@@ -66,6 +76,13 @@ func (o *Settings) Open(readOnly bool, now time.Time) (*store.Store, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if len(o.Defaults) > 0 {
+		l := *s.Layout
+		l.CAs, s.Layout = slices.Clone(l.CAs), &l
+		for i, row := range l.CAs {
+			l.CAs[i].KeyType, l.CAs[i].ValidFor = cmp.Or(o.Defaults[row.Name].KeyType, row.KeyType), cmp.Or(o.Defaults[row.Name].ValidFor, row.ValidFor)
+		}
 	}
 	if o.DropAdopted {
 		s.State.LeftOut = nil

@@ -36,6 +36,7 @@ func (r *signing) meet(known map[string]*store.Host) error {
 			continue
 		}
 		m.known = &store.Host{Kept: old.Kept.Pruned(m.bare, false)}
+		m.known.Kept.KeepMoved(m.bare)
 		for i := range m.bare.Items {
 			it := &m.bare.Items[i]
 			file := m.Report.Have.Files[it.Path]

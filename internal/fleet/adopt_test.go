@@ -104,19 +104,6 @@ func TestAdoptionKeepsTheServerOfAKubeletWhosePairIsGone(t *testing.T) {
 	})
 }
 
-func TestANewAdminGroupOnAnOldClusterGetsAWarning(t *testing.T) {
-	c := cluster(t, t.TempDir(), "kubeadm")
-	c.Vars["pki_kubernetes_version"] = "1.28"
-	c.Site()
-	delete(c.Vars, "pki_kubernetes_version")
-	must(t, os.Remove(c.Path("b", "pki/apiserver-kubelet-client.key")))
-	if w := warnings(c.Site("b")); w != "" {
-		t.Fatalf("a certificate that keeps its groups warned: %s", w)
-	}
-	must(t, os.Remove(c.Path("b", "admin.conf")))
-	fleettest.Warned(t, c.Site("b"), "the new admin.conf is in the group kubeadm:cluster-admins", "pki_kubernetes_version")
-}
-
 func TestHostsThatDisagreeAreListed(t *testing.T) {
 	c, other := ready(t, "kubeadm"), ready(t, "kubeadm")
 	rewind := c.Checkpoint()

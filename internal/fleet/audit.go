@@ -75,6 +75,9 @@ func Examine(ctx context.Context, job *Job, o AuditOptions) (*report.Report, err
 	maps.Copy(members, again)
 	for _, name := range r.Targets {
 		members[name].Host, _ = r.Host(name) // Start has read it.
+		if m := members[name]; m.Err == nil {
+			m.Host.Found = m.Answer.Have.Discovered
+		}
 		a.cluster.Members = append(a.cluster.Members, members[name])
 	}
 	a.cluster.Strangers = a.strangers(ctx)
@@ -184,6 +187,9 @@ func (a *auditor) request(name string) (*host.Examination, error) {
 	e := &host.Examination{
 		Salt: a.salt, AgentToken: a.cluster.Directory != nil && a.cluster.Directory.View.AgentToken,
 		Timeout: Read(v, parseTimeout, "pki_audit_timeout"),
+	}
+	if d := a.cluster.Directory; d != nil && d.Hosts[name] != nil {
+		e.Kept = d.Hosts[name].Kept
 	}
 	for _, r := range a.runs {
 		h, err := r.Host(name)

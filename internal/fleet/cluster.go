@@ -58,6 +58,8 @@ type Cluster struct {
 	shared    layout.Cluster
 	// workersUseEtcd is set where the network plugin keeps its state in etcd.
 	workersUseEtcd bool
+	// unsafe is set where the installer would undo any change.
+	unsafe error
 }
 
 // NewCluster reads what holds for the whole cluster.
@@ -189,7 +191,7 @@ func (c *Cluster) readKubernetes(v *Vars) {
 		APIPort:      Read(v, parsePort, "pki_api_port"),
 		ServiceCIDRs: Read(v, parseCIDRs, "pki_service_cidr"),
 		Domain:       ReadText(v, parseDomain, "pki_cluster_domain"),
-		Minor:        ReadText(v, parseMinor, "pki_kubernetes_version"),
+		Version:      ReadText(v, parseVersion, "pki_kubernetes_version"),
 		APINames:     v.Names("pki_api_sans"),
 		EtcdNames:    v.Names("pki_etcd_sans"),
 		NoEtcdGroup:  len(c.inventory.Groups["etcd"]) == 0,
@@ -217,7 +219,12 @@ func (c *Cluster) readControlPlane() error {
 	if err != nil {
 		return err
 	}
-	c.shared.FirstControlPlane = first.Name
+	for _, name := range c.with(layout.ControlPlane) {
+		// A host with a fault in its variables says so when it is served.
+		if h, err := c.Host(name); err == nil && c.Layout.Peers {
+			c.shared.ControlPlanes = append(c.shared.ControlPlanes, layout.Peer{Name: h.Name, Names: h.NodeNames()})
+		}
+	}
 	if c.shared.OwnEndpoint = c.shared.Endpoint == ""; c.shared.OwnEndpoint {
 		c.shared.Endpoint = layout.URL(first.Address(), first.APIPort())
 	}
@@ -249,23 +256,22 @@ func (c *Cluster) Host(name string) (layout.Host, error) {
 		KubeletDir: v.String("pki_kubelet_dir"), KubeletServing: v.Bool("pki_kubelet_serving"),
 	}
 	h.RestartsClient = h.Roles == layout.EtcdClient && c.Owns(name, "pki_restart_command")
-	if read := dialects[c.Layout.Name].host; read != nil {
-		read(c, v, &h)
-	}
 	h.Stated = slices.Concat(h.Addresses, h.ExtraNames, c.shared.StatedNames())
 	// Only [] says "no address". A list of blanks comes from variables that are empty, and must not take the address away.
 	given, _ := v.Raw("pki_addresses")
-	if list, isList := given.([]any); len(h.Addresses) == 0 && (!isList || len(list) > 0) {
-		h.Addresses = Read(v, func(raw any) ([]string, error) {
-			names, err := pki.ParseNames(raw)
-			if err != nil {
-				err = fmt.Errorf("%w; set pki_addresses to what its peers call it", err)
-			}
-			return names, err
-		}, "ansible_host", "ansible_ssh_host")
+	list, isList := given.([]any)
+	byDefault, connection := len(h.Addresses) == 0 && (!isList || len(list) > 0), HostVars(c.inventory.Hosts[name])
+	if byDefault {
+		h.Addresses = connection.Names("ansible_host", "ansible_ssh_host")
+	}
+	if read := dialects[c.Layout.Name].host; read != nil {
+		read(c, v, &h, byDefault)
 	}
 	if v.Err != nil {
 		return h, v.Err
+	}
+	if connection.Err != nil && len(h.Addresses) == 0 {
+		return h, fmt.Errorf("%w; set pki_addresses to what its peers call it", connection.Err)
 	}
 	if err := cmp.Or(h.Check(), checkName(&h)); err != nil {
 		return h, fmt.Errorf("host %q: %w", name, err)

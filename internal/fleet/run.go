@@ -60,7 +60,7 @@ func read(job *Job) (*Run, error) {
 	names := spellingOf(job.Inventory)
 	misfits, err := r.misfits()
 	r.Warn(append(names.warnings(), misfits...)...)
-	r.unsafe = errors.Join(names.slip(), err)
+	r.unsafe = errors.Join(names.slip(), err, cluster.unsafe)
 	if len(r.Targets) == 0 {
 		if all, err := r.Served(cluster.Members); err == nil && len(all) == 0 {
 			return nil, fmt.Errorf("the layout %s has no files for the groups of this inventory; set pki_layout, or put the hosts in its groups", cluster.Layout.Name)

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
@@ -82,18 +81,15 @@ func parseDomain(text string) (string, error) {
 	return domain, nil
 }
 
-var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(\.(\d+|x))?([-+].*)?$`)
-
-func parseMinor(text string) (int, error) {
-	match := versionPattern.FindStringSubmatch(text)
-	if match == nil {
+func parseVersion(text string) (layout.Version, error) {
+	v := layout.ParseVersion(text)
+	if v == 0 {
 		return 0, fmt.Errorf("%q is not a Kubernetes version; write it as \"1.30\" or v1.30.2", text)
 	}
-	minor, _ := strconv.Atoi(match[1]) // The pattern allows only digits.
-	if minor < 10 {
+	if v.Minor() < 10 {
 		return 0, fmt.Errorf("%q is too old to be meant; YAML reads 1.30 as the number 1.3, so put the version in quotes", text)
 	}
-	return minor, nil
+	return v, nil
 }
 
 var accountPattern = regexp.MustCompile(`^[\w.@$\\][\w.@$\\-]*$`)

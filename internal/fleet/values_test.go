@@ -21,7 +21,7 @@ func FuzzValues(f *testing.F) {
 		for name, parse := range map[string]func(string) (string, error){
 			"endpoint": parseEndpoint, "domain": parseDomain, "account": parseAccount,
 			"port":    func(s string) (string, error) { port, err := parsePort(s); return fmt.Sprint(port), err },
-			"version": func(s string) (string, error) { minor, err := parseMinor(s); return fmt.Sprint("1.", minor), err },
+			"version": func(s string) (string, error) { v, err := parseVersion(s); return fmt.Sprint("1.", v.Minor()), err },
 			"networks": func(s string) (string, error) {
 				cidrs, err := parseCIDRs(s)
 				return strings.Trim(fmt.Sprint(cidrs), "[]"), err

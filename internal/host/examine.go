@@ -26,7 +26,9 @@ type Examination struct {
 	// Hosts is this host under each layout that it may have. The one with the most files present is taken.
 	Hosts      []layout.Host `json:"hosts"`
 	AgentToken bool          `json:"agent_token,omitempty"`
-	Salt       []byte        `json:"salt"`
+	// Kept is what the CA directory remembers of the host.
+	Kept plan.Kept `json:"kept,omitempty"`
+	Salt []byte    `json:"salt"`
 	// Timeout bounds each handshake.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
@@ -89,7 +91,7 @@ func Examine(ctx context.Context, e *Examination) (*Examined, error) {
 func (e *Examination) choose() (best *layout.Want, err error) {
 	most := -1
 	for _, h := range e.Hosts {
-		w, err := wanted(h, &plan.View{AgentToken: e.AgentToken}, nil)
+		w, err := wanted(h, &plan.View{AgentToken: e.AgentToken}, e.Kept)
 		if err != nil {
 			return nil, err
 		}

@@ -34,7 +34,7 @@ type found struct {
 
 func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
 	f := &found{want: w, data: map[string][]byte{}, keys: map[string][]byte{}, Have: &plan.Have{
-		Files: map[string]*plan.File{}, Owners: owners(w), UID: os.Geteuid(), Clock: now,
+		Files: map[string]*plan.File{}, Owners: owners(w), UID: os.Geteuid(), Clock: now, Discovered: w.Host.Found,
 		StoreID: s.StoreID, Generation: s.Generation, Pending: s.pending(),
 		Started: slices.ContainsFunc(w.Layout.StartMarks, func(mark string) bool { return disk.Exists(w.Abs(mark)) }),
 	}}
@@ -94,7 +94,9 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 		var err error
 		file.Parts, err = secret.Parts(plan.Format(f.want.Layout, it), data, salt)
 		if file.Damaged(err); it.Secret == layout.EncryptionConfig {
-			file.Misfit = f.want.Host.Cluster.Encryption.Misfit(data)
+			if api := f.want.Host.Found.API; api == nil || api.Moved[it.Secret] == "" {
+				file.Misfit = f.want.Host.Cluster.Encryption.Misfit(data)
+			}
 		}
 	case it.Kind == layout.CRL:
 		_, err := x509.ParseRevocationList(data)
@@ -112,6 +114,9 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 			return
 		}
 		file.ReadKubeconfig(config)
+		if want, have := it.Client, file.Client; want != nil && sameFile(have.CAPath, want.CAPath) && sameFile(have.CertPath, want.CertPath) && sameFile(have.KeyPath, want.KeyPath) {
+			have.CAPath, have.CertPath, have.KeyPath = want.CAPath, want.CertPath, want.KeyPath // A link may lead to the root.
+		}
 		if f.keys[it.ID] = config.Key.Data; plan.SelfRotated(it, file) {
 			f.followKubelet(it, file)
 		}

@@ -54,7 +54,7 @@ func (r *renderer) all(p *plan.Plan) ([]disk.File, error) {
 		}
 		file := disk.File{Path: it.Path, Data: data, Mode: step.Access.Mode, Owner: &step.Access.Owner, NoFollow: it.Presence == layout.Seed}
 		if it.Kind == layout.Link {
-			file.Link = it.Content
+			file.Link, file.NoFollow = it.Content, true
 		}
 		if it.Bootstrap {
 			file.ModTime = bootstrapTime

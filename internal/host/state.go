@@ -89,6 +89,12 @@ func wanted(h layout.Host, view *plan.View, kept plan.Kept) (*layout.Want, error
 	if err := h.Check(); err != nil {
 		return nil, err
 	}
+	h.Found = layout.Found{}
+	w, err := view.Want(h, nil)
+	if err != nil {
+		return nil, err
+	}
+	h.Found = discover(w)
 	return view.Want(h, kept)
 }
 

@@ -144,7 +144,7 @@ func (s *state) oldFiles(first int) (map[string]savedFile, error) {
 // restorable returns the item's old files that differ from today's, or says why they must not come back.
 func restorable(it *layout.Item, old map[string]savedFile, f *found, now time.Time) (files []savedFile, why string, err error) {
 	for _, path := range []string{it.KeyPath, it.Path} {
-		if file, ok := old[path]; ok && !bytes.Equal(file.Data, f.data[path]) {
+		if file, ok := old[path]; ok && it.Kind != layout.Link && !bytes.Equal(file.Data, f.data[path]) {
 			files = append(files, file)
 		}
 	}

@@ -12,7 +12,7 @@ func (w *Want) Foreign(kubeletDir string) []Item {
 	h := &w.Host
 	var items []Item
 	add := func(kind Kind, ca, file, key string, restart ...string) {
-		if !slices.ContainsFunc(w.Items, func(it Item) bool { return it.Path == file }) {
+		if !slices.ContainsFunc(slices.Concat(w.Items, items), func(it Item) bool { return it.Path == file }) {
 			items = append(items, Item{Kind: kind, Presence: Observed, ID: file, Path: file, KeyPath: key, CA: ca, Restart: restart})
 		}
 	}
@@ -39,6 +39,11 @@ func (w *Want) Foreign(kubeletDir string) []Item {
 		// Any signer may answer a kubelet's request for a serving certificate.
 		add(Leaf, "", dir+"kubelet-server-current.pem", dir+"kubelet-server-current.pem", ServiceKubelet)
 		addPair("", dir+"kubelet", ServiceKubelet)
+		if h.Found.API != nil {
+			for _, pair := range h.Found.API.Pairs {
+				add(Leaf, "", pair[0], pair[1])
+			}
+		}
 		if w.Layout == kubeadm && h.Is(ControlPlane) {
 			// The way in to an external etcd.
 			add(Trust, "", w.Abs("pki/etcd/ca.crt"), "")

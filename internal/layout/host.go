@@ -36,9 +36,15 @@ type Host struct {
 	Roles Role   `json:"roles"`
 	// First is set on the first control-plane host.
 	First bool `json:"first,omitempty"`
+	// FirstEtcd is set on the first member, where an installer signs.
+	FirstEtcd bool `json:"first_etcd,omitempty"`
+	// Node is its name in Kubernetes, if that is not Name.
+	Node string `json:"node,omitempty"`
 	// Addresses are in the inventory's order: the first is the one that the host advertises.
 	Addresses  []string `json:"addresses,omitempty"`
 	ExtraNames []string `json:"extra_names,omitempty"`
+	// ByRoute lists the addresses that the host must look up itself.
+	ByRoute []Route `json:"by_route,omitempty"`
 	// Stated lists the names that the inventory asks for in so many words, as against by default.
 	Stated []string `json:"stated,omitempty"`
 
@@ -51,6 +57,11 @@ type Host struct {
 	Group    string `json:"group,omitempty"`
 	// ConfigGuessed is set where Config only follows a Root that was moved.
 	ConfigGuessed bool `json:"config_guessed,omitempty"`
+	// CertDir and ManifestDir replace the usual folders for kubeadm's files. Each is absolute, or starts with InConfig.
+	CertDir     string `json:"cert_dir,omitempty"`
+	ManifestDir string `json:"manifest_dir,omitempty"`
+	// CertGroup is the group that the installer gives the encryption configuration.
+	CertGroup string `json:"cert_group,omitempty"`
 	// EtcdOwner and EtcdGroup own etcd's files where the layout gives those an owner of their own.
 	EtcdOwner string `json:"etcd_owner,omitempty"`
 	EtcdGroup string `json:"etcd_group,omitempty"`
@@ -71,7 +82,19 @@ type Host struct {
 	// Overwrite allows replacing CAs and secrets that the CA directory does not know.
 	Overwrite bool `json:"overwrite,omitempty"`
 
+	// JoinsSeeded is set if the installer's "kubeadm join" accepts a kubelet.conf that is already there.
+	JoinsSeeded bool `json:"joins_seeded,omitempty"`
+	// Unread says which of the installer's variables cannot be followed.
+	Unread string `json:"unread,omitempty"`
+
 	Cluster Cluster `json:"cluster,omitzero"`
+	Found   Found   `json:"found,omitzero"`
+}
+
+// A Peer is a control-plane host as the others know it.
+type Peer struct {
+	Name  string   `json:"name"`
+	Names []string `json:"names"`
 }
 
 // Cluster is what is the same for all hosts.
@@ -83,17 +106,25 @@ type Cluster struct {
 	APIPort      int            `json:"api_port,omitempty"`
 	ServiceCIDRs []netip.Prefix `json:"service_cidrs,omitempty"`
 	Domain       string         `json:"domain,omitempty"`
-	// Minor is Kubernetes' minor version, or zero if it is not known.
-	Minor int `json:"minor,omitempty"`
+	Version      Version        `json:"version,omitempty"`
 	// APINames and EtcdNames go in every API server's and every etcd member's certificate.
 	APINames  []string `json:"api_names,omitempty"`
 	EtcdNames []string `json:"etcd_names,omitempty"`
-	// FirstControlPlane is that host's Name.
-	FirstControlPlane string `json:"first_control_plane,omitempty"`
+	// ControlPlanes are in the inventory's order, for a layout with Peers.
+	ControlPlanes []Peer `json:"control_planes,omitempty"`
 	// NoEtcdGroup means that the inventory lists no etcd members, and ExternalEtcd
 	// that etcd's PKI is someone else's.
 	NoEtcdGroup  bool `json:"no_etcd_group,omitempty"`
 	ExternalEtcd bool `json:"external_etcd,omitempty"`
+	// DefaultValidFor and DefaultKeyType are the installer's, and replace the layout's.
+	DefaultValidFor time.Duration `json:"default_valid_for,omitempty"`
+	DefaultKeyType  pki.KeyType   `json:"default_key_type,omitempty"`
+	// InstallerSigns means that kubespray goes on issuing etcd's certificates.
+	InstallerSigns bool `json:"installer_signs,omitempty"`
+	// EtcdEvents means that each member runs a second etcd, for events.
+	EtcdEvents bool `json:"etcd_events,omitempty"`
+	// PluginDirs are where network plugins have their own copies of etcd's client files.
+	PluginDirs []string `json:"plugin_dirs,omitempty"`
 	// EtcdValidFor and EtcdKeyType replace the layout's defaults for kubespray's etcd leaves.
 	EtcdValidFor time.Duration `json:"etcd_valid_for,omitempty"`
 	EtcdKeyType  pki.KeyType   `json:"etcd_key_type,omitempty"`
@@ -126,15 +157,20 @@ func (c Cluster) StatedNames() []string {
 func (h *Host) Is(r Role) bool { return h.Roles&r != 0 }
 
 // NodeName is the host's name as Kubernetes spells it.
-func (h *Host) NodeName() string { return strings.ToLower(strings.TrimSuffix(h.Name, ".")) }
+func (h *Host) NodeName() string {
+	return strings.ToLower(strings.TrimSuffix(cmp.Or(h.Node, h.Name), "."))
+}
 
 // ownNames are the host's name, if that can be in a certificate, its addresses and its extra names.
-func (h *Host) ownNames() []string { return append(h.nodeNames(), h.ExtraNames...) }
+func (h *Host) ownNames() []string { return append(h.NodeNames(), h.ExtraNames...) }
 
-func (h *Host) nodeNames() []string {
+// NodeNames are the same without the extra ones.
+func (h *Host) NodeNames() []string {
 	var names []string
-	if name, err := pki.ParseName(h.Name); err == nil && name != "" {
-		names = append(names, name)
+	for _, text := range []string{h.Name, h.Node} {
+		if name, err := pki.ParseName(text); err == nil && name != "" {
+			names = append(names, name)
+		}
 	}
 	return append(names, h.Addresses...)
 }
@@ -194,7 +230,7 @@ func (h *Host) apiNames() []string {
 // kubeletNames are the host's own, without any by which it could pass for an API server that it is not.
 func (h *Host) kubeletNames() []string {
 	api := append(h.apiNames(), h.endpointHost())
-	return slices.DeleteFunc(h.nodeNames(), func(name string) bool {
+	return slices.DeleteFunc(h.NodeNames(), func(name string) bool {
 		return slices.Contains(api, name) && (!h.Is(ControlPlane) || (name != h.Address() && name != h.NodeName()))
 	})
 }
@@ -213,8 +249,8 @@ func (h *Host) Check() error {
 			return fmt.Errorf("%s: %q is not an absolute path; give one that starts with /", name, dir)
 		}
 	}
-	if name := h.Cluster.FirstControlPlane; name != "" {
-		if err := pki.CheckFileName(name); err != nil {
+	for _, peer := range h.Cluster.ControlPlanes {
+		if err := pki.CheckFileName(peer.Name); err != nil {
 			return fmt.Errorf("the name of a control-plane host: %w", err)
 		}
 	}

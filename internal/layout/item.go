@@ -25,7 +25,7 @@ const (
 	BareKey Kind = "key"
 	// Shared is a copy of the named Secret.
 	Shared Kind = "shared"
-	// Link is a symbolic link to Content. A real file in its place is left alone.
+	// Link is a symbolic link to Content. A real file in its place is left alone, but see With.
 	Link Kind = "link"
 	// CRL is the CA's revocation list, once it has one.
 	CRL Kind = "revocation list"
@@ -68,6 +68,10 @@ type Item struct {
 	Cert    *Cert
 	Client  *Client
 	Content string
+	// With is the ID of the Leaf whose renewal has a Link replace a real file, which is then an outdated copy.
+	With string
+	// Demanded says what the installer does on a host that lacks the file.
+	Demanded string
 
 	// Access is that of Path, and KeyAccess that of KeyPath.
 	Access, KeyAccess Access
@@ -94,6 +98,12 @@ const (
 // InConfig starts a path that is relative to the layout's second folder.
 const InConfig = "config:"
 
+// inCerts starts a path that is relative to kubespray's folder for kubeadm's certificates.
+const inCerts = InConfig + "ssl/"
+
+// outside starts a path from the top of the host's file system.
+const outside = "outside:"
+
 // inKubelet starts a path that is relative to the folder of the kubelet's certificates.
 const inKubelet = "kubelet:"
 
@@ -104,6 +114,8 @@ type Cert struct {
 	OptionalNames []string
 	// OtherGroups are accepted in place of Groups, and kept on renewal.
 	OtherGroups [][]string
+	// Grouping, if set, overrules both of those.
+	Grouping *Grouping
 	// KeyType is demanded, if it is set. Otherwise the old key's type stays, or is DefaultKeyType.
 	KeyType, DefaultKeyType pki.KeyType
 	// ValidForStated is set if the user chose ValidFor. A certificate with more than twice that left is then replaced.

@@ -7,14 +7,8 @@ import (
 	"github.com/certwright/certwright/internal/secret"
 )
 
-// Masters is the group that bypasses authorization.
-const Masters = "system:masters"
-
 // AdminConf is the administrator's kubeconfig.
 const AdminConf = "admin.conf"
-
-// adminGroupMinor is the release in which kubeadm stopped putting its certificates in Masters.
-const adminGroupMinor = 29
 
 var kubeadm = &Layout{
 	Name: "kubeadm", Root: "/etc/kubernetes", ServiceCIDR: "10.96.0.0/12",
@@ -57,18 +51,6 @@ func kubeadmSecrets(dir, encryption string) []Secret {
 	}
 }
 
-// byVersion is a client that was in Masters up to 1.28 and is in groups since.
-func byVersion(h *Host, user string, groups ...string) *Cert {
-	if h.Cluster.Minor != 0 && h.Cluster.Minor < adminGroupMinor {
-		return client(user, Masters)
-	}
-	c := client(user, groups...)
-	if h.Cluster.Minor == 0 {
-		c.OtherGroups = [][]string{{Masters}}
-	}
-	return c
-}
-
 // signingKey is a CA's key on the hosts that sign with it, unless the CA is to be external.
 func signingKey(h *Host, who Role, ca, path string, restart ...string) Item {
 	if h.Cluster.ExternalCA {
@@ -86,7 +68,6 @@ func embedded(who Role, path, server string, cert *Cert, restart ...string) Item
 
 // kubeadmFiles has its kubeconfigs in conf and the rest in dir.
 func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string) []Item {
-	const admins = "kubeadm:cluster-admins"
 	endpoint := h.Cluster.Endpoint
 
 	kubelet := embedded(ControlPlane|Worker, conf+"kubelet.conf", endpoint, client("system:node:"+h.NodeName(), "system:nodes"), ServiceKubelet)
@@ -94,11 +75,11 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 	kubelet.Client.OtherServers = h.only(ControlPlane, h.localAPI())
 
 	superAdmin := embedded(ControlPlane, conf+"super-admin.conf", endpoint, client("kubernetes-super-admin", Masters)).when(IfPresent)
-	if h.First && (h.Cluster.Minor == 0 || h.Cluster.Minor >= adminGroupMinor) {
+	if h.First && (h.Cluster.Version == 0 || h.Cluster.Version >= adminsSince) {
 		superAdmin.Presence = Optional
 	}
 
-	admin := embedded(ControlPlane, conf+AdminConf, endpoint, byVersion(h, "kubernetes-admin", admins))
+	admin := embedded(ControlPlane, conf+AdminConf, endpoint, privileged(h, "kubernetes-admin", false))
 	kubelet.Client.AtEndpoint, superAdmin.Client.AtEndpoint, admin.Client.AtEndpoint = true, true, true
 
 	// The controller manager signs only with a file of one certificate, so a rotation gives it this one.
@@ -113,7 +94,7 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 		signingKey(h, ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.key"),
 
 		leaf(ControlPlane, "ca", dir+"apiserver", named("kube-apiserver", pki.ServerAuth, append(h.apiNames(), h.ownNames()...), optionalNames...), ServiceAPIServer).reloads(atOnce),
-		leaf(ControlPlane, "ca", dir+"apiserver-kubelet-client", byVersion(h, "kube-apiserver-kubelet-client", admins), ServiceAPIServer).reloads(byClientGo),
+		leaf(ControlPlane, "ca", dir+"apiserver-kubelet-client", privileged(h, "kube-apiserver-kubelet-client", true), ServiceAPIServer).reloads(byClientGo),
 		leaf(ControlPlane, "front-proxy-ca", dir+"front-proxy-client", client("front-proxy-client"), ServiceAPIServer).reloads(byClientGo),
 
 		shared(ControlPlane, ServiceAccountKey, dir+"sa.key", ServiceAPIServer, ServiceControllerManager),
@@ -148,7 +129,7 @@ func kubeadmEtcd(h *Host, dir string) []Item {
 		key.Presence = Observed
 	}
 	// On a control-plane host the extra names are above all the API server's.
-	names := slices.Concat(h.nodeNames(), loopback, h.Cluster.EtcdNames)
+	names := slices.Concat(h.NodeNames(), loopback, h.Cluster.EtcdNames)
 	if !h.Is(ControlPlane) {
 		names = append(names, h.ExtraNames...)
 	}

@@ -41,6 +41,8 @@ type Layout struct {
 	NoEd25519 bool
 	// WholeChain is set where CA files list the chain up to the root, and leaves carry that file.
 	WholeChain bool
+	// Peers is set where a control-plane host's files name the others.
+	Peers bool
 	// StartMarks are paths, relative to the root, that show that the distribution has run on a host.
 	StartMarks []string
 

@@ -67,6 +67,9 @@ func (w *Want) Manifest(service string) string {
 	if w.Layout.Discovery == "" || service == ServiceKubelet {
 		return ""
 	}
+	if w.Host.ManifestDir != "" {
+		return w.Abs(w.Host.ManifestDir + "/" + service + ".yaml")
+	}
 	return cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root) + "/manifests/" + service + ".yaml"
 }
 

@@ -31,6 +31,7 @@ func For(h Host) (*Want, error) {
 	if len(h.Cluster.ServiceCIDRs) == 0 && l.ServiceCIDR != "" {
 		h.Cluster.ServiceCIDRs = []netip.Prefix{netip.MustParsePrefix(l.ServiceCIDR)}
 	}
+	h.Addresses = h.routed()
 	w := &Want{Layout: l, Host: h}
 	for _, it := range l.items(&h) {
 		if h.Is(it.For) && !it.Unless {
@@ -54,6 +55,15 @@ func (w *Want) Abs(rel string) string {
 	if rel == "" {
 		return ""
 	}
+	if rest, ok := strings.CutPrefix(rel, inCerts); ok && w.Host.CertDir != "" {
+		rel = w.Host.CertDir + "/" + rest
+	}
+	if path.IsAbs(rel) {
+		return path.Clean(rel)
+	}
+	if rest, ok := strings.CutPrefix(rel, outside); ok {
+		return w.Outside(rest)
+	}
 	if rest, ok := strings.CutPrefix(rel, InConfig); ok {
 		return path.Join(cmp.Or(w.Host.Config, w.Layout.Config), rest)
 	}
@@ -68,11 +78,14 @@ func (w *Want) KubeletDir() string {
 	return path.Clean(cmp.Or(w.Host.KubeletDir, w.Outside("/var/lib/kubelet/pki")))
 }
 
-var folderIDs = strings.NewReplacer(InConfig, "config/", inKubelet, "kubelet/")
+var folderIDs = strings.NewReplacer(InConfig, "config/", inKubelet, "kubelet/", outside+"/", "outside/")
 
 func (w *Want) resolve(it Item) Item {
 	it.ID = folderIDs.Replace(it.Path)
 	it.Path, it.KeyPath, it.Former = w.Abs(it.Path), w.Abs(it.KeyPath), w.Abs(it.Former)
+	if api := w.Host.Found.API; api != nil && it.Kind == Shared {
+		it.Path = cmp.Or(api.Moved[it.Secret], it.Path)
+	}
 	it.Access, it.KeyAccess = w.owned(it.Access), w.owned(it.KeyAccess)
 	if w.Host.RestartsClient && (it.Kind == Trust || it.Kind == Leaf) {
 		it.Restart = []string{ServiceClient}
@@ -85,10 +98,10 @@ func (w *Want) resolve(it Item) Item {
 	}
 	if c := it.Cert; c != nil {
 		c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names)))
-		c.ValidFor = cmp.Or(w.Host.ValidFor, c.ValidFor, w.Layout.ValidFor)
+		c.ValidFor = cmp.Or(w.Host.ValidFor, c.ValidFor, w.Host.Cluster.DefaultValidFor, w.Layout.ValidFor)
 		// A distribution that reissues short leaves would answer each with a long one.
 		c.ValidForStated = w.Host.ValidFor > w.Layout.ReissuesBelow
-		c.KeyType, c.DefaultKeyType, c.RenewBefore = w.Host.KeyType, cmp.Or(c.DefaultKeyType, w.Layout.KeyType), w.Host.RenewBefore
+		c.KeyType, c.DefaultKeyType, c.RenewBefore = w.Host.KeyType, cmp.Or(c.DefaultKeyType, w.Host.Cluster.DefaultKeyType, w.Layout.KeyType), w.Host.RenewBefore
 	}
 	return it
 }

@@ -26,6 +26,8 @@ type Have struct {
 	Owners map[string]disk.Owner `json:"owners,omitempty"`
 	// UID is the user that the survey ran as.
 	UID int `json:"uid,omitempty"`
+	// Discovered is the Found of the Want by which the host looked.
+	Discovered layout.Found `json:"discovered,omitzero"`
 	// Started is set once the distribution has run here.
 	Started bool      `json:"started,omitempty"`
 	Clock   time.Time `json:"clock"`

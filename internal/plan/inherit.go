@@ -26,7 +26,7 @@ func CustomsOf(hosts map[string]Kept) Customs {
 	c := Customs{}
 	for _, host := range slices.Sorted(maps.Keys(hosts)) {
 		for id, kept := range hosts[host] {
-			if kept.Adopted || len(kept.Names) > 0 || kept.Subject != nil || kept.Server != nil {
+			if kept.Adopted || len(kept.Names) > 0 || kept.Subject != nil || kept.Server != nil || kept.Path != "" {
 				c[id] = append(c[id], witness{host, kept})
 			}
 		}
@@ -47,6 +47,10 @@ func (c Customs) Inherit(k Kept, w *layout.Want, have *Have) error {
 		kept := k[it.ID]
 		if kept == nil {
 			kept = &KeptItem{}
+		}
+		if all := c[it.ID]; it.Kind == layout.Shared && have.Files[it.Path] == nil && kept.Path == "" && len(all) > 0 &&
+			!slices.ContainsFunc(all, func(w witness) bool { return w.Path != all[0].Path }) {
+			k.item(it.ID).Path = all[0].Path
 		}
 		byDefault := it.Client != nil && it.Client.AtEndpoint && w.Host.Cluster.OwnEndpoint
 		// The default endpoint moves with the order of the inventory, and a balancer does not.

@@ -113,7 +113,7 @@ func (p *planner) secret(s *Step) {
 }
 
 func (p *planner) judge(it *layout.Item, cert, key *File) Verdict {
-	v := Leaf{Want: it.Cert, Cert: cert, Key: key, CA: p.View.CAs[it.CA], CAName: it.CA, Revoked: p.View.Revoked, Now: p.Now, Force: p.Force}.Check()
+	v := Leaf{Want: p.grouped(it.Cert), Cert: cert, Key: key, CA: p.View.CAs[it.CA], CAName: it.CA, Revoked: p.View.Revoked, Now: p.Now, Force: p.Force}.Check()
 	if v.Warning != "" {
 		p.warn("%s %s", it.Path, v.Warning)
 	}
@@ -122,23 +122,7 @@ func (p *planner) judge(it *layout.Item, cert, key *File) Verdict {
 
 func (p *planner) issue(s *Step, v Verdict) {
 	s.Issue, s.NewKey = &v, v.NewKey
-	p.warnOfOlderGroups(s.Item, v.Profile.Groups)
 	p.write(s, v.Reason, func() (string, string) { return pki.Describe(p.Have.Files[s.Item.Path].Cert()), DescribeProfile(v) })
-}
-
-// warnOfOlderGroups speaks up when a certificate gets the newest release's groups on a host that looks older.
-func (p *planner) warnOfOlderGroups(it *layout.Item, groups []string) {
-	if len(it.Cert.OtherGroups) == 0 || len(groups) == 0 || !sameSet(groups, it.Cert.Groups) {
-		return
-	}
-	for i := range p.Want.Items {
-		other := &p.Want.Items[i]
-		if cert := p.Have.Files[other.Path].Cert(); other.Cert != nil && cert != nil && (Leaf{Want: other.Cert}).otherGroups(cert) {
-			p.warn("the new %s is in the group %s, but %s is from an older Kubernetes, where that group has no rights; set pki_kubernetes_version to the cluster's and run again",
-				it.ID, strings.Join(groups, ", "), other.ID)
-			return
-		}
-	}
 }
 
 func (p *planner) leaf(s *Step) {
@@ -230,8 +214,9 @@ func (p *planner) bareKey(s *Step) {
 }
 
 func (p *planner) link(s *Step) {
-	if p.Have.Files[s.Item.Path] == nil {
-		p.write(s, change.Missing, func() (string, string) { return "", "a link to " + s.Item.Content + "\n" })
+	f := p.Have.Files[s.Item.Path]
+	if f == nil || (f.Link == "" && slices.ContainsFunc(p.Steps, func(o *Step) bool { return o.Item.ID == s.Item.With && o.Issue != nil })) {
+		p.write(s, stale(f), func() (string, string) { return "", "a link to " + s.Item.Content + "\n" })
 	}
 }
 

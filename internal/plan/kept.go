@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,6 +25,8 @@ type KeptItem struct {
 	Adopted bool     `json:"adopted,omitempty"`
 	Absent  bool     `json:"absent,omitempty"`
 	Names   []string `json:"names,omitempty"`
+	// Path is where a program reads the file, from the root, if that is not the usual place.
+	Path string `json:"path,omitempty"`
 	// Serial is the certificate that was found.
 	Serial string `json:"serial,omitempty"`
 	// Lacks are the names that it did without, and that were only defaults.
@@ -65,12 +69,14 @@ func (k Kept) apply(w *layout.Want) {
 		if kept == nil {
 			continue
 		}
-		if kept.Absent {
-			if it.Presence == layout.Seed {
-				it.Presence = layout.Observed
-			} else {
-				it.Presence = layout.IfPresent
-			}
+		if kept.Absent && it.Presence == layout.Seed {
+			it.Presence = layout.Observed
+		} else if kept.Absent && it.Presence == layout.Optional {
+			it.Presence = layout.IfPresent
+		}
+		// A program that is there to ask knows better.
+		if kept.Path != "" && w.Host.Found.API == nil {
+			it.Path = path.Join(w.Host.Root, kept.Path)
 		}
 		kept.Access.apply(&it.Access, &w.Host)
 		kept.KeyAccess.apply(&it.KeyAccess, &w.Host)
@@ -85,10 +91,23 @@ func (k Kept) apply(w *layout.Want) {
 			c.Excused, c.Demanded = Without(kept.Lacks, w.Host.Stated), Without(c.Names, Without(c.Names, demanded(w)))
 			c.OptionalNames = slices.Concat(c.OptionalNames, kept.Names)
 			if kept.Subject.holds(wantedSubject(c)) {
+				c.Grouping = kept.Subject.within(c)
 				c.CommonName, c.Groups, c.OtherGroups, c.ExactName = kept.Subject.Value, kept.Subject.Groups, nil, true
 			}
 		}
 	}
+}
+
+// within returns the certificate's Grouping if the kept subject is merely that of some release, and otherwise nil.
+func (o *Override) within(c *layout.Cert) *layout.Grouping {
+	g := c.Grouping
+	switch {
+	case g == nil || o.Value != c.CommonName || !g.Accepts(o.Groups):
+		return nil
+	case g.Guessed:
+		return &layout.Grouping{Groups: o.Groups, Others: append([][]string{g.Groups}, g.Others...)}
+	}
+	return g
 }
 
 func (k KeptAccess) apply(a *layout.Access, h *layout.Host) {
@@ -153,6 +172,16 @@ func usualSubject(it *layout.Item, cert *x509.Certificate) bool {
 func (k Kept) Outgrow(it *layout.Item, cert *x509.Certificate) {
 	if kept := k[it.ID]; kept != nil && usualSubject(it, cert) {
 		kept.Subject = nil
+	}
+}
+
+// KeepMoved records where the API server reads secrets, for when it is away and for hosts that join. The Want has nothing kept.
+func (k Kept) KeepMoved(w *layout.Want) {
+	api := w.Host.Found.API
+	for i := range w.Items {
+		if it := &w.Items[i]; api != nil && it.Kind == layout.Shared {
+			k.item(it.ID).Path, _ = filepath.Rel(w.Host.Root, api.Moved[it.Secret]) // It is empty for one that has not moved.
+		}
 	}
 }
 
@@ -230,7 +259,7 @@ func (k Kept) Pruned(w *layout.Want, dropNames bool) Kept {
 		if dropNames && len(kept.Names) > 0 {
 			kept.Names, kept.AsIs = nil, nil
 		}
-		if len(kept.Names)+len(kept.Given) > 0 || kept.Adopted || kept.Absent || kept.Serial != "" || kept.Subject != nil || kept.Server != nil ||
+		if len(kept.Names)+len(kept.Given) > 0 || kept.Adopted || kept.Absent || kept.Serial+kept.Path != "" || kept.Subject != nil || kept.Server != nil ||
 			kept.Access != (KeptAccess{}) || kept.KeyAccess != (KeptAccess{}) {
 			pruned[id] = &kept
 		}

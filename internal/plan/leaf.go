@@ -38,6 +38,10 @@ type Verdict struct {
 
 // Check judges the certificate.
 func (l Leaf) Check() Verdict {
+	if g := l.Want.Grouping; g != nil {
+		want := *l.Want
+		want.Groups, want.OtherGroups, l.Want = g.Groups, g.Others, &want
+	}
 	v := Verdict{Reason: l.keyReason(), Profile: l.Want.Profile}
 	newKey := v.Reason != ""
 	if !newKey {

@@ -35,6 +35,8 @@ type Plan struct {
 	// Obstacles are what keeps this host from being changed.
 	Obstacles []Problem
 	Warnings  []string
+	// Unkept are the secrets of which the CA directory does not have the one that counts. Each is a warning too.
+	Unkept []Problem
 	// Held are the items that differ, and that only the distribution's own commands may change.
 	Held []*layout.Item
 }
@@ -92,6 +94,7 @@ func Make(in Input) *Plan {
 		p.warn("the adopted cluster had none of the CAs and secrets %q, so the files that depend on them are left alone; "+
 			"set pki_external_etcd: true if etcd is not certwright's to serve, or pki_drop_adopted: true for one run to have them made", in.View.LeftOut)
 	}
+	p.installer()
 	return &p.Plan
 }
 

@@ -20,7 +20,7 @@ import (
 )
 
 // signingFlag matches a flag that has the controller manager sign with the cluster's trust file.
-var signingFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/(?:pki|ssl)/)ca\.crt`)
+var signingFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/)ca\.crt`)
 
 // Prepare readies a host for a CA rotation. It points the controller manager at a file that
 // will hold only the signer, since it does not start with a signing file of two certificates.
