@@ -99,13 +99,14 @@ func run(ctx context.Context, p *plugin, req *request, operations map[string]fle
 // progress keeps a short run silent, and a long one from looking stuck. A step that has
 // only begun, such as a restart, is always told.
 func progress(p *plugin) func(stage string, done, total int) {
-	const interval = 5 * time.Second
+	// A count of a few hosts tells nothing.
+	const interval, few = 5 * time.Second, 5
 	var mu sync.Mutex
 	last := time.Now()
 	return func(stage string, done, total int) {
 		mu.Lock()
 		defer mu.Unlock()
-		if done > 0 && time.Since(last) < interval {
+		if done > 0 && (time.Since(last) < interval || total <= few) {
 			return
 		}
 		last = time.Now()

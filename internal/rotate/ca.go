@@ -88,12 +88,22 @@ func (r *run) chooseCAs() ([]string, error) {
 	return cas, nil
 }
 
-// prepareSigners goes from host to host, since it makes a kubelet restart the controller manager.
+// prepareSigners makes kubelets replace their controller managers, so the first host's waits for all others to be back.
 func (r *run) prepareSigners(ctx context.Context) error {
-	for _, m := range r.where(func(m *member) bool { return m.want.Signer() != nil }) {
-		r.progress("%s: give kube-controller-manager a signing file of its own", m.name)
-		if _, err := ask(ctx, r, m, service.Prepare{}); err != nil {
-			return fmt.Errorf("host %s: %w", m.name, err)
+	hosts := r.where(func(m *member) bool { return m.want.Signer() != nil })
+	for _, wave := range [][]*member{hosts[min(1, len(hosts)):], hosts[:min(1, len(hosts))]} {
+		if len(wave) == 0 {
+			continue
+		}
+		r.progress("%s: see that kube-controller-manager has a signing file of its own", authority.List(names(wave)))
+		failures := r.each("prepare", wave, func(m *member) error {
+			_, err := ask(ctx, r, m, service.Prepare{})
+			return err
+		})
+		for _, m := range wave {
+			if err := failures[m.name]; err != nil {
+				return fmt.Errorf("host %s: %w", m.name, err)
+			}
 		}
 	}
 	return nil
