@@ -4,7 +4,7 @@
 #   ansible-playbook -i kubespray.yml certwright.kube.site
 #
 # It writes etcd's files in /etc/ssl/etcd/ssl and the control plane's in /etc/kubernetes.
-# Read docs/layouts/kubespray.md before you run kubespray again.
+# docs/layouts/kubespray.md says what kubespray's next run does to them.
 all:
   vars:
     ansible_user: admin
@@ -12,7 +12,7 @@ all:
     pki_layout: kubespray
     pki_ca_host: node1
     pki_cluster_name: example
-    # Otherwise each run of kubespray replaces etcd's certificates.
+    # Otherwise kubespray issues etcd's certificates too, and the members get the CA's key.
     cert_management: none
     kube_version: 1.34.3
     kube_service_addresses: 10.233.0.0/18

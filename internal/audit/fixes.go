@@ -309,7 +309,7 @@ func restartCommand(l *layout.Layout, service string) string {
 		return "systemctl restart k3s"
 	case l.Program != "":
 		return "systemctl restart " + l.Program + "-" + service
-	case service == layout.ServiceKubelet, service == layout.ServiceEtcd && l.Name != "kubeadm":
+	case service == layout.ServiceKubelet, service == layout.ServiceEtcdEvents, service == layout.ServiceEtcd && l.Name != "kubeadm":
 		return "systemctl restart " + service
 	}
 	// The kubelet starts a static pod's container again.

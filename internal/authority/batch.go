@@ -40,7 +40,9 @@ type Member struct {
 	bare, want *layout.Want
 	known      *store.Host
 	plan       *plan.Plan
-	answer     Answer
+	// keyless are its certificates from another issuer whose key it has not shown.
+	keyless []stranger
+	answer  Answer
 }
 
 // Signed is the CA host's answer to a Batch. It is safe to log.

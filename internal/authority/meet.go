@@ -75,6 +75,7 @@ func (r *signing) meet(known map[string]*store.Host) error {
 		if err := customs.Inherit(m.known.Kept, m.bare, m.Report.Have); err != nil && !r.DropAdopted {
 			m.answer.Error = err.Error()
 		}
+		r.refuseToDropNames(m)
 		m.known.Kept.KeepGiven(m.bare, m.Report.Have)
 		if m.known.Kept = m.known.Kept.Pruned(m.bare, r.DropNames); r.DropAdopted {
 			m.known.Kept = nil
@@ -82,6 +83,22 @@ func (r *signing) meet(known map[string]*store.Host) error {
 		m.answer.Warnings = append(m.answer.Warnings, m.known.Kept.Report(m.bare)...)
 	}
 	return nil
+}
+
+// refuseToDropNames stops a host whose certificate has names that nothing else vouches for, and no key.
+func (r *signing) refuseToDropNames(m *Member) {
+	for _, s := range m.keyless {
+		names := plan.ExtraNames(s.item.Cert, s.cert)
+		if kept := m.known.Kept[s.item.ID]; kept != nil {
+			names = plan.Without(names, kept.Names)
+		}
+		if len(names) > 0 && s.item.Cert.Usage&pki.ServerAuth != 0 && !r.DropNames && !r.DropAdopted && !m.Host.Overwrite {
+			m.answer.Error = fmt.Sprintf("%s has lost its key, so a new one would lack its names %s; add those that are needed to pki_extra_sans, "+
+				"and set pki_drop_names: true for one run if any are not", s.item.Path, strings.Join(names, ", "))
+			// The next run must ask again.
+			m.known.Serials = plan.Without(m.known.Serials, []string{store.ShortSerial(s.cert)})
+		}
+	}
 }
 
 // lookUp returns the strangers' first ledger entries, by serial and key.
@@ -114,10 +131,7 @@ func (r *signing) keep(s stranger, entry *store.Entry, firstContact bool) error 
 	}
 	// Certificates are public. Without its key, showing one must not earn a host that identity.
 	if key, err := requestedKey(m.Report.Proofs[s.item.ID], m, s.item); err != nil || !pki.SameKey(key, s.cert.PublicKey) {
-		if names := plan.ExtraNames(s.item.Cert, s.cert); len(names) > 0 {
-			m.answer.Warnings = append(m.answer.Warnings, fmt.Sprintf("%s has lost its key, so its names %s are not kept; add those that are needed to pki_extra_sans",
-				s.item.Path, strings.Join(names, ", ")))
-		}
+		m.keyless = append(m.keyless, s)
 		return nil
 	}
 	if !own {

@@ -129,7 +129,7 @@ func (f *jobFlags) inventory(ctx context.Context, env *Env) (*inventory.Inventor
 	}
 	ours, others := regexp.MustCompile(fleet.VariablePattern()), slices.Concat(remote.Variables(), fleet.Variables())
 	src.Keep = func(name string) bool { return ours.MatchString(name) || slices.Contains(others, name) }
-	src.Implied = fleet.ImpliedGroups()
+	src.Implied, src.Vital = fleet.ImpliedGroups(), ours.MatchString
 	inv, warnings, err := inventory.Load(src)
 	for _, warning := range warnings {
 		env.Log.Warn(warning)

@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
@@ -57,13 +58,19 @@ func TestPEMAsOtherToolsSaveIt(t *testing.T) {
 		c := fleettest.New(t, t.TempDir(), layoutName, "control_plane:a")
 		c.Vars["pki_key_type"], c.Vars["pki_ca_key_type"] = "ecdsa-p256", "ecdsa-p256"
 		c.Site()
-		rewind := c.Checkpoint()
+		rewind, leaf := c.Checkpoint(), map[string]string{"kubeadm": "pki/apiserver", "k3s": "tls/client-admin"}[layoutName]
 		for _, form := range forms {
 			rewind()
 			resave(t, c.CADir, files, form.save)
 			resave(t, c.Path("a", ""), files, form.save)
-			if got := strings.Count(warnings(c.Settled()), "cannot read its form"); (got == len(files)) != form.odd {
-				t.Errorf("%s, %s: %d warnings", layoutName, form.name, got)
+			resave(t, c.Path("a", ""), []string{leaf + ".crt", leaf + ".key"}, form.save)
+			serial := pki.Serial(certOf(c, "a", leaf+".crt"))
+			if got := c.Changes(c.Site()); len(got) != map[bool]int{true: len(files) + 2}[form.odd] {
+				t.Errorf("%s, %s: the changes are %q", layoutName, form.name, got)
+			}
+			c.Settled()
+			if pair, err := tls.LoadX509KeyPair(c.Path("a", leaf+".crt"), c.Path("a", leaf+".key")); err != nil || pki.Serial(pair.Leaf) != serial {
+				t.Errorf("%s, %s: the pair is another, or cannot be read: %v", layoutName, form.name, err)
 			}
 			for _, file := range files {
 				must(t, os.Remove(c.Path("a", file)))

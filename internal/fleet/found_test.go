@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/fleet/fleettest"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/rotate"
 )
 
 // apiServer writes a host's manifest, in which the host's /etc/kubernetes/enc is the container's /enc.
@@ -121,6 +122,12 @@ func TestFilesThatCertwrightDoesNotKeepAreFindings(t *testing.T) {
 	for _, file := range []string{"late.yaml", "sa.key", "etcd.crt"} {
 		if len(findings(c, file)) == 0 {
 			t.Errorf("the audit says nothing of %s", file)
+		}
+	}
+	for subject, file := range map[string]string{"": "late.yaml", "service-account": "signer.key"} {
+		c.Vars["pki_rotate_secrets"] = subject
+		if _, err := fleettest.Try(rotate.Secrets, c.Job()); err == nil || !strings.Contains(err.Error(), file) {
+			t.Errorf("rotate_secrets passed over %s: %v", file, err)
 		}
 	}
 	c.Vars["pki_adopt"] = true

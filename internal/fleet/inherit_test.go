@@ -226,3 +226,35 @@ func TestOtherUsersOfAKubeconfigAreLeftAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesAreNotDroppedWithALostKey(t *testing.T) {
+	c := cluster(t, t.TempDir(), "kubeadm")
+	c.Vars["pki_api_sans"], c.HostVars["a"]["pki_extra_sans"] = "lb.example.com", "only-a.example.com"
+	c.Site()
+	c.Vars["pki_api_sans"], c.HostVars["a"]["pki_extra_sans"] = nil, nil
+	orphan(c)
+	must(t, os.Remove(c.Path("a", "pki/apiserver.key")))
+	for range 2 {
+		if _, err := fleettest.Try(fleet.Site, c.Job()); err == nil || !strings.Contains(err.Error(), "would lack its names only-a.example.com;") {
+			t.Fatalf("got %v", err)
+		}
+	}
+	c.HostVars["a"]["pki_extra_sans"] = "only-a.example.com"
+	c.Site()
+	must(t, certOf(c, "a", "pki/apiserver.crt").VerifyHostname("lb.example.com"))
+}
+
+func TestAKubeletThatCannotRenewItselfIsRenewed(t *testing.T) {
+	c := ready(t, "kubeadm")
+	config := configOf(c, "c", "kubelet.conf")
+	selfRotate(c, "c", "kubelet.conf", "")
+	c.Write("c", "own.crt", config.Cert.Data)
+	for _, row := range []struct{ age, changes int }{{320, 0}, {345, 1}} {
+		resign(c, c.CADir+"/pki/ca", "c", "own", time.Now().AddDate(0, 0, -row.age), nil)
+		c.Write("c", "kubelet-client-current.pem", slices.Concat(c.Read("c", "own.crt"), config.Key.Data))
+		if got := c.Changes(c.Site()); len(got) != row.changes {
+			t.Errorf("after %d days of a year, the changes are %q", row.age, got)
+		}
+	}
+	c.Settled()
+}

@@ -86,12 +86,12 @@ func reachesEtcd(k fleettest.Kubespray) {
 }
 
 func TestKubespraysNextRun(t *testing.T) {
-	for _, management := range []any{"none", "script", nil} {
-		t.Run(fmt.Sprint(management), func(t *testing.T) {
+	for _, management := range []any{"none", nil} {
+		t.Run(fmt.Sprint("cert_management ", management), func(t *testing.T) {
 			t.Parallel()
 			k := sprayed(t, fleettest.Vars{
 				"cert_management": management, "calico_datastore": "etcd", "kube_encrypt_secret_data": true, "kube_encryption_resources": []string{"secrets", "configmaps"},
-				"pki_api_sans": "api.example.com", "pki_accept_dependents": "all",
+				"pki_api_sans": "api.example.com",
 			})
 			k.HostVars["b"]["kube_override_hostname"] = "node-7.example.com"
 			k.Site()
@@ -123,6 +123,10 @@ func TestKubespraysNextRun(t *testing.T) {
 			delete(k.Vars, "pki_force")
 			survives("renew")
 			k.Vars["pki_rotate_cas"] = "etcd-ca"
+			if _, err = fleettest.Try(rotate.CAs, k.Job()); err == nil || !strings.Contains(err.Error(), "plugin/network") {
+				t.Fatalf("Calico's pods did not hold up the last phase: %v", err)
+			}
+			k.Vars["pki_accept_dependents"] = "plugin"
 			_, err = fleettest.Try(rotate.CAs, k.Job())
 			must(t, err)
 			survives("rotate_ca")

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 
 	"github.com/certwright/certwright/internal/host"
@@ -59,7 +60,7 @@ func (r *Run) survey(ctx context.Context, name string, adjust func(*host.Request
 	if s.Report = result.Report; s.Report == nil || s.Report.Have == nil {
 		return nil, errors.New("its survey is empty")
 	}
-	if s.Host.Found = s.Report.Have.Discovered; s.Host.Found.API != nil || s.Host.Found.Routes != nil {
+	if s.Host.Found = s.Report.Have.Discovered; !reflect.ValueOf(s.Host.Found).IsZero() {
 		s.Want, _ = r.CA.View.Want(s.Host, s.Known.Kept) // It has the same layout as before.
 	}
 	s.Plan = plan.Make(plan.Input{Want: s.Want, Have: s.Report.Have, View: r.CA.View, Now: r.CA.Now, Force: request.Force})

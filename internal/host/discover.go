@@ -25,6 +25,7 @@ func discover(w *layout.Want) (f layout.Found) {
 	if w.Manifest(layout.ServiceAPIServer) == "" || !w.Host.Is(layout.ControlPlane) {
 		return f
 	}
+	f.Elsewhere = w.Host.ConfigGuessed && disk.Exists(path.Join(w.Layout.Config, layout.AdminConf))
 	if server := findAPIServer(w); server != nil {
 		f.API = server.describe(w)
 	}

@@ -84,6 +84,9 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 	case it.Kind == layout.BareKey:
 		key, err = pki.GenerateKey(step.NewKey)
 	}
+	if step.PlainKey && err == nil {
+		key, err = r.key(it)
+	}
 	if err == nil && key != nil {
 		keyFile, err = pki.EncodeKey(key)
 	}
@@ -103,7 +106,7 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 		data, err = r.opened(it)
 		return data, nil, err
 	case layout.Leaf:
-		if step.NewKey == "" {
+		if step.NewKey == "" && !step.PlainKey {
 			keyFile = nil
 		}
 		return ca.ServedFile(cert), keyFile, nil

@@ -46,3 +46,18 @@ func TestImpliedGroupsGetTheirVariables(t *testing.T) {
 		t.Errorf("variables %s, groups %v", got, inv.Groups)
 	}
 }
+
+func TestAVitalVariableInTheCurrentFolderIsNotOverlooked(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	write(t, "group_vars/all.yml", "ansible_user: admin\npki_ca_passphrase: s3cret\n")
+	src := Sources{Paths: []string{write(t, filepath.Join(dir, "production/hosts"), "[etcd]\na\n")}, Vital: func(name string) bool { return name == "pki_ca_passphrase" }}
+	_, _, err := Load(src)
+	wantError(t, err, "--playbook-dir")
+	for _, way := range []Sources{{PlaybookDir: "."}, {PlaybookDir: "production"}, {ExtraVars: []string{"pki_ca_passphrase=x"}}} {
+		way.Paths, way.Vital = src.Paths, src.Vital
+		if _, _, err := Load(way); err != nil {
+			t.Error(err)
+		}
+	}
+}

@@ -36,6 +36,8 @@ type Sources struct {
 	VaultPasswords []string
 	// Keep, if set, picks the variables that hosts get. The others can still be referred to.
 	Keep func(name string) bool
+	// Vital, if set, picks those that must not be overlooked.
+	Vital func(name string) bool
 	// Implied groups are added in order, before group_vars are read.
 	Implied []Implied
 }
@@ -66,6 +68,8 @@ type loader struct {
 	warnings []string
 	// varsDirs are the folders that may hold group_vars and host_vars.
 	varsDirs []string
+	// unread is what the current folder has of those, if it is none of them.
+	unread []varsDir
 }
 
 // Load reads an inventory as Ansible does, and returns it with warnings. Where Ansible

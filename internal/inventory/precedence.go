@@ -65,7 +65,26 @@ func (l *loader) resolve(src Sources) (*Inventory, error) {
 			return nil, err
 		}
 	}
-	return inv, nil
+	return inv, l.overlooked(t.scopes, src.Vital)
+}
+
+// overlooked returns an error if a vital variable is set only where a playbook in the current folder would find it.
+func (l *loader) overlooked(scopes map[string]*scope, vital func(string) bool) error {
+	set := map[string]bool{}
+	for _, dir := range l.unread {
+		for _, vars := range slices.Concat(slices.Collect(maps.Values(dir.groups)), slices.Collect(maps.Values(dir.hosts))) {
+			for name := range vars {
+				set[name] = vital != nil && vital(name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if set[name] && !slices.ContainsFunc(slices.Collect(maps.Values(scopes)), func(s *scope) bool { _, ok := s.raw(name); return ok }) {
+			return fmt.Errorf("%s is set only in group_vars or host_vars of the current folder, which are not beside the inventory; "+
+				"give --playbook-dir . to read them, or --playbook-dir with the inventory's folder to do without", name)
+		}
+	}
+	return nil
 }
 
 // warnOfCase points out a variable that would count if it were in lower case.
@@ -93,6 +112,7 @@ func (l *loader) playbookVars(dir string) ([]varsDir, error) {
 	})
 	if !read && (isFolder("group_vars") || isFolder("host_vars")) {
 		l.warn("group_vars and host_vars of the current folder are not beside the inventory and are not read; --playbook-dir . reads them")
+		l.unread, _ = l.readVarsDirs([]string{"."}) // What cannot be read may be no playbook's.
 	}
 	return nil, nil
 }

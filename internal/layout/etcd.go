@@ -9,7 +9,9 @@ import (
 
 // The services that items name in Restart.
 const (
-	ServiceEtcd              = "etcd"
+	ServiceEtcd = "etcd"
+	// ServiceEtcdEvents is kubespray's second cluster, which has the same files.
+	ServiceEtcdEvents        = "etcd-events"
 	ServiceAPIServer         = "kube-apiserver"
 	ServiceControllerManager = "kube-controller-manager"
 	ServiceScheduler         = "kube-scheduler"

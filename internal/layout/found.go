@@ -11,6 +11,8 @@ import (
 type Found struct {
 	// Routes are the addresses of its default routes, where Host.ByRoute asks for them.
 	Routes []netip.Addr `json:"routes,omitempty"`
+	// Elsewhere is set if Host.ConfigGuessed, and the cluster's files are in the usual folder.
+	Elsewhere bool `json:"elsewhere,omitempty"`
 	// API is nil unless it has an API server, as a static pod or a process.
 	API *APIServer `json:"api,omitempty"`
 }

@@ -201,7 +201,7 @@ func (h *Host) endpointHost() string {
 
 // localAPI is the URL of this host's own API server.
 func (h *Host) localAPI() string {
-	if h.Cluster.APIPort == 0 && slices.Contains(h.Addresses, h.endpointHost()) {
+	if h.Cluster.APIPort == 0 && !h.Cluster.OwnEndpoint && slices.Contains(h.Addresses, h.endpointHost()) {
 		return h.Cluster.Endpoint
 	}
 	return URL(h.Address(), h.APIPort())

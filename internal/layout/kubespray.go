@@ -98,6 +98,10 @@ func kubesprayEtcd(h *Host) []Item {
 	const clients = ControlPlane | EtcdClient
 	short, _, _ := strings.Cut(h.Name, ".")
 	optional := slices.Concat(loopback, []string{"etcd", "etcd.kube-system", "etcd.kube-system.svc", "etcd.kube-system.svc." + h.domain()})
+	members := []string{ServiceEtcd}
+	if h.Cluster.EtcdEvents {
+		members = append(members, ServiceEtcdEvents)
+	}
 	pem := func(who Role, kind string, names []string, restart ...string) Item {
 		it := leaf(who, "etcd-ca", "", named("etcd-"+kind+"-"+short, bothUsages, names, slices.Concat(optional, h.ownNames(), h.Cluster.EtcdNames)...), restart...)
 		it.Path, it.KeyPath = kind+"-"+h.Name+".pem", kind+"-"+h.Name+"-key.pem"
@@ -115,9 +119,9 @@ func kubesprayEtcd(h *Host) []Item {
 		}
 		it.Unless = h.Cluster.ExternalEtcd
 	},
-		trust(Etcd|clients, "etcd-ca", "ca.pem", append(h.only(Etcd, ServiceEtcd), h.only(ControlPlane, ServiceAPIServer)...)...),
+		trust(Etcd|clients, "etcd-ca", "ca.pem", slices.Concat(h.only(Etcd, members...), h.only(ControlPlane, ServiceAPIServer))...),
 		kubesprayKey(h),
-		pem(Etcd, "member", slices.Concat(h.ownNames(), h.Cluster.EtcdNames), ServiceEtcd),
+		pem(Etcd, "member", slices.Concat(h.ownNames(), h.Cluster.EtcdNames), members...),
 		pem(Etcd, "admin", nil),
 		pem(clients, "node", nil, h.only(ControlPlane, ServiceAPIServer)...),
 	)

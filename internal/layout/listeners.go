@@ -114,7 +114,13 @@ var listenerTables = map[string]func(*Host) []Listener{
 	kubeadm.Name:   func(h *Host) []Listener { return kubeadmListeners(h, "pki/") },
 	kubespray.Name: func(h *Host) []Listener {
 		member := "member-" + h.Name + ".pem"
-		return append(etcdListeners(h, ServiceEtcd, member, "admin-"+h.Name+".pem", member), kubeadmListeners(h, "config/ssl/")...)
+		all := etcdListeners(h, ServiceEtcd, member, "admin-"+h.Name+".pem", member)
+		if h.Cluster.EtcdEvents {
+			events := etcdListeners(h, ServiceEtcdEvents, member, "admin-"+h.Name+".pem", member)
+			events[0].Address, events[1].Address = hostPort(h.Address(), 2383), hostPort(h.Address(), 2382)
+			all = append(all, events...)
+		}
+		return append(all, kubeadmListeners(h, "config/ssl/")...)
 	},
 	k3s.Name:       k3sListeners,
 	k3sLegacy.Name: k3sListeners,

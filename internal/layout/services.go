@@ -7,7 +7,7 @@ import (
 )
 
 // serviceOrder has each service after those that it needs.
-var serviceOrder = []string{ServiceEtcd, ServiceServer, ServiceAPIServer, ServiceControllerManager, ServiceScheduler, ServiceKubelet, ServiceAgent, ServiceClient}
+var serviceOrder = []string{ServiceEtcd, ServiceEtcdEvents, ServiceServer, ServiceAPIServer, ServiceControllerManager, ServiceScheduler, ServiceKubelet, ServiceAgent, ServiceClient}
 
 // InOrder returns the services once each, in the order in which they restart.
 func InOrder(lists ...[]string) []string {
@@ -15,9 +15,12 @@ func InOrder(lists ...[]string) []string {
 	return slices.DeleteFunc(slices.Clone(serviceOrder), func(s string) bool { return !slices.Contains(all, s) })
 }
 
+// IsEtcd reports whether the service is a member of an etcd cluster, and nothing else.
+func IsEtcd(service string) bool { return service == ServiceEtcd || service == ServiceEtcdEvents }
+
 // Vital reports whether the cluster stops when too many hosts lack the service.
 func Vital(service string) bool {
-	return service == ServiceEtcd || service == ServiceAPIServer || service == ServiceServer
+	return IsEtcd(service) || service == ServiceAPIServer || service == ServiceServer
 }
 
 // Services returns those that load any of the host's items that match.

@@ -141,7 +141,7 @@ func (c *Contact) IsAPI() bool {
 
 // IsEtcd reports whether it may be the port of etcd's clients.
 func (c *Contact) IsEtcd() bool {
-	return c.Result != nil && !c.IsAPI() && !c.SelfManaged && !c.Peers && (c.Service == layout.ServiceEtcd || c.Service == layout.ServiceServer)
+	return c.Result != nil && !c.IsAPI() && !c.SelfManaged && !c.Peers && (layout.IsEtcd(c.Service) || c.Service == layout.ServiceServer)
 }
 
 // Expired reports whether no peer can accept it.

@@ -15,6 +15,9 @@ func (p *planner) installer() {
 	if h.Unread != "" && !p.Have.Started && len(p.Have.Files) == 0 {
 		p.obstacle(nil, change.Content, "%s", h.Unread)
 	}
+	if h.Found.Elsewhere {
+		p.obstacle(nil, change.Content, "pki_root was moved, so the control plane's files would go to %s, but it has some in %s; set pki_config_root to the one that is meant", h.Config, p.Want.Layout.Config)
+	}
 	if it := p.Want.KubeletServing(); it != nil && len(h.Found.Routes) > 0 && !slices.Contains(it.Cert.Names, h.Found.Routes[0].String()) {
 		p.obstacle(it, change.Names, "its kubelet will be called at %s, the address of its default route, which the inventory does not give it; set ip for this host", h.Found.Routes[0])
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/kubeconfig"
@@ -174,11 +175,17 @@ func (p *planner) kubeconfig(s *Step) {
 	})
 }
 
-// beyondSelfRepair reports whether the API server will refuse the certificate with which a kubelet would ask for its next.
+// Overdue reports whether a kubelet has failed to renew its certificate, as where no controller
+// manager signs. It tries from between seven and nine tenths of the lifetime.
+func Overdue(cert *x509.Certificate, now time.Time) bool {
+	return cert.NotAfter.Sub(now) < cert.NotAfter.Sub(cert.NotBefore)/12
+}
+
+// beyondSelfRepair reports whether a kubelet cannot get its next certificate from the API server.
 func (p *planner) beyondSelfRepair(it *layout.Item, cert *x509.Certificate) bool {
 	ca := p.View.CAs[it.CA]
 	return cert != nil && ca != nil &&
-		(p.Now.After(cert.NotAfter) || (!pki.IssuedBy(cert, ca.Signer()) && slices.Concat(ca.Also, ca.Retired).Issued(cert)))
+		(Overdue(cert, p.Now) || (!pki.IssuedBy(cert, ca.Signer()) && slices.Concat(ca.Also, ca.Retired).Issued(cert)))
 }
 
 func (p *planner) sameClient(it *layout.Item, have *Client) bool {
@@ -211,6 +218,22 @@ func (p *planner) bareKey(s *Step) {
 	}
 	s.NewKey = cmp.Or(p.Want.Host.KeyType, p.Want.Layout.KeyType)
 	p.write(s, reason, func() (string, string) { return "", fmt.Sprintf("a new %s key\n", s.NewKey) })
+}
+
+// plain has a sound file written again if etcd and Kubernetes cannot read its form.
+func (p *planner) plain(s *Step) {
+	it := s.Item
+	odd := func(path string) bool { return p.Have.Files[path] != nil && p.Have.Files[path].Odd }
+	s.PlainKey = odd(it.KeyPath) && s.NewKey == ""
+	if !s.Write && (odd(it.Path) || s.PlainKey) {
+		p.write(s, change.Content, func() (string, string) { return "", "the same, as plain PEM\n" })
+		if it.Kind == layout.BareKey {
+			s.NewKey = cmp.Or(p.Want.Host.KeyType, p.Want.Layout.KeyType)
+		}
+	}
+	if s.PlainKey {
+		s.Changes = append(s.Changes, p.change(it.KeyPath, change.Content))
+	}
 }
 
 func (p *planner) link(s *Step) {

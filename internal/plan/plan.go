@@ -61,6 +61,8 @@ type Step struct {
 	Reloads bool
 	// NewKey is the type of the key that the host must make, if any.
 	NewKey pki.KeyType
+	// PlainKey is set if the key that it has is written again, as plain PEM.
+	PlainKey bool
 	// Access and KeyAccess are what Item.Path and Item.KeyPath end up with.
 	Access, KeyAccess Access
 	Changes           []change.Change
@@ -147,20 +149,15 @@ func (p *planner) item(it *layout.Item) {
 	case layout.CRL:
 		p.crl(s)
 	}
+	p.plain(s)
 	if s.Write && it.Bootstrap && p.Have.Started && p.Have.Files[it.Path] != nil {
 		p.hold(s)
-	}
-	for _, path := range []string{it.Path, it.KeyPath} {
-		if f := p.Have.Files[path]; f != nil && f.Odd && !slices.ContainsFunc(s.Changes, func(c change.Change) bool { return c.Path == path }) {
-			p.warn("%s is right, but etcd and Kubernetes cannot read its form (DER, UTF-16, a byte-order mark, indentation or bare carriage returns); "+
-				"delete it and run again to get plain PEM", path)
-		}
 	}
 	if it.Kind != layout.Link {
 		s.Access = p.access(s, it.Path, it.Access, s.Write)
 	}
 	if it.KeyPath != "" {
-		s.KeyAccess = p.access(s, it.KeyPath, it.KeyAccess, s.NewKey != "")
+		s.KeyAccess = p.access(s, it.KeyPath, it.KeyAccess, s.NewKey != "" || s.PlainKey)
 	}
 	if len(s.Changes) > 0 {
 		p.Steps = append(p.Steps, s)

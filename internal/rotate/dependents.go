@@ -147,6 +147,11 @@ func (r *run) outsiders(ctx context.Context, step *authority.Stepped) (dependent
 			dependents = append(dependents, dependent{"client/" + m.name, "nothing restarts its programs, which may have read their etcd certificates only once; " +
 				"give it a pki_restart_command of its own, or restart them and accept it"})
 		}
+		// Where all pods are seen to, a network plugin's are among them.
+		if dirs := r.members[0].want.Host.Cluster.PluginDirs; len(dirs) > 0 && !r.podsTrust(rot.CAs) {
+			dependents = append(dependents, dependent{"plugin/network", "the network plugin's pods read etcd's CA from " + list(dirs) + " only when they start; " +
+				"restart them, as with kubectl -n kube-system rollout restart, and accept it"})
+		}
 	}
 	return dependents
 }

@@ -100,7 +100,7 @@ func (r *run) pool(s string) pool {
 	etcd := func(m *member) bool { return m.status != nil && m.status.Etcd }
 	healthy := func(m *member) bool { return m.condition(s).State == service.Healthy }
 	// A k3s server that works without an etcd port has its datastore elsewhere.
-	if p.voting = s == layout.ServiceEtcd; s == layout.ServiceServer && (slices.ContainsFunc(p.members, etcd) || !slices.ContainsFunc(p.members, healthy)) {
+	if p.voting = layout.IsEtcd(s); s == layout.ServiceServer && (slices.ContainsFunc(p.members, etcd) || !slices.ContainsFunc(p.members, healthy)) {
 		p.voting, p.members = true, slices.DeleteFunc(p.members, func(m *member) bool { return healthy(m) && !etcd(m) })
 	}
 	p.size = len(p.members)

@@ -66,15 +66,34 @@ func (r *run) rotateSecrets(ctx context.Context) error {
 			continue
 		case !named && resuming && r.olderThan == 0:
 			continue
-		case !named && c.subject == store.Encryption && !encrypted:
-			r.say("Secrets are not encrypted, so there is no encryption key to replace.")
-			continue
+		default:
+			if err := r.refuseUnkept(ctx, c); err != nil {
+				return err
+			}
+			if !named && c.subject == store.Encryption && !encrypted {
+				r.say("Secrets are not encrypted, so there is no encryption key to replace.")
+				continue
+			}
 		}
 		if err := r.rotate(ctx, c); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// refuseUnkept keeps a rotation from replacing a key, or finding none, while the API servers use another.
+func (r *run) refuseUnkept(ctx context.Context, c *course) error {
+	servers := names(r.where(func(m *member) bool { return m.want.Host.Is(layout.ControlPlane) }))
+	surveys, _ := r.Survey(ctx, servers, nil) // One that does not answer holds up the rotation anyway.
+	for _, name := range slices.DeleteFunc(servers, func(name string) bool { return surveys[name] == nil }) {
+		for _, problem := range surveys[name].Plan.Unkept {
+			if c.concerns(problem.Item) {
+				return fmt.Errorf("the rotation of %s does not start: on %s, %s", c.title, name, problem.Msg)
+			}
+		}
+	}
+	return ctx.Err()
 }
 
 // gateEncryption rewrites all that the old key protects, and makes sure that nothing is left under it.

@@ -83,7 +83,7 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 	}
 	address := endpoint.Host
 	for _, c := range listener.All(ctx, m.Want) {
-		if c.Service == layout.ServiceEtcd || c.SelfManaged {
+		if layout.IsEtcd(c.Service) || c.SelfManaged {
 			continue
 		}
 		if c.Shake(ctx); c.IsAPI() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/kubeapi"
+	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/listener"
 )
 
@@ -43,7 +44,7 @@ type Scan struct {
 func (s Scan) do(ctx context.Context, m *machine) (kubeapi.Scan, error) {
 	var failure error
 	for _, c := range listener.All(ctx, m.Want) {
-		if c.Shake(ctx); !c.IsEtcd() {
+		if c.Shake(ctx); !c.IsEtcd() || c.Service == layout.ServiceEtcdEvents {
 			continue
 		}
 		client := clientOf(c, c.Clients)

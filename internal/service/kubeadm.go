@@ -83,7 +83,7 @@ func (m *machine) kubeletObstacles() []string {
 	return nil
 }
 
-// staleKubelet notices a stored pair from a CA that no longer signs, once the kubeconfig has a better one.
+// staleKubelet notices a stored pair that is overdue or from a CA that no longer signs, once the kubeconfig has a better one.
 func (m *machine) staleKubelet(service string) string {
 	if service != layout.ServiceKubelet {
 		return ""
@@ -94,10 +94,14 @@ func (m *machine) staleKubelet(service string) string {
 	}
 	ca, stored := m.View.CAs[it.CA], listener.ReadCerts(m.storedPair())
 	embedded, _ := pki.ParseCerts(config.Cert.Data)
-	if len(stored) == 0 || len(embedded) == 0 || ca.Chain[:1].Issued(stored[0]) || !ca.Chain[:1].Issued(embedded[0]) || !slices.Concat(ca.Also, ca.Retired).Issued(stored[0]) {
-		return ""
+	switch {
+	case len(stored) == 0 || len(embedded) == 0 || !ca.Chain[:1].Issued(embedded[0]):
+	case !ca.Chain[:1].Issued(stored[0]) && slices.Concat(ca.Also, ca.Retired).Issued(stored[0]):
+		return m.storedPair() + " is from a CA that no longer signs"
+	case plan.Overdue(stored[0], time.Now()) && embedded[0].NotAfter.After(stored[0].NotAfter):
+		return m.storedPair() + " is at its end, and the kubelet has not renewed it"
 	}
-	return m.storedPair() + " is from a CA that no longer signs"
+	return ""
 }
 
 // handOverKubelet makes the kubeconfig's new pair the stored one, and points the kubeconfig

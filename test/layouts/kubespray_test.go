@@ -30,7 +30,7 @@ func TestKubespray(t *testing.T) {
 
 	tree := c.Snapshot(first.Root)
 	equal(t, "etcd's folder", tree["."], lab.Entry{Mode: fs.ModeDir | 0o700, UID: lab.FirstAccountID})
-	files := []string{"ca.pem"}
+	files := []string{"ca.pem", "ca-key.pem"}
 	for _, kind := range []string{"member", "admin", "node"} {
 		base := kind + "-one.example.com"
 		files = append(files, base+".pem", base+"-key.pem")

@@ -45,12 +45,13 @@ argument_specs:
       # The cluster
       pki_layout:
         type: str
-        description: Whose files to make. One of C(etcd) (the default), C(kubeadm), C(kubespray), C(k3s), C(k3s-legacy),
-          C(rke2) and C(openshift).
+        description: Whose files to make. One of C(etcd), C(kubeadm), C(kubespray), C(k3s), C(k3s-legacy), C(rke2) and
+          C(openshift). It must be set if there are Kubernetes hosts, and is otherwise C(etcd).
       pki_kubernetes_version:
         type: str
-        description: Picks the subjects that changed between versions. Quote it, since YAML reads 1.30 as 1.3. If it is
-          unset, new certificates follow the newest version and existing ones keep their groups.
+        description: Picks the subjects that changed between versions, on a host whose API server does not show its own.
+          Quote it, since YAML reads 1.30 as 1.3. If it is unset, new certificates are as for 1.29 to 1.36.0, and
+          existing ones keep their groups.
       pki_api_endpoint:
         type: str
         description: The API's address, as C(https://host:port). By default the first control-plane host's.
@@ -137,7 +138,8 @@ argument_specs:
           unset, new keys follow the layout and existing ones are kept.
       pki_valid_for:
         type: str
-        description: The lifetime of new leaf certificates. One year, unless the layout differs.
+        description: The lifetime of new leaf certificates. One year, unless the layout differs. If it is set, a leaf
+          with more than twice as much left is reissued.
       pki_renew_before:
         type: str
         description: How long before its end a leaf is reissued. By default a third of its lifetime.
