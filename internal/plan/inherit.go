@@ -86,8 +86,11 @@ func (c Customs) Inherit(k Kept, w *layout.Want, have *Have) error {
 // endpoints are the servers that admin.conf keeps, but for those that only its own host can reach.
 func (c Customs) endpoints() (servers []string) {
 	for id, all := range c {
+		if path.Base(id) != layout.AdminConf {
+			continue
+		}
 		for _, w := range all {
-			if path.Base(id) == layout.AdminConf && w.Server != nil && !local(w.Server.Value) {
+			if w.Server != nil && !local(w.Server.Value) {
 				servers = append(servers, w.Server.Value)
 			}
 		}
