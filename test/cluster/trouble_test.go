@@ -63,8 +63,8 @@ func (c *cluster) repairExpired() {
 	for _, n := range c.Nodes {
 		n.PowerOn()
 	}
-	c.Eventually("etcd to start", func() error {
-		_, err := c.Node("cp1").Try("pgrep -x etcd")
+	c.Eventually("the kubelet to give up", func() error {
+		_, err := c.Node("cp1").Try("journalctl --unit=kubelet | grep expired")
 		return err
 	})
 	if out, err := c.Node("cp1").Try(nodes.Kubectl + "--request-timeout=5s get nodes"); err == nil {
