@@ -88,10 +88,7 @@ func (c *cluster) dependentsHoldUpDrop() {
 		}
 		return nil
 	})
-	var names []string
-	for name := range strings.FieldsSeq(c.Kubectl("get pods --selector kind=delicate --output jsonpath='{.items[*].metadata.name}'")) {
-		names = append(names, "default/"+name)
-	}
+	names := []string{"default/bare", "default/job", "default/scratch"}
 	old, everyone, delicatePods, workloads := c.authorities(), pods("!tier"), pods("kind=delicate"), pods("app in (agent, web)")
 
 	c.play("rotate_ca", nil).Fails("kube-proxy", "agent", "web", "kubectl", "pki_restart_pods", "webhook/policy")
@@ -100,7 +97,7 @@ func (c *cluster) dependentsHoldUpDrop() {
 		c.t.Error("pods were replaced without pki_restart_pods")
 	}
 
-	c.play("rotate_ca", lab.Vars{"pki_restart_pods": true}).Fails("default/bare", "default/job", "default/scratch", "webhook/policy")
+	c.play("rotate_ca", lab.Vars{"pki_restart_pods": true}).Fails(append(names, "webhook/policy")...)
 	stillOpen(old)
 	if pods("kind=delicate") != delicatePods {
 		c.t.Error("a delicate pod was replaced without being named")

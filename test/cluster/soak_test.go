@@ -12,7 +12,7 @@ import (
 )
 
 func TestThreeLifetimesOnTheTimer(t *testing.T) {
-	const lifetime = 30 * time.Minute
+	const lifetime, logs = 30 * time.Minute, nodes.Kubectl + "logs --selector app=agent"
 	c := manage(t, nodes.Boot(t, "cp1", "w1"), lab.Vars{"pki_valid_for": "30m", "pki_kubelet_serving": true})
 	c.play("site", nil).OK()
 	c.Form(verifyKubelets)
@@ -40,8 +40,8 @@ func TestThreeLifetimesOnTheTimer(t *testing.T) {
 					t.Errorf("%s: %s has %v left", at, path, left)
 				}
 			}
-			// This takes the API server's pair for kubelets, and their serving pairs.
-			if _, err := c.Node("cp1").Try(nodes.Kubectl + "logs --selector app=agent"); err != nil {
+			// This takes the API server's pair for kubelets, and their serving pairs. A kubelet may be restarting.
+			if _, err := c.Node("cp1").Try(logs + " || { sleep 20; " + logs + "; }"); err != nil {
 				t.Errorf("%s: %v", at, err)
 			}
 		}
