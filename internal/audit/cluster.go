@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/authority"
@@ -234,15 +233,7 @@ func (a *audit) directory(everywhere *issuers) {
 		a.find(place{c.CAHost, c.Directory.Path}, report.Critical, change.Missing, a.fixes.site(),
 			"it holds no CA, though %s got its files from a CA directory; correct pki_ca_dir, restore a backup, or adopt the hosts' CAs", a.members[i].Host.ID)
 	}
-	for _, line := range c.Directory.Exposed {
-		// Where a playbook replaces the key, the line ends in its command.
-		what, command, _ := strings.Cut(line, ": ansible-playbook certwright.kube.")
-		fix := a.fixes.exposed(line, c.Layout, a.members)
-		if words := strings.Fields(command); len(words) > 0 {
-			fix = a.fixes.playbook(words[0], words[1:]...)
-		}
-		a.find(place{c.CAHost, c.Directory.Path}, report.Warning, change.Revoked, fix, "%s", what)
-	}
+	a.concerns()
 	for _, subject := range []store.Subject{store.Encryption, store.ServiceAccount} {
 		if rot := c.Directory.State.Rotations[subject]; rot != nil {
 			a.find(place{c.CAHost, c.Directory.Path}, report.Warning, report.Rotation, a.fixes.playbook("rotate_secrets", "-e", "pki_rotate_secrets="+string(subject)),

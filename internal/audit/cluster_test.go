@@ -252,7 +252,7 @@ func TestRevokedAndStillInUse(t *testing.T) {
 func TestKeysThatARevokedHostHeld(t *testing.T) {
 	t.Parallel()
 	c := served(t, "kubeadm")
-	c.revoke(authority.Selection{Holders: []string{"b"}})
+	c.revoke(authority.Selection{Hosts: []string{"b"}})
 	r := c.auditJob(c.Job("w"), slices.Repeat([]string{"warning revoked localhost ca"}, 4)...)
 	if fix := r.Findings[0].Fix; !strings.HasPrefix(fix, "certwright rotate-ca -e pki_rotate_cas=") {
 		t.Errorf("the fix is %s", fix)

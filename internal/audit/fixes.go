@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/json"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -187,22 +189,18 @@ func (f fixes) owner(m *member, it *layout.Item) string {
 	return f.on(m.Host.ID, Command("id", "--", user))
 }
 
-// exposed returns the command for a line of authority.Exposed that names no playbook. The rest of that line says what follows it.
-func (f fixes) exposed(line string, l *layout.Layout, members []*member) string {
+// exposed replaces a key that a revoked host had. Where no playbook does, it lists the files that must change with it, and never a value.
+func (f fixes) exposed(e authority.Exposure, l *layout.Layout, members []*member) string {
 	i := slices.IndexFunc(members, func(m *member) bool { return m.Host.Is(layout.ControlPlane) })
-	if i < 0 {
+	switch {
+	case e.Rotation == store.CAs:
+		return f.rotateCA(e.CA)
+	case e.Rotation != "":
+		return f.playbook("rotate_secrets", "-e", "pki_rotate_secrets="+string(e.Rotation))
+	case i < 0:
 		return f.operation("audit") // Only a server can tell.
 	}
-	// This lists the files that have a setting, and never a value.
-	setting := "token"
-	switch {
-	case strings.Contains(line, " token rotate") && l.Name != "k3s-legacy":
-		return f.on(members[i].Host.ID, l.Program+" token rotate")
-	case strings.Contains(line, "IPsec"):
-		setting = "flannel-backend.*ipsec"
-	case strings.Contains(line, "--agent-token"):
-		setting = "agent.token"
-	}
+	setting := cmp.Or(map[string]string{layout.IPsecKey: "flannel-backend.*ipsec", layout.AgentToken: "agent.token"}[e.Secret], "token")
 	return f.on(members[i].Host.ID, Command("grep", "-rilsE", setting, "/etc/rancher/"+l.Program, "/etc/systemd/system"))
 }
 

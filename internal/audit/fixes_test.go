@@ -71,7 +71,7 @@ func TestFixesThatAreNotSite(t *testing.T) {
 		commandLine, playbook []string
 	}{
 		"secrets that no playbook replaces": {
-			"k3s", func(c cluster) { c.revoke(authority.Selection{Holders: []string{"b"}}) },
+			"k3s", func(c cluster) { c.revoke(authority.Selection{Hosts: []string{"b"}}) },
 			[]string{"sh -c 'k3s token rotate'", "flannel-backend"}, []string{"ansible a -i hosts -m raw -a 'k3s token rotate'"},
 		},
 		"a folder in a file's place": {"etcd", func(c cluster) {

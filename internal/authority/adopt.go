@@ -45,6 +45,10 @@ func (r *signing) open(c holding) ([]byte, error) {
 // they take the place of is retired, not lost.
 func (r *signing) adopt() error {
 	s, first := r.store, len(r.view.CAs) == 0
+	ahead, err := r.followRotations()
+	if err != nil {
+		return err
+	}
 	for i := range s.Layout.CAs {
 		if err := r.adoptCA(&s.Layout.CAs[i]); err != nil {
 			return err
@@ -55,13 +59,9 @@ func (r *signing) adopt() error {
 			return err
 		}
 	}
-	for _, m := range r.Hosts {
-		if have := m.Report.Have; have.StoreID == s.State.ID && have.Generation > s.State.Generation {
-			if !r.Complete {
-				return errNeedAll
-			}
-			s.State.Generation = have.Generation
-			s.Warn("the CA directory %s was an older copy; what was issued or revoked since then is not in its ledger, so repeat any revocation", s.Path)
+	if ahead != nil {
+		if err := ahead.finish(); err != nil {
+			return err
 		}
 	}
 	if err := r.refresh(); err != nil {
@@ -78,7 +78,7 @@ func (r *signing) adopt() error {
 	if !first {
 		return nil
 	}
-	if marker := r.CA.ephemeral(); marker != "" {
+	if marker := r.CA.ephemeral(s.Path); marker != "" {
 		s.Warn("%s is lost when this job ends (%s is set), and with it the ledger and all that adoption keeps; make pki_ca_host a host that lasts", s.Path, marker)
 	}
 	return r.leaveOut()
@@ -234,6 +234,21 @@ func disagree(file string, who tally) error {
 		"or set pki_overwrite: true for those that are wrong; their old files are kept", file, who)
 }
 
+// foremost returns the index of the copy that the others of a known secret can take without losing a key, or -1.
+// That is one from a later generation or, among equals, an encryption configuration that only adds keys, which may have written Secrets.
+func (r *signing) foremost(row *layout.Secret, copies []holding, stored plan.Secret) int {
+	return slices.IndexFunc(copies, func(best holding) bool {
+		return len(stored.Parts) > 0 && !stored.Knows(best.file.Parts) && !slices.ContainsFunc(copies, func(c holding) bool {
+			lost, a, b := plan.Without(c.file.Parts, best.file.Parts), c.member.Report.Have, best.member.Report.Have
+			if a.StoreID == r.view.ID && b.StoreID == r.view.ID && a.Generation != b.Generation && (r.view.Behind(a) || r.view.Behind(b)) {
+				return a.Generation > b.Generation && !slices.Equal(c.file.Parts, best.file.Parts) || !stored.Knows(lost)
+			}
+			fewer := row.Format == secret.Encryption && len(lost) == 0 && len(c.file.Parts) < len(best.file.Parts)
+			return !fewer && !slices.Equal(c.file.Parts, best.file.Parts)
+		})
+	})
+}
+
 func (r *signing) adoptSecret(row *layout.Secret) error {
 	if row.Path == "" {
 		return nil
@@ -259,7 +274,11 @@ func (r *signing) adoptSecret(row *layout.Secret) error {
 		who.add(fmt.Sprintf("version %d", slices.Index(versions, version)+1), c.member.Host.ID)
 	}
 	if len(versions) > 1 {
-		return disagree(row.Path, who)
+		i := r.foremost(row, copies, stored)
+		if i < 0 {
+			return disagree(row.Path, who)
+		}
+		copies = copies[i:]
 	}
 	data, err := r.open(copies[0])
 	if err != nil {

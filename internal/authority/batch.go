@@ -26,6 +26,8 @@ type Batch struct {
 	Hosts []*Member `json:"hosts"`
 	// Complete means that Hosts is the whole cluster. Only then can a CA or secret come about.
 	Complete bool `json:"complete,omitempty"`
+	// Claim holds the addresses of all members, if it is in doubt whether they are the directory's cluster.
+	Claim []string `json:"claim,omitempty"`
 }
 
 // A Member is one surveyed host.
@@ -110,11 +112,17 @@ func (r *signing) do() error {
 	if err := r.refresh(); err != nil {
 		return err
 	}
+	if err := r.guardClaim(); err != nil {
+		return err
+	}
 	if err := r.material(); err != nil {
 		return err
 	}
 	known, err := r.store.Hosts()
 	if err != nil {
+		return err
+	}
+	if err := r.followRenames(known); err != nil {
 		return err
 	}
 	if err := r.meet(known); err != nil {
@@ -132,6 +140,10 @@ func (r *signing) do() error {
 	plans := map[string]*plan.Plan{}
 	for _, m := range r.Hosts {
 		plans[m.Host.ID] = m.plan
+		// The plan compares with the generation that this run's own changes would make.
+		if have := m.Report.Have; have.StoreID == r.view.ID && have.Generation > r.store.State.Generation && !m.Host.Overwrite && len(m.plan.Conflicts) == 0 {
+			m.plan.Conflicts = []plan.Problem{{Reason: change.Content, Msg: "it has files from a later generation than the CA directory, so that must be an older copy"}}
+		}
 	}
 	if err := Conflicts(r.store.Path, plans); err != nil {
 		return err

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -35,32 +34,17 @@ type CAOptions struct {
 	SignedCerts string `json:"signed_certs,omitempty"`
 	// AcceptSharedRoot is the user's word that the cluster may trust all that its CAs' parent signs.
 	AcceptSharedRoot bool `json:"accept_shared_root,omitempty"`
-	// EncryptKeys gives the passphrase to the keys that are already there.
-	EncryptKeys bool `json:"encrypt_keys,omitempty"`
+	// LeaveParent lets a CA that has a parent be succeeded by a self-signed one.
+	LeaveParent bool `json:"leave_parent,omitempty"`
+	// EncryptKeys is the choice for store.EncryptKeys.
+	EncryptKeys *bool `json:"encrypt_keys,omitempty"`
 	// Renew gives a CA that is in the last third of its life a new end, with the same key.
 	Renew bool `json:"renew,omitempty"`
 	// Ephemeral says why the directory may vanish with the job. Persistent is the user's word that it lasts.
 	Ephemeral  string `json:"ephemeral,omitempty"`
 	Persistent bool   `json:"persistent,omitempty"`
-}
-
-// JobMarker returns the environment variable that shows that this process is part of
-// an AWX or ansible-runner job, or "".
-func JobMarker() string {
-	for _, name := range []string{"AWX_ISOLATED_DATA_DIR", "AWX_PRIVATE_DATA_DIR", "LAUNCHED_BY_RUNNER"} {
-		if os.Getenv(name) != "" {
-			return name
-		}
-	}
-	return ""
-}
-
-// ephemeral returns what shows that the directory may vanish with the job, or "".
-func (o *CAOptions) ephemeral() string {
-	if o.Persistent {
-		return ""
-	}
-	return cmp.Or(o.Ephemeral, JobMarker())
+	// Workspaces are the controller's, if it is the CA host.
+	Workspaces map[string]string `json:"workspaces,omitempty"`
 }
 
 func (o *CAOptions) hasParent() bool { return o.ParentCert != "" || o.offline() }
@@ -153,9 +137,14 @@ func MakeCAs(s *store.Store, o *CAOptions, names []string) error {
 // NewCAs returns a new CA for each row, for the caller to store. While an offline root has
 // yet to sign them, the error is a *Waiting, which goes through SaveRequests.
 func NewCAs(s *store.Store, o *CAOptions, rows []*layout.CA) ([]*pki.CA, error) {
-	if marker := o.ephemeral(); marker != "" {
-		return nil, fmt.Errorf("no CA is made in %s: this is an AWX or execution-environment job (%s is set), whose disk is lost when it ends. "+
+	if marker := o.ephemeral(s.Path); marker != "" {
+		return nil, fmt.Errorf("no CA is made in %s: this is an AWX, execution-environment or CI job (%s is set), whose disk is lost when it ends. "+
 			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true (cluster_ca: persistent)", s.Path, marker)
+	}
+	for _, row := range rows {
+		if !slices.Contains(s.State.Generated, row.Name) {
+			s.State.Generated = append(s.State.Generated, row.Name)
+		}
 	}
 	if o.offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Has(requestKey(row)) }) {
 		return requestCAs(s, o, rows)

@@ -87,8 +87,41 @@ func expose(s *store.Store, holders []string) error {
 	return s.Expose(exposures)
 }
 
-// Exposed lists each shared key that a revoked host had and the cluster still accepts, with the command that replaces it.
-func Exposed(s *store.Store) ([]string, error) {
+// An Exposure is a shared key that revoked hosts had, and that the cluster still accepts.
+type Exposure struct {
+	Hosts []string `json:"hosts"`
+	// It is the key of CA, or else Secret.
+	CA     string `json:"ca,omitempty"`
+	Secret string `json:"secret,omitempty"`
+	// Rotation is the one that replaces it. Without one, ByHand says how.
+	Rotation store.Subject `json:"rotation,omitempty"`
+	ByHand   string        `json:"by_hand,omitempty"`
+	What     string        `json:"what"`
+}
+
+// Problem words it without a command of certwright's.
+func (e Exposure) Problem() string {
+	text := fmt.Sprintf("%s held %s, which no revocation takes back. Unless the disk was wiped, replace it", List(e.Hosts), e.What)
+	if e.ByHand != "" {
+		text += ": " + e.ByHand
+	}
+	return text
+}
+
+// String words it with the playbook that replaces it.
+func (e Exposure) String() string {
+	switch e.Rotation {
+	case "":
+		return e.Problem()
+	case store.CAs:
+		return e.Problem() + ": " + rotateCA(e.CA)
+	default:
+		return e.Problem() + ": ansible-playbook certwright.kube.rotate_secrets -e pki_rotate_secrets=" + string(e.Rotation)
+	}
+}
+
+// Exposed lists the exposures.
+func Exposed(s *store.Store) ([]Exposure, error) {
 	exposures, err := s.Exposures()
 	if err != nil {
 		return nil, err
@@ -103,28 +136,31 @@ func Exposed(s *store.Store) ([]string, error) {
 			holders.add(e.Name, e.Host)
 		}
 	}
-	var lines []string
+	var all []Exposure
 	for _, row := range holders {
-		what, command := replacement(s.Layout, row.what)
-		lines = append(lines, fmt.Sprintf("%s held %s, which no revocation takes back. Unless the disk was wiped, replace it: %s", List(row.hosts), what, command))
+		e := replacement(s.Layout, row.what)
+		e.Hosts = row.hosts
+		all = append(all, e)
 	}
-	return lines, nil
+	return all, nil
 }
 
-func replacement(l *layout.Layout, name string) (what, command string) {
+func replacement(l *layout.Layout, name string) Exposure {
 	if ca, isCA := strings.CutPrefix(name, caPrefix); isCA {
-		return "the key of the CA " + ca, rotateCA(ca)
+		return Exposure{CA: ca, What: "the key of the CA " + ca, Rotation: store.CAs}
 	}
-	const rotateSecrets = "ansible-playbook certwright.kube.rotate_secrets -e pki_rotate_secrets="
+	e := Exposure{Secret: name}
 	switch name {
 	case layout.ServiceAccountKey:
-		return "the service-account key", rotateSecrets + "service-account"
+		e.What, e.Rotation = "the service-account key", store.ServiceAccount
 	case layout.EncryptionConfig:
-		return "the key that encrypts Secrets", rotateSecrets + "encryption"
+		e.What, e.Rotation = "the key that encrypts Secrets", store.Encryption
 	case layout.IPsecKey:
-		return "the IPsec key", "no command does; only flannel's IPsec backend uses it"
+		e.What, e.ByHand = "the IPsec key", "no command does; only flannel's IPsec backend uses it"
 	case layout.AgentToken:
-		return "the agents' join token", "restart the servers with a new --agent-token, then run site with pki_adopt: true"
+		e.What, e.ByHand = "the agents' join token", "restart the servers with a new --agent-token, then run site with pki_adopt: true"
+	default:
+		e.What, e.ByHand = "the join tokens", l.Program+" token rotate; put the new token in every node's configuration before any restarts, then run site with pki_adopt: true"
 	}
-	return "the join tokens", l.Program + " token rotate, then run site with pki_adopt: true"
+	return e
 }

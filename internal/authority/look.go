@@ -36,9 +36,14 @@ type Settings struct {
 	// Defaults replace the layout's for the CAs that they name.
 	Defaults map[string]CADefaults `json:"defaults,omitempty"`
 
-	// Retired hosts have left the cluster. CRL asks for etcd's revocation list before anything is revoked.
-	Retired []string `json:"retired,omitempty"`
-	CRL     bool     `json:"crl,omitempty"`
+	// Members are the inventory's hosts. Retired ones have left the cluster, and RetiredCAHost is this host if it is among them.
+	Members       []string `json:"members,omitempty"`
+	Retired       []string `json:"retired,omitempty"`
+	RetiredCAHost string   `json:"retired_ca_host,omitempty"`
+	// CRL says whether etcd has a revocation list before anything is revoked. With no choice, a new cluster does.
+	CRL *bool `json:"crl,omitempty"`
+	// KeysOnNodes is the user's word that hosts may have the CA keys that none had.
+	KeysOnNodes bool `json:"keys_on_nodes,omitempty"`
 
 	Adopt bool `json:"adopt,omitempty"`
 	// AdoptOnly serves no host, and takes CAs that cannot sign: a rotation is about to replace them.
@@ -87,6 +92,9 @@ func (o *Settings) Open(readOnly bool, now time.Time) (*store.Store, error) {
 	if o.DropAdopted {
 		s.State.LeftOut = nil
 	}
+	if o.KeysOnNodes {
+		s.State.OffNodes = nil
+	}
 	if o.KeyLost {
 		s.DeclareKeysLost()
 	}
@@ -103,8 +111,8 @@ type Overview struct {
 	// Outdated is set if the settings ask for a change to the directory. View already shows it.
 	Outdated bool     `json:"outdated,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
-	// Exposed is what Exposed says, if the settings are Public. Otherwise that is among the warnings.
-	Exposed []string `json:"exposed,omitempty"`
+	// Concerns are only gathered if the settings are Public. Otherwise the pressing ones are among the warnings.
+	Concerns
 }
 
 // Look reads the CA directory and checks that its CAs can sign. It writes nothing,
@@ -137,7 +145,7 @@ func Look(o *Settings, check bool, now time.Time) (*Overview, error) {
 		return nil, err
 	}
 	if o.Public {
-		if overview.Exposed, err = Exposed(s); err != nil {
+		if overview.Concerns, err = concerns(s, o); err != nil {
 			return nil, err
 		}
 	}
@@ -157,16 +165,19 @@ func maintain(s *store.Store, o *Settings, checkDates bool) error {
 	if err := secrets(s, &o.Secrets, false); err != nil {
 		return err
 	}
-	if err := retire(s, o.Retired); err != nil {
+	if err := keepRecord(s, o); err != nil {
 		return err
 	}
 	unable, err := UpdateCRLs(s, o.CRL)
 	if err != nil {
 		return err
 	}
-	exposed, err := Exposed(s)
-	for _, warning := range append(unable, exposed...) {
+	for _, warning := range unable {
 		s.Warn("%s", warning)
+	}
+	exposed, err := Exposed(s)
+	for _, e := range exposed {
+		s.Warn("%s", e)
 	}
 	return err
 }

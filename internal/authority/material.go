@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -49,23 +50,13 @@ func (r *signing) material() error {
 	if err := secrets(r.store, &r.Secrets, needSecrets); err != nil {
 		return err
 	}
+	if err := cmp.Or(r.takeLists(), r.keepKeysOff()); err != nil {
+		return err
+	}
 	if err := r.refresh(); err != nil {
 		return err
 	}
-	r.warnOfUnverifiedTokens()
 	return r.guardSecrets(before)
-}
-
-// warnOfUnverifiedTokens reports adopted public keys that lack the signing one. They are
-// left as they are, since the API servers may have been given another file.
-func (r *signing) warnOfUnverifiedTokens() {
-	if !secret.LacksSigner(r.view.Secrets[layout.ServiceAccountPub].Parts, r.view.Secrets[layout.ServiceAccountKey].Parts) {
-		return
-	}
-	l := r.store.Layout
-	r.store.Warn("%s cannot verify the tokens that %s signs, and is left as it is; certwright audit prints the command that adds "+
-		"the missing key. Run that on each control-plane host, then run site with pki_adopt: true",
-		l.Secret(layout.ServiceAccountPub).Path, l.Secret(layout.ServiceAccountKey).Path)
 }
 
 // guardCA refuses to make a CA of which any host has a trace.
@@ -190,7 +181,7 @@ func Conflicts(dir string, plans map[string]*plan.Plan) error {
 	}
 	return fmt.Errorf("the hosts and the CA directory %s disagree, so nothing is changed:\n%s\n"+
 		"If the hosts are right, adopt what they have (pki_adopt: true) or restore a newer backup of the CA directory. "+
-		"If a host is wrong, set pki_overwrite: true for it; its old files are kept. To rotate to a new CA, use the rotate_ca playbook", dir, conflicts)
+		"If a host is wrong, and no Secret was encrypted with a key that only it has, set pki_overwrite: true for it; its old files are kept. To rotate to a new CA, use the rotate_ca playbook", dir, conflicts)
 }
 
 // A tally lists which hosts have what, for messages.

@@ -110,7 +110,11 @@ func (r *signing) lookUp(strangers []stranger) (map[string]*store.Entry, error) 
 	for _, s := range strangers {
 		entries[pki.Serial(s.cert)+pki.KeyID(s.cert.PublicKey)] = nil
 	}
-	for e, err := range r.store.Ledger() {
+	var serials []string
+	for _, s := range strangers {
+		serials = append(serials, pki.Serial(s.cert))
+	}
+	for e, err := range r.store.Mentioning(serials) {
 		if err != nil {
 			return nil, err
 		}
@@ -195,7 +199,7 @@ func (r *signing) remember(known map[string]*store.Host) {
 		if old := known[m.Host.ID]; old != nil {
 			before = old.Shared
 		}
-		m.known.Shared = held(m, before)
+		m.known.Shared, m.known.Lists, m.known.Addresses = held(m, before), lists(m, r.view), m.Host.Addresses
 		if len(m.known.Kept) == 0 {
 			m.known.Kept = nil
 		}

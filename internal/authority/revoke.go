@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,13 +14,14 @@ import (
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/opensslca"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/store"
 )
 
 // A Selection says which certificates to revoke.
 type Selection struct {
-	// Holders are inventory names, names given to etcd_cert, or kubeconfig users.
-	Holders []string
+	// Hosts are inventory names, or names given to etcd_cert. Users are those of kubeconfigs.
+	Hosts, Users []string
 	// Serials are in hex, with or without colons.
 	Serials []string
 	Certs   []*x509.Certificate
@@ -30,6 +32,8 @@ type Revocation struct {
 	Revoked []store.Entry
 	// Unknown lists the holders and serials that the ledger does not have.
 	Unknown []string
+	// Mistaken says which of those are users and not hosts, or the reverse.
+	Mistaken []string
 	// Limits says where the revocation does not keep its holder out.
 	Limits []string
 }
@@ -58,43 +62,91 @@ func Revoke(s *store.Store, sel Selection) (*Revocation, error) {
 			}
 		}
 	}
-	if err := expose(s, sel.Holders); err != nil {
+	if err := expose(s, sel.Hosts); err != nil {
 		return nil, err
 	}
 	return r, markInBooks(s, r.Revoked)
 }
 
+// find reads the ledger twice, for the keys and then for their certificates, and keeps only what is chosen.
 func (sel Selection) find(s *store.Store, r *Revocation) ([]store.Entry, error) {
-	serials := map[string]string{}
-	for _, text := range sel.Serials {
-		serials[plainSerial(text)] = text
+	done, err := s.Revoked()
+	if err != nil {
+		return nil, err
 	}
-	var live []store.Entry
-	keys, found := map[string]bool{}, map[string]bool{}
+	keys, err := sel.keys(s, done, r)
+	if err != nil {
+		return nil, err
+	}
+	var byFile, chosen []store.Entry
 	for _, cert := range sel.Certs {
 		e, err := describe(s, cert)
 		if err != nil {
 			return nil, err
 		}
 		if keys[e.Key] = true; !s.Now.After(e.NotAfter) {
-			live = append(live, e)
+			byFile = append(byFile, e)
 		}
 	}
-	byFile := len(live)
-	for e, err := range s.Ledger() {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	for e, err := range s.Mentioning(slices.Collect(maps.Keys(keys))) {
 		if err != nil {
 			return nil, err
 		}
-		given, bySerial := serials[e.Serial]
-		byHolder := slices.Contains(sel.Holders, e.Host)
-		found[given], found[e.Host] = found[given] || bySerial, found[e.Host] || byHolder
-		if e.Event != store.Revoked && !s.Now.After(e.NotAfter) {
-			live, keys[e.Key] = append(live, e), keys[e.Key] || bySerial || byHolder
+		if keys[e.Key] && e.Event != store.Revoked && !s.Now.After(e.NotAfter) {
+			// A certificate has a second entry if its host was renamed.
+			if chosen = append(chosen, e); len(chosen) > 2*store.MaxRevoked {
+				return nil, store.ErrTooMany
+			}
 		}
 	}
-	r.Unknown = slices.DeleteFunc(slices.Concat(sel.Holders, sel.Serials), func(name string) bool { return found[name] })
 	// The ledger's own entry for a certificate goes first, since it says whose that is.
-	return slices.DeleteFunc(slices.Concat(live[byFile:], live[:byFile]), func(e store.Entry) bool { return !keys[e.Key] }), nil
+	return append(chosen, byFile...), nil
+}
+
+// keys returns those of the holders' and the serials' certificates that are still to be revoked.
+func (sel Selection) keys(s *store.Store, done plan.Revoked, r *Revocation) (map[string]bool, error) {
+	type wish struct{ kind, name string }
+	// unmet holds each wish as it was given, until the ledger has an entry for it.
+	wanted, unmet, words := map[wish]bool{}, map[wish]string{}, []string(nil)
+	for kind, names := range map[string][]string{"host": sel.Hosts, "user": sel.Users, "serial": sel.Serials} {
+		for _, given := range names {
+			w := wish{kind, given}
+			if kind == "serial" {
+				w.name = plainSerial(given)
+			}
+			wanted[w], unmet[w], words = true, given, append(words, w.name)
+		}
+	}
+	keys, kinds := map[string]bool{}, map[string]string{}
+	for e, err := range s.Mentioning(words) {
+		if err != nil {
+			return nil, err
+		}
+		holder, serial := wish{"host", e.Host}, wish{"serial", e.Serial}
+		if e.OfUser() {
+			holder.kind = "user"
+		}
+		if wanted[wish{"host", e.Host}] || wanted[wish{"user", e.Host}] {
+			kinds[e.Host] = holder.kind
+		}
+		delete(unmet, holder)
+		delete(unmet, serial)
+		if (wanted[holder] || wanted[serial]) && e.Event != store.Revoked && !s.Now.After(e.NotAfter) && (!done[e.CA+"/"+e.Serial] || !done[e.Key]) {
+			if keys[e.Key] = true; len(keys) > store.MaxRevoked {
+				return nil, store.ErrTooMany
+			}
+		}
+	}
+	r.Unknown = slices.Sorted(maps.Values(unmet))
+	for _, name := range r.Unknown {
+		if kind := kinds[name]; kind != "" {
+			r.Mistaken = append(r.Mistaken, fmt.Sprintf("%s is a %s, so use --%[2]s", name, kind))
+		}
+	}
+	return keys, nil
 }
 
 // describe returns the ledger entry for a certificate of one of the directory's CAs, which the ledger need not know.
@@ -128,8 +180,8 @@ func limits(s *store.Store, name string) []string {
 }
 
 // UpdateCRLs signs the revocation lists that are out of date, and returns a message
-// for each CA that has revoked certificates and cannot.
-func UpdateCRLs(s *store.Store, always bool) (unable []string, err error) {
+// for each CA that has revoked certificates and cannot. always is Settings.CRL.
+func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 	for _, row := range s.Layout.CAs {
 		ca, err := s.CA(row.Name)
 		if err != nil {
@@ -139,7 +191,11 @@ func UpdateCRLs(s *store.Store, always bool) (unable []string, err error) {
 			continue
 		}
 		forEtcd := row.Name == s.Layout.Signs.EtcdServer || row.Name == s.Layout.Signs.EtcdPeer
-		switch err := s.UpdateCRL(ca, always && forEtcd); {
+		wanted := slices.Contains(s.State.Generated, row.Name) && !s.Has(store.HostsFile)
+		if always != nil {
+			wanted = *always
+		}
+		switch err := s.UpdateCRL(ca, wanted && forEtcd); {
 		case err == nil:
 		case errors.Is(err, pki.ErrNoCRLSign) || errors.Is(err, pki.ErrExpired) || ca.Key == nil:
 			unable = append(unable, fmt.Sprintf("%s gets no revocation list, because %v. What it has revoked is reissued where it is wanted, but nothing refuses the old certificates; "+
@@ -167,35 +223,5 @@ func markInBooks(s *store.Store, revoked []store.Entry) error {
 	}
 	index := books.Revoke(serials, s.Now)
 	s.Files.Add(disk.File{Path: index.Path, Data: index.Data, Mode: 0o644, Owner: disk.Keep(index.Path)})
-	return nil
-}
-
-// retire revokes the certificates of hosts that have left, and forgets the hosts. It needs no contact with them.
-func retire(s *store.Store, names []string) error {
-	if len(names) == 0 {
-		return nil
-	}
-	known, err := s.Hosts()
-	if err != nil {
-		return err
-	}
-	r, err := Revoke(s, Selection{Holders: names})
-	if err != nil {
-		return err
-	}
-	if len(r.Unknown) > 0 {
-		s.Warn("pki_retired_hosts: the ledger has no certificate of %s, so none is revoked; check the spelling. For a host that certwright never served, use certwright revoke --cert",
-			List(r.Unknown))
-	}
-	for _, limit := range r.Limits {
-		s.Warn("%s", limit)
-	}
-	before := len(known)
-	for _, name := range names {
-		delete(known, name)
-	}
-	if len(known) < before {
-		s.PutHosts(known)
-	}
 	return nil
 }

@@ -82,6 +82,8 @@ type Stepped struct {
 	Sealed   map[string][]byte `json:"sealed,omitempty"`
 	// Live are the certificates outside the inventory that need a CA which is to go.
 	Live []store.Entry `json:"live,omitempty"`
+	// Unrecorded is set if the ledger has lost lines, so that there may be more.
+	Unrecorded bool `json:"unrecorded,omitempty"`
 	// Resources are what the encryption keys protect, and Prefixes how stored values start that need a key which is to go.
 	Resources []string `json:"resources,omitempty"`
 	Prefixes  []string `json:"prefixes,omitempty"`

@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -42,6 +41,10 @@ func (r *caRotor) begin(rot *store.Rotation) error {
 		}
 		if olds[name] = old; s.Has(store.Beside(row.Cert)) {
 			continue
+		}
+		if !pki.SelfSigned(old.Cert) && !hasOwnRoot(old.CA) && !o.hasParent() && !o.LeaveParent && !s.Has(requestKey(&row)) {
+			return fmt.Errorf("%s is under %q, and a self-signed successor would cut off the clients that trust only that; the rotation does not start. "+
+				"Set pki_parent_cert and pki_parent_key, or pki_ca_csr: true for a parent that is offline, or pki_ca_leave_parent: true to leave it", s.Abs(row.Cert), old.Cert.Issuer)
 		}
 		if was := pki.TypeOf(old.Cert.PublicKey); was.Supported() && s.Layout.CheckKeyType(was) == nil {
 			row.KeyType = was
@@ -82,9 +85,6 @@ func (r *caRotor) begin(rot *store.Rotation) error {
 // add stores a CA's successor, and has the old one vouch for it if it can.
 func (r *caRotor) add(rot *store.Rotation, old *store.CA, next *pki.CA) error {
 	s := r.s
-	if pki.SelfSigned(next.Cert) && !pki.SelfSigned(old.Cert) && !hasOwnRoot(old.CA) {
-		s.Warn("the successor of %s is not under %q as the old CA is, because neither pki_parent_cert nor pki_ca_csr is set", old.Name, old.Cert.Issuer)
-	}
 	if s.Layout.WholeChain {
 		next, err := rooted(next, s.Now)
 		if err != nil {
@@ -202,19 +202,36 @@ func (r *caRotor) drop(rot *store.Rotation) error {
 		if err != nil {
 			return err
 		}
-		if !s.Layout.WholeChain {
+		gone := []*pki.CA{other}
+		for _, former := range lingering(s, stays) {
+			// In a file with whole chains, its issuers go with it.
+			ca := &pki.CA{Cert: former}
+			for _, c := range stays.Others {
+				if s.Layout.WholeChain && pki.IssuedBy(former, c) {
+					ca.Chain = append(ca.Chain, c)
+				}
+			}
+			gone = append(gone, ca)
+		}
+		if !s.Layout.WholeChain && len(gone) == 1 {
 			continue
 		}
-		if stays.Top().Equal(other.Top()) {
+		if s.Layout.WholeChain && stays.Top().Equal(other.Top()) {
 			s.Warn("%s still accepts what the old %s signed, since it trusts their common root %q", s.Layout.Program, name, stays.Top().Subject)
 		}
 		alone := *stays.CA
-		alone.Others = unrelated(stays.Others, stays.CA, other)
+		alone.Others = unrelated(stays.Others, append(gone, stays.CA)...)
 		if err := s.PutCA(name, &alone, nil, nil, change.Forced); err != nil {
 			return err
 		}
 	}
-	return nil
+	// What the ledger has lost was issued by the CAs that have just gone.
+	extent, err := s.Extent()
+	if extent.Incomplete && !rot.Abandoned && !slices.ContainsFunc(s.Layout.CAs, func(row layout.CA) bool { return s.Has(row.Cert) && !slices.Contains(rot.CAs, row.Name) }) {
+		extent.Incomplete = false
+		s.PutExtent(extent, "no trusted CA has unrecorded certificates")
+	}
+	return err
 }
 
 // cutOff finds the certificates of the outgoing CAs that are the last issued for their file.
@@ -233,6 +250,9 @@ func (r *caRotor) cutOff(rot *store.Rotation, out *Stepped) error {
 			}
 		}
 		outgoing[pki.KeyID(going.Cert.PublicKey)] = s.Now.Before(going.NotAfter())
+		for _, former := range lingering(s, signer) {
+			outgoing[pki.KeyID(former.PublicKey)] = s.Now.Before(former.NotAfter)
+		}
 	}
 	for _, name := range slices.Concat(r.step.Members, r.step.Retired) {
 		skip[name] = true
@@ -242,19 +262,27 @@ func (r *caRotor) cutOff(rot *store.Rotation, out *Stepped) error {
 		return err
 	}
 	last := map[string]store.Entry{}
+	place := func(e store.Entry, host string) string {
+		return fmt.Sprintf("%q %q %q %q", host, e.File, e.CA, e.Subject)
+	}
 	for e, err := range s.Ledger() {
 		if err != nil {
 			return err
 		}
-		// A relative name is an item of an inventory host; a module records the path that it wrote.
-		if own := !filepath.IsAbs(e.File) && skip[e.Host]; e.Event != store.Revoked && e.File != probeFile && !own {
-			last[fmt.Sprintf("%q %q %q %q", e.Host, e.File, e.CA, e.Subject)] = e
+		if e.Event == store.Revoked || e.File == probeFile {
+			continue
+		}
+		if e.Formerly != "" {
+			delete(last, place(e, e.Formerly))
+		}
+		if delete(last, place(e, e.Host)); (!e.OfRoles() || !skip[e.Host]) && outgoing[e.Issuer] && s.Now.Before(e.NotAfter) && !revoked[e.CA+"/"+e.Serial] && !revoked[e.Key] {
+			last[place(e, e.Host)] = e
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(last)) {
-		if e := last[key]; outgoing[e.Issuer] && s.Now.Before(e.NotAfter) && !revoked[e.CA+"/"+e.Serial] && !revoked[e.Key] {
-			out.Live = append(out.Live, e)
-		}
+		out.Live = append(out.Live, last[key])
 	}
-	return nil
+	extent, err := s.Extent()
+	out.Unrecorded = extent.Lost > 0 || extent.Incomplete
+	return err
 }

@@ -59,6 +59,8 @@ func secretFor(s *store.Store, row *layout.Secret, stored []byte, o *SecretOptio
 	switch {
 	case row.Format == secret.Passwd:
 		return secret.SetPasswords(stored, o.Passwords, s.Layout.Program)
+	case stored != nil && row.Format == secret.PublicKeys:
+		return withSigner(s, row, stored)
 	case stored != nil:
 		return stored, nil
 	case row.From != "":
@@ -79,4 +81,19 @@ func secretFor(s *store.Store, row *layout.Secret, stored []byte, o *SecretOptio
 		return shape.New()
 	}
 	return secret.New(row.Format, nil)
+}
+
+// withSigner adds the public half of the key that signs tokens to a file that lacks it, and takes none away.
+func withSigner(s *store.Store, row *layout.Secret, public []byte) ([]byte, error) {
+	private, err := s.Secret(row.From)
+	if private == nil {
+		return public, err
+	}
+	have, _ := secret.Parts(row.Format, public, nil) // Secret has read both.
+	signing, _ := secret.Parts(secret.PrivateKeys, private, nil)
+	if !secret.LacksSigner(have, signing) {
+		return public, nil
+	}
+	own, err := secret.New(row.Format, private)
+	return slices.Concat(own, public), err
 }

@@ -94,6 +94,7 @@ func (r *signing) pack(m *Member, signers map[string]*store.CA, keys map[string]
 		Host: m.Host.ID, Root: m.want.Host.Root, Digest: m.Report.Have.Digest, Time: r.store.Now,
 		View: r.view.For(m.want), Kept: m.known.Kept, Force: m.Force,
 	}}
+	b.View.Revoked = r.view.Revoked.On(m.want, m.Report.Have)
 	for _, step := range m.plan.Steps {
 		var err error
 		switch it := step.Item; {
@@ -101,6 +102,8 @@ func (r *signing) pack(m *Member, signers map[string]*store.CA, keys map[string]
 			b.Files[it.ID], err = r.issue(m, step, signers[it.CA], keys[it.ID])
 		case step.Sealed():
 			b.Files[it.ID], err = r.seal(m, it)
+		case step.Write && it.Kind == layout.CRL:
+			b.Files[it.ID], err = r.list(it.CA)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot make %s: %w", step.Item.Path, err)
@@ -119,6 +122,16 @@ func (r *signing) issue(m *Member, step *plan.Step, ca *store.CA, key crypto.Pub
 		step.Changes[0].After = pki.Describe(cert)
 	}
 	return pki.EncodeCerts(cert), nil
+}
+
+func (r *signing) list(name string) ([]byte, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ca, err := r.store.CA(name)
+	if err != nil {
+		return nil, err
+	}
+	return ca.CRL, nil
 }
 
 func (r *signing) seal(m *Member, it *layout.Item) ([]byte, error) {

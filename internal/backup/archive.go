@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"filippo.io/age/armor"
 
 	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/store"
 )
 
 // Version is the newest format of a backup that this release reads, and the one that it writes.
@@ -29,7 +31,7 @@ const Version = 1
 // ManifestFile is the archive's first member.
 const ManifestFile = "certwright-backup.json"
 
-// Limits on a backup, which is held in memory. A million ledger lines take a third of MaxSize.
+// Limits on a backup, of which all but the ledger is held in memory. A million ledger lines take a third of MaxSize.
 const (
 	MaxSize  = 1 << 30
 	MaxFiles = 500_000
@@ -52,12 +54,17 @@ type Manifest struct {
 	Files      int       `json:"files"`
 }
 
-// A Snapshot is a CA directory in memory.
+// A Snapshot is a copy of a CA directory.
 type Snapshot struct {
 	Manifest
+	// files has the ledger's mode, but not its content.
 	files   files
+	ledger  ledger
 	folders []string
 }
+
+// Close ends the snapshot's use.
+func (s *Snapshot) Close() { s.ledger.close() }
 
 // files are by path, relative to the directory.
 type files map[string]disk.File
@@ -84,10 +91,11 @@ func Encrypted(start []byte) bool {
 
 // Seal writes the backup.
 func (s *Snapshot) Seal(out io.Writer, to ...age.Recipient) error {
-	encrypted, err := age.Encrypt(out, to...)
+	encrypted, err := age.Encrypt(out, s.tagged(to)...)
 	if err != nil {
 		return err
 	}
+	debug.FreeOSMemory() // What scrypt took would otherwise be the collector's measure.
 	return errors.Join(s.pack(encrypted), encrypted.Close())
 }
 
@@ -96,11 +104,15 @@ func (s *Snapshot) pack(out io.Writer) error {
 	manifest, err := json.MarshalIndent(s.Manifest, "", " ")
 	archive := tar.NewWriter(out)
 	add := func(name string, kind byte, f disk.File) {
-		if err == nil {
-			err = archive.WriteHeader(&tar.Header{Name: name, Typeflag: kind, Mode: int64(f.Mode), Size: int64(len(f.Data)), ModTime: s.Time})
+		content, size := io.Reader(bytes.NewReader(f.Data)), int64(len(f.Data))
+		if name == store.LedgerFile {
+			content, size = s.ledger.reader(), s.ledger.size
 		}
 		if err == nil {
-			_, err = archive.Write(f.Data)
+			err = archive.WriteHeader(&tar.Header{Name: name, Typeflag: kind, Mode: int64(f.Mode), Size: size, ModTime: s.Time})
+		}
+		if err == nil {
+			_, err = io.Copy(archive, content)
 		}
 	}
 	add(ManifestFile, tar.TypeReg, disk.File{Data: append(manifest, '\n'), Mode: 0o600})
@@ -129,6 +141,7 @@ func Open(in io.Reader, with ...age.Identity) (*Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it is damaged, or too costly to open: %w", err)
 	}
+	debug.FreeOSMemory() // As in Seal.
 	s, err := unpack(plain)
 	if err != nil {
 		return nil, err
@@ -190,7 +203,13 @@ func (s *Snapshot) add(h *tar.Header, content io.Reader) error {
 	case h.Typeflag != tar.TypeReg || twice:
 		return fmt.Errorf("its member %.200q is repeated, or is not a regular file", h.Name)
 	}
-	data, err := io.ReadAll(content)
+	var data []byte
+	var err error
+	if name == store.LedgerFile {
+		s.ledger, err = spool(content)
+	} else {
+		data, err = io.ReadAll(content)
+	}
 	if err != nil {
 		return err
 	}

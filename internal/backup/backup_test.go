@@ -45,6 +45,12 @@ func served(t testing.TB, layout string) (*fleettest.Cluster, *Snapshot) {
 func take(t testing.TB, c *fleettest.Cluster) *Snapshot {
 	s, err := Take(c.CADir, time.Now())
 	must(t, err)
+	// A test may cut the directory's ledger short in place.
+	live := s.ledger
+	defer live.close()
+	s.ledger, err = spool(live.reader())
+	must(t, err)
+	t.Cleanup(s.Close)
 	return s
 }
 
@@ -81,6 +87,9 @@ func TestRestoreRepairsAnyOneFile(t *testing.T) {
 	c, saved := served(t, "kubeadm")
 	precious, rewind := c.Precious(), c.Checkpoint()
 	for name, f := range saved.files {
+		if name == store.IgnoreFile || filepath.Ext(name) == ".crl" {
+			continue // The first is the user's to edit, and the next run signs the second again.
+		}
 		path := filepath.Join(c.CADir, name)
 		for _, damage := range []func() error{func() error { return os.Remove(path) }, func() error { return os.Truncate(path, int64(len(f.Data)/2)) }} {
 			rewind()
@@ -146,7 +155,7 @@ func TestRestoreBringsBackAKeyThatWasGivenUp(t *testing.T) {
 	must(t, os.RemoveAll(c.CADir))
 	c.Vars["pki_adopt"], c.Vars["pki_ca_key_lost"] = true, true
 	c.Site()
-	if got := restore(t, saved, c); !slices.Equal(got, []string{"ca.key", "ledger.jsonl"}) {
+	if got := restore(t, saved, c); !slices.Equal(got, []string{"ca.key", store.LedgerFile, store.ExtentFile}) {
 		t.Fatalf("restored %q", got)
 	}
 	c.Add("etcd", "b")

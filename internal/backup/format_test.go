@@ -37,12 +37,12 @@ func TestABackupOfFormat1(t *testing.T) {
 	dir := t.TempDir()
 	_, err = saved.Restore(dir, false, time.Now())
 	must(t, err)
-	got, err := read(dir)
-	must(t, err)
 	want, err := read(v1)
 	must(t, err)
-	for name, f := range want.files {
-		if !bytes.Equal(got.files[name].Data, f.Data) {
+	for name := range want.files {
+		old, err := os.ReadFile(v1 + "/" + name)
+		must(t, err)
+		if got, err := os.ReadFile(dir + "/" + name); err != nil || !bytes.Equal(got, old) {
 			t.Errorf("%s differs", name)
 		}
 	}

@@ -35,13 +35,14 @@ func (s *Snapshot) Restore(dir string, check bool, now time.Time) (*Outcome, err
 		return nil, err
 	}
 	defer lock.Release()
-	r := &restoration{backup: s.files, have: files{}, dir: dir, now: now}
+	r := &restoration{backup: s.files, savedLedger: s.ledger, have: files{}, dir: dir, now: now}
 	if !lock.Absent() {
 		current, err := read(dir)
 		if err != nil {
 			return nil, err
 		}
-		r.have = current.files
+		defer current.Close()
+		r.have, r.ledger = current.files, current.ledger
 	}
 	if err := r.plan(); err != nil {
 		return nil, fmt.Errorf("nothing is restored: %w", err)
@@ -73,6 +74,7 @@ func acquire(dir string, check bool) (*disk.Lock, error) {
 type restoration struct {
 	Outcome
 	backup, have, result files
+	savedLedger, ledger  ledger
 	dir                  string
 	now                  time.Time
 	// retired is the folder for what this restore replaces.
@@ -104,7 +106,7 @@ func (r *restoration) plan() error {
 	older := same && state.Version >= 1 && state.Generation < saved.State.Generation
 	ahead := !same || state.Generation > saved.State.Generation
 	if ahead {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%s has moved on since the backup, so only its lost CA files, secrets and ledger lines come back", r.dir))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s has moved on since the backup, so only its lost CA files, secrets, revocations and ledger lines come back", r.dir))
 	}
 	r.result = maps.Clone(r.have)
 	for _, name := range slices.Sorted(maps.Keys(r.backup)) {
@@ -113,8 +115,11 @@ func (r *restoration) plan() error {
 		isIndex := !strings.Contains(name, "/") && path.Ext(name) == ".json"
 		damaged := exists && ((isPrecious && identify(format, old.Data) == nil) || (isIndex && !json.Valid(old.Data)))
 		switch {
-		case name == store.LedgerFile:
-			r.put(name, disk.File{Data: mergeLines(r.backup[name].Data, old.Data), Mode: 0o600}, change.Content)
+		case name == store.LedgerFile || name == store.ExtentFile:
+		case name == store.RevokedFile && !damaged && (exists || same):
+			r.put(name, united(r.backup[name], old, store.Beyond), change.Revoked)
+		case name == store.ExposedFile && !damaged && same:
+			r.put(name, united(r.backup[name], old, store.NewExposures), change.Revoked)
 		case ahead && (isPrecious || isIndex) && (damaged || (!exists && (isPrecious || name == store.HostsFile))):
 			if err := r.stillCurrent(name, isPrecious); err != nil {
 				return err
@@ -128,6 +133,12 @@ func (r *restoration) plan() error {
 	}
 	if older {
 		r.retireFinished()
+	}
+	if _, has := r.result[store.IgnoreFile]; !has && len(r.have) == 0 {
+		r.put(store.IgnoreFile, disk.File{Data: []byte(store.IgnoreAll), Mode: 0o644}, change.Missing)
+	}
+	if err := r.mergeLedger(); err != nil {
+		return fmt.Errorf("cannot read the ledger: %w", err)
 	}
 	if _, err := r.result.verify(r.dir); err != nil {
 		return fmt.Errorf("the backup does not fit what the directory has (%w); %s", err, elsewhere)
@@ -244,9 +255,9 @@ func (r *restoration) put(name string, f disk.File, reason change.Reason) {
 	switch old, exists := r.have[name]; {
 	case !exists:
 		c.Action, c.Reason = change.Create, change.Missing
-	case bytes.Equal(old.Data, f.Data):
+	case f.From == nil && bytes.Equal(old.Data, f.Data):
 		return
-	case name != store.LedgerFile:
+	case name != store.LedgerFile && name != store.ExtentFile:
 		r.retire(name)
 	}
 	r.result[name], r.Changes = f, append(r.Changes, c)
@@ -262,16 +273,40 @@ func (r *restoration) retire(name string) {
 	r.result[path.Join(r.retired, name)] = disk.File{Data: r.have[name].Data, Mode: 0o600}
 }
 
-// mergeLines returns current if it has every line of saved, and otherwise saved and then the rest of current.
-func mergeLines(saved, current []byte) []byte {
-	lines := func(data []byte) []string {
-		return strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' })
-	}
-	old, now := lines(saved), lines(current)
-	if len(plan.Without(old, now)) == 0 {
+// united returns a list with the entries of both files: one of the two, if that has them all.
+func united[T any](saved, current disk.File, beyond func(have, more []T) []T) disk.File {
+	var old, now []T
+	_, _ = json.Unmarshal(saved.Data, &old), json.Unmarshal(current.Data, &now) // Both are whole, or absent.
+	switch more := beyond(now, old); {
+	case len(more) == 0 && current.Data != nil:
 		return current
+	case len(beyond(old, now)) > 0:
+		saved.Data, _ = json.MarshalIndent(append(now, more...), "", " ") // It has just been read from JSON.
 	}
-	return []byte(strings.Join(append(old, plan.Without(now, old)...), "\n") + "\n")
+	return saved
+}
+
+// mergeLedger gives the ledger the backup's lines that it lacks, which then do not count as lost.
+func (r *restoration) mergeLedger() error {
+	write, size, err := r.savedLedger.merge(r.ledger)
+	if err != nil {
+		return err
+	}
+	if write != nil {
+		r.put(store.LedgerFile, disk.File{From: write, Mode: 0o600}, change.Content)
+	}
+	extent := store.ReadExtent(r.have[store.ExtentFile].Data)
+	if extent == (store.Extent{}) {
+		extent = store.ReadExtent(r.backup[store.ExtentFile].Data)
+	} else if write == nil {
+		return nil
+	}
+	if extent != (store.Extent{}) {
+		extent = extent.At(r.ledger.size)
+		extent.Size, extent.Lost = size, max(0, extent.Lost-(size-r.ledger.size))
+		r.put(store.ExtentFile, disk.File{Data: extent.Bytes(), Mode: 0o600}, change.Content)
+	}
+	return nil
 }
 
 func (r *restoration) commit(lock *disk.Lock, folders []string) error {
@@ -288,7 +323,7 @@ func (r *restoration) commit(lock *disk.Lock, folders []string) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.result)) {
-		if old, exists := r.have[name]; !exists || !bytes.Equal(old.Data, r.result[name].Data) {
+		if old, exists := r.have[name]; !exists || r.result[name].From != nil || !bytes.Equal(old.Data, r.result[name].Data) {
 			f := r.result[name]
 			f.Path = filepath.Join(r.dir, name)
 			tx.Add(f)

@@ -39,6 +39,9 @@ func Take(dir string, now time.Time) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	if extent, err := verified.ExtentAt(s.ledger.size); err != nil || extent.Lost > 0 {
+		return nil, cmp.Or(err, errors.New(verified.Loss()))
+	}
 	s.Manifest = Manifest{
 		Version: Version, Time: now.UTC().Truncate(time.Second), Files: len(s.files),
 		Cluster: verified.State.Cluster, Layout: verified.Layout.Name, Generation: verified.State.Generation,
@@ -64,6 +67,11 @@ func read(dir string) (*Snapshot, error) {
 			return err
 		case len(s.files)+len(s.folders) >= MaxFiles || info.Size() > left || len(rel) > maxPath || !fs.ValidPath(rel):
 			return fmt.Errorf("%q is past a backup's limits (%d bytes, %d files, UTF-8 paths of %d bytes); move away what is not the CA's", full, MaxSize, MaxFiles, maxPath)
+		case info.Mode().IsRegular() && rel == store.LedgerFile:
+			// It is only appended to or replaced, so this much of it stays as it is after the lock is gone.
+			s.ledger.file, err = os.Open(full)
+			s.files[rel], s.ledger.size, left = disk.File{Mode: info.Mode().Perm()}, info.Size(), left-info.Size()
+			return err
 		case info.Mode().IsRegular() && rel != ".":
 			data, _, err := disk.Read(full, left)
 			s.files[rel], left = disk.File{Data: data, Mode: info.Mode().Perm()}, left-int64(len(data))

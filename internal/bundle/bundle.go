@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 )
@@ -52,7 +53,7 @@ type Manifest struct {
 // A Bundle is a tarball's content.
 type Bundle struct {
 	Manifest
-	// Files holds, by item ID, a new certificate or a sealed secret.
+	// Files holds, by item ID, a new certificate, a revocation list or a sealed secret.
 	Files map[string][]byte
 }
 
@@ -126,6 +127,13 @@ func Unpack(data []byte) (*Bundle, error) {
 	return b, nil
 }
 
+func sizeLimit(member string) int64 {
+	if member == layout.CRLPath(member) {
+		return MaxSize
+	}
+	return 2 * pki.MaxFileSize
+}
+
 func readMembers(archive *tar.Reader) (map[string][]byte, error) {
 	members := map[string][]byte{}
 	for {
@@ -142,7 +150,7 @@ func readMembers(archive *tar.Reader) (map[string][]byte, error) {
 			return nil, fmt.Errorf("its member %.200q is outside the root", h.Name)
 		case h.Typeflag != tar.TypeReg || twice:
 			return nil, fmt.Errorf("its member %.200q is repeated, or is not a regular file", h.Name)
-		case len(members) >= MaxMembers || h.Size > MaxSize || (h.Name != manifestName && h.Size > 2*pki.MaxFileSize):
+		case len(members) >= MaxMembers || h.Size > MaxSize || (h.Name != manifestName && h.Size > sizeLimit(h.Name)):
 			return nil, fmt.Errorf("it has more than %d members, or its member %.200q is too large", MaxMembers, h.Name)
 		}
 		if members[h.Name], err = io.ReadAll(archive); err != nil {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,8 @@ import (
 
 	"github.com/certwright/certwright/internal/backup"
 	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/replace"
+	"github.com/certwright/certwright/internal/shown"
 )
 
 const passphraseHelp = "`FILE` whose one line is the backup's passphrase, or - for standard input"
@@ -30,7 +31,7 @@ so a bad copy never replaces a good one. "age -d FILE | tar -x" opens the result
 certwright backup --ca-dir /var/lib/certwright/ca/prod --out - --recipient "$(age-keygen -y key.txt)" > prod.tar.age`,
 		Setup: func(flags *pflag.FlagSet) Run {
 			dir := flags.String("ca-dir", "", "the CA directory `DIR`")
-			out := flags.String("out", "", "`FILE` to write, or - for standard output; it may replace only another age file")
+			out := flags.String("out", "", "`FILE` to write, or - for standard output; an age file that is not this directory's earlier backup is kept beside it")
 			passphraseFile := flags.String("passphrase-file", "", passphraseHelp)
 			keys := flags.StringArray("recipient", nil, "encrypt to this age public `KEY` instead; may be repeated")
 			return func(_ context.Context, env *Env, args []string) error {
@@ -40,11 +41,11 @@ certwright backup --ca-dir /var/lib/certwright/ca/prod --out - --recipient "$(ag
 				if err := absolute(dir, out); err != nil {
 					return err
 				}
-				to, err := recipients(env, *passphraseFile, *keys)
+				to, with, err := recipients(env, *passphraseFile, *keys)
 				if err != nil {
 					return err
 				}
-				if err := saveBackup(env, *dir, *out, to); err != nil {
+				if err := saveBackup(env, *dir, *out, to, with); err != nil {
 					return fmt.Errorf("no backup is written: %w", err)
 				}
 				return nil
@@ -53,20 +54,21 @@ certwright backup --ca-dir /var/lib/certwright/ca/prod --out - --recipient "$(ag
 	}
 }
 
-func recipients(env *Env, passphraseFile string, keys []string) ([]age.Recipient, error) {
+// recipients also returns what opens an earlier backup, if that is at hand.
+func recipients(env *Env, passphraseFile string, keys []string) ([]age.Recipient, []age.Identity, error) {
 	if passphraseFile != "" {
-		recipient, _, err := backupPassphrase(env, passphraseFile)
-		return []age.Recipient{recipient}, err
+		recipient, identity, err := backupPassphrase(env, passphraseFile)
+		return []age.Recipient{recipient}, []age.Identity{identity}, err
 	}
 	to, err := age.ParseRecipients(strings.NewReader(strings.Join(keys, "\n")))
 	if err != nil {
 		// The parser's message may quote a secret key that was given by mistake.
-		return nil, Usagef("--recipient takes a public key that starts with age1, as age-keygen -y prints it")
+		return nil, nil, Usagef("--recipient takes a public key that starts with age1, as age-keygen -y prints it")
 	}
-	return to, nil
+	return to, nil, nil
 }
 
-func saveBackup(env *Env, dir, out string, to []age.Recipient) error {
+func saveBackup(env *Env, dir, out string, to []age.Recipient, with []age.Identity) error {
 	if err := checkDestination(env, dir, out); err != nil {
 		return err
 	}
@@ -74,15 +76,17 @@ func saveBackup(env *Env, dir, out string, to []age.Recipient) error {
 	if err != nil {
 		return err
 	}
+	defer snapshot.Close()
 	if out == "-" {
 		return snapshot.Seal(env.Stdout, to...)
 	}
-	var sealed bytes.Buffer
-	if err := snapshot.Seal(&sealed, to...); err != nil {
+	output := replace.Output{What: "a backup", Ours: func(path string) bool { return snapshot.Supersedes(path, with...) }}
+	notice, err := output.Write(disk.File{Path: out, Mode: 0o600, From: func(w io.Writer) error { return snapshot.Seal(w, to...) }}, time.Now())
+	if err != nil {
 		return err
 	}
-	if err := disk.WriteFile(disk.File{Path: out, Data: sealed.Bytes(), Mode: 0o600}); err != nil {
-		return err
+	if notice != "" {
+		env.Log.Warn(notice)
 	}
 	_, err = fmt.Fprintf(env.Stdout, "Saved %s in %s.\n", describeBackup(snapshot), out)
 	return err
@@ -95,7 +99,7 @@ func checkDestination(env *Env, dir, out string) error {
 		}
 		return nil
 	}
-	if strings.HasPrefix(out, dir+"/") {
+	if strings.HasPrefix(disk.Real(out), disk.Real(dir)+"/") {
 		return fmt.Errorf("%s is inside the CA directory, and would be lost with it; choose another place", out)
 	}
 	info, err := os.Stat(out)
@@ -176,6 +180,7 @@ func restoreBackup(env *Env, dir, in string, with []age.Identity, check bool) er
 	if err != nil {
 		return fmt.Errorf("nothing is restored from %s: %w", in, err)
 	}
+	defer snapshot.Close()
 	outcome, err := snapshot.Restore(dir, check, time.Now())
 	if err != nil {
 		return err
@@ -197,7 +202,7 @@ func restoreBackup(env *Env, dir, in string, with []age.Identity, check bool) er
 	for _, w := range outcome.Warnings {
 		env.Log.Warn(w)
 	}
-	_, err = io.WriteString(env.Stdout, text.String())
+	_, err = io.WriteString(env.Stdout, shown.Text(text.String()))
 	return err
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/kubeconfig"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/shown"
 	"github.com/certwright/certwright/internal/store"
 )
 
@@ -55,8 +57,8 @@ certwright revoke --ca-dir /var/lib/certwright/ca/default --cert stolen.crt --ch
 }
 
 func (f *revokeFlags) selection() (authority.Selection, error) {
-	sel := authority.Selection{Holders: slices.Concat(f.hosts, f.users), Serials: f.serials}
-	if slices.Contains(slices.Concat(sel.Holders, sel.Serials), "") {
+	sel := authority.Selection{Hosts: f.hosts, Users: f.users, Serials: f.serials}
+	if slices.Contains(slices.Concat(sel.Hosts, sel.Users, sel.Serials), "") {
 		return sel, Usagef("a host, user or serial is empty")
 	}
 	for _, path := range f.files {
@@ -92,15 +94,20 @@ func (f *revokeFlags) run(env *Env) error {
 		return err
 	}
 	defer s.Close()
+	if extent, err := s.Extent(); err != nil {
+		return err
+	} else if extent.Lost > 0 && len(sel.Hosts)+len(sel.Users) > 0 {
+		return fmt.Errorf("nothing is revoked: %s. --cert needs no ledger", s.Loss())
+	}
 	r, err := authority.Revoke(s, sel)
 	if err != nil {
 		return err
 	}
 	if len(r.Unknown) > 0 {
-		return fmt.Errorf("nothing is revoked: %s has no certificate for %s; check the spelling, or give the certificate itself with --cert",
-			s.Abs(store.LedgerFile), strings.Join(r.Unknown, ", "))
+		return fmt.Errorf("nothing is revoked: %s has no certificate for %s; %s, or give the certificate itself with --cert",
+			s.Abs(store.LedgerFile), strings.Join(r.Unknown, ", "), cmp.Or(strings.Join(r.Mistaken, "; "), "check the spelling"))
 	}
-	unable, err := authority.UpdateCRLs(s, false)
+	unable, err := authority.UpdateCRLs(s, new(false))
 	if err != nil {
 		return err
 	}
@@ -108,10 +115,13 @@ func (f *revokeFlags) run(env *Env) error {
 	if err != nil {
 		return err
 	}
+	for _, e := range exposed {
+		r.Limits = append(r.Limits, e.String())
+	}
 	if err := s.Commit(); err != nil {
 		return err
 	}
-	if _, err := fmt.Fprint(env.Stdout, f.report(r, slices.Concat(r.Limits, exposed))); err != nil || len(unable) == 0 {
+	if _, err := fmt.Fprint(env.Stdout, f.report(r, r.Limits)); err != nil || len(unable) == 0 {
 		return err
 	}
 	return errors.New(strings.Join(unable, "\n"))
@@ -134,5 +144,5 @@ func (f *revokeFlags) report(r *authority.Revocation, notes []string) string {
 	for _, note := range notes {
 		out.WriteString("Note: " + note + ".\n")
 	}
-	return out.String()
+	return shown.Text(out.String())
 }

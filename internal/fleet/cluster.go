@@ -92,7 +92,7 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 		c.Layout, _ = layout.Get(layout.Default) // It exists.
 	}
 	c.readCA(v)
-	c.Settings.Retired, c.Settings.CRL = retired, v.Bool("pki_crl")
+	c.readRecord(v, retired)
 	c.readKubernetes(v)
 	if read := dialects[c.Layout.Name].cluster; read != nil {
 		read(c, v)
@@ -157,7 +157,8 @@ func (c *Cluster) readCA(v *Vars) {
 		CA: authority.CAOptions{
 			Request:          v.Bool("pki_ca_csr"),
 			SignedCerts:      ReadText(v, pemOrPath, "pki_ca_signed_certs"),
-			EncryptKeys:      v.Bool("pki_ca_encrypt_keys"),
+			EncryptKeys:      v.Choice("pki_ca_encrypt_keys"),
+			LeaveParent:      v.Bool("pki_ca_leave_parent"),
 			KeyType:          ReadText(v, c.keyType, "pki_ca_key_type"),
 			ValidFor:         v.Duration("pki_ca_valid_for"),
 			ParentCert:       ReadText(v, caPath, "pki_parent_cert"),
@@ -178,7 +179,7 @@ func (c *Cluster) readCA(v *Vars) {
 	}
 	// The job's environment does not survive become, so the controller looks for it.
 	if ca := c.inventory.Hosts[c.CAHost]; c.CAHost == "localhost" || (ca != nil && ca.Vars["ansible_connection"] == "local") {
-		c.Settings.CA.Ephemeral = authority.JobMarker()
+		c.Settings.CA.Ephemeral, c.Settings.CA.Workspaces = authority.JobMarker(), authority.Workspaces()
 		if id, name := v.Raw("awx_job_id", "tower_job_id"); id != nil {
 			c.Settings.CA.Ephemeral = name
 		}

@@ -53,16 +53,29 @@ func (r *Run) survey(ctx context.Context, name string, adjust func(*host.Request
 	if adjust != nil {
 		adjust(request)
 	}
-	result, err := Call[struct{ Report *host.Report }](ctx, r.Job, name, "cert_survey", map[string]any{"request": request})
-	if err != nil {
+	if s.Report, err = r.report(ctx, request); err != nil {
 		return nil, err
 	}
-	if s.Report = result.Report; s.Report == nil || s.Report.Have == nil {
-		return nil, errors.New("its survey is empty")
+	// A host hears only of its own revoked certificates, for which it must make new keys.
+	if request.View.Revoked = r.CA.View.Revoked.On(s.Want, s.Report.Have); request.Stage && !r.Check && len(request.View.Revoked) > 0 {
+		if s.Report, err = r.report(ctx, request); err != nil {
+			return nil, err
+		}
 	}
 	if s.Host.Found = s.Report.Have.Discovered; !reflect.ValueOf(s.Host.Found).IsZero() {
 		s.Want, _ = r.CA.View.Want(s.Host, s.Known.Kept) // It has the same layout as before.
 	}
 	s.Plan = plan.Make(plan.Input{Want: s.Want, Have: s.Report.Have, View: r.CA.View, Now: r.CA.Now, Force: request.Force})
 	return s, nil
+}
+
+func (r *Run) report(ctx context.Context, request *host.Request) (*host.Report, error) {
+	result, err := Call[struct{ Report *host.Report }](ctx, r.Job, request.Host.ID, "cert_survey", map[string]any{"request": request})
+	if err != nil {
+		return nil, err
+	}
+	if result.Report == nil || result.Report.Have == nil {
+		return nil, errors.New("its survey is empty")
+	}
+	return result.Report, nil
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
@@ -36,25 +37,30 @@ type oldFile struct {
 	Name  string      `json:"name"`
 	Mode  fs.FileMode `json:"mode"`
 	Owner disk.Owner  `json:"owner"`
+	// Revoked is set if that is why it was replaced.
+	Revoked bool `json:"revoked,omitempty"`
 }
 
 // keep adds a backup of what the plan overwrites to the transaction.
 func (s *state) keep(tx *disk.Tx, p *plan.Plan, f *found, restarts bool) error {
-	var items []*layout.Item
+	var items, revoked []*layout.Item
 	for _, step := range p.Steps {
 		if step.Write {
 			items = append(items, step.Item)
 		}
+		if step.Issue != nil && step.Issue.Reason == change.Revoked {
+			revoked = append(revoked, step.Item)
+		}
 	}
 	last := s.Backup
-	err := s.keepItems(tx, items, f)
+	err := s.keepItems(tx, items, f, revoked...)
 	if restarts && s.FirstPending == 0 && s.Backup != last {
 		s.FirstPending = s.Backup
 	}
 	return err
 }
 
-func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found) error {
+func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked ...*layout.Item) error {
 	// The state file may have been lost, and an older backup must not be overwritten.
 	n := s.Backup + 1
 	for disk.Exists(s.path(replacedDir, strconv.Itoa(n), indexFile)) {
@@ -69,6 +75,7 @@ func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found) error {
 				continue
 			}
 			file := oldFile{Item: it.ID, Path: path, Name: fmt.Sprintf("%d-%s", len(b.Files), filepath.Base(path)), Mode: old.Mode, Owner: old.Owner}
+			file.Revoked = slices.Contains(revoked, it)
 			b.Files = append(b.Files, file)
 			b.Forever = b.Forever || irreplaceable(f.want, it)
 			tx.Add(disk.File{Path: s.path(replacedDir, dir, file.Name), Data: f.data[path], Mode: 0o600})

@@ -35,7 +35,7 @@ type found struct {
 func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
 	f := &found{want: w, data: map[string][]byte{}, keys: map[string][]byte{}, Have: &plan.Have{
 		Files: map[string]*plan.File{}, Owners: owners(w), UID: os.Geteuid(), Clock: now, Discovered: w.Host.Found,
-		StoreID: s.StoreID, Generation: s.Generation, Pending: s.pending(),
+		StoreID: s.StoreID, Generation: s.Generation, Mark: s.Mark, Pending: s.pending(),
 		Started: slices.ContainsFunc(w.Layout.StartMarks, func(mark string) bool { return disk.Exists(w.Abs(mark)) }),
 	}}
 	digest := fmt.Appendln(nil, f.Started)
@@ -60,12 +60,12 @@ func (f *found) read(it *layout.Item, path string) *plan.File {
 	}
 	file := &plan.File{}
 	file.Link, _ = os.Readlink(path) // Most files are no link.
-	data, info, err := disk.Read(path, pki.MaxFileSize)
+	data, info, err := disk.Read(path, sizeLimit(it))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && (it.Kind != layout.Link || file.Link == ""):
 		return nil
 	case errors.Is(err, disk.ErrTooLarge):
-		file.Damage = fmt.Sprintf("it is larger than %d bytes", pki.MaxFileSize)
+		file.Damage = fmt.Sprintf("it is larger than %d bytes", sizeLimit(it))
 	case errors.Is(err, disk.ErrNotRegular):
 		file.Denied = disk.ErrNotRegular.Error()
 	case err != nil:

@@ -26,6 +26,8 @@ type Delivery struct {
 // An Outcome is what an install or an undo did.
 type Outcome struct {
 	Changes []change.Change `json:"changes"`
+	// Last answers Rollback.Ask.
+	Last Stamp `json:"last,omitzero"`
 	// Pending names the services that must restart.
 	Pending []string `json:"pending,omitempty"`
 	// Reloaded names those that have taken their new files by themselves.
@@ -81,7 +83,7 @@ func Install(d *Delivery, check bool, now time.Time) (*Outcome, error) {
 		s.Untended = now
 	}
 	if s.expectReload(p.Reloads(), now); !check {
-		s.StoreID, s.Generation = b.View.ID, b.View.Generation
+		s.StoreID, s.Generation, s.Mark, s.Last = b.View.ID, b.View.Generation, b.View.Mark(), stamp(d.Salt, b.Time)
 		if err = s.apply(p, f, files, len(restarts) > 0); err == nil {
 			out.Reloaded, err = s.awaitReloads(f)
 		}

@@ -46,7 +46,7 @@ func (r *renderer) all(p *plan.Plan) ([]disk.File, error) {
 		if err != nil {
 			return nil, fmt.Errorf("nothing is installed, because of %s: %w", it.Path, err)
 		}
-		if step.Issue != nil || step.Sealed() {
+		if step.Issue != nil || step.Sealed() || it.Kind == layout.CRL {
 			delete(unused, it.ID)
 		}
 		if key != nil {
@@ -117,7 +117,10 @@ func (r *renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 		}
 		return r.kubeconfig(step, config), nil, nil
 	case layout.CRL:
-		return ca.CRL, nil, nil
+		if data = r.bundle.Files[it.ID]; plan.Sum(data) != ca.CRLSum {
+			return nil, nil, errors.New("the tarball's revocation list is not the CA directory's")
+		}
+		return data, nil, nil
 	case layout.BareKey:
 		return keyFile, nil, nil
 	default:

@@ -48,6 +48,9 @@ type state struct {
 	Root       string `json:"root"`
 	StoreID    string `json:"store_id,omitempty"`
 	Generation int    `json:"generation,omitempty"`
+	Mark       string `json:"mark,omitempty"`
+	// Last is the run that made the last install.
+	Last Stamp `json:"last,omitzero"`
 	// Pending says since when each service has needed a restart.
 	Pending map[string]time.Time `json:"pending,omitempty"`
 	// Reloading are those of them that need none once a handshake shows their new certificates.

@@ -52,7 +52,9 @@ type Report struct {
 	Proofs     map[string]string `json:"proofs,omitempty"`
 	SealingKey []byte            `json:"sealing_key,omitempty"`
 	Exports    map[string][]byte `json:"exports,omitempty"`
-	Warnings   []string          `json:"warnings,omitempty"`
+	// Lists are the revocation lists that the CA directory has not seen.
+	Lists    map[string][]byte `json:"lists,omitempty"`
+	Warnings []string          `json:"warnings,omitempty"`
 	// Places has, by folder, a name that is the same wherever that folder is reached from.
 	Places map[string]string `json:"places,omitempty"`
 	// MarkPath is where Mark was left, and Marks are the digests of those of ReadMarks that are here.
@@ -79,6 +81,7 @@ func Survey(r *Request, readOnly bool, now time.Time) (*Report, error) {
 	}
 	f := inspect(w, s, r.Salt, now)
 	report := &Report{Have: f.Have, Warnings: checkAddresses(w), CSRs: map[string]string{}, Proofs: f.proofs(r.Known.Serials)}
+	report.Lists = f.lists(r.View, r.Known.Lists)
 	// Last, because the state folder may be made in a parent of the root that was absent.
 	defer func() { report.Places = places(w) }()
 	if report.Marks = readMarks(r.ReadMarks); r.Mark != "" && !readOnly {

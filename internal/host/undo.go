@@ -15,18 +15,41 @@ import (
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/secret"
+	"github.com/certwright/certwright/internal/store"
 )
+
+// A Stamp tells one run from another.
+type Stamp struct {
+	Run string `json:"run,omitempty"`
+	// Time is by the CA host's clock, so that hosts can be compared.
+	Time time.Time `json:"time,omitzero"`
+}
+
+func stamp(salt []byte, signed time.Time) Stamp { return Stamp{plan.Sum(salt)[:16], signed} }
+
+// lastRun returns the run of the last install. Of one that left no stamp, only the time by this host's clock is known.
+func (s *state) lastRun() Stamp {
+	if b, err := s.readBackup(s.Backup); s.Last.Run == "" && s.Backup != s.Undone && err == nil {
+		return Stamp{Time: b.Time}
+	}
+	return s.Last
+}
 
 // A Rollback asks for a host's replaced files back.
 type Rollback struct {
 	Host layout.Host `json:"host"`
 	// SinceRestart undoes every install that a service has not picked up yet, not only the last.
 	SinceRestart bool `json:"since_restart,omitempty"`
+	// View, with secrets named under Salt, is nil if the CA host cannot be asked. The host's own files then have to tell.
+	View *plan.View `json:"view,omitempty"`
+	Salt []byte     `json:"salt,omitempty"`
+	// Ask only reports the last run.
+	Ask bool `json:"ask,omitempty"`
 }
 
 // Undo puts back the files that the last install replaced, and keeps the ones that it
 // takes out. It removes no file, drops no key that may have been used, and restores
-// nothing that has expired. A second Undo changes nothing.
+// nothing that has expired, was revoked or was dropped. A second Undo changes nothing.
 func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 	w, err := wanted(r.Host, &plan.View{}, nil)
 	if err != nil {
@@ -38,6 +61,10 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 	}
 	defer s.close()
 	out := &Outcome{Pending: s.pending()}
+	if r.Ask {
+		out.Last = s.lastRun()
+		return out, nil
+	}
 	if s.Backup == s.Undone || (r.SinceRestart && s.FirstPending == 0) {
 		out.Warnings = []string{"there is no change to undo"}
 		return out, nil
@@ -50,12 +77,12 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the replaced files in %s: %w", s.path(replacedDir), err)
 	}
-	f := inspect(w, s, nil, now)
+	f := inspect(w, s, r.Salt, now)
 	var items []*layout.Item
 	var files []disk.File
 	for i := range w.Items {
 		it := &w.Items[i]
-		back, why, err := restorable(it, old, f, now)
+		back, why, err := r.restorable(it, old, f, now)
 		if err != nil {
 			return nil, err
 		}
@@ -80,6 +107,9 @@ func Undo(r *Rollback, check bool, now time.Time) (*Outcome, error) {
 	}
 	if len(files)+len(out.Warnings) == 0 {
 		out.Warnings = []string{"the last change replaced no file, so there is nothing to put back"}
+	}
+	if err := guard(w, files); err != nil {
+		return nil, err
 	}
 	if out.Pending = s.pending(); check || len(files) == 0 {
 		return out, nil
@@ -120,6 +150,7 @@ func describe(data []byte) string {
 type savedFile struct {
 	disk.File
 	replaced time.Time
+	revoked  bool
 }
 
 // oldFiles returns, by path, each file as it was before the backup numbered first.
@@ -131,18 +162,18 @@ func (s *state) oldFiles(first int) (map[string]savedFile, error) {
 			return nil, err
 		}
 		for _, old := range b.Files {
-			data, _, err := disk.Read(s.path(replacedDir, strconv.Itoa(n), old.Name), pki.MaxFileSize)
+			data, _, err := disk.Read(s.path(replacedDir, strconv.Itoa(n), old.Name), store.MaxListSize)
 			if err != nil {
 				return nil, err
 			}
-			files[old.Path] = savedFile{disk.File{Path: old.Path, Data: data, Mode: old.Mode, Owner: &old.Owner}, b.Time}
+			files[old.Path] = savedFile{disk.File{Path: old.Path, Data: data, Mode: old.Mode, Owner: &old.Owner}, b.Time, old.Revoked}
 		}
 	}
 	return files, nil
 }
 
 // restorable returns the item's old files that differ from today's, or says why they must not come back.
-func restorable(it *layout.Item, old map[string]savedFile, f *found, now time.Time) (files []savedFile, why string, err error) {
+func (r *Rollback) restorable(it *layout.Item, old map[string]savedFile, f *found, now time.Time) (files []savedFile, why string, err error) {
 	for _, path := range []string{it.KeyPath, it.Path} {
 		if file, ok := old[path]; ok && it.Kind != layout.Link && !bytes.Equal(file.Data, f.data[path]) {
 			files = append(files, file)
@@ -168,8 +199,8 @@ func restorable(it *layout.Item, old map[string]savedFile, f *found, now time.Ti
 		return nil, "a revocation is not taken back", nil
 	case layout.Shared:
 		format := plan.Format(f.want.Layout, it)
-		parts, _ := secret.Parts(format, data, nil) // An unreadable file has none of today's.
-		if current := f.Files[it.Path]; current != nil && (format.Irreplaceable() || format == secret.PublicKeys) && len(plan.Without(current.Parts, parts)) > 0 {
+		was.Parts, _ = secret.Parts(format, data, r.Salt) // An unreadable file has none of today's.
+		if current := f.Files[it.Path]; current != nil && (format.Irreplaceable() || format == secret.PublicKeys) && len(plan.Without(current.Parts, was.Parts)) > 0 {
 			return nil, "its old content lacks a key that may be in use by now", nil
 		}
 	default:
@@ -184,6 +215,9 @@ func restorable(it *layout.Item, old map[string]savedFile, f *found, now time.Ti
 		return nil, "its old files were damaged", nil
 	case it.Bootstrap && f.Started:
 		return nil, "the server has started, and would refuse to start again after a change in place", nil
+	}
+	if what := r.barred(it, was, old[it.Path].revoked, f); what != "" {
+		return nil, "", fmt.Errorf("nothing is undone: the old %s %s; correct the inventory and run site instead", it.Path, what)
 	}
 	return files, "", nil
 }

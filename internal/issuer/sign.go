@@ -52,6 +52,15 @@ func (is *Issuer) readBarred() (map[string]error, error) {
 // Sign issues a certificate and notes it for the next Commit. The ledger says that it
 // is for that host and file.
 func (is *Issuer) Sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, host, file string) (*x509.Certificate, error) {
+	return is.sign(ca, p, pub, store.Entry{Host: host, File: file})
+}
+
+// SignUser is Sign for a user, whom revoke then tells from a host of the same name.
+func (is *Issuer) SignUser(ca *store.CA, p pki.Profile, pub crypto.PublicKey, user, file string) (*x509.Certificate, error) {
+	return is.sign(ca, p, pub, store.Entry{Host: user, File: file, User: true})
+}
+
+func (is *Issuer) sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, holder store.Entry) (*x509.Certificate, error) {
 	if err := is.Admits(pub); err != nil {
 		return nil, err
 	}
@@ -64,7 +73,8 @@ func (is *Issuer) Sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, host, 
 	if err != nil {
 		return nil, err
 	}
-	entry := ca.Describe(store.Issued, cert, host, file)
+	entry := ca.Describe(store.Issued, cert, holder.Host, holder.File)
+	entry.User = holder.User
 	is.mu.Lock()
 	defer is.mu.Unlock()
 	if is.Record(entry); is.books != nil {

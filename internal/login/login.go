@@ -157,7 +157,7 @@ func Respond(is *issuer.Issuer, r Request) (*Answer, error) {
 	if is.Check {
 		return a, nil
 	}
-	cert, err := is.Sign(ca, v.Profile, csr.PublicKey, r.User, r.Dest)
+	cert, err := is.SignUser(ca, v.Profile, csr.PublicKey, r.User, r.Dest)
 	if err != nil {
 		return nil, err
 	}

@@ -31,9 +31,10 @@ type Have struct {
 	// Started is set once the distribution has run here.
 	Started bool      `json:"started,omitempty"`
 	Clock   time.Time `json:"clock"`
-	// StoreID and Generation are those of the CA directory at the last install.
+	// StoreID, Generation and Mark are those of the CA directory at the last install.
 	StoreID    string `json:"store_id,omitempty"`
 	Generation int    `json:"generation,omitempty"`
+	Mark       string `json:"mark,omitempty"`
 	// Pending names the services that have not restarted since their files changed.
 	Pending []string `json:"pending,omitempty"`
 	// Visible names those of the plan's Reloads at which a handshake can show that they have.

@@ -52,6 +52,11 @@ func (p *planner) trust(s *Step) {
 			p.conflict(it, change.Issuer, "%s holds %s, where the CA directory has %s", path, unknown, ca.Chain[:1])
 			return
 		}
+		// A server that has started takes this file from its datastore, so its generation says nothing.
+		if it.Bootstrap && p.Have.Started && ca.Outrun(found.Certs) {
+			p.conflict(it, change.Issuer, "%s has dropped a CA that the CA directory still trusts, so that must be an older copy", path)
+			return
+		}
 	}
 	if it.SignerOnly && ca != nil {
 		if len(f.Certs) != 1 || !f.Certs.Has(ca.Signer()) {
@@ -256,23 +261,15 @@ func (p *planner) text(s *Step) {
 }
 
 func (p *planner) crl(s *Step) {
-	crl := p.View.CAs[s.Item.CA].CRL
 	f := p.Have.Files[s.Item.Path]
-	if f != nil && f.Sum == Sum(crl) {
+	if f != nil && f.Sum == p.View.CAs[s.Item.CA].CRLSum {
 		return
 	}
 	reason := stale(f)
 	if reason == change.Content {
 		reason = change.Revoked
 	}
-	p.write(s, reason, func() (before, after string) {
-		if list, err := x509.ParseRevocationList(crl); err == nil {
-			for _, e := range list.RevokedCertificateEntries {
-				after += "revoked: " + e.SerialNumber.Text(16) + "\n"
-			}
-		}
-		return "", after
-	})
+	p.write(s, reason, func() (string, string) { return "", "the CA directory's revocation list\n" })
 }
 
 // Owner says whose entries in a Kubeconfig item are the layout's.

@@ -83,9 +83,8 @@ type planner struct {
 // Make returns the plan.
 func Make(in Input) *Plan {
 	p := &planner{Input: in, newCA: map[string]bool{}, heldCA: map[string]bool{}}
-	if in.Have.StoreID == in.View.ID && in.Have.Generation > in.View.Generation && !in.Want.Host.Overwrite {
-		p.conflict(nil, change.Content, "it has files from generation %d of the CA directory, which is at generation %d and so must be an older copy",
-			in.Have.Generation, in.View.Generation)
+	if in.View.Behind(in.Have) && !in.Want.Host.Overwrite {
+		p.conflict(nil, change.Content, "it has files from a generation %d that the CA directory has never had, so that must be an older copy", in.Have.Generation)
 	}
 	for i := range in.Want.Items {
 		if it := &in.Want.Items[i]; p.manages(it) {
@@ -104,7 +103,7 @@ func (p *planner) manages(it *layout.Item) bool {
 	switch {
 	case it.Presence == layout.Observed, it.Presence == layout.Seed && p.Have.Started:
 		return false
-	case it.Kind == layout.CRL && (p.View.CAs[it.CA] == nil || p.View.CAs[it.CA].CRL == nil):
+	case it.Kind == layout.CRL && (p.View.CAs[it.CA] == nil || p.View.CAs[it.CA].CRLSum == ""):
 		return false
 	case it.Presence == layout.IfPresent && p.Have.Files[it.Path] == nil:
 		return false

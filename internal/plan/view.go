@@ -12,6 +12,8 @@ import (
 type View struct {
 	ID         string `json:"id,omitempty"`
 	Generation int    `json:"generation,omitempty"`
+	// Marks has a random word for each generation, the newest last. A copy of the directory that goes its own way gets others.
+	Marks []string `json:"marks,omitempty"`
 	// CAs and Secrets lack whatever has not been made yet.
 	CAs     map[string]*Authority `json:"cas,omitempty"`
 	Secrets map[string]Secret     `json:"secrets,omitempty"`
@@ -22,6 +24,8 @@ type View struct {
 	AgentToken bool `json:"agent_token,omitempty"`
 	// LeftOut names the CAs and secrets that an adopted cluster does without. Their files are only observed.
 	LeftOut []string `json:"left_out,omitempty"`
+	// OffNodes names the CAs whose key goes to no host that lacks it.
+	OffNodes []string `json:"off_nodes,omitempty"`
 }
 
 // An Authority is one CA.
@@ -37,8 +41,10 @@ type Authority struct {
 	Retired Certs `json:"retired,omitempty"`
 	// File is the exact content of a trust file, for layouts that hash or compare it.
 	File []byte `json:"file,omitempty"`
-	// CRL is the revocation list, if there is one.
-	CRL []byte `json:"crl,omitempty"`
+	// Outgoing is the ID of the key that a rotation is replacing.
+	Outgoing string `json:"outgoing,omitempty"`
+	// CRLSum is the Sum of the revocation list, if there is one.
+	CRLSum string `json:"crl_sum,omitempty"`
 	// Keyless is set if the signer's key was declared lost.
 	Keyless bool `json:"keyless,omitempty"`
 }
@@ -56,6 +62,18 @@ type Revoked map[string]bool
 // Has reports whether cert, or another certificate for its key, was revoked.
 func (r Revoked) Has(ca string, cert *x509.Certificate) bool {
 	return len(r) > 0 && (r[ca+"/"+pki.Serial(cert)] || r[pki.KeyID(cert.PublicKey)])
+}
+
+// On returns the part of the set that concerns a host's certificates.
+func (r Revoked) On(w *layout.Want, have *Have) Revoked {
+	part := Revoked{}
+	for i := range w.Items {
+		it := &w.Items[i]
+		if cert := have.Files[it.Path].Cert(); cert != nil && r.Has(it.CA, cert) {
+			part.Add(it.CA, pki.Serial(cert), "")
+		}
+	}
+	return part
 }
 
 // Add revokes a serial of the named CA, and the key that it certified.
@@ -120,8 +138,30 @@ func (a *Authority) Current(have Certs) bool {
 	if !have.Has(a.Signer()) || (len(a.Also) > 0 && (!have[0].Equal(a.Signer()) || !have.Has(a.Also[0]))) {
 		return false
 	}
-	current := slices.Concat(a.Chain, a.Others, a.Also)
-	return !slices.ContainsFunc(have, func(c *x509.Certificate) bool { return a.Retired.HasKey(c) && !current.HasKey(c) })
+	return !slices.ContainsFunc(have, a.Dropped)
+}
+
+// Dropped reports whether cert is of a CA that was trusted once, and is not today.
+func (a *Authority) Dropped(cert *x509.Certificate) bool {
+	return a.Retired.HasKey(cert) && !slices.Concat(a.Chain, a.Others, a.Also).HasKey(cert)
+}
+
+// Outrun reports whether a trust file has done with the outgoing CA of a rotation that the directory has under way.
+func (a *Authority) Outrun(have Certs) bool {
+	return a.Outgoing != "" && !slices.Contains(have.KeyIDs(), a.Outgoing) && (have.HasKey(a.Signer()) || slices.ContainsFunc(a.Also, have.HasKey))
+}
+
+// Behind reports whether the host got files from a state of the directory that this copy has never had.
+func (v *View) Behind(have *Have) bool {
+	return have.StoreID == v.ID && (have.Generation > v.Generation || (have.Mark != "" && !slices.Contains(v.Marks, have.Mark)))
+}
+
+// Mark returns the newest of Marks, or "".
+func (v *View) Mark() string {
+	if len(v.Marks) == 0 {
+		return ""
+	}
+	return v.Marks[len(v.Marks)-1]
 }
 
 // Knows reports whether every part is, or once was, in the secret.
@@ -142,6 +182,9 @@ func (v *View) Want(h layout.Host, kept Kept) (*layout.Want, error) {
 		if ca := v.CAs[it.CA]; v.leavesOut(it) || (it.Kind == layout.CAKey && ca != nil && ca.Keyless) {
 			it.Presence = layout.Observed
 		}
+		if it.Kind == layout.CAKey && it.Presence == layout.Required && slices.Contains(v.OffNodes, it.CA) {
+			it.Presence = layout.IfPresent
+		}
 	}
 	return w, nil
 }
@@ -157,12 +200,19 @@ func (v *View) SameWants(other *View) bool {
 			return false
 		}
 	}
-	return v.AgentToken == other.AgentToken && slices.Equal(v.LeftOut, other.LeftOut)
+	return v.AgentToken == other.AgentToken && slices.Equal(v.LeftOut, other.LeftOut) && slices.Equal(v.OffNodes, other.OffNodes)
 }
 
-// For returns the part of the view that a host needs.
-func (v *View) For(w *layout.Want) *View {
+// Brief returns the view without the revocations, of which there may be thousands.
+func (v *View) Brief() *View {
 	part := *v
+	part.Revoked = nil
+	return &part
+}
+
+// For returns the part of the Brief view that a host needs.
+func (v *View) For(w *layout.Want) *View {
+	part := *v.Brief()
 	part.CAs, part.Secrets = map[string]*Authority{}, map[string]Secret{}
 	for i := range w.Items {
 		for _, name := range w.Items[i].CAs() {

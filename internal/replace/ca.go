@@ -28,7 +28,7 @@ func directories(path string) (dirs []string) {
 // reserved holds the files and folders that a CA directory of any layout keeps for itself.
 var reserved = sync.OnceValue(func() []string {
 	names := []string{
-		store.StateFile, store.LedgerFile, store.HostsFile, store.RevokedFile, store.ExposedFile, store.LeaseFile, store.KeptNamesFile,
+		store.StateFile, store.LedgerFile, store.ExtentFile, store.HostsFile, store.RevokedFile, store.ExposedFile, store.LeaseFile, store.KeptNamesFile,
 		store.RotationDir, store.RetiredDir, store.RequestsDir, "index.txt", "index.txt.attr", "serial",
 	}
 	for _, l := range layout.All() {

@@ -29,7 +29,7 @@ func askExpecting[A any](ctx context.Context, r *run, m *member, expect service.
 	if len(expect.Probes) == 0 {
 		expect.ProbeKey = nil
 	}
-	c := service.Context{Host: m.want.Host, View: r.CA.View, Settings: m.settings, Expect: expect, Visible: r.visible}
+	c := service.Context{Host: m.want.Host, View: r.CA.View.Brief(), Settings: m.settings, Expect: expect, Visible: r.visible}
 	if !m.vital() {
 		c.View = &plan.View{CAs: r.CA.View.CAs}
 	}

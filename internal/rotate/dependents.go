@@ -126,6 +126,9 @@ func (r *run) foreseeDependents(ctx context.Context, begun *authority.Stepped) [
 // outsiders returns the dependents of the CAs that are to go, other than pods and listeners.
 func (r *run) outsiders(ctx context.Context, step *authority.Stepped) (dependents []dependent) {
 	rot, signs := step.Rotation, r.Cluster.Layout.Signs
+	if step.Unrecorded {
+		dependents = append(dependents, dependent{"unknown/ledger", "certificates outside the inventory, since the ledger has lost lines; bring those back with certwright restore"})
+	}
 	for _, e := range step.Live {
 		dependents = append(dependents, dependent{"certificate/" + cmp.Or(e.Host, e.Serial), fmt.Sprintf("%s (%s, serial %s) lasts until %s; issue it again, or revoke it",
 			cmp.Or(e.File, "a certificate"), e.Subject, e.Serial, e.NotAfter.Format(time.DateOnly))})

@@ -76,6 +76,10 @@ func (r *run) rotate(ctx context.Context, c *course) error {
 	action := authority.Begin
 	if r.abandon {
 		action = authority.Abandon
+		// An older copy of the directory must not give up a key that the hosts have moved to.
+		if err := r.Agree(ctx); err != nil {
+			return err
+		}
 	}
 	begun, err := take(action, slices.ContainsFunc(foreseen, func(t *task) bool { return t.survey.Report.Have.Started }))
 	if err != nil {

@@ -23,6 +23,8 @@ type CA struct {
 	Name string
 	// Public is what plans are made against.
 	Public *plan.Authority
+	// CRL is its revocation list, if it has one.
+	CRL []byte
 }
 
 const wayBack = "restore it from a backup (certwright restore), or move the directory away and take the CA back from the hosts with pki_adopt: true. No new CA is made in its place"
@@ -58,10 +60,11 @@ func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.
 		public.Retired = append(public.Retired, certs...)
 	}
+	ca := &CA{CA: loaded, Name: row.Name, Public: public}
 	// A list that is absent or damaged is signed again.
-	if crl, err := s.Read(layout.CRLPath(row.Cert)); err == nil {
+	if crl, err := s.read(layout.CRLPath(row.Cert), MaxListSize); err == nil {
 		if _, err := x509.ParseRevocationList(crl); err == nil {
-			public.CRL = crl
+			ca.CRL, public.CRLSum = crl, plan.Sum(crl)
 		}
 	}
 	if s.Layout.WholeChain {
@@ -73,8 +76,8 @@ func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 			}
 		}
 	}
-	s.cas[row.Name] = &CA{CA: loaded, Name: row.Name, Public: public}
-	return s.cas[row.Name], nil
+	s.cas[row.Name] = ca
+	return ca, nil
 }
 
 // Forget makes the next call of CA read the files again, after Put or Retire has changed them.

@@ -69,7 +69,7 @@ func FuzzLedger(f *testing.F) {
 			t.Fatal(err)
 		}
 		s.Record(Entry{Event: Issued, Serial: "last"})
-		if err := s.appendLedger(); err != nil {
+		if err := s.Commit(); err != nil {
 			t.Fatal(err)
 		}
 		var serials []string

@@ -36,19 +36,23 @@ func (s *Store) Key(rel string) (crypto.Signer, error) {
 	return key, nil
 }
 
-// EncryptKeys gives the passphrase to every CA key that has the old one and, with plain, to
-// those that have none: waiting and retired keys too. The keys stay the same, so the old
+// EncryptKeys gives the passphrase to every CA key that has the old one, and to those that
+// have none if choice says so: waiting and retired keys too. With no choice, it leaves only the keys
+// that another tool put here, and may still read. The keys stay the same, so the old
 // files are not retired, which would leave them readable.
-func (s *Store) EncryptKeys(plain bool) error {
+func (s *Store) EncryptKeys(choice *bool) error {
 	if s.options.Passphrase == "" {
-		if plain || s.options.OldPassphrase != "" {
+		if (choice != nil && *choice) || s.options.OldPassphrase != "" {
 			return errors.New("the CA keys cannot be encrypted without a passphrase; give passphrase (pki_ca_passphrase in the roles)")
 		}
 		return nil
 	}
 	for _, row := range s.Layout.CAs {
-		if data, _ := s.Read(row.Key); !plain && data != nil && !pki.IsEncrypted(data) {
-			s.Warn("%s is not encrypted, since it is older than the passphrase; set pki_ca_encrypt_keys: true (cluster_ca: encrypt_keys) to encrypt it", s.Abs(row.Key))
+		plain := slices.Contains(s.State.Made, row.Key) || !s.Has(row.Key)
+		if choice != nil {
+			plain = *choice
+		} else if data, _ := s.Read(row.Key); !plain && !pki.IsEncrypted(data) {
+			s.Warn("%s stays unencrypted, since the tool that put it there may still read it; set pki_ca_encrypt_keys (cluster_ca: encrypt_keys) to true or false", s.Abs(row.Key))
 		}
 		if !plain && s.options.OldPassphrase == "" {
 			continue

@@ -7,9 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"iter"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/disk"
@@ -43,6 +46,20 @@ type Entry struct {
 	// Host is whom it is for, and File which of that host's items, or the path that a module wrote.
 	Host string `json:"host,omitempty"`
 	File string `json:"file,omitempty"`
+	// User is set if Host names a user.
+	User bool `json:"user,omitempty"`
+	// Formerly is the name that Host had when it got the certificate.
+	Formerly string `json:"formerly,omitempty"`
+}
+
+// OfRoles reports whether the certificate is an item of an inventory host. A module records the path that it wrote.
+func (e Entry) OfRoles() bool {
+	return !e.User && e.Host != "" && e.File != "" && !filepath.IsAbs(e.File)
+}
+
+// OfUser reports whether the certificate is in a user's kubeconfig. Where the entry does not say, its file does.
+func (e Entry) OfUser() bool {
+	return e.User || (e.Host != "" && !e.OfRoles() && filepath.Ext(e.File) != ".crt")
 }
 
 // Describe returns the ledger entry for a certificate of this CA. It is safe for concurrent use.
@@ -72,8 +89,9 @@ func (s *Store) Record(entries ...Entry) {
 	}
 }
 
+// appendLedger writes the entries, and adds the new extent to Files.
 func (s *Store) appendLedger() error {
-	if len(s.entries) == 0 {
+	if s.extent == nil {
 		return nil
 	}
 	var lines bytes.Buffer
@@ -83,12 +101,58 @@ func (s *Store) appendLedger() error {
 			return err
 		}
 	}
-	s.entries = nil
+	extent := *s.extent
+	s.entries, s.extent = nil, nil
+	extent.Size += int64(lines.Len())
+	s.Files.Add(disk.File{Path: s.Abs(ExtentFile), Data: extent.Bytes(), Mode: 0o600})
+	if lines.Len() == 0 {
+		return nil
+	}
 	return disk.AppendLines(s.Abs(LedgerFile), lines.Bytes())
 }
 
 // Ledger yields every entry on disk, oldest first. Ordinary runs only append, so its size costs them nothing.
-func (s *Store) Ledger() iter.Seq2[Entry, error] {
+func (s *Store) Ledger() iter.Seq2[Entry, error] { return s.scan(func([]byte) bool { return true }) }
+
+// Mentioning is Ledger without most entries that have none of the words as a value, which it does not parse.
+// Those that wait for Commit come last, whatever they hold.
+func (s *Store) Mentioning(words []string) iter.Seq2[Entry, error] {
+	wanted := map[string]bool{}
+	for _, word := range words {
+		wanted[word] = true
+	}
+	onDisk, waiting := s.scan(mentions(wanted)), slices.Clip(s.entries)
+	return func(yield func(Entry, error) bool) {
+		for e, err := range onDisk {
+			if !yield(e, err) {
+				return
+			}
+		}
+		for _, e := range waiting {
+			if !yield(e, nil) {
+				return
+			}
+		}
+	}
+}
+
+func mentions(wanted map[string]bool) func([]byte) bool {
+	return func(line []byte) bool {
+		if bytes.IndexByte(line, '\\') >= 0 {
+			return true
+		}
+		quoted := false
+		for text := range bytes.SplitSeq(line, []byte{'"'}) {
+			if quoted && wanted[string(text)] {
+				return true
+			}
+			quoted = !quoted
+		}
+		return false
+	}
+}
+
+func (s *Store) scan(match func(line []byte) bool) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		if s.detached {
 			return
@@ -101,10 +165,11 @@ func (s *Store) Ledger() iter.Seq2[Entry, error] {
 			return
 		}
 		defer f.Close()
-		lines := bufio.NewScanner(f)
-		lines.Buffer(nil, pki.MaxFileSize)
-		lines.Split(scanEntries)
+		lines := Lines(f)
 		for lines.Scan() {
+			if !match(lines.Bytes()) {
+				continue
+			}
 			var e Entry
 			// A line that a crash cut short names a certificate that never left this host.
 			if json.Unmarshal(lines.Bytes(), &e) == nil && !yield(e, nil) {
@@ -115,6 +180,14 @@ func (s *Store) Ledger() iter.Seq2[Entry, error] {
 			yield(Entry{}, fmt.Errorf("cannot read %s: %w; restore it from a backup", s.Abs(LedgerFile), err))
 		}
 	}
+}
+
+// Lines reads a ledger's lines.
+func Lines(r io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 64<<10), pki.MaxFileSize)
+	lines.Split(scanEntries)
+	return lines
 }
 
 // scanEntries splits into lines, and drops the zeros that a power cut can leave in place
@@ -130,3 +203,6 @@ func scanEntries(data []byte, atEOF bool) (int, []byte, error) {
 // ShortSerial stands for a certificate in Host.Serials. It comes from the whole
 // certificate, because other tools' serials repeat from one CA to the next.
 func ShortSerial(cert *x509.Certificate) string { return pki.Fingerprint(cert)[:12] }
+
+// ShortSum stands for a revocation list in Host.Lists.
+func ShortSum(sum string) string { return sum[:min(len(sum), 12)] }

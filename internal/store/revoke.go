@@ -3,6 +3,7 @@ package store
 import (
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/big"
 	"slices"
@@ -12,13 +13,77 @@ import (
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
 )
 
-// Revocations returns the entries of RevokedFile, which spares ordinary runs the ledger.
-func (s *Store) Revocations() (entries []Entry, err error) {
-	err = s.ReadJSON(RevokedFile, &entries)
-	return entries, err
+// MaxRevoked is the most certificates that can be revoked while they would otherwise work. MaxListSize holds four times that.
+const (
+	MaxRevoked  = 50_000
+	MaxListSize = 8 << 20
+)
+
+// ErrTooMany refuses a revocation past MaxRevoked.
+var ErrTooMany = fmt.Errorf("nothing is revoked: the limit is %d revoked certificates that have not expired; "+
+	"replace the CA with the rotate_ca playbook instead, which shuts all of its certificates out", MaxRevoked)
+
+// Revocations returns the entries of RevokedFile, which spares ordinary runs the ledger. What it has lost comes back from there.
+func (s *Store) Revocations() ([]Entry, error) {
+	if s.revocations != nil {
+		return s.revocations, nil
+	}
+	entries := []Entry{}
+	if err := s.ReadJSON(RevokedFile, &entries); err != nil {
+		return nil, err
+	}
+	if kept := len(entries); kept < s.State.Revocations {
+		var recorded []Entry
+		for e, err := range s.Mentioning([]string{string(Revoked)}) {
+			if err != nil {
+				return nil, err
+			}
+			if e.Event == Revoked {
+				recorded = append(recorded, e)
+			}
+		}
+		if entries = append(entries, Beyond(entries, recorded)...); len(entries) > kept {
+			s.update(RevokedFile, encode(entries), 0o600, change.Change{Reason: change.Missing})
+		}
+	}
+	s.revocations = entries
+	return entries, nil
+}
+
+// Beyond returns one entry for each certificate of more that have lacks.
+func Beyond(have, more []Entry) (added []Entry) {
+	done := map[string]bool{}
+	for _, e := range have {
+		done[e.Issuer+e.Serial] = true
+	}
+	for _, e := range more {
+		if !done[e.Issuer+e.Serial] {
+			done[e.Issuer+e.Serial], added = true, append(added, e)
+		}
+	}
+	return added
+}
+
+// Live returns the revocations of the certificates that a verifier without a list would accept.
+func (s *Store) Live(entries []Entry) (live []Entry) {
+	dropped := map[string]bool{}
+	for _, row := range s.Layout.CAs {
+		if ca, _ := s.CA(row.Name); ca != nil { // A damaged CA has dropped nothing.
+			for _, old := range ca.Public.Retired {
+				dropped[row.Name+pki.KeyID(old.PublicKey)] = ca.Public.Dropped(old)
+			}
+		}
+	}
+	for _, e := range entries {
+		if !s.Now.After(e.NotAfter) && !dropped[e.CA+e.Issuer] {
+			live = append(live, e)
+		}
+	}
+	return live
 }
 
 // Revoked returns the revocations as plans need them. Those of certificates that have
@@ -40,24 +105,22 @@ func (s *Store) Revoke(certs []Entry) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	done := map[string]bool{}
-	for _, e := range all {
-		done[e.Issuer+e.Serial] = true
+	added := Beyond(all, certs)
+	if len(added) == 0 {
+		return nil, nil
 	}
-	var added []Entry
 	var lines strings.Builder
-	for _, e := range certs {
-		if !done[e.Issuer+e.Serial] {
-			done[e.Issuer+e.Serial] = true
-			e.Event, e.Time = Revoked, s.Now.UTC().Truncate(time.Second)
-			added = append(added, e)
-			lines.WriteString("revoked: " + e.Serial + " " + e.Subject + "\n")
-		}
+	for i := range added {
+		e := &added[i]
+		e.Event, e.Time = Revoked, s.Now.UTC().Truncate(time.Second)
+		lines.WriteString("revoked: " + e.Serial + " " + e.Subject + "\n")
 	}
-	if len(added) > 0 {
-		s.Record(added...)
-		s.update(RevokedFile, encode(append(all, added...)), 0o600, change.Change{Reason: change.Revoked, After: lines.String()})
+	if all = slices.Concat(all, added); len(all) > MaxRevoked && len(s.Live(all)) > MaxRevoked {
+		return nil, ErrTooMany
 	}
+	s.Record(added...)
+	s.revocations, s.State.Revocations = all, len(all)
+	s.update(RevokedFile, encode(all), 0o600, change.Change{Reason: change.Revoked, After: lines.String()})
 	return added, nil
 }
 
@@ -80,6 +143,9 @@ func (s *Store) UpdateCRL(ca *CA, always bool) error {
 	if err != nil {
 		return err
 	}
+	if len(entries) > MaxRevoked {
+		entries = s.Live(entries)
+	}
 	var revoked []x509.RevocationListEntry
 	for _, e := range entries {
 		if serial, ok := new(big.Int).SetString(e.Serial, 16); ok && e.CA == ca.Name && !s.Now.After(e.NotAfter) {
@@ -91,7 +157,7 @@ func (s *Store) UpdateCRL(ca *CA, always bool) error {
 		return nil
 	}
 	number, reason := int64(1), change.Missing
-	if old, err := x509.ParseRevocationList(ca.Public.CRL); err == nil {
+	if old, err := x509.ParseRevocationList(ca.CRL); err == nil {
 		listed := map[string]bool{}
 		for _, e := range old.RevokedCertificateEntries {
 			listed[e.SerialNumber.String()] = true
@@ -114,9 +180,14 @@ func (s *Store) UpdateCRL(ca *CA, always bool) error {
 	if err != nil {
 		return err
 	}
-	ca.Public.CRL = crl
-	s.update(rel, crl, 0o644, change.Change{Reason: reason})
+	s.PutCRL(ca, crl, reason)
 	return nil
+}
+
+// PutCRL sets the CA's revocation list.
+func (s *Store) PutCRL(ca *CA, crl []byte, reason change.Reason) {
+	ca.CRL, ca.Public.CRLSum = crl, plan.Sum(crl)
+	s.update(layout.CRLPath(s.Layout.CA(ca.Name).Cert), crl, 0o644, change.Change{Reason: reason})
 }
 
 // An Exposure is a shared key that a host had when its certificates were revoked.
@@ -133,19 +204,20 @@ func (s *Store) Exposures() (all []Exposure, err error) {
 	return all, err
 }
 
-// Expose adds to it.
+// NewExposures returns those of more that have lacks.
+func NewExposures(have, more []Exposure) []Exposure {
+	return slices.DeleteFunc(slices.Clone(more), func(e Exposure) bool {
+		return slices.ContainsFunc(have, func(old Exposure) bool {
+			return old.Host == e.Host && old.Name == e.Name && slices.Equal(old.Parts, e.Parts)
+		})
+	})
+}
+
+// Expose adds to ExposedFile.
 func (s *Store) Expose(more []Exposure) error {
 	all, err := s.Exposures()
-	before := len(all)
-	for _, e := range more {
-		if !slices.ContainsFunc(all, func(old Exposure) bool {
-			return old.Host == e.Host && old.Name == e.Name && slices.Equal(old.Parts, e.Parts)
-		}) {
-			all = append(all, e)
-		}
-	}
-	if err == nil && len(all) > before {
-		s.update(ExposedFile, encode(all), 0o600, change.Change{Reason: change.Revoked})
+	if more = NewExposures(all, more); err == nil && len(more) > 0 {
+		s.update(ExposedFile, encode(append(all, more...)), 0o600, change.Change{Reason: change.Revoked})
 	}
 	return err
 }

@@ -99,6 +99,28 @@ func (s *Store) Other(name string) (*pki.CA, error) {
 	return s.LoadCA(Beside(row.Cert), Beside(row.Key), s.Has(Beside(row.Key)))
 }
 
+// outgoing returns the ID of the key that the rotation under way takes from the CA, or "".
+func (s *Store) outgoing(ca *CA) string {
+	switch rot := s.State.Rotations[CAs]; {
+	case rot == nil || rot.Abandoned || len(ca.Public.Also) == 0:
+		return ""
+	case slices.Contains(rot.Switched, ca.Name):
+		return pki.KeyID(ca.Public.Also[0].PublicKey)
+	}
+	return pki.KeyID(ca.Cert.PublicKey)
+}
+
+// Lingering returns the CAs that once signed in this one's place, and that its file still trusts although no rotation will drop them.
+func (s *Store) Lingering(ca *CA) (former plan.Certs) {
+	for _, data := range s.retired(s.Layout.CA(ca.Name).Cert) {
+		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.
+		if len(certs) > 0 && ca.Public.Others.HasKey(certs[0]) && !slices.Concat(ca.Public.Chain, ca.Public.Also, former).HasKey(certs[0]) {
+			former = append(former, certs[0])
+		}
+	}
+	return former
+}
+
 // PutOther sets that CA.
 func (s *Store) PutOther(name string, ca *pki.CA) error {
 	row := s.Layout.CA(name)

@@ -30,6 +30,7 @@ const Version = 1
 const (
 	StateFile   = "certwright.json"
 	LedgerFile  = "ledger.jsonl"
+	ExtentFile  = "ledger-size.json"
 	HostsFile   = "known-hosts.json"
 	RevokedFile = "revoked.json"
 	ExposedFile = "exposed.json"
@@ -54,6 +55,13 @@ type State struct {
 	Layout  string `json:"layout,omitempty"`
 	// Generation counts the changes to CAs, secrets and revocations.
 	Generation int `json:"generation"`
+	// Marks is plan.View's.
+	Marks []string `json:"marks,omitempty"`
+	// Revocations counts the entries of RevokedFile, so that a loss is noticed.
+	Revocations int `json:"revocations,omitempty"`
+	// Generated names the CAs for which a key was made here, and OffNodes is plan.View's.
+	Generated []string `json:"generated,omitempty"`
+	OffNodes  []string `json:"off_nodes,omitempty"`
 	// Made lists the file of every CA and secret that has existed, so that a loss is noticed.
 	Made []string `json:"made,omitempty"`
 	// Keyless names the CAs whose key the user has declared lost.
@@ -105,6 +113,12 @@ type Store struct {
 	cas     map[string]*CA
 	// hosts is the new content of HostsFile, or nil.
 	hosts map[string]*Host
+	// revocations is the content of RevokedFile, once that has been read.
+	revocations []Entry
+	// extent is the new content of ExtentFile, or nil.
+	extent *Extent
+	// mark is that of the next generation.
+	mark string
 }
 
 // ErrInterrupted means that a directory must be opened for writing before it can be read.
@@ -112,7 +126,7 @@ var ErrInterrupted = errors.New("a write to it was interrupted; a run without ch
 
 func newStore(path string, o Options) *Store {
 	return &Store{
-		Path: path, Now: o.Now, Files: disk.Begin(path), options: o,
+		Path: path, Now: o.Now, Files: disk.Begin(path), options: o, mark: newMark(),
 		pending: map[string]disk.File{}, modes: map[string]fs.FileMode{}, cas: map[string]*CA{},
 	}
 }
@@ -352,6 +366,23 @@ func (s *Store) Generation() int {
 	return s.State.Generation
 }
 
+func newMark() string { return rand.Text()[:10] }
+
+// marks is State.Marks as it will be after Commit.
+func (s *Store) marks() []string {
+	if len(s.pending) > 0 {
+		return append(slices.Clip(s.State.Marks), s.mark)
+	}
+	return s.State.Marks
+}
+
+// CatchUp has the directory count a host's generation as one of its own.
+func (s *Store) CatchUp(generation int, mark string) {
+	if s.State.Generation = max(s.State.Generation, generation); mark != "" && !slices.Contains(s.State.Marks, mark) {
+		s.State.Marks = slices.Insert(s.State.Marks, 0, mark)
+	}
+}
+
 // Commit writes the CAs and secrets with the state, then the ledger, then Files. In
 // that order, a crash leaves no certificate that the ledger lacks, and no ledger entry
 // whose CA was lost. A store that is ReadOnly writes nothing.
@@ -371,26 +402,33 @@ func (s *Store) commit() error {
 			return err
 		}
 	}
+	if err := s.measure(); err != nil {
+		return err
+	}
 	if s.hosts != nil {
 		s.Files.Add(disk.File{Path: s.Abs(HostsFile), Data: encode(s.hosts), Mode: 0o600})
 		s.hosts = nil
 	}
-	s.State.Generation = s.Generation()
+	s.State.Generation, s.State.Marks, s.mark = s.Generation(), s.marks(), newMark()
 	state := encode(s.State)
 	newState := string(state) != string(s.saved)
 	// Another tool's folder gets no file of ours until there is something to record.
-	if len(s.pending)+len(s.entries) == 0 && s.Files.Empty() && (!newState || s.saved == nil) {
+	if len(s.pending)+len(s.entries) == 0 && s.Files.Empty() && s.extent == nil && (!newState || s.saved == nil) {
 		return nil
 	}
 	if err := s.lock.Keep(); err != nil {
 		return err
 	}
-	if names, _ := os.ReadDir(s.Path); len(names) == 1 {
+	names, _ := os.ReadDir(s.Path)
+	if len(names) == 1 {
 		if err := disk.SetAccess(s.Path, 0o700, nil); err != nil {
 			return err
 		}
 	}
 	tx := disk.Begin(s.Path)
+	if s.saved == nil && (len(names) == 1 || len(s.State.Made) > 0) && !s.Has(IgnoreFile) {
+		tx.Add(disk.File{Path: s.Abs(IgnoreFile), Data: s.ignored(len(names) == 1), Mode: 0o644})
+	}
 	for _, rel := range slices.Sorted(maps.Keys(s.pending)) {
 		tx.Add(s.pending[rel])
 	}

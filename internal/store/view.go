@@ -12,7 +12,7 @@ import (
 
 // View returns the directory's public side as it will be after Commit, with secrets named under salt.
 func (s *Store) View(salt []byte) (*plan.View, error) {
-	v := &plan.View{Generation: s.Generation(), CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
+	v := &plan.View{Generation: s.Generation(), Marks: s.marks(), OffNodes: s.State.OffNodes, CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
 	if s.saved != nil || len(s.pending)+len(s.entries) > 0 {
 		v.ID = s.State.ID
 	}
@@ -22,7 +22,7 @@ func (s *Store) View(salt []byte) (*plan.View, error) {
 			return nil, err
 		}
 		if ca != nil {
-			v.CAs[row.Name] = ca.Public
+			v.CAs[row.Name], ca.Public.Outgoing = ca.Public, s.outgoing(ca)
 		}
 	}
 	for _, row := range s.Layout.Secrets {
@@ -63,6 +63,10 @@ type Host struct {
 	Kept    plan.Kept `json:"kept,omitempty"`
 	// Shared names the CA keys and secrets that it has had.
 	Shared []string `json:"shared,omitempty"`
+	// Lists are the ShortSums of the revocation lists that it was last seen with or given.
+	Lists []string `json:"lists,omitempty"`
+	// Addresses are the inventory's.
+	Addresses []string `json:"addresses,omitempty"`
 }
 
 // Hosts returns the hosts that the roles have served, by inventory name.

@@ -19,6 +19,7 @@ type result struct {
 	Pending  []string        `json:"pending" doc:"The services that must restart before they use the files."`
 	Reloaded []string        `json:"reloaded,omitempty" doc:"The services that have taken the files without a restart."`
 	Undone   []change.Change `json:"undone,omitempty" opaque:"true" doc:"After C(rollback), each change with what it shows in diff mode."`
+	Last     host.Stamp      `json:"last,omitzero" opaque:"true" doc:"If C(rollback) asks for it, the run of the last install."`
 	Stale    bool            `json:"stale" doc:"Whether the tarball was refused because the host has changed since its survey."`
 }
 
@@ -51,7 +52,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	for _, w := range out.Warnings {
 		ctx.Warn("%s", w)
 	}
-	r := &result{Result: ansible.Result{Changes: out.Changes}, Pending: out.Pending, Reloaded: out.Reloaded}
+	r := &result{Result: ansible.Result{Changes: out.Changes}, Last: out.Last, Pending: out.Pending, Reloaded: out.Reloaded}
 	if o.Rollback != nil && ctx.Diff {
 		r.Undone = out.Changes
 	}

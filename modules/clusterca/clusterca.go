@@ -20,8 +20,8 @@ type options struct {
 	ClusterName      string `json:"cluster_name" doc:"Recorded in the directory. A call with another name fails before any write."`
 	KeyType          string `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"For new CAs. Unset, it follows the layout. An existing CA keeps its key."`
 	ValidFor         any    `json:"valid_for" doc:"The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."`
-	Passphrase       string `json:"passphrase" secret:"true" doc:"Opens encrypted CA keys, and encrypts new and imported ones."`
-	EncryptKeys      bool   `json:"encrypt_keys" default:"false" doc:"Also encrypt the CA keys that the directory already has, retired ones included, with C(passphrase)."`
+	Passphrase       string `json:"passphrase" secret:"true" doc:"Opens encrypted CA keys, and encrypts those that certwright makes or imports."`
+	EncryptKeys      *bool  `json:"encrypt_keys" doc:"Whether C(passphrase) also encrypts the CA keys that the directory already has, retired ones included. Unset, it does for all but those that another tool put there."`
 	OldPassphrase    string `json:"old_passphrase" secret:"true" doc:"To change the passphrase, the one that the keys have now."`
 	ImportFrom       string `json:"import_from" path:"true" doc:"A copy of an existing C(pki_root), whose CAs and shared secrets are taken over. Nothing is made then, and nothing is replaced."`
 	ParentCert       string `json:"parent_cert" path:"true" doc:"The certificate file, with its chain, of a CA that signs the new CAs as its intermediates."`
@@ -30,7 +30,7 @@ type options struct {
 	CSR              bool   `json:"csr" default:"false" doc:"Have an offline root sign the new CAs. Their keys are made here, and C(requests) is returned until C(signed_certs) answers all of them."`
 	SignedCerts      string `json:"signed_certs" doc:"The certificates that the offline root made, with its chain up to the root, in any order. PEM text, or the path of a file or a folder."`
 	Renew            bool   `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
-	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX or execution-environment job that this runs in."`
+	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."`
 }
 
 type ca struct {

@@ -55,6 +55,10 @@ RETURN = r"""
     - "After C(rollback), each change with what it shows in diff mode."
   type: list
   elements: dict
+"last":
+  description:
+    - "If C(rollback) asks for it, the run of the last install."
+  type: dict
 "stale":
   description:
     - "Whether the tarball was refused because the host has changed since its survey."

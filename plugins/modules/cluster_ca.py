@@ -39,14 +39,13 @@ options:
     type: raw
   "passphrase":
     description:
-      - "Opens encrypted CA keys, and encrypts new and imported ones."
+      - "Opens encrypted CA keys, and encrypts those that certwright makes or imports."
       - "This value is never logged."
     type: str
   "encrypt_keys":
     description:
-      - "Also encrypt the CA keys that the directory already has, retired ones included, with C(passphrase)."
+      - "Whether C(passphrase) also encrypts the CA keys that the directory already has, retired ones included. Unset, it does for all but those that another tool put there."
     type: bool
-    default: false
   "old_passphrase":
     description:
       - "To change the passphrase, the one that the keys have now."
@@ -85,7 +84,7 @@ options:
     default: false
   "persistent":
     description:
-      - "Confirms that C(path) outlasts the AWX or execution-environment job that this runs in."
+      - "Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."
     type: bool
     default: false
 """

@@ -40,7 +40,7 @@ argument_specs:
         description: The path of that certificate's key.
       pki_ca_dir_persistent:
         type: bool
-        description: Says that I(pki_ca_dir) outlasts an AWX or execution-environment job. Without it no CA is made there.
+        description: Says that I(pki_ca_dir) outlasts an AWX or execution-environment job, or the workspace of a CI job. Without it no CA is made there.
 
       # The cluster
       pki_layout:
@@ -75,7 +75,7 @@ argument_specs:
         description: Leaves etcd's PKI to someone else.
       pki_ca_keys_on_nodes:
         type: bool
-        description: If false, no CA key is put on a control-plane host. k3s and RKE2 do not allow that.
+        description: If false, no CA key is put on a control-plane host. k3s and RKE2 do not allow that. Unset, keys go there unless the cluster was taken over without them.
       pki_hardened:
         type: bool
         description: Makes the files for RKE2's C(cis) profile.
@@ -105,7 +105,7 @@ argument_specs:
           contact with them, whether or not the inventory still lists them.
       pki_crl:
         type: bool
-        description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it.
+        description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it. Unset, a new cluster has it.
 
       # A host
       pki_name:
@@ -192,8 +192,7 @@ argument_specs:
         description: Opens encrypted CA keys, and encrypts new ones.
       pki_ca_encrypt_keys:
         type: bool
-        default: false
-        description: Also encrypt the CA keys that the CA directory already has, retired ones included.
+        description: Whether I(pki_ca_passphrase) also encrypts the CA keys that exist, retired ones included. Unset, it does for all but another tool's.
       pki_ca_old_passphrase:
         type: str
         description: To change I(pki_ca_passphrase), the one that the keys have now.
@@ -207,6 +206,9 @@ argument_specs:
       pki_parent_passphrase:
         type: str
         description: Opens I(pki_parent_key). By default I(pki_ca_passphrase).
+      pki_ca_leave_parent:
+        type: bool
+        description: Lets a rotation replace a CA that has a parent by a self-signed one, which cuts off the clients that trust only the root.
       pki_accept_shared_root:
         type: bool
         description: Lets k3s or RKE2 have CAs with a parent, although each service then accepts every certificate under the root, and etcd a worker's.
