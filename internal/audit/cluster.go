@@ -34,9 +34,11 @@ type Cluster struct {
 	// Warnings are about the inventory.
 	Warnings []string
 
-	Limits Limits
-	Now    time.Time
-	Caller Caller
+	// Stated are those of the Limits that are no defaults, and CAValidFor is the inventory's, if any.
+	Limits, Stated Limits
+	CAValidFor     time.Duration
+	Now            time.Time
+	Caller         Caller
 }
 
 // A Member is one host and its answer, or the reason why there is none.
@@ -59,6 +61,8 @@ type member struct {
 	items   []layout.Item
 	plan    *plan.Plan
 	issuers *issuers
+	// loneKey is set if it has an encryption key that the CA directory, or another host, lacks.
+	loneKey bool
 	// due holds the IDs of the items that the site playbook would renew for their age.
 	due map[string]bool
 	// said holds what has been found, so that the plan does not say it again.
@@ -86,6 +90,7 @@ func Judge(c *Cluster) *report.Report {
 	if c.Directory != nil && len(c.Directory.View.CAs) > 0 {
 		a.view = c.Directory.View
 	}
+	a.caLimits = c.Limits.fit(c.Stated, Lifetime{ValidFor: c.CAValidFor})
 	a.fixes = newFixes(c, a.managed())
 	a.Cluster, a.Layout, a.Basis = c.Name, c.Layout.Name, a.basis()
 	for _, warning := range c.Warnings {
@@ -108,6 +113,7 @@ func Judge(c *Cluster) *report.Report {
 		a.plan(m)
 	}
 	census := a.census()
+	a.findLoneKeys()
 	if a.fixes.adopt {
 		a.fixes.outvoted = a.outvoted()
 	}
@@ -118,6 +124,7 @@ func Judge(c *Cluster) *report.Report {
 		a.drift(m, census)
 		for _, served := range m.Answer.Served {
 			a.listener(m, served)
+			a.enforcement(m, served)
 		}
 	}
 	a.compare()
@@ -199,6 +206,16 @@ func (a *audit) wanted(m *member) (*layout.Want, error) {
 	return a.view.Want(m.Host, kept)
 }
 
+// leafLimits returns the limits for an item's certificate, and makes the report's no longer than those.
+func (a *audit) leafLimits(m *member, it *layout.Item) Limits {
+	if it == nil || it.Cert == nil || plan.SelfRotated(it, m.have.Files[it.Path]) {
+		return a.limits
+	}
+	l := a.limits.fit(a.c.Stated, Lifetime{it.Cert.ValidFor, m.Host.RenewBefore})
+	a.WarningSeconds, a.CriticalSeconds = min(a.WarningSeconds, int64(l.Warning.Seconds())), min(a.CriticalSeconds, int64(l.Critical.Seconds()))
+	return l
+}
+
 func (m *member) skew() time.Duration { return m.have.Clock.Sub(m.Received) }
 
 // findCAs shows where a host's files are, or that they may not be read. To issue new ones could give a cluster a second CA.
@@ -273,8 +290,8 @@ func (a *audit) state(m *member) {
 		a.say(m, "", severity, report.ClockSkew, a.fixes.on(m.Host.ID, "timedatectl set-ntp true"), "its clock is %s %s that of the machine that runs the audit%s",
 			report.Span(m.have.Clock, m.Received), map[bool]string{true: "ahead of", false: "behind"}[skew > 0], effect)
 	}
-	if m.Answer.StateError != "" {
-		a.say(m, "", report.Warning, change.Unreadable, a.fixes.state(m, m.Answer.StateError), "%s", m.Answer.StateError)
+	if fault := m.Answer.StateFault; fault != nil {
+		a.say(m, "", report.Warning, change.Unreadable, a.fixes.state(m, fault), "%s", fault.Message)
 	}
 	if m.Answer.Interrupted {
 		a.say(m, "", report.Critical, change.Content, a.fixes.site(), "an install was interrupted, so old and new files may be mixed")

@@ -232,7 +232,7 @@ func (c cluster) revoke(what authority.Selection) {
 	s := must(store.Open(c.CADir, store.Options{Now: time.Now()}))
 	defer s.Close()
 	must(authority.Revoke(s, what))
-	must(authority.UpdateCRLs(s, false))
+	must(authority.UpdateCRLs(s, nil))
 	c.check(s.Commit())
 }
 

@@ -57,7 +57,7 @@ func (a *audit) outvoted() (hosts []string) {
 				continue
 			}
 			// Copies that overlap are from a rotation, in which the few may be the ones ahead.
-			if 2*len(holders[usual.version()]) <= voters || h.overlaps(usual) {
+			if 2*len(holders[usual.version()]) <= voters || h.overlaps(usual) || h.loneKey && h.item.Secret == layout.EncryptionConfig {
 				return nil
 			}
 			hosts = append(hosts, h.Host.ID)
@@ -87,16 +87,9 @@ func (a *audit) compare() {
 	for _, copies := range a.shared() {
 		a.agree(copies)
 	}
-	publics := a.holdings(func(it *layout.Item) bool { return it.Secret == layout.ServiceAccountPub })
-	noneFits := !slices.ContainsFunc(publics, func(public holding) bool { return len(public.parts) > 0 && public.unverified() == "" })
-	for _, public := range publics {
+	for _, public := range a.holdings(func(it *layout.Item) bool { return it.Secret == layout.ServiceAccountPub }) {
 		if key := public.unverified(); key != "" {
-			fix := a.fixes.site()
-			if noneFits && (!a.managed() || len(public.plan.Conflicts) == 0) {
-				// There is no right copy to hand out. Adding the key takes none away.
-				fix = a.fixes.on(public.Host.ID, "{ echo; "+Command("openssl", "pkey", "-pubout", "-in", key)+"; } >> "+Command(public.path))
-			}
-			a.say(public.member, public.path, report.Critical, change.KeyMismatch, fix, "it cannot verify the tokens that %s signs", key)
+			a.say(public.member, public.path, report.Critical, change.KeyMismatch, a.fixes.site(), "it cannot verify the tokens that %s signs", key)
 		}
 	}
 }

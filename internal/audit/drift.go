@@ -65,7 +65,7 @@ func (a *audit) plan(m *member) {
 		}
 		m.due[it.ID] = due(m, it, a.Time)
 		if cert := m.have.Files[it.Path].Cert(); m.known && m.due[it.ID] && !plan.SelfRotated(it, m.have.Files[it.Path]) {
-			if severity, _ := a.urgency(cert.NotAfter); severity == report.OK {
+			if severity, _ := a.urgency(cert.NotAfter, a.leafLimits(m, it)); severity == report.OK {
 				a.say(m, it.Path, report.OK, change.Expiring, a.fixes.site(), "it %s, and is due for renewal", report.Ends(cert.NotAfter, a.Time))
 			}
 		}
@@ -81,8 +81,11 @@ func (a *audit) drift(m *member, c census) {
 	for _, problem := range p.Conflicts {
 		// Overwriting a host from a directory that is itself out of date would lock the cluster out.
 		fix, advice := a.fixes.site("-e", "pki_adopt=true"), "find out which is right; the command has the CA directory follow the hosts"
-		if !slices.ContainsFunc(p.Conflicts, func(o plan.Problem) bool { return o.Item == nil || c.agreeing[o.Item.ID] == 0 }) {
+		if !slices.ContainsFunc(p.Conflicts, func(o plan.Problem) bool { return o.Item == nil || c.agreeing[o.Item.ID] == 0 }) && !m.loneKey {
 			fix, advice = a.fixes.overwrite(m), "other hosts agree with the directory, so the command overwrites this host's copy"
+		}
+		if m.loneKey {
+			advice = "its key may have written Secrets, so it must not be overwritten; the command has the CA directory take it over, or says who has which"
 		}
 		a.say(m, pathOf(problem), report.Critical, problem.Reason, fix, "%s; %s", strings.Replace(problem.Msg, pathOf(problem)+" holds", "it holds", 1), advice)
 	}

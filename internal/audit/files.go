@@ -32,6 +32,8 @@ func (a *audit) files(m *member) {
 			continue
 		}
 		s := sighting{place: place{m.Host.ID, file}, fix: a.fixes.replace(m, it), renewCA: a.fixes.renewCA(), newCA: a.fixes.rotateCA(it.CA)}
+		s.limits = a.leafLimits(m, it)
+		a.dropped(m, it, file, f)
 		if foreign(it) {
 			s.renewCA = s.fix
 		}
@@ -46,6 +48,7 @@ func (a *audit) files(m *member) {
 		}
 		if it.Kind == layout.CAKey {
 			a.caKey(m, it, file, f)
+			a.strayKey(m, it, file, f)
 		}
 		// The kubelet's pair is reported under its own name.
 		if plan.SelfRotated(it, f) && m.have.Files[f.Client.CertPath] != nil || f.Cert() == nil {

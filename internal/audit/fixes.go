@@ -9,9 +9,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/host"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -162,23 +164,19 @@ func (f fixes) whoIssued(m *member, file string) string {
 	return f.on(m.Host.ID, Command("openssl", "x509", "-noout", "-subject", "-issuer", "-dates", "-in", file))
 }
 
-var stateFault = regexp.MustCompile(`(/.*?)(: | must be | has format )`)
-
-// state mends or shows the file that an error about a host's state folder names. The site playbook would stop at it.
-func (f fixes) state(m *member, problem string) string {
-	named := stateFault.FindStringSubmatch(problem)
+// state mends or shows what is wrong with a host's state folder. The site playbook would stop at it.
+func (f fixes) state(m *member, fault *host.StateFault) string {
 	switch {
-	case denied(problem) || named == nil:
+	case fault.Path == "":
 		return f.operation("audit", "--become")
-	case strings.Contains(problem, "; remove it"):
-		return f.on(m.Host.ID, setAside(named[1])) + " && " + f.site()
+	case fault.Damaged:
+		return f.on(m.Host.ID, setAside(fault.Path)) + " && " + f.site()
 	}
-	return f.on(m.Host.ID, look(named[1]))
+	return f.on(m.Host.ID, look(fault.Path))
 }
 
-func denied(problem string) bool {
-	return strings.Contains(problem, "permission denied") || strings.Contains(problem, "not permitted")
-}
+// denied reports whether a plan.File's Denied is for want of rights.
+func denied(why string) bool { return why == syscall.EACCES.Error() || why == syscall.EPERM.Error() }
 
 // owner lifts, or shows, what keeps the site playbook from giving a file its owner.
 func (f fixes) owner(m *member, it *layout.Item) string {
@@ -206,7 +204,7 @@ func (f fixes) exposed(e authority.Exposure, l *layout.Layout, members []*member
 
 // overwrite gives one host the cluster's CAs and secrets in place of its own.
 func (f fixes) overwrite(m *member) string {
-	if !f.adopt {
+	if !f.adopt && !m.loneKey {
 		return f.site("--limit", m.Host.ID, "-e", "pki_overwrite=true")
 	}
 	// Adoption asks every host, whatever --limit says, so the variable is set for the outvoted alone.
@@ -216,7 +214,7 @@ func (f fixes) overwrite(m *member) string {
 		names[i] = string(quoted)
 	}
 	switch {
-	case !slices.Contains(f.outvoted, m.Host.ID):
+	case m.loneKey && !f.adopt || !slices.Contains(f.outvoted, m.Host.ID):
 	case f.Playbook:
 		return f.site("-e", "pki_overwrite={{ inventory_hostname in ["+strings.Join(names, ", ")+"] }}")
 	case len(f.Inventories) > 0 && !slices.Contains(f.Flags, "--ask-become-pass"):
@@ -271,9 +269,9 @@ func (f fixes) renew(m *member, it *layout.Item, cert *x509.Certificate, now tim
 	return f.playbook("renew", "--limit", m.Host.ID, "-e", "pki_force=true")
 }
 
-// reload makes a running service load its files. Renewal minds quorum, but needs a CA directory.
+// reload makes a running service load its files. Renewal minds quorum, which is worth an adoption.
 func (f fixes) reload(m *member, service string) string {
-	if m.known {
+	if m.known || layout.Vital(service) {
 		return f.playbook("renew", "--limit", m.Host.ID)
 	}
 	return f.restart(m, service)
@@ -283,9 +281,11 @@ func (f fixes) reload(m *member, service string) string {
 func (f fixes) revive(m *member, service, address string, closed bool) string {
 	name, port, _ := net.SplitHostPort(address)
 	switch {
-	case service != "" && closed && strings.HasPrefix(restartCommand(m.want.Layout, service), "crictl"):
+	case service != "" && closed && m.inPod(service):
 		// The kubelet restarts a container by itself, so what helps is to know why it ends.
 		return f.on(m.Host.ID, `crictl logs --tail 20 $(crictl ps -a -l -q --name "^`+service+`$")`)
+	case service != "" && closed:
+		return f.on(m.Host.ID, restartCommand(m, service)) // What is down costs no quorum.
 	case service != "":
 		return f.restart(m, service)
 	case m.owns(address) || name == "localhost" || net.ParseIP(name).IsLoopback():
@@ -298,16 +298,24 @@ func (f fixes) restart(m *member, service string) string {
 	if service == "" || service == layout.ServiceClient {
 		return f.playbook("renew", "--limit", m.Host.ID)
 	}
-	return f.on(m.Host.ID, restartCommand(m.want.Layout, service))
+	if layout.Vital(service) {
+		return f.playbook("renew", "--limit", m.Host.ID, "-e", "pki_force=true", "-e", "pki_restart=always")
+	}
+	return f.on(m.Host.ID, restartCommand(m, service))
 }
 
-func restartCommand(l *layout.Layout, service string) string {
-	switch {
+// inPod reports whether the service is a static pod. kubespray has etcd either way.
+func (m *member) inPod(service string) bool {
+	return m.want.Manifest(service) != "" && service != layout.ServiceEtcdEvents && (service != layout.ServiceEtcd || m.want.Layout.Name == "kubeadm" || m.Answer.EtcdPod)
+}
+
+func restartCommand(m *member, service string) string {
+	switch l := m.want.Layout; {
 	case l.Program == "k3s" && service == layout.ServiceServer:
 		return "systemctl restart k3s"
 	case l.Program != "":
 		return "systemctl restart " + l.Program + "-" + service
-	case service == layout.ServiceKubelet, service == layout.ServiceEtcdEvents, service == layout.ServiceEtcd && l.Name != "kubeadm":
+	case !m.inPod(service):
 		return "systemctl restart " + service
 	}
 	// The kubelet starts a static pod's container again.
@@ -316,7 +324,7 @@ func restartCommand(l *layout.Layout, service string) string {
 
 func chmod(file string, secret bool) string {
 	if secret {
-		return Command("chmod", "600", operand(file))
+		return Command("chmod", "o=", operand(file)) // A service may read it by its group.
 	}
-	return Command("chmod", "644", operand(file))
+	return Command("chmod", "o-w", operand(file))
 }

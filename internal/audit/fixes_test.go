@@ -72,7 +72,7 @@ func TestFixesThatAreNotSite(t *testing.T) {
 	}{
 		"secrets that no playbook replaces": {
 			"k3s", func(c cluster) { c.revoke(authority.Selection{Hosts: []string{"b"}}) },
-			[]string{"sh -c 'k3s token rotate'", "flannel-backend"}, []string{"ansible a -i hosts -m raw -a 'k3s token rotate'"},
+			[]string{"sh -c 'grep -rilsE token ", "flannel-backend"}, []string{"ansible a -i hosts -m raw -a 'grep -rilsE token "},
 		},
 		"a folder in a file's place": {"etcd", func(c cluster) {
 			c.check(os.Remove(c.Path("a", "peer.crt")))
@@ -100,7 +100,7 @@ func TestFixesThatAreNotSite(t *testing.T) {
 		"no host with the public key": {"kubeadm", func(c cluster) {
 			otherKey(c.untouched(), "a", "pki/sa.key")
 			c.Write("b", "pki/sa.key", c.Read("a", "pki/sa.key"))
-		}, []string{"openssl pkey -pubout -in /"}, nil},
+		}, []string{"certwright apply"}, nil},
 		"a wrong CA key":    {"kubeadm", func(c cluster) { otherKey(c.untouched(), "a", "pki/ca.key") }, []string{`{"a": {"pki_overwrite": true}}`}, nil},
 		"a tie":             {"kubeadm", func(c cluster) { otherKey(c.untouched(), "a", "pki/sa.key") }, []string{"certwright plan"}, []string{"pki_adopt=true --check"}},
 		"a weak CA of many": {"kubeadm", func(c cluster) { c.untouched().Write("a", "pki/front-proxy-ca.crt", audit.WeakCA()) }, []string{"-e pki_rotate_cas=front-proxy-ca"}, nil},

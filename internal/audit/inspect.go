@@ -39,15 +39,18 @@ type inspection struct {
 	folders map[string]bool
 	entries int
 	bundles []bundle
+	// revoked holds the IDs of revoked keys, and each listed serial after its issuer's name.
+	revoked map[string]bool
 }
 
 // Inspect reports on local certificates, keys and kubeconfigs, and on folders of them.
 func Inspect(ctx context.Context, paths []string, limits Limits, now time.Time) (*report.Report, error) {
-	in := &inspection{judge: newJudge(limits, now), files: map[string]*localFile{}, folders: map[string]bool{}}
+	in := &inspection{judge: newJudge(limits, now), files: map[string]*localFile{}, folders: map[string]bool{}, revoked: map[string]bool{}}
 	for _, path := range paths {
 		if err := in.visit(ctx, filepath.Clean(path), true); err != nil {
 			return nil, err
 		}
+		in.readDirectoryAbove(path)
 	}
 	known, byPath := newIssuers(nil), map[string]*localFile{}
 	for _, b := range in.bundles {
@@ -65,6 +68,7 @@ func Inspect(ctx context.Context, paths []string, limits Limits, now time.Time) 
 		in.checkIssuer(f.path, f.Certs, caIn[filepath.Dir(f.path)], known)
 	}
 	for _, b := range in.bundles {
+		in.checkRevoked(b)
 		if f := byPath[b.path]; f.trusts != nil {
 			in.checkIssuer(b.path, b.certs, f.trusts[b.part], known)
 		}
@@ -124,6 +128,7 @@ func (in *inspection) visitFolder(ctx context.Context, dir string) error {
 		return nil
 	}
 	in.folders[id] = true
+	in.readDirectory(id)
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		in.cannotRead(dir, err, report.Unknown)

@@ -6,6 +6,7 @@
 package audit
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"io/fs"
@@ -21,6 +22,8 @@ import (
 // Limits are the times left at which a certificate is a warning and is critical.
 type Limits struct{ Warning, Critical time.Duration }
 
+var defaults = Limits{30 * pki.Day, 7 * pki.Day}
+
 // ParseLimits reads two durations, each nil or empty for its default. A default gives way
 // to the other limit, so that either can be set alone.
 func ParseLimits(warning, critical any) (Limits, error) {
@@ -33,10 +36,10 @@ func ParseLimits(warning, critical any) (Limits, error) {
 		return l, fmt.Errorf("the critical threshold: %w", err)
 	}
 	if l.Warning == 0 {
-		l.Warning = max(30*pki.Day, l.Critical)
+		l.Warning = max(defaults.Warning, l.Critical)
 	}
 	if l.Critical == 0 {
-		l.Critical = min(7*pki.Day, l.Warning)
+		l.Critical = min(defaults.Critical, l.Warning)
 	}
 	if l.Critical > l.Warning {
 		return l, fmt.Errorf("the critical threshold (%s) is longer than the warning threshold (%s); both are time left, so swap them",
@@ -45,10 +48,23 @@ func ParseLimits(warning, critical any) (Limits, error) {
 	return l, nil
 }
 
+// A Lifetime is what the inventory asks of a certificate. RenewBefore may be zero.
+type Lifetime struct{ ValidFor, RenewBefore time.Duration }
+
+// fit shortens the limits that are not stated, so that a short-lived certificate is a finding only once its renewal is late.
+func (l Limits) fit(stated Limits, life Lifetime) Limits {
+	if life.ValidFor == 0 || life.ValidFor/4 >= defaults.Warning {
+		return l
+	}
+	window := min(life.ValidFor/3, cmp.Or(life.RenewBefore, life.ValidFor))
+	return Limits{cmp.Or(stated.Warning, min(l.Warning, window*3/4)), cmp.Or(stated.Critical, min(l.Critical, window*3/10))}
+}
+
 // A judge fills in one report.
 type judge struct {
 	*report.Report
-	limits Limits
+	// caLimits are zero unless the inventory asks for short-lived CAs.
+	limits, caLimits Limits
 	// faults holds the worst finding about each file, other than its dates.
 	faults map[place]report.Severity
 }
@@ -84,13 +100,13 @@ func (j *judge) finish() *report.Report {
 }
 
 // urgency judges the time at which something stops working.
-func (j *judge) urgency(end time.Time) (report.Severity, change.Reason) {
+func (j *judge) urgency(end time.Time, limits Limits) (report.Severity, change.Reason) {
 	switch left := end.Sub(j.Time); {
 	case left < 0:
 		return report.Critical, change.Expired
-	case left <= j.limits.Critical:
+	case left <= limits.Critical:
 		return report.Critical, change.Expiring
-	case left <= j.limits.Warning:
+	case left <= limits.Warning:
 		return report.Warning, change.Expiring
 	}
 	return report.OK, ""
@@ -102,8 +118,18 @@ type sighting struct {
 	part string
 	kind report.Kind
 	cert *x509.Certificate
+	// limits are zero unless the inventory asks for the leaf.
+	limits Limits
 	// fix replaces this certificate. For a CA, renewCA gives it more time and newCA a new key.
 	fix, renewCA, newCA string
+}
+
+// limitsFor returns those by which the end of one link of a sighting's chain is judged.
+func (j *judge) limitsFor(s sighting, link *x509.Certificate) Limits {
+	if signs(link) {
+		return cmp.Or(j.caLimits, j.limits)
+	}
+	return cmp.Or(s.limits, j.limits)
 }
 
 func (s sighting) name() string {
@@ -135,7 +161,7 @@ func (j *judge) list(s sighting, known *issuers) (*report.Certificate, *x509.Cer
 	if issuer != nil {
 		c.IssuerFingerprint = pki.Fingerprint(issuer)
 	}
-	if c.Status, _ = j.urgency(c.Expires); s.kind == report.Unverified && c.Status == report.Critical {
+	if c.Status, _ = j.urgency(c.Expires, j.limitsFor(s, first)); s.kind == report.Unverified && c.Status == report.Critical {
 		c.Status = report.Warning
 	}
 	j.Certificates = append(j.Certificates, c)
@@ -152,9 +178,9 @@ const (
 // see lists a certificate and judges all that needs no inventory. It returns the urgency of its end.
 func (j *judge) see(s sighting, known *issuers) report.Severity {
 	c, first := j.list(s, known)
-	_, reason := j.urgency(c.Expires)
+	_, reason := j.urgency(c.Expires, j.limitsFor(s, first))
 	ends := fmt.Sprintf("%s, on %s", report.Ends(c.Expires, j.Time), report.Date(c.Expires))
-	own, _ := j.urgency(c.NotAfter)
+	own, _ := j.urgency(c.NotAfter, j.limitsFor(s, first))
 	switch {
 	case reason != "" && s.kind == report.Unverified:
 		j.find(s.place, c.Status, reason, s.fix, "it %s; it is self-signed, so only a client that pins it will notice", ends)

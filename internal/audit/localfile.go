@@ -31,7 +31,7 @@ type localFile struct {
 }
 
 var (
-	kubeconfigMark = regexp.MustCompile(`(?m)^\x{feff}?(clusters|contexts):|"contexts"\s*:\s*\[`)
+	kubeconfigMark = regexp.MustCompile(`(?m)^\x{feff}?(clusters|contexts|users):|"(clusters|contexts|users)"\s*:\s*\[`)
 	kubeadmConfigs = []string{"admin.conf", "super-admin.conf", "kubelet.conf", "controller-manager.conf", "scheduler.conf"}
 	certEndings    = []string{".crt", ".cert", ".cer"}
 )
@@ -61,6 +61,7 @@ func (in *inspection) file(path string, expected bool) *localFile {
 		return f
 	}
 	in.files[id] = f
+	in.readRevocations(path, data)
 	if namedKubeconfig(path) || kubeconfigMark.Match(data) {
 		in.readKubeconfig(f, data, expected)
 	} else if f.readPEM(data, expected); len(f.Certs) > 0 {
@@ -132,13 +133,13 @@ func (f *localFile) readPEM(data []byte, expected bool) {
 
 func (in *inspection) readKubeconfig(f *localFile, data []byte, expected bool) {
 	contexts, err := kubeconfig.ParseAll(data)
-	if err == nil && len(contexts) == 0 {
-		if err = errors.New("it holds no context"); !expected {
-			return
-		}
-	}
-	if err != nil && !expected && !bytes.Contains(data, []byte("certificate-authority")) {
+	entries, entriesErr := kubeconfig.ParseEntries(data)
+	// Other programs' files list users and clusters too.
+	if !expected && len(contexts) == 0 && !bytes.Contains(data, []byte("certificate-authority")) && !bytes.Contains(data, []byte("client-certificate")) {
 		return
+	}
+	if contexts, err = append(contexts, entries...), cmp.Or(err, entriesErr); err == nil && len(contexts) == 0 {
+		err = errors.New("it holds no cluster, user or context")
 	}
 	f.understood, f.trusts = true, map[string]plan.Certs{}
 	f.Damaged(err)

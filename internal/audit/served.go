@@ -53,7 +53,7 @@ func (a *audit) listener(m *member, s host.Served) {
 		row.Status = a.refusal(m, s, restart)
 		return
 	}
-	seen := sighting{place: at, kind: report.Served, cert: cert, fix: revive, renewCA: a.fixes.renewCA()}
+	seen := sighting{place: at, kind: report.Served, cert: cert, limits: a.leafLimits(m, it), fix: revive, renewCA: a.fixes.renewCA()}
 	if selfSignedServing(cert) {
 		seen.kind = report.Unverified
 	}

@@ -225,7 +225,7 @@ func (c *catchUp) finish() error {
 			s.CatchUp(have.Generation, have.Mark)
 		}
 	}
-	s.Warn("the CA directory %s was an older copy. It has taken over the hosts' keys and etcd's revocations; repeat any other revocation made since, and the tasks of etcd_cert and kubeconfig", s.Path)
+	s.Warn("the CA directory %s was an older copy. It has taken over the hosts' keys and etcd's revocations; repeat any revocation of another CA's certificates made since, and the tasks of etcd_cert and kubeconfig", s.Path)
 	return nil
 }
 

@@ -40,7 +40,7 @@ type Settings struct {
 	Members       []string `json:"members,omitempty"`
 	Retired       []string `json:"retired,omitempty"`
 	RetiredCAHost string   `json:"retired_ca_host,omitempty"`
-	// CRL says whether etcd has a revocation list before anything is revoked. With no choice, a new cluster does.
+	// CRL says whether etcd has a revocation list before anything is revoked. With no choice, a new cluster of the layout etcd does.
 	CRL *bool `json:"crl,omitempty"`
 	// KeysOnNodes is the user's word that hosts may have the CA keys that none had.
 	KeysOnNodes bool `json:"keys_on_nodes,omitempty"`

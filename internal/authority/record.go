@@ -103,7 +103,7 @@ func retire(s *store.Store, o *Settings, known map[string]*store.Host) error {
 	}
 	gone := slices.Compact(slices.Sorted(maps.Values(formerOwners(known, o))))
 	for _, name := range r.Unknown {
-		if near := ansible.Nearest(name, gone); near != "" && known[name] == nil {
+		if near := ansible.Nearest(name, gone); near != "" && known[name] == nil && !o.Adopt {
 			return fmt.Errorf("pki_retired_hosts: the ledger has no certificate of %s, but has those of %s, which has left the inventory; "+
 				"correct the name, or list %[2]s too", name, near)
 		}

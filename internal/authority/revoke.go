@@ -191,7 +191,8 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 			continue
 		}
 		forEtcd := row.Name == s.Layout.Signs.EtcdServer || row.Name == s.Layout.Signs.EtcdPeer
-		wanted := slices.Contains(s.State.Generated, row.Name) && !s.Has(store.HostsFile)
+		// In the other layouts an installer starts etcd, and names no list.
+		wanted := s.Layout.Name == layout.Default && slices.Contains(s.State.Generated, row.Name) && !s.Has(store.HostsFile)
 		if always != nil {
 			wanted = *always
 		}

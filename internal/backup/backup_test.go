@@ -87,8 +87,8 @@ func TestRestoreRepairsAnyOneFile(t *testing.T) {
 	c, saved := served(t, "kubeadm")
 	precious, rewind := c.Precious(), c.Checkpoint()
 	for name, f := range saved.files {
-		if name == store.IgnoreFile || filepath.Ext(name) == ".crl" {
-			continue // The first is the user's to edit, and the next run signs the second again.
+		if name == store.IgnoreFile {
+			continue // It is the user's to edit.
 		}
 		path := filepath.Join(c.CADir, name)
 		for _, damage := range []func() error{func() error { return os.Remove(path) }, func() error { return os.Truncate(path, int64(len(f.Data)/2)) }} {

@@ -216,7 +216,7 @@ func TestAdoptionSaysWhatIsMissing(t *testing.T) {
 	c.Refused(c.Job(), "cannot adopt a:", "front-proxy-ca.crt: it is empty")
 }
 
-func TestAdoptionSaysWhenTokensCannotBeVerified(t *testing.T) {
+func TestAdoptionAddsTheKeyThatVerifiesTokens(t *testing.T) {
 	c := ready(t, "kubeadm")
 	right := c.Read("a", "pki/sa.pub")
 	wrong, err := pki.EncodePublicKeys(certOf(c, "a", "pki/apiserver.crt").PublicKey)
@@ -224,14 +224,14 @@ func TestAdoptionSaysWhenTokensCannotBeVerified(t *testing.T) {
 	orphan(c)
 	c.Write("a", "pki/sa.pub", wrong)
 	c.Write("b", "pki/sa.pub", wrong)
-	fleettest.Warned(t, c.Adopts(), "pki/sa.pub cannot verify", "pki/sa.key", "certwright audit", "pki_adopt")
-
-	c.Write("a", "pki/sa.pub", slices.Concat(wrong, right))
-	c.Write("b", "pki/sa.pub", slices.Concat(wrong, right))
-	c.Vars["pki_adopt"] = true
-	if said := warnings(c.Adopts()); said != "" {
-		t.Errorf("with the key added, adoption still warns: %s", said)
+	equal(t, c.Changes(c.Site()), "a pki/sa.pub content", "b pki/sa.pub content")
+	delete(c.Vars, "pki_adopt")
+	c.Add("control_plane", "new")
+	c.Site()
+	for _, host := range []string{"a", "b", "new"} {
+		equal(t, []string{string(c.Read(host, "pki/sa.pub"))}, string(right)+string(wrong))
 	}
+	c.Settled()
 }
 
 func TestALostKeyThatTurnsUpIsTakenBack(t *testing.T) {

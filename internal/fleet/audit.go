@@ -105,6 +105,10 @@ func newAuditor(job *Job, o AuditOptions) (*auditor, error) {
 	if c.Limits, err = audit.ParseLimits(warning, critical); cmp.Or(v.Err, err) != nil {
 		return nil, cmp.Or(v.Err, err)
 	}
+	// ParseLimits has read both.
+	c.Stated.Warning, _ = pki.ParseDuration(warning)
+	c.Stated.Critical, _ = pki.ParseDuration(critical)
+	c.CAValidFor = first.Settings.CA.ValidFor
 	a, candidates := &auditor{cluster: c}, []string{first.Layout.Name}
 	if c.Detected {
 		candidates = layout.Names()
@@ -188,6 +192,7 @@ func (a *auditor) request(name string) (*host.Examination, error) {
 		Salt: a.salt, AgentToken: a.cluster.Directory != nil && a.cluster.Directory.View.AgentToken,
 		Timeout: Read(v, parseTimeout, "pki_audit_timeout"),
 	}
+	e.Lists = a.cluster.Directory != nil && len(a.cluster.Directory.Revoked) > 0
 	if d := a.cluster.Directory; d != nil && d.Hosts[name] != nil {
 		e.Kept = d.Hosts[name].Kept
 	}

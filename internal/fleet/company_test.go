@@ -209,8 +209,8 @@ func TestPassphrases(t *testing.T) {
 	c.Vars["pki_ca_encrypt_keys"] = true
 	c.Refused(c.Job(), "without a passphrase")
 	c.Vars["pki_ca_encrypt_keys"], c.Vars["pki_ca_passphrase"] = false, "first phrase"
-	fleettest.Warned(t, c.Settled(), "pki_ca_encrypt_keys")
-	c.Vars["pki_ca_encrypt_keys"] = true
+	c.Settled()
+	delete(c.Vars, "pki_ca_encrypt_keys")
 	equal(t, c.Changes(c.Site()))
 	for path, content := range c.Snapshot() {
 		if strings.Contains(content, string(plain)) {

@@ -10,6 +10,7 @@ import (
 )
 
 // barred says what an item's old file would bring back that was revoked or dropped, or is "".
+// It also keeps a host from going back to before a CA that is in use.
 func (r *Rollback) barred(it *layout.Item, was *plan.File, revoked bool, f *found) string {
 	view, now := r.View, f.Files[it.Path]
 	if !view.Valid() {
@@ -24,6 +25,8 @@ func (r *Rollback) barred(it *layout.Item, was *plan.File, revoked bool, f *foun
 		return "holds a key that has been dropped"
 	case it.Kind == layout.Trust && dropsCA(ca, was.Certs, now.Certs):
 		return droppedCA
+	case it.Kind == layout.Trust && !it.SignerOnly && !it.Bootstrap && ca != nil && slices.ContainsFunc(ca.Also, was.Certs.HasKey) && !was.Certs.HasKey(ca.Signer()):
+		return "lacks the CA that other hosts' certificates are from by now"
 	case was.Client != nil && now.Client != nil && dropsCA(view.CAs[it.Client.Trusts], was.Client.CA, now.Client.CA):
 		return droppedCA
 	case it.Kind == layout.Trust || cert == nil:

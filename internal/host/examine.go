@@ -29,6 +29,8 @@ type Examination struct {
 	// Kept is what the CA directory remembers of the host.
 	Kept plan.Kept `json:"kept,omitempty"`
 	Salt []byte    `json:"salt"`
+	// Lists asks whether etcd reads revocation lists.
+	Lists bool `json:"lists,omitempty"`
 	// Timeout bounds each handshake.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
@@ -40,8 +42,10 @@ type Examined struct {
 	Have       *plan.Have `json:"have"`
 	KubeletDir string     `json:"kubelet_dir,omitempty"`
 	Served     []Served   `json:"served,omitempty"`
-	// StateError says why the host's state folder could not be read.
-	StateError string `json:"state_error,omitempty"`
+	// StateFault says why the host's state folder could not be read.
+	StateFault *StateFault `json:"state_fault,omitempty"`
+	// EtcdPod is set if etcd has a static pod's manifest.
+	EtcdPod bool `json:"etcd_pod,omitempty"`
 	// Interrupted is set if an install has switched only some of its files.
 	Interrupted bool `json:"interrupted,omitempty"`
 }
@@ -55,6 +59,8 @@ type Served struct {
 	Closed bool       `json:"closed,omitempty"`
 	// Refusal is set if the listener turned down the pair of its Client.
 	Refusal string `json:"refusal,omitempty"`
+	// Listless is set if it is etcd's, and that was seen to have been given no revocation list for it.
+	Listless bool `json:"listless,omitempty"`
 }
 
 // Examine reads the host's files and shakes hands with its listeners. It writes nothing.
@@ -84,6 +90,11 @@ func Examine(ctx context.Context, e *Examination) (*Examined, error) {
 		wg.Go(func() { answer.Served[i] = f.handshake(ctx, l, e.Timeout) })
 	}
 	wg.Wait()
+	for i := range answer.Served {
+		if s := &answer.Served[i]; e.Lists && len(s.Chain) > 0 {
+			s.findList(f.want)
+		}
+	}
 	answer.Layout, answer.Have, f.Clock = f.want.Layout.Name, f.Have, time.Now()
 	return answer, nil
 }
@@ -114,13 +125,13 @@ func (e *Examination) choose() (best *layout.Want, err error) {
 func (a *Examined) read(w *layout.Want, salt []byte) *found {
 	s, err := openState(w, true)
 	if err != nil {
-		s, a.StateError = &state{}, err.Error()
+		s, a.StateFault = &state{}, faultOf(err)
 	} else {
 		defer s.close()
 		a.Interrupted = disk.Interrupted(s.dir)
 		s.forgetRestarted(w)
 	}
-	a.KubeletDir = w.Host.KubeletDir
+	a.KubeletDir, a.EtcdPod = w.Host.KubeletDir, disk.Exists(w.Manifest(layout.ServiceEtcd))
 	f := inspect(w, s, salt, time.Time{})
 	for i := range w.Items {
 		// A kubelet with another --root-dir shows it here.

@@ -1,11 +1,14 @@
 package host
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/proc"
 	"github.com/certwright/certwright/internal/store"
 )
 
@@ -28,4 +31,22 @@ func (f *found) lists(view *plan.View, known []string) map[string][]byte {
 		}
 	}
 	return lists
+}
+
+// findList looks at how the etcd behind a listener was started. It also learns whether the port is for peers.
+func (s *Served) findList(w *layout.Want) {
+	leaf := w.Item(s.Leaf)
+	embedded := w.Layout.Program != "" && leaf != nil && (leaf.CA == w.Layout.Signs.EtcdServer || leaf.CA == w.Layout.Signs.EtcdPeer)
+	for _, p := range proc.Holding(proc.Socket(s.Address)) {
+		if !p.Is("etcd") && !embedded {
+			continue
+		}
+		setting := func(name string) string {
+			return cmp.Or(p.Flag("--"+name), p.Flag("-"+name), p.Getenv("ETCD_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))))
+		}
+		s.Peers = s.Peers || strings.Contains(setting("listen-peer-urls")+",", s.Address[strings.LastIndexByte(s.Address, ':'):]+",")
+		flag := map[bool]string{false: "client-crl-file", true: "peer-crl-file"}[s.Peers]
+		// A configuration file overrides every flag, and has no setting for a list.
+		s.Listless = setting(flag) == "" || setting("config-file") != ""
+	}
 }

@@ -79,7 +79,7 @@ func DataDir() (string, error) {
 // CheckPrivate refuses a state folder that another user could have written. It may be absent.
 func CheckPrivate(dir string) error {
 	if info, err := os.Lstat(dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
-		return fmt.Errorf("%s must be a folder that only this user can write, since it holds keys; correct that, or set pki_state_dir", dir)
+		return &StateFault{Path: dir, Message: dir + " must be a folder that only this user can write, since it holds keys; correct that, or set pki_state_dir"}
 	}
 	return nil
 }
@@ -155,12 +155,15 @@ func (s *state) read() error {
 		err = json.Unmarshal(data, s)
 	}
 	if s.Version > stateVersion {
-		return fmt.Errorf("%s has format version %d, and this certwright reads up to %d; upgrade certwright", s.path(stateFile), s.Version, stateVersion)
+		return &StateFault{Path: s.path(stateFile), Message: fmt.Sprintf("%s has format version %d, and this certwright reads up to %d; upgrade certwright", s.path(stateFile), s.Version, stateVersion)}
 	}
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w; remove it, and restart this host's services if their files have changed", s.path(stateFile), err)
+	if err == nil || errors.Is(err, fs.ErrPermission) {
+		return err
 	}
-	return nil
+	return &StateFault{
+		Path: s.path(stateFile), Damaged: true,
+		Message: fmt.Sprintf("cannot read %s: %v; remove it, and restart this host's services if their files have changed", s.path(stateFile), err),
+	}
 }
 
 func (s *state) close() {

@@ -199,3 +199,13 @@ func (p Process) Flag(name string) (value string) {
 	}
 	return value
 }
+
+// Getenv returns a variable of the environment that the process was started with, or "".
+func (p Process) Getenv(name string) string {
+	for entry := range strings.SplitSeq(read(strconv.Itoa(p.PID), "environ"), "\x00") {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

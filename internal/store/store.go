@@ -43,8 +43,8 @@ const (
 	RequestsDir = "requests"
 )
 
-// maxIndexSize limits the files that grow with the number of hosts.
-const maxIndexSize = 256 << 20
+// MaxIndexSize limits the files that grow with the number of hosts.
+const MaxIndexSize = 256 << 20
 
 // State is the content of StateFile.
 type State struct {
@@ -246,7 +246,7 @@ func (s *Store) read(rel string, limit int64) ([]byte, error) {
 
 // ReadJSON reads one of the directory's own files. An absent one leaves v as it is.
 func (s *Store) ReadJSON(rel string, v any) error {
-	data, err := s.read(rel, maxIndexSize)
+	data, err := s.read(rel, MaxIndexSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

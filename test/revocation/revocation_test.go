@@ -11,7 +11,7 @@ func TestEtcdRefusesWhatIsRevoked(t *testing.T) {
 	l := lab.New(t)
 	member, clients := l.Host("etcd1"), l.Hosts("client", 2)
 	groups := lab.Groups{"etcd": {member}, "etcd_clients": clients}
-	vars := lab.Vars{"pki_crl": true, "pki_ca_passphrase": "open sesame"}
+	vars := lab.Vars{"pki_ca_passphrase": "open sesame"}
 	inventory := l.Inventory(groups, vars)
 	l.Site(inventory).OK()
 

@@ -105,7 +105,7 @@ argument_specs:
           contact with them, whether or not the inventory still lists them.
       pki_crl:
         type: bool
-        description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it. Unset, a new cluster has it.
+        description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it. Unset, a new cluster of the layout C(etcd) has it.
 
       # A host
       pki_name:
