@@ -18,7 +18,7 @@ const tagType = "certwright"
 func (s *Snapshot) lineage() *plan.View {
 	dir, err := store.FromFiles("", s.files)
 	if err != nil {
-		return &plan.View{}
+		return &plan.View{ID: "unknown"}
 	}
 	id := []byte(dir.State.ID)
 	if !dir.Has(store.StateFile) {
