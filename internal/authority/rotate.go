@@ -162,6 +162,10 @@ func (st *Step) turn(s *store.Store, out *Stepped) error {
 	}
 	switch st.Action {
 	case Begin:
+		if marker := st.CA.ephemeral(s.Path); rot == nil && st.Subject == store.ServiceAccount && marker != "" {
+			return fmt.Errorf("the rotation does not start: it takes more than one run, and %s is lost when this job ends (%s is set). "+
+				"Make pki_ca_host a host that lasts or, if this folder does, set pki_ca_dir_persistent: true", s.Path, marker)
+		}
 		if rot == nil {
 			rot = &store.Rotation{Phase: store.Trust, Begun: now, CAs: st.CAs, Started: st.Started}
 			s.State.Rotations = with(s.State.Rotations, st.Subject, rot)

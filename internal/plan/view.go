@@ -14,6 +14,8 @@ type View struct {
 	Generation int    `json:"generation,omitempty"`
 	// Marks has a random word for each generation, the newest last. A copy of the directory that goes its own way gets others.
 	Marks []string `json:"marks,omitempty"`
+	// Newest is the last of Marks, in a Brief view, which lacks the rest.
+	Newest string `json:"newest,omitempty"`
 	// CAs and Secrets lack whatever has not been made yet.
 	CAs     map[string]*Authority `json:"cas,omitempty"`
 	Secrets map[string]Secret     `json:"secrets,omitempty"`
@@ -153,13 +155,13 @@ func (a *Authority) Outrun(have Certs) bool {
 
 // Behind reports whether the host got files from a state of the directory that this copy has never had.
 func (v *View) Behind(have *Have) bool {
-	return have.StoreID == v.ID && (have.Generation > v.Generation || (have.Mark != "" && !slices.Contains(v.Marks, have.Mark)))
+	return have.StoreID == v.ID && (have.Generation > v.Generation || (have.Mark != "" && len(v.Marks) > 0 && !slices.Contains(v.Marks, have.Mark)))
 }
 
 // Mark returns the newest of Marks, or "".
 func (v *View) Mark() string {
 	if len(v.Marks) == 0 {
-		return ""
+		return v.Newest
 	}
 	return v.Marks[len(v.Marks)-1]
 }
@@ -203,10 +205,10 @@ func (v *View) SameWants(other *View) bool {
 	return v.AgentToken == other.AgentToken && slices.Equal(v.LeftOut, other.LeftOut) && slices.Equal(v.OffNodes, other.OffNodes)
 }
 
-// Brief returns the view without the revocations, of which there may be thousands.
+// Brief returns the view without the revocations and the marks, of which there may be thousands.
 func (v *View) Brief() *View {
 	part := *v
-	part.Revoked = nil
+	part.Revoked, part.Marks, part.Newest = nil, nil, v.Mark()
 	return &part
 }
 
