@@ -40,7 +40,7 @@ func TestFortyCallsAtOnce(t *testing.T) {
 
 func TestKubectlReadsTheSameText(t *testing.T) {
 	l := lab.New(t)
-	l.Certwright("module", "cluster_ca", arguments(l, "ca", lab.Vars{"path": l.CADir})).OK()
+	l.Certwright("module", "cluster_ca", arguments(l, "ca", lab.Vars{"path": l.CADir, "layout": "kubeadm", "key_type": "ecdsa-p256"})).OK()
 	dest := l.WriteFile("config", "# Mine.\nusers:\n- {name: sso, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: login}}}\n"+
 		"extensions:\n- {name: tool, extension: {colour: green}}\n")
 	names := []string{"system:a", "a #b", `"a" 'b'`, "yes", "No", "123", "1e3", "0o17", "1:30", "2030-01-01", "null", "~", "é: [x]", "<<", "a:"}
