@@ -180,6 +180,8 @@ func TestTheOldKeyStaysWhileAPodHasItsToken(t *testing.T) {
 		return nil
 	})
 	w.ok(rotate.Secrets, vars{"pki_rotate_secrets": "service-account", "pki_restart_pods": true, "pki_restart_timeout": "3s"}, "n: restarted kubelet", "is complete")
+	short["pki_token_overlap"], short["pki_restart_pods"] = "2s", true
+	w.ok(rotate.Secrets, short, "is complete")
 	if strings.Contains(string(w.Output), ".claims.") {
 		t.Fatal("a token left its host")
 	}

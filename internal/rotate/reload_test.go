@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/rotate"
+	"github.com/certwright/certwright/internal/store"
 )
 
 func pending(r *fleet.Result, host string) string {
@@ -66,6 +70,14 @@ func TestWhatCannotBeLeftToReloadIsRestarted(t *testing.T) {
 		},
 		"the user says so":   func(w *world) { w.HostVars["b"]["pki_restart"] = "always" },
 		"its files are lost": func(w *world) { w.Write("b", "server.crt", nil) },
+		"it is revoked": func(w *world) {
+			s := must(store.Open(w.CADir, store.Options{Now: time.Now()}))
+			defer s.Close()
+			must(authority.Revoke(s, authority.Selection{Serials: []string{pki.Serial(w.certs("b", "peer.crt")[0])}}))
+			if err := s.Commit(); err != nil {
+				w.t.Fatal(err)
+			}
+		},
 		"it is about to end": func(w *world) {
 			w.HostVars["b"]["pki_valid_for"], w.HostVars["b"]["pki_renew_before"] = "50s", "400d"
 			w.Site()

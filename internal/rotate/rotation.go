@@ -191,7 +191,7 @@ func (r *run) preview(c *course, rot *store.Rotation, tasks []*task) {
 			r.say("Would pause after the phase %s.", next.Phase)
 			return
 		}
-		if next.Phase == store.Switch && c.subject == store.ServiceAccount && r.overlap > 0 {
+		if next.Phase == store.Switch && c.subject == store.ServiceAccount && r.overlap > 0 && (!r.restartPods || r.overlap > longestWait) {
 			r.say("Would keep the old key until %s after that; a later run drops it.", pki.FormatDuration(r.overlap))
 		}
 	}

@@ -22,6 +22,8 @@ const (
 	reread = 65 * time.Second
 	// refetch is how long a kubelet that has restarted may take to give its pods new tokens.
 	refetch = 2 * time.Minute
+	// longestWait is the overlap that a run which is to go to the end sits out.
+	longestWait = time.Hour
 )
 
 // gateTokens keeps the old service-account key until its tokens have had their time, and no pod has one.
@@ -30,7 +32,16 @@ func (r *run) gateTokens(ctx context.Context, settled *authority.Stepped) error 
 	if rot.Phase == store.Trust {
 		return cmp.Or(r.accept(r.inquire(ctx, service.Inquire{}, controlPlaneNode)), ctx.Err())
 	}
-	if end := rot.Settled.Add(r.overlap); settled.Now.Before(end) {
+	end := rot.Settled.Add(r.overlap)
+	for left := end.Sub(settled.Now); r.restartPods && left > 0 && left <= longestWait; left = end.Sub(settled.Now) {
+		r.progress("wait %s for the overlap of tokens to end", left.Round(time.Second))
+		pause(ctx, min(left, time.Minute))
+		if err := cmp.Or(ctx.Err(), r.hold(ctx)); err != nil {
+			return err
+		}
+		settled.Now = settled.Now.Add(min(left, time.Minute))
+	}
+	if settled.Now.Before(end) {
 		r.say("Tokens of the outgoing service-account key work until it is dropped. Run rotate_secrets again after %s to do that (pki_token_overlap).", end.Format(time.RFC3339))
 		return errWait
 	}
