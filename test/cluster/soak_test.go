@@ -40,7 +40,7 @@ func TestThreeLifetimesOnTheTimer(t *testing.T) {
 					t.Errorf("%s: %s has %v left", at, path, left)
 				}
 			}
-			// This takes the API server's pair for kubelets, and their serving pairs. A kubelet may be restarting.
+			// This takes the API server's pair for kubelets, and their serving pairs. One call fails as either changes.
 			if _, err := c.Node("cp1").Try(logs + " || { sleep 20; " + logs + "; }"); err != nil {
 				t.Errorf("%s: %v", at, err)
 			}

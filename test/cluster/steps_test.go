@@ -137,7 +137,11 @@ func (c *cluster) works() {
 		}
 		return nil
 	})
-	c.Kubectl("logs --selector app=agent")
+	// An API server that finds its new pair during a handshake closes all its connections to kubelets, that one too.
+	c.Eventually("the pods' logs", func() error {
+		_, err := c.Node("cp1").Try(nodes.Kubectl + "logs --selector app=agent")
+		return err
+	})
 	// One more call may fail on a connection that died earlier.
 	c.Eventually("three seconds without a failed call", func() error {
 		stop := c.Watch()
