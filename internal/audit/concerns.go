@@ -70,17 +70,20 @@ func (a *audit) strayKey(m *member, it *layout.Item, file string, f *plan.File) 
 	remove := Command("rm", "-f", file)
 	if manifest := m.want.Manifest(layout.ServiceControllerManager); manifest != "" {
 		// kubespray's manifests may name the file through a link to its folder.
-		remove = "! " + Command("grep", "-rsF", "-e", "/"+path.Base(file), path.Dir(manifest)) + " && " + remove
+		name := "/" + path.Base(file)
+		if path.Base(path.Dir(file)) == "etcd" {
+			name = "/etcd" + name
+		}
+		remove = "! " + Command("grep", "-rsF", "-e", name, path.Dir(manifest)) + " && " + remove
 	}
 	fix := a.fixes.on(m.Host.ID, remove)
+	_, trusted := m.trusted(it.CA)
 	switch ca := a.view.CAs[it.CA]; {
-	case len(f.Parts) == 0:
+	case len(f.Parts) > 0 && ca != nil && !ca.Keyless && ca.Keys().Knows(f.Parts):
+	case len(f.Parts) > 0 && a.fixes.adopt && slices.Equal(trusted.KeyIDs(), f.Parts):
+		fix = a.fixes.site() + " && " + fix // Adoption takes the key, or fails.
+	default:
 		fix = a.fixes.on(m.Host.ID, look(file))
-	case ca == nil || ca.Keyless || !ca.Keys().Knows(f.Parts):
-		// The key may be the only one, so it goes to the CA directory first, and the next audit can tell.
-		if fix = a.fixes.site(); !a.fixes.adopt {
-			fix = a.fixes.site("-e", "pki_adopt=true")
-		}
 	}
 	a.say(m, file, report.Warning, change.Content, fix, "it is a CA key, which pki_ca_keys_on_nodes keeps off the hosts; "+
 		"it can go once the CA directory has it and the controller manager's manifest does not name it")

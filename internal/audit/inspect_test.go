@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/base64"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -150,4 +152,21 @@ func TestOneLimitAloneMovesTheOther(t *testing.T) {
 			t.Errorf("%q: got %v, %v", given, got, err)
 		}
 	}
+}
+
+func TestKubeconfigEntriesThatNoContextNames(t *testing.T) {
+	ca := mint("ca", 3650, nil, newKey())
+	user := func(name string, days int) string {
+		p := mint(name, days, ca, newKey())
+		return fmt.Sprintf("- {name: %s, user: {client-certificate-data: %s, client-key-data: %s}}\n",
+			name, base64.StdEncoding.EncodeToString(p.certPEM()), base64.StdEncoding.EncodeToString(p.keyPEM()))
+	}
+	ending := base64.StdEncoding.EncodeToString(mint("ending", 2, nil, newKey()).certPEM())
+	r := inspect(t, files{
+		"hook.kubeconfig": []byte("users:\n" + user("hook", 400)),
+		"spare.yaml":      []byte("contexts:\n- {name: x, context: {cluster: c, user: daily}}\nusers:\n" + user("daily", 400) + user("spare", 2)),
+		"discovery.yaml":  []byte("clusters:\n- {name: '', cluster: {certificate-authority-data: " + ending + "}}\n"),
+		"cloud-init.yaml": []byte("users:\n- default\n"),
+	}.write(t))
+	expect(t, r, "critical expiring spare.yaml", "critical expiring discovery.yaml")
 }

@@ -271,3 +271,26 @@ func FuzzUnpack(f *testing.F) {
 		_ = s.pack(io.Discard)
 	})
 }
+
+func TestABackupSupersedesOnlyItsOwnPast(t *testing.T) {
+	c, early := served(t, "etcd")
+	_, other := served(t, "etcd")
+	c.Vars["pki_renew_ca"], c.Vars["pki_ca_valid_for"] = true, "40y"
+	c.Site()
+	late := take(t, c)
+	identity, err := age.GenerateHybridIdentity()
+	must(t, err)
+	recipient, passphrase, err := Passphrase("x")
+	must(t, err)
+	recipient.(*age.ScryptRecipient).SetWorkFactor(2)
+	for to, with := range map[age.Recipient][]age.Identity{identity.Recipient(): nil, recipient: {passphrase}} {
+		for saved, want := range map[*Snapshot]bool{early: true, late: false, other: false} {
+			var sealed bytes.Buffer
+			path := filepath.Join(t.TempDir(), "backup.age")
+			must(t, errors.Join(saved.Seal(&sealed, to), os.WriteFile(path, sealed.Bytes(), 0o600)))
+			if _, err := Open(&sealed, identity, passphrase); err != nil || early.Supersedes(path, with...) != want {
+				t.Errorf("generation %d for %T: want %v; %v", saved.Generation, to, want, err)
+			}
+		}
+	}
+}

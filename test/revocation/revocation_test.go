@@ -45,10 +45,30 @@ func TestEtcdRefusesWhatIsRevoked(t *testing.T) {
 		t.Errorf("etcd started %d times", starts)
 	}
 
+	l.Certwright("audit", "-i", l.Inventory(groups, vars)).OK()
+
 	openssl, crl := l.Tool("openssl"), l.Path("crl.pem")
 	l.Run(openssl, "crl", "-inform", "DER", "-in", member.File("ca.crl"), "-out", crl).OK()
 	l.Verify(leaked.CA, leaked.Cert, "-crl_check", "-CRLfile", crl)
 	l.Run(openssl, "verify", "-CAfile", leaked.CA, "-crl_check", "-CRLfile", crl, stolen.Cert).Fails("revoked")
+}
+
+func TestTheAuditFindsAnEtcdWithoutAList(t *testing.T) {
+	l := lab.New(t)
+	member, client := l.Host("etcd1"), l.Host("client1")
+	groups := lab.Groups{"etcd": {member}, "etcd_clients": {client}}
+	inventory := l.Inventory(groups, nil)
+	l.Certwright("apply", "-i", inventory).OK()
+	etcd := l.EtcdFrom(member.Node("etcd").Etcd())
+	l.Certwright("audit", "-i", inventory).OK()
+	l.Certwright("revoke", "--ca-dir", l.CADir, "--host", "client1").OK()
+	l.Certwright("apply", "-i", inventory).OK()
+	l.Certwright("audit", "-i", inventory).Fails("--client-crl-file", "--peer-crl-file", "certwright rotate-ca")
+
+	member.Vars["pki_restart_command"] = etcd.Members[0].RestartCommand()
+	inventory = l.Inventory(groups, lab.Vars{"pki_accept_downtime": true, "pki_accept_dependents": "client"})
+	l.Certwright("rotate-ca", "-i", inventory).OK()
+	l.Certwright("audit", "-i", inventory).OK()
 }
 
 func TestCAsThatOpenSSLMade(t *testing.T) {
