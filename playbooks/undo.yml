@@ -1,5 +1,5 @@
 ---
-- name: Undo each host's last change
+- name: Undo the last run
   # A pattern, because Ansible warns about each group that an inventory does not have.
   hosts: ~(etcd|etcd_clients|control_plane|workers|kube_control_plane|kube_node|kube-master|kube-node|calico_rr|calico-rr|k8s_cluster|server|agent)$
   gather_facts: false
