@@ -196,7 +196,7 @@ func TestFaultsAndTheirFixes(t *testing.T) {
 			c.Write("a", "peer.key", []byte("junk"))
 			c.Write("b", "ca.crt", c.Read("b", "ca.crt")[:100])
 			c.check(os.RemoveAll(c.Path("w", "")))
-		}, []string{"critical unreadable a server.crt", "critical unreadable a peer.key", "critical unreadable b ca.crt", "critical missing w ca.crt", "critical missing w client.crt"}},
+		}, []string{"critical unreadable a server.crt", "critical unreadable a peer.key", "critical unreadable b ca.crt", "critical missing w ca.crl", "critical missing w ca.crt", "critical missing w client.crt"}},
 		"a leaf from a CA of the same name": {"etcd", func(c cluster) { c.resign("a", "peer.crt", newCA("etcd-ca"), pki.Year) }, []string{"critical issuer a peer.crt"}},
 		"a host with another CA": {"etcd", func(c cluster) { c.Write("w", "ca.crt", pki.EncodeCerts(newCA("etcd-ca").Cert)) },
 			[]string{"critical issuer w ca.crt", "critical issuer w client.crt"}},

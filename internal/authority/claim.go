@@ -63,7 +63,8 @@ func (r *signing) keepKeysOff() error {
 	for m, it := range r.items(func(it *layout.Item) bool { return it.Kind == layout.CAKey && it.Presence == layout.Required }) {
 		if _, f := m.Report.Have.Found(it); f != nil {
 			had[caPrefix+it.CA] = true
-		} else if r.view.CAs[it.CA] != nil && !slices.Contains(s.State.Generated, it.CA) {
+		} else if r.view.CAs[it.CA] != nil && !slices.Contains(s.State.Generated, it.CA) && (it.Demanded == "" || len(known) == 0) {
+			// A cluster that is served already gets a key that its installer turns out to need.
 			if wanted = append(wanted, it.CA); m.Report.Have.Trace(m.bare, it.CA) != "" {
 				without = append(without, it.CA)
 			}

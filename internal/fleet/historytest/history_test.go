@@ -211,7 +211,8 @@ func (h *history) lose() string {
 	if err != nil {
 		h.restore(h.backups[len(h.backups)-1])
 	} else {
-		h.forked, h.lagging = true, ""
+		// The restored ledger may take a renamed host's certificates for an outsider's.
+		h.forked, h.lagging, h.Vars["pki_accept_dependents"] = true, "", "certificate"
 	}
 	return fmt.Sprint(what, ": ", err)
 }
