@@ -234,6 +234,13 @@ func (f fixes) replace(m *member, it *layout.Item) string {
 		return f.rejoin(m)
 	case foreign(it):
 		return f.whoIssued(m, it.Path)
+	case it.Path == m.want.Abs(layout.DynamicCert) && file != nil && file.Damage != "":
+		return f.on(m.Host.ID, setAside(it.Path)) + " && " + f.restart(m, layout.ServiceServer)
+	case it.Path == m.want.Abs(layout.DynamicCert) && !m.known:
+		return f.on(m.Host.ID, Command("touch", m.want.Abs(layout.DynamicTrigger))) + " && " + f.restart(m, layout.ServiceServer)
+	case othersKeep(it) && m.want.Layout.Program != "" && m.known:
+		// A start fetches or makes these anew, and renewal minds the quorum.
+		return f.playbook("renew", "--limit", m.Host.ID, "-e", "pki_force=true")
 	case othersKeep(it):
 		// Another program keeps this file, and makes it anew when it starts.
 		return f.restart(m, it.Restart[0])

@@ -15,8 +15,10 @@ import (
 	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/kubeconfig"
+	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/rancher"
 	"github.com/certwright/certwright/internal/report"
 )
 
@@ -62,6 +64,13 @@ func (in *inspection) file(path string, expected bool) *localFile {
 	}
 	in.files[id] = f
 	in.readRevocations(path, data)
+	if filepath.Base(path) == filepath.Base(layout.DynamicCert) {
+		dynamic, err := rancher.ParseDynamic(data)
+		if f.Damaged(err); dynamic.PEM == nil {
+			f.understood, expected = err != nil, false
+		}
+		data = dynamic.PEM
+	}
 	if namedKubeconfig(path) || kubeconfigMark.Match(data) {
 		in.readKubeconfig(f, data, expected)
 	} else if f.readPEM(data, expected); len(f.Certs) > 0 {
@@ -113,7 +122,7 @@ func (f *localFile) readPEM(data []byte, expected bool) {
 		f.KeyID, f.KeyType, f.secret = pki.KeyID(key.Public()), pki.TypeOf(key.Public()), true
 	}
 	locked := errors.Is(keyErr, pki.ErrPassphraseNeeded)
-	if f.understood = certErr == nil || keyErr == nil || locked; !expected && !f.understood {
+	if f.understood = f.understood || certErr == nil || keyErr == nil || locked; !expected && !f.understood {
 		return
 	}
 	says := func(label string) bool { return bytes.Contains(data, []byte(label+"-----")) }

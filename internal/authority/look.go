@@ -190,7 +190,7 @@ func view(s *store.Store, o *Settings) (*plan.View, error) {
 	v.Encrypt = v.Encrypt || o.Secrets.Encrypt
 	if _, made := v.Secrets[layout.Passwd]; !made {
 		p := o.Secrets.Passwords
-		v.AgentToken = p.Node != "" && p.Node != p.Server
+		v.AgentToken = p.Server == "" || (p.Node != "" && p.Node != p.Server)
 	}
 	return v, nil
 }

@@ -38,6 +38,11 @@ func (r *signing) material() error {
 			return err
 		}
 	}
+	if needSecrets {
+		if err := r.guardConfigured(); err != nil {
+			return err
+		}
+	}
 	if err := r.guardSharedRoot(len(cas) > 0); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/proc"
+	"github.com/certwright/certwright/internal/rancher"
 )
 
 // discover finds out what the inventory cannot say.
@@ -21,6 +22,9 @@ func discover(w *layout.Want) (f layout.Found) {
 		if address := defaultAddress(route.IPv6); address.IsValid() {
 			f.Routes = append(f.Routes, address)
 		}
+	}
+	if w.Layout.Program != "" {
+		f.Rancher = rancher.Discover(w)
 	}
 	if w.Manifest(layout.ServiceAPIServer) == "" || !w.Host.Is(layout.ControlPlane) {
 		return f

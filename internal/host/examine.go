@@ -143,7 +143,7 @@ func (a *Examined) read(w *layout.Want, salt []byte) *found {
 	}
 	for _, it := range w.Foreign(a.KubeletDir) {
 		for _, path := range slices.Compact([]string{it.Path, it.KeyPath}) {
-			if file := f.read(&it, path); file != nil && file.Denied == "" && file.Damage == "" {
+			if file := f.read(&it, path); file != nil && file.Denied == "" && file.Damage == "" && f.unwrap(path) {
 				if f.parse(&it, path, salt); it.Path == it.KeyPath {
 					file.ReadCerts(f.data[path])
 				}

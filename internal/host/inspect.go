@@ -105,7 +105,7 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 		}
 	case it.Kind == layout.Text:
 		// Whatever else is in this place may be a secret, which a plain hash would expose.
-		if string(data) == it.Content {
+		if string(data) == it.Content || slices.Contains(it.Variants, string(data)) {
 			file.Sum = plan.Sum(data)
 		}
 	case it.Kind == layout.Kubeconfig:

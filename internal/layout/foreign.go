@@ -26,6 +26,7 @@ func (w *Want) Foreign(kubeletDir string) []Item {
 		if h.Is(ControlPlane) {
 			service = ServiceServer
 			add(Kubeconfig, "client-ca", w.Abs(InConfig+program+".yaml"), "", service)
+			add(Leaf, "server-ca", w.Abs(DynamicCert), w.Abs(DynamicCert), service)
 		}
 		add(Trust, "client-ca", dir+"client-ca.crt", "", service)
 		add(Trust, "server-ca", dir+"server-ca.crt", "", service)

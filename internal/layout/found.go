@@ -15,6 +15,8 @@ type Found struct {
 	Elsewhere bool `json:"elsewhere,omitempty"`
 	// API is nil unless it has an API server, as a static pod or a process.
 	API *APIServer `json:"api,omitempty"`
+	// Rancher is nil unless the layout is of k3s or RKE2.
+	Rancher *Rancher `json:"rancher,omitempty"`
 }
 
 // An APIServer is what that program's own image and flags say.

@@ -138,6 +138,8 @@ type Cluster struct {
 	Hardened bool `json:"hardened,omitempty"`
 	// AgentToken means that agents have a password of their own.
 	AgentToken bool `json:"agent_token,omitempty"`
+	// Encrypt means that the cluster has a key for its Secrets, or is to get one.
+	Encrypt bool `json:"encrypt,omitempty"`
 }
 
 // StatedNames are the names that the inventory asks for through the cluster's settings.
@@ -184,7 +186,7 @@ func (h *Host) Address() string {
 }
 
 // APIPort is the port of the API server on a control-plane host.
-func (h *Host) APIPort() int { return cmp.Or(h.Cluster.APIPort, 6443) }
+func (h *Host) APIPort() int { return cmp.Or(h.Rancher().Port, h.Cluster.APIPort, 6443) }
 
 // URL returns https://host:port.
 func URL(host string, port int) string {

@@ -68,6 +68,8 @@ type Item struct {
 	Cert    *Cert
 	Client  *Client
 	Content string
+	// Variants are what Content of a Text may turn out to be once the cluster has been adopted.
+	Variants []string
 	// With is the ID of the Leaf whose renewal has a Link replace a real file, which is then an outdated copy.
 	With string
 	// Demanded says what the installer does on a host that lacks the file.

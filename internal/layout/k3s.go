@@ -3,6 +3,7 @@ package layout
 import (
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,7 @@ func (r rancher) layout(name string, reissueDays int) *Layout {
 		Name: name, Program: r.program, Root: "/var/lib/rancher/" + r.program + "/server", Config: "/etc/rancher/" + r.program,
 		ServiceCIDR: "10.43.0.0/16", KeyType: pki.ECDSAP256, ValidFor: pki.Year, ReissuesBelow: time.Duration(reissueDays) * pki.Day,
 		NoEd25519: true, WholeChain: true,
-		StartMarks: []string{"db", "tls/dynamic-cert.json", "tls/server-ca.nochain.crt", "tls/service.current.key", "../agent/client-kubelet.crt"},
+		StartMarks: []string{"db", DynamicCert, "tls/server-ca.nochain.crt", "tls/service.current.key", "../agent/client-kubelet.crt"},
 		Signs:      Purposes{EtcdServer: "etcd/server-ca", EtcdPeer: "etcd/peer-ca", APIServer: "server-ca", APIClient: "client-ca"},
 		CAs:        r.cas(),
 		Secrets: []Secret{
@@ -103,13 +104,10 @@ func (r rancher) cloudController() string {
 }
 
 func (r rancher) leaves(h *Host) []Item {
-	node := slices.Concat(loopback, h.ownNames(), h.serviceIPs(), h.Cluster.APINames)
-	if host := h.endpointHost(); host != "" && !h.Cluster.OwnEndpoint {
-		node = append(node, host)
-	}
-	etcdNames, apiNames, apiClient := append(node[:len(node):len(node)], "kine.sock"), append(h.apiNames(), node...), client("system:apiserver", Masters)
+	node := slices.Concat(loopback, h.ownNames(), h.serviceIPs(), h.PublicNames())
+	etcdNames, apiNames, apiClient := slices.Concat(node, h.Cluster.EtcdNames, []string{"kine.sock"}), append(h.apiNames(), node...), client("system:apiserver", Masters)
 	if r.legacy {
-		etcdNames, apiClient = node, client("kube-apiserver")
+		etcdNames, apiClient = slices.Concat(node, h.Cluster.EtcdNames), client("kube-apiserver")
 		apiNames = slices.DeleteFunc(apiNames, func(name string) bool { return name == "kubernetes.default.svc" })
 	}
 	user := func(name string, cert *Cert) Item { return leaf(ControlPlane, "client-ca", "tls/client-"+name, cert) }
@@ -148,8 +146,8 @@ func (r rancher) kubeconfigs(h *Host) []Item {
 	if r.staticPods {
 		port = 6443
 	}
-	if !r.legacy && h.Cluster.ServiceCIDRs[0].Addr().Is6() {
-		address = "::1"
+	if !r.legacy {
+		address = h.rancherLoopback()
 	}
 	config := func(name, user string) Item {
 		return Item{Kind: Kubeconfig, For: ControlPlane, Path: "cred/" + name + ".kubeconfig", Access: private, Client: &Client{
@@ -182,24 +180,43 @@ func (r rancher) finish(h *Host, it *Item) {
 	}
 }
 
+// dropIn returns the configuration that points the program at its files.
+func (r rancher) dropIn(h *Host, agentToken string, ownPassword, encrypt bool) string {
+	option := func(name, file string) string { return fmt.Sprintf("%s: %q\n", name, path.Join(h.FilesRoot(), file)) }
+	if !h.Is(ControlPlane) {
+		return option("token-file", agentToken)
+	}
+	config := option("token-file", "token")
+	if ownPassword {
+		config += option("agent-token-file", agentToken)
+	}
+	// Without this, k3s ignores the key that it is given.
+	if encrypt && !r.staticPods {
+		config += "secrets-encryption: true\n"
+	}
+	return config
+}
+
 // tokens are the join tokens, and a configuration file that points the program at them.
 func (r rancher) tokens(h *Host) []Item {
-	option := func(name, file string) string { return fmt.Sprintf("%s: %q\n", name, h.Root+"/"+file) }
-	config := option("token-file", "agent-token")
-	if h.Is(ControlPlane) {
-		if config = option("token-file", "token"); h.Cluster.AgentToken {
-			config += option("agent-token-file", "agent-token")
-		}
+	agentToken := shared(ControlPlane|Worker, AgentToken, "agent-token")
+	// "k3s certificate" takes any host with a folder server for one (pkg/cli/cert/cert.go).
+	if agentToken.ID = agentToken.Path; !h.Is(ControlPlane) && path.Base(h.FilesRoot()) == "server" && !h.Rancher().OldAgentToken {
+		agentToken.Path = "../agent-token"
+	}
+	dropIn := Item{
+		Kind: Text, For: ControlPlane | Worker, Unless: h.Config == "" && !h.Rancher().Configured, Path: DropIn, Access: private,
+		Content: r.dropIn(h, agentToken.Path, h.Cluster.AgentToken, h.Cluster.Encrypt),
+	}
+	for i := range 4 {
+		dropIn.Variants = append(dropIn.Variants, r.dropIn(h, agentToken.Path, i&1 != 0, i&2 != 0))
 	}
 	sameToken := h.Is(ControlPlane) && !h.Cluster.AgentToken
 	return with(func(it *Item) { it.Presence = Seed },
 		shared(ControlPlane, ServerToken, "token"),
 		link(ControlPlane, "node-token", "token"),
 		link(ControlPlane, "agent-token", "token").unless(!sameToken),
-		shared(ControlPlane|Worker, AgentToken, "agent-token").unless(sameToken),
-		Item{
-			Kind: Text, For: ControlPlane | Worker, Unless: h.Config == "", Path: InConfig + "config.yaml.d/50-certwright.yaml",
-			Content: config, Access: private,
-		},
+		agentToken.unless(sameToken),
+		dropIn,
 	)
 }

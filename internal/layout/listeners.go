@@ -164,11 +164,7 @@ func kubeadmListeners(h *Host, dir string) []Listener {
 
 // k3s keeps its API server on loopback, behind a port with the dynamic certificate.
 func k3sListeners(h *Host) []Listener {
-	address := "127.0.0.1"
-	if h.Cluster.ServiceCIDRs[0].Addr().Is6() {
-		address = "::1"
-	}
-	return rancherListeners(h, hostPort(address, h.APIPort()+1), h.APIPort())
+	return rancherListeners(h, hostPort(h.rancherLoopback(), h.APIPort()+1), h.APIPort())
 }
 
 func rancherListeners(h *Host, api string, dynamicPort int) []Listener {
@@ -178,8 +174,13 @@ func rancherListeners(h *Host, api string, dynamicPort int) []Listener {
 	const admin = "tls/client-admin.crt"
 	members := etcdListeners(h, ServiceServer, "tls/etcd/server-client.crt", "tls/etcd/client.crt", "tls/etcd/peer-server-client.crt")
 	members[0].Optional = true // The datastore may be SQLite or external.
-	return slices.Concat(members, []Listener{
-		{Address: api, Service: ServiceServer, Leaf: "tls/serving-kube-apiserver.crt", Client: admin},
-		{Address: hostPort(h.Address(), dynamicPort), Service: ServiceServer, Client: admin, SelfManaged: true, CA: "server-ca"},
-	}, kubeletListener(h, ServiceServer, "tls/client-kube-apiserver.crt"))
+	// A server that lacks either part has a balancer on its port, which leads to other hosts.
+	if h.Rancher().NoEtcd {
+		members = nil
+	}
+	if !h.Rancher().NoAPI {
+		members = append(members, Listener{Address: api, Service: ServiceServer, Leaf: "tls/serving-kube-apiserver.crt", Client: admin})
+	}
+	dynamic := Listener{Address: hostPort(h.Address(), dynamicPort), Service: ServiceServer, Client: admin, SelfManaged: true, CA: "server-ca"}
+	return slices.Concat(members, []Listener{dynamic}, kubeletListener(h, ServiceServer, "tls/client-kube-apiserver.crt"))
 }

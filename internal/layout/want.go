@@ -70,7 +70,7 @@ func (w *Want) Abs(rel string) string {
 	if rest, ok := strings.CutPrefix(rel, inKubelet); ok {
 		return path.Join(w.KubeletDir(), rest)
 	}
-	return path.Join(w.Host.Root, rel)
+	return path.Join(w.Host.FilesRoot(), rel)
 }
 
 // KubeletDir returns the folder of the kubelet's certificates.
@@ -81,7 +81,7 @@ func (w *Want) KubeletDir() string {
 var folderIDs = strings.NewReplacer(InConfig, "config/", inKubelet, "kubelet/", outside+"/", "outside/")
 
 func (w *Want) resolve(it Item) Item {
-	it.ID = folderIDs.Replace(it.Path)
+	it.ID = cmp.Or(it.ID, folderIDs.Replace(it.Path))
 	it.Path, it.KeyPath, it.Former = w.Abs(it.Path), w.Abs(it.KeyPath), w.Abs(it.Former)
 	if api := w.Host.Found.API; api != nil && it.Kind == Shared {
 		it.Path = cmp.Or(api.Moved[it.Secret], it.Path)

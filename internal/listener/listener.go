@@ -32,13 +32,14 @@ type Contact struct {
 	Err    error
 	// leaves are the items whose certificate it may serve.
 	leaves []*layout.Item
+	layout *layout.Layout
 }
 
 // All returns the host's listeners at the addresses where this host reaches them.
 func All(ctx context.Context, w *layout.Want) []*Contact {
 	var all []*Contact
 	for _, l := range Of(w) {
-		c := &Contact{Listener: l}
+		c := &Contact{Listener: l, layout: w.Layout}
 		for i := range w.Items {
 			it := &w.Items[i]
 			if it.Kind != layout.Leaf {
@@ -120,6 +121,9 @@ func (c *Contact) Shake(ctx context.Context) {
 	if c.Result, c.Err = probe.Handshake(ctx, probe.Target{Address: c.Address, Clients: c.Clients}); c.Err != nil || c.Service != "" {
 		return
 	}
+	if subject := c.Served().Subject; c.layout.Program != "" && subject.CommonName == c.layout.Program && slices.Equal(subject.Organization, []string{c.layout.Program}) {
+		c.Service, c.SelfManaged, c.CA, c.leaves = layout.ServiceServer, true, c.layout.Signs.APIServer, nil
+	}
 	for _, it := range c.leaves {
 		if certs := ReadCerts(it.Path); len(it.Restart) > 0 && len(certs) > 0 && certs[0].Subject.CommonName == c.Served().Subject.CommonName {
 			c.Service = it.Restart[0]
@@ -143,6 +147,9 @@ func (c *Contact) IsAPI() bool {
 func (c *Contact) IsEtcd() bool {
 	return c.Result != nil && !c.IsAPI() && !c.SelfManaged && !c.Peers && (layout.IsEtcd(c.Service) || c.Service == layout.ServiceServer)
 }
+
+// IsDynamic reports whether it is the port on which the nodes of k3s or RKE2 join.
+func (c *Contact) IsDynamic() bool { return c.Result != nil && c.SelfManaged && c.CA != "" }
 
 // Expired reports whether no peer can accept it.
 func (c *Contact) Expired() bool {

@@ -10,6 +10,7 @@ import (
 
 // installer looks for what the cluster's installer, or its programs, will do otherwise than the layout says.
 func (p *planner) installer() {
+	p.rancher()
 	h := &p.Want.Host
 	// Once the distribution has been set up, its own configuration says the same.
 	if h.Unread != "" && !p.Have.Started && len(p.Have.Files) == 0 {

@@ -173,7 +173,7 @@ func (s Secret) Knows(parts []string) bool {
 
 // Want returns what the host should have, given this directory and what was kept at its adoption.
 func (v *View) Want(h layout.Host, kept Kept) (*layout.Want, error) {
-	h.Cluster.AgentToken = v.AgentToken
+	h.Cluster.AgentToken, h.Cluster.Encrypt = v.AgentToken, v.Encrypt
 	w, err := layout.For(h)
 	if err != nil {
 		return nil, err
@@ -202,7 +202,7 @@ func (v *View) SameWants(other *View) bool {
 			return false
 		}
 	}
-	return v.AgentToken == other.AgentToken && slices.Equal(v.LeftOut, other.LeftOut) && slices.Equal(v.OffNodes, other.OffNodes)
+	return v.AgentToken == other.AgentToken && v.Encrypt == other.Encrypt && slices.Equal(v.LeftOut, other.LeftOut) && slices.Equal(v.OffNodes, other.OffNodes)
 }
 
 // Brief returns the view without the revocations and the marks, of which there may be thousands.

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -56,7 +54,7 @@ func (e *Etcd) Health(ctx context.Context) error {
 	case err != nil && !denied(err):
 		return err
 	case len(status[statusErrors]) > 0:
-		return fmt.Errorf("it reports %.300q", status.get(statusErrors).bytes)
+		return &rpcError{text: string(status.get(statusErrors).bytes)}
 	case status.get(statusIsLearner).number != 0:
 		return nil
 	}
@@ -102,7 +100,7 @@ func membership(answer message) (*Membership, error) {
 // Members returns what the member knows of its cluster. It needs no quorum.
 func (e *Etcd) Members(ctx context.Context) (*Membership, error) {
 	answer, err := e.call(ctx, "Cluster/MemberList", nil, nil)
-	if _, refused := errors.AsType[*rpcError](err); refused {
+	if Answered(err) {
 		if status, _ := e.call(ctx, "Maintenance/Status", nil, nil); status.get(statusIsLearner).number != 0 {
 			return membership(status)
 		}

@@ -35,6 +35,12 @@ type rpcError struct {
 
 func (e *rpcError) Error() string { return fmt.Sprintf("it answers %.300q", e.text) }
 
+// Answered reports whether an error is etcd's own word, as against a failure to reach it.
+func Answered(err error) bool {
+	_, ok := errors.AsType[*rpcError](err)
+	return ok
+}
+
 // denied reports whether etcd's own access control turned the caller away. A certificate
 // without a common name is an invalid argument to it, and an unknown one has no code of its own.
 func denied(err error) bool {

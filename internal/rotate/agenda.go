@@ -65,6 +65,10 @@ func (t *task) rank() int {
 	}
 	first, states := t.restart[0], []service.State{service.Down, service.Ailing, service.Healthy}
 	rank := slices.Index(layout.InOrder([]string{layout.ServiceEtcd, layout.ServiceServer, layout.ServiceAPIServer, first}), first)
+	// A server without etcd checks its token against another at each start, which must have the new CA by then.
+	if first == layout.ServiceServer && t.status != nil && t.status.NoEtcd {
+		rank++
+	}
 	if rank = 2 * (rank*len(states) + slices.Index(states, t.condition(first).State)); !t.unwell() {
 		rank++
 	}
@@ -103,6 +107,10 @@ func (r *run) agenda(ctx context.Context, sc scope) ([]*task, error) {
 		}
 		t := &task{member: m, survey: s, reloads: s.Plan.Reloads(), fetches: slices.DeleteFunc(slices.Clone(s.Plan.Held), func(it *layout.Item) bool { return sc.handed == nil || !sc.handed(it) })}
 		due := slices.Concat(s.Report.Have.Pending, s.Plan.Restarts(s.Report.Have))
+		// An agent has no leaves of ours to reissue, and gets its own anew when it starts.
+		if sc.force && s.Report.Have.Started {
+			due = append(due, layout.ServiceAgent)
+		}
 		if sc.also != nil {
 			due = append(due, sc.also(m)...)
 		}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/fleet"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/service"
 	"github.com/certwright/certwright/internal/store"
@@ -43,6 +45,11 @@ func (r *run) hand(ctx context.Context, handed func(*layout.Item) bool, put func
 	if err := r.missing(); err != nil {
 		return err
 	}
+	if put != nil {
+		if err := r.checkReleases(ctx, tasks); err != nil {
+			return err
+		}
+	}
 	if r.Check {
 		r.say("Would hand the CAs to \"%s certificate rotate-ca\".", r.Cluster.Layout.Program)
 		r.foretell(tasks, "")
@@ -73,10 +80,25 @@ func (r *run) hand(ctx context.Context, handed func(*layout.Item) bool, put func
 	return r.missing()
 }
 
-func (r *run) stage(ctx context.Context, t *task) error {
-	if r.Cluster.Layout.Secret(layout.EncryptionState) == nil {
-		return fmt.Errorf("this release of %s has no command that changes a started server's CAs; upgrade it, and set pki_layout to match", r.Cluster.Layout.Program)
+// checkReleases fails unless every server that has started can be handed CAs and keys.
+func (r *run) checkReleases(ctx context.Context, tasks []*task) error {
+	var servers []*member
+	for _, t := range tasks {
+		if t.survey.Report.Have.Started && slices.Contains(t.services, layout.ServiceServer) {
+			servers = append(servers, t.member)
+		}
 	}
+	failures := r.each("release", servers, func(m *member) error {
+		_, err := ask(ctx, r, m, service.Release{})
+		return err
+	})
+	if len(failures) > 0 {
+		return fmt.Errorf("these servers cannot be handed new CAs or keys:\n%s", strings.TrimSuffix(fleet.Explain(failures), "\n"))
+	}
+	return nil
+}
+
+func (r *run) stage(ctx context.Context, t *task) error {
 	key, err := ask(ctx, r, t.member, service.SealingKey{})
 	if err != nil {
 		return err
@@ -107,14 +129,17 @@ func (r *run) stage(ctx context.Context, t *task) error {
 	return err
 }
 
-// encrypt has the first server take its own step, and copies the outcome into the CA directory.
+// encrypt has the first API server take its own step, and copies the outcome into the CA directory.
 func (r *run) encrypt(ctx context.Context, rot *store.Rotation) error {
 	key := r.Cluster.Settings.RunKey
 	public, err := key.Public()
 	if err != nil {
 		return err
 	}
-	first := r.where((*member).vital)[0]
+	// The command works on Nodes and Secrets, which a server with only etcd cannot.
+	servers := r.where((*member).vital)
+	r.examine(ctx, servers)
+	first := servers[max(0, slices.IndexFunc(servers, func(m *member) bool { return m.status == nil || !m.status.NoAPI }))]
 	sealed, err := ask(ctx, r, first, service.Encrypt{Phase: rot.Phase, Salt: key.Salt(), SealTo: public})
 	if err != nil {
 		return fmt.Errorf("host %s: %w", first.name, err)
@@ -135,7 +160,16 @@ func (r *run) handRenewedCAs(ctx context.Context) error {
 	if len(cas) == 0 || r.rotation(store.CAs) != nil || r.missing() != nil {
 		return nil
 	}
+	r.expect.CAs, r.expect.Renewed = cas, true
 	if r.CA.Outdated && !r.Check {
+		// Once the CA directory has the new end, the servers' leaves wait until they have it too.
+		tasks, err := r.agenda(ctx, scope{lenient: true})
+		if err == nil {
+			err = cmp.Or(r.missing(), r.checkReleases(ctx, tasks))
+		}
+		if err != nil {
+			return fmt.Errorf("no CA is renewed: %w", err)
+		}
 		if _, err := r.Converge(ctx, r.Targets[:1], false); err != nil {
 			return err
 		}
@@ -143,7 +177,6 @@ func (r *run) handRenewedCAs(ctx context.Context) error {
 			return err
 		}
 	}
-	r.expect.CAs = cas
 	err := r.hand(ctx, func(it *layout.Item) bool { return slices.Contains(cas, it.CA) }, r.stage)
 	if r.missing() != nil {
 		r.expect.CAs = nil

@@ -26,13 +26,16 @@ import (
 const encryptionConfig, encryptionState = "cred/encryption-config.json", "cred/encryption-state.json"
 
 // A rancher stands in for servers that have started. It applies the documented checks of
-// their commands, and like them takes its files from a datastore at each start.
+// their commands, and like them takes its files from a datastore at each start. The lab
+// has a fuller and slower stand-in, with a real etcd.
 type rancher struct {
 	*world
 	datastore map[string][]byte
 	commands  []string
 	// deaf is set while the commands cannot reach their server.
 	deaf bool
+	// noAPI names a server with only etcd.
+	noAPI string
 }
 
 func rancherWorld(t *testing.T, program string, extra vars) *rancher {
@@ -98,7 +101,7 @@ func (k *rancher) join() error {
 	if found, err := chains(certs[0], certs[1:], nil); err == nil {
 		hashed = found[0][len(found[0])-1].Raw
 	}
-	if !bytes.HasPrefix(k.Read("n", "agent-token"), fmt.Appendf(nil, "K10%x::", sha256.Sum256(hashed))) {
+	if !bytes.HasPrefix(k.Read("n", "../agent-token"), fmt.Appendf(nil, "K10%x::", sha256.Sum256(hashed))) {
 		return errors.New("the token's CA hash does not match")
 	}
 	for _, name := range []string{"server-ca.crt", "client-ca.crt"} {
@@ -108,6 +111,9 @@ func (k *rancher) join() error {
 }
 
 func (k *rancher) run(host string, args []string) error {
+	if args[0] == "--version" {
+		return nil // A build that names no release.
+	}
 	if k.deaf {
 		return errors.New("certificate has expired")
 	}
@@ -136,7 +142,11 @@ func (k *rancher) run(host string, args []string) error {
 	})
 }
 
+// encrypt follows pkg/server/handlers/secrets-encrypt.go of k3s.
 func (k *rancher) encrypt(host, command string) error {
+	if host == k.noAPI {
+		return errors.New("apiserver disabled")
+	}
 	stage, _, _ := strings.Cut(string(k.Read(host, encryptionState)), "-")
 	if !strings.Contains(map[string]string{"prepare": "start reencrypt_finished", "rotate": "prepare", "reencrypt": "rotate", "rotate-keys": "start"}[command], stage) ||
 		!bytes.Equal(k.Read("a", encryptionState), k.Read("b", encryptionState)) {
@@ -182,7 +192,7 @@ func TestStartedServersRotateThroughTheirOwnCommands(t *testing.T) {
 			t.Parallel()
 			k := rancherWorld(t, program, nil)
 			old, oldLeaf := k.certs("b", "tls/server-ca.crt"), k.certs("b", "tls/serving-kube-apiserver.crt")[0]
-			config := moduletest.Write(t, k.Path("n", "../../../../../etc/rancher/"+program+"/config.yaml"), append([]byte("token: "), k.Read("n", "agent-token")...))
+			config := moduletest.Write(t, k.Path("n", "../../../../../etc/rancher/"+program+"/config.yaml"), append([]byte("token: "), k.Read("n", "../agent-token")...))
 			k.refuses(rotate.CAs, nil, "config.yaml holds a K10 token")
 			moduletest.Write(t, config, nil)
 
@@ -325,4 +335,26 @@ func TestAnExpiredCAOnStartedServers(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSecretsAreRotatedOnAServerWithAnAPI(t *testing.T) {
+	t.Parallel()
+	k := rancherWorld(t, "k3s", nil)
+	k.Write("a", "../../../../../etc/rancher/k3s/config.yaml", []byte("disable-apiserver: true"))
+	k.noAPI = "a"
+	k.ok(rotate.Secrets, vars{"pki_rotate_secrets": "encryption", "pki_accept_downtime": true})
+	k.ran("prepare", "rotate", "reencrypt")
+}
+
+func TestATokenForARenewedCAHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	k := rancherWorld(t, "k3s", vars{"pki_ca_valid_for": "2y"})
+	k.set(vars{"pki_ca_valid_for": nil})
+	const config = "../../../../../etc/rancher/k3s/config.yaml"
+	k.Write("n", config, append([]byte("token: "), k.Read("n", "../agent-token")...))
+	k.refuses(rotate.Renew, vars{"pki_renew_ca": true}, "no CA is renewed", "config.yaml holds a K10 token")
+	k.Write("n", config, nil)
+	k.ok(rotate.Renew, vars{"pki_renew_ca": true})
+	k.Write("n", config, append([]byte("token: "), k.Read("n", "../agent-token")...))
+	k.ok(rotate.Renew, nil)
 }

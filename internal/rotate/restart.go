@@ -29,6 +29,11 @@ func (t *task) groups() (groups [][]string) {
 	return slices.Concat(first, [][]string{pods}, last)
 }
 
+// untold reports whether the health of one of the services could not be told at the last look.
+func (m *member) untold(services []string) bool {
+	return slices.ContainsFunc(services, func(s string) bool { return m.condition(s).Untold })
+}
+
 // restart takes a host through its restarts. With startOnly, it ends once the member runs again.
 func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect service.Expect) error {
 	result := r.HostResult(t.name)
@@ -50,7 +55,7 @@ func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect servi
 	}
 	if len(t.started) > 0 {
 		r.progress("%s: wait for %s", t.name, list(t.started))
-		if err := send(service.Await{Services: t.started, Later: slices.Concat(t.groups()...)}); err != nil {
+		if err := send(service.Await{Services: t.started, Later: slices.Concat(t.groups()...), Blind: t.untold(t.started)}); err != nil {
 			return err
 		}
 		t.started, t.done = nil, append(t.done, t.started...)
@@ -59,6 +64,7 @@ func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect servi
 	for i, group := range groups {
 		r.progress("%s: restart %s", t.name, list(group))
 		message := service.Restart{Services: group, Later: slices.Concat(groups[i+1:]...), StartOnly: startOnly && layout.Vital(group[0])}
+		message.Blind, message.Linger = t.untold(group), message.StartOnly && r.mayHaveQuorum(t.member, group[0])
 		if err := send(message); err != nil {
 			return err
 		}

@@ -64,6 +64,9 @@ func (r *run) rotate(ctx context.Context, c *course) error {
 		if foreseen, err = r.agenda(ctx, scope{concerns: c.concerns, foresee: true}); err == nil {
 			err = r.missing()
 		}
+		if err == nil && c.subject != store.Encryption {
+			err = r.checkReleases(ctx, foreseen)
+		}
 		if err != nil {
 			return fmt.Errorf("the rotation of %s does not start: %w", c.title, err)
 		}

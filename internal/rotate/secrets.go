@@ -10,7 +10,6 @@ import (
 
 	"github.com/certwright/certwright/internal/authority"
 	"github.com/certwright/certwright/internal/fleet"
-	"github.com/certwright/certwright/internal/kubeapi"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/service"
 	"github.com/certwright/certwright/internal/store"
@@ -153,7 +152,7 @@ func (r *run) scanEtcd(ctx context.Context, prefixes []string) (found []string, 
 			if err := r.hold(ctx); err != nil {
 				return nil, err
 			}
-			var reply *service.Reply[kubeapi.Scan]
+			var reply *service.Reply[service.Scanned]
 			if reply, err = ask(ctx, r, m, req); err != nil {
 				break
 			}

@@ -57,6 +57,8 @@ type server struct {
 	// broken says whether it fails its health check when it has started with these files.
 	broken       func() bool
 	sick, unseen bool
+	// mute is set if it has no health page.
+	mute bool
 	// kept is served in place of the files, until the next start.
 	kept atomic.Pointer[tls.Certificate]
 }
@@ -158,7 +160,7 @@ func (w *world) start(s *server) {
 		defer w.mu.Unlock()
 		var answer any = struct{}{}
 		switch {
-		case r.URL.Path == "/health" || r.URL.Path == "/readyz":
+		case !s.mute && (r.URL.Path == "/health" || r.URL.Path == "/readyz"):
 			if s.unseen = false; s.sick {
 				answer = http.StatusServiceUnavailable
 			}

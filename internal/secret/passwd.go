@@ -98,8 +98,13 @@ func SetPasswords(stored []byte, given Passwords, program string) ([]byte, error
 	oldServer := cmp.Or(old.Server, old.Node)
 	want := Passwords{Server: cmp.Or(given.Server, oldServer, hex.EncodeToString(random(16)))}
 	want.Node = cmp.Or(given.Node, want.Server)
-	if given.Node == "" && old.Node != "" && old.Node != oldServer {
+	switch {
+	case given.Node != "":
+	case old.Node != "" && old.Node != oldServer:
 		want.Node = old.Node // A stored agent token.
+	case oldServer == "" && given.Server == "":
+		// The servers' password opens every CA key. One that the user gave may be what agents elsewhere join with.
+		want.Node = hex.EncodeToString(random(16))
 	}
 	if want == old {
 		return stored, nil

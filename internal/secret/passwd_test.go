@@ -25,7 +25,7 @@ func TestPasswordRules(t *testing.T) {
 		}
 	}
 	made, _ := SetPasswords(nil, Passwords{}, "k3s")
-	if p, _ := ReadPasswords(made); p.Node != p.Server || !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(p.Server) {
+	if p, _ := ReadPasswords(made); p.Node == p.Server || !regexp.MustCompile(`^[0-9a-f]{32} [0-9a-f]{32}$`).MatchString(p.Server+" "+p.Node) {
 		t.Errorf("a random file is %q", made)
 	}
 }

@@ -41,18 +41,25 @@ type Scan struct {
 	Cursor   []byte   `json:"cursor,omitempty"`
 }
 
-func (s Scan) do(ctx context.Context, m *machine) (kubeapi.Scan, error) {
+// Scanned is the answer to Scan: some keys, and where to go on. Next is empty at the end.
+type Scanned struct {
+	Found []string `json:"found,omitempty"`
+	Next  []byte   `json:"next,omitempty"`
+}
+
+func (s Scan) do(ctx context.Context, m *machine) (Scanned, error) {
 	var failure error
 	for _, c := range listener.All(ctx, m.Want) {
 		if c.Shake(ctx); !c.IsEtcd() || c.Service == layout.ServiceEtcdEvents {
 			continue
 		}
-		client := clientOf(c, c.Clients)
-		scan, err := client.Scan(ctx, s.Prefixes, s.Cursor, slice)
-		if client.Close(); err == nil {
-			return *scan, nil
+		etcd := etcdOf(c)
+		etcd.Timeout = slice
+		found, next, err := etcd.Scan(ctx, s.Prefixes, s.Cursor, slice)
+		if etcd.Close(); err == nil {
+			return Scanned{found, next}, nil
 		}
 		failure = cmp.Or(failure, fmt.Errorf("etcd at %s: %w", c.Address, err))
 	}
-	return kubeapi.Scan{}, cmp.Or(failure, errors.New("no etcd member listens here"))
+	return Scanned{}, cmp.Or(failure, errors.New("no etcd member listens here"))
 }

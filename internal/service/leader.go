@@ -10,7 +10,6 @@ import (
 	"github.com/certwright/certwright/internal/kubeapi"
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/listener"
-	"github.com/certwright/certwright/internal/probe"
 	"github.com/certwright/certwright/internal/proc"
 )
 
@@ -29,7 +28,7 @@ func (m *machine) handOverEtcd(ctx context.Context) {
 			continue
 		}
 		if c.Shake(ctx); c.IsEtcd() {
-			etcd := &probe.Etcd{Address: c.Address, TLS: clientOf(c, c.Clients).TLS}
+			etcd := etcdOf(c)
 			_, _ = etcd.HandOver(ctx)
 			etcd.Close()
 		}

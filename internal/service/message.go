@@ -23,7 +23,7 @@ type Done struct{}
 
 // handlers has every message. Those that only read take no lock, and run in check mode too.
 var handlers = []handler{
-	reading[Look](), reading[Inquire](), reading[Scan](), reading[OldPods](), reading[Siblings](), reading[Tokens](), reading[StaleTokens](),
+	reading[Look](), reading[Release](), reading[Inquire](), reading[Scan](), reading[OldPods](), reading[Siblings](), reading[Tokens](), reading[StaleTokens](),
 	writing[Restart](), writing[Await](), writing[Prepare](), writing[Publish](), writing[Distrust](), writing[Evict](), writing[Rewrite](),
 	writing[SealingKey](), writing[Stage](), writing[Encrypt](),
 }

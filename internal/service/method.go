@@ -10,6 +10,7 @@ import (
 
 	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/rancher"
 	"github.com/certwright/certwright/internal/shell"
 )
 
@@ -52,11 +53,8 @@ func (m *machine) method(services ...string) method {
 		return method{}
 	}
 	unit := service
-	if program := m.Want.Layout.Program; program != "" {
-		unit = strings.TrimSuffix(program+"-"+service, "-server")
-		if m.Want.Layout.Name == "rke2" {
-			unit = program + "-" + service
-		}
+	if m.Want.Layout.Program != "" {
+		unit = rancher.Read(m.Want).Unit()
 	}
 	return run("systemctl restart "+unit, path, "restart", unit)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,27 +19,54 @@ import (
 	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/pki"
 	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/rancher"
 	"github.com/certwright/certwright/internal/secret"
 	"github.com/certwright/certwright/internal/shell"
 	"github.com/certwright/certwright/internal/store"
 )
 
-// program runs k3s or rke2 against this host's server.
-func (m *machine) program(ctx context.Context, args ...string) error {
-	w := m.Want
-	name := w.Layout.Program
+// binary finds k3s or rke2.
+func (m *machine) binary() (string, error) {
+	name := m.Want.Layout.Program
 	path, err := exec.LookPath(name)
 	// sudo's PATH often lacks the folders that their installers use.
 	for _, dir := range []string{"/usr/local/bin", "/opt/rke2/bin", "/opt/bin"} {
 		if err != nil {
-			path, err = exec.LookPath(w.Outside(dir + "/" + name))
+			path, err = exec.LookPath(m.Want.Outside(dir + "/" + name))
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%s is not on the PATH, nor in /usr/local/bin; link it there", name)
+		return "", fmt.Errorf("%s is not on the PATH, nor in /usr/local/bin; link it there", name)
 	}
-	argv := slices.Concat([]string{path}, args, []string{"--data-dir=" + filepath.Dir(w.Host.Root)})
-	if port := w.Host.Cluster.APIPort; port != 0 && name == "k3s" {
+	return path, nil
+}
+
+// Release fails unless this server's release of k3s or RKE2 can be handed CAs and keys.
+type Release struct{}
+
+func (Release) do(ctx context.Context, m *machine) (Done, error) {
+	if m.Want.Layout.Secret(layout.EncryptionState) == nil {
+		return Done{}, fmt.Errorf("this release of %s has no command that changes a started server's CAs; upgrade it, and set pki_layout to match", m.Want.Layout.Program)
+	}
+	path, err := m.binary()
+	if err != nil {
+		return Done{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	printed, _ := exec.CommandContext(ctx, path, "--version").Output() // A program that cannot run fails at its first command, which changes nothing.
+	return Done{}, rancher.CheckRelease(string(printed))
+}
+
+// program runs k3s or rke2 against this host's server.
+func (m *machine) program(ctx context.Context, args ...string) error {
+	w, name := m.Want, m.Want.Layout.Program
+	path, err := m.binary()
+	if err != nil {
+		return err
+	}
+	argv := slices.Concat([]string{path}, args, []string{"--data-dir=" + filepath.Dir(w.Host.FilesRoot())})
+	if port := w.Host.APIPort(); port != 6443 && name == "k3s" {
 		argv = append(argv, "--server="+layout.URL("127.0.0.1", port))
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
@@ -144,69 +170,6 @@ func needsForce(live plan.Certs, ca *plan.Authority, keyFile []byte) (bool, erro
 		return true, nil
 	}
 	return false, errors.New("the old CA could not sign the new one, so every node would be cut off; abandon the rotation, and choose a parent under the old root")
-}
-
-// staleAgent notices CA files that an agent fetched before the servers' changed.
-func (m *machine) staleAgent(service string) string {
-	if service != layout.ServiceAgent {
-		return ""
-	}
-	for _, name := range []string{"server-ca", "client-ca"} {
-		path := m.Want.Abs("../agent/" + name + ".crt")
-		if ca, have := m.View.CAs[name], listener.ReadCerts(path); ca != nil && len(have) > 0 && slices.Contains(m.Expect.CAs, name) && (!have[0].Equal(ca.Signer()) || !ca.Current(have)) {
-			return path + " is not the servers' file"
-		}
-	}
-	return ""
-}
-
-// pin matches the part of a secure token that is a hash of the server CA.
-var pin = regexp.MustCompile(`K10[0-9a-f]{64}::`)
-
-func (m *machine) tokenFiles() (paths []string) {
-	for i := range m.Want.Items {
-		if it := &m.Want.Items[i]; it.Kind == layout.Shared && m.Want.Layout.Secret(it.Secret).Pins != "" {
-			paths = append(paths, it.Path)
-		}
-	}
-	return paths
-}
-
-// repinTokens gives the token files the hash of the CA that the node is about to meet.
-func (m *machine) repinTokens() error {
-	ca := m.View.CAs["server-ca"]
-	if ca == nil || !slices.Contains(m.Expect.CAs, "server-ca") {
-		return nil
-	}
-	for _, path := range m.tokenFiles() {
-		old := listener.Read(path)
-		if token := pin.ReplaceAllLiteral(old, []byte(secret.Pin(ca.TrustFile())+"::")); !bytes.Equal(token, old) {
-			if err := m.rewriteFile(path, token); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// tokenObstacles finds secure tokens in files that are not ours to edit.
-func (m *machine) tokenObstacles() (obstacles []string) {
-	w := m.Want
-	if !slices.Contains(m.Expect.CAs, "server-ca") {
-		return nil
-	}
-	for _, pattern := range []string{
-		w.Abs(layout.InConfig + "config.yaml"), w.Abs(layout.InConfig + "config.yaml.d/*"),
-		w.Outside("/etc/systemd/system/" + w.Layout.Program + "*"), w.Outside("/etc/default/" + w.Layout.Program + "*"), w.Outside("/etc/sysconfig/" + w.Layout.Program + "*"),
-	} {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			if pin.Match(listener.Read(path)) {
-				obstacles = append(obstacles, path+" holds a K10 token, which names the old CA and would keep the node out; leave only the password, the part after the last colon")
-			}
-		}
-	}
-	return obstacles
 }
 
 // encryptionStage reads how far the server's own rotation has come.

@@ -26,12 +26,17 @@ type Restart struct {
 	Later []string `json:"later,omitempty"`
 	// StartOnly returns once the first runs again, because it cannot be healthy before other members do.
 	StartOnly bool `json:"start_only,omitempty"`
+	// Linger gives it time all the same, because the others may be well. Blind does so for a
+	// member whose health could not be told before, and lets that pass afterwards.
+	Linger bool `json:"linger,omitempty"`
+	Blind  bool `json:"blind,omitempty"`
 }
 
 // Await is the rest of a Restart that only started its services.
 type Await struct {
 	Services []string `json:"services"`
 	Later    []string `json:"later,omitempty"`
+	Blind    bool     `json:"blind,omitempty"`
 }
 
 func (r Restart) do(ctx context.Context, m *machine) (Done, error) {
@@ -43,26 +48,31 @@ func (r Restart) do(ctx context.Context, m *machine) (Done, error) {
 	if err := m.NeedRestart(plan.Without(all, m.Pending())...); err != nil {
 		return Done{}, err
 	}
-	if err := errors.Join(m.handOverKubelet(all), m.repinTokens()); err != nil {
+	if err := errors.Join(m.handOverKubelet(all), m.repinTokens(), m.triggerDynamic(ctx, all)); err != nil {
 		return Done{}, err
 	}
 	if slices.ContainsFunc(r.Services, func(s string) bool { return s == layout.ServiceEtcd || s == layout.ServiceServer }) {
 		m.handOverEtcd(ctx)
 	}
 	if r.StartOnly {
-		return Done{}, m.start(ctx, r.Services)
+		err := m.start(ctx, r.Services)
+		if err == nil && r.Linger {
+			m.linger(ctx, r.Services)
+		}
+		return Done{}, cmp.Or(err, ctx.Err())
 	}
-	return Done{}, m.cycle(ctx, r.Services, len(r.Later) == 0)
+	return Done{}, m.cycle(ctx, Await{r.Services, r.Later, r.Blind})
 }
 
 func (a Await) do(ctx context.Context, m *machine) (Done, error) {
 	if len(a.Services) == 0 {
 		return Done{}, errors.New("the message names no service")
 	}
-	return Done{}, m.await(ctx, a.Services, traces{}, len(a.Later) == 0)
+	return Done{}, m.await(ctx, a, traces{})
 }
 
-func (m *machine) cycle(ctx context.Context, services []string, last bool) error {
+func (m *machine) cycle(ctx context.Context, then Await) error {
+	services := then.Services
 	how, before := m.method(services...), m.trace(ctx, services...)
 	// Not every host runs all that its layout has files for.
 	mayLack := m.RestartCommand == "" && !layout.Vital(services[0]) && len(before.sockets)+len(before.processes[services[0]]) == 0
@@ -75,7 +85,10 @@ func (m *machine) cycle(ctx context.Context, services []string, last bool) error
 		return err
 	}
 	m.out.Restarted = layout.InOrder(m.out.Restarted, services)
-	return m.await(ctx, services, before, last)
+	if then.Blind {
+		m.linger(ctx, services)
+	}
+	return m.await(ctx, then, before)
 }
 
 // start returns once a member listens again. A command is left to itself, since systemd
@@ -121,19 +134,15 @@ func (m *machine) start(ctx context.Context, services []string) error {
 }
 
 // await waits until new processes are healthy and use their files, and records that.
-func (m *machine) await(ctx context.Context, services []string, before traces, ask bool) error {
+func (m *machine) await(ctx context.Context, a Await, before traces) error {
+	services := a.Services
 	var status *Status
 	err := poll(ctx, cmp.Or(m.Timeout, m.method(services...).patience), func(ctx context.Context) error {
 		if err := m.replaced(before); err != nil {
 			return err
 		}
-		status, _ = m.examine(ctx, services, ask)
-		for _, service := range services {
-			if cond := status.Services[service]; cond.State != Healthy || cond.Stale != "" {
-				return errors.New(cmp.Or(cond.Why, cond.Stale))
-			}
-		}
-		return nil
+		status, _ = m.examine(ctx, services, len(a.Later) == 0)
+		return status.fault(a.Blind)
 	})
 	if err != nil {
 		return fmt.Errorf("%s did not come back: %w", strings.Join(services, ", "), err)

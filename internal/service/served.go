@@ -37,23 +37,15 @@ func clientOf(c *listener.Contact, pairs []tls.Certificate) *kubeapi.Client {
 // errNoVerdict means that a listener has no health page that this host may read.
 var errNoVerdict = errors.New("it does not say")
 
-// health asks the server's own health page.
-func health(ctx context.Context, c *listener.Contact) error {
+// healthPage asks a server's own health page.
+func healthPage(ctx context.Context, c *listener.Contact, path string) error {
 	client := clientOf(c, c.Clients)
 	defer client.Close()
 	client.Timeout = 2 * probe.DefaultTimeout
-	var err error
-	switch {
-	case c.IsAPI():
-		err = client.Get(ctx, "/readyz", nil)
-	case c.IsEtcd():
-		err = client.Get(ctx, "/health", nil)
-	default:
-		return errNoVerdict
-	}
+	err := client.Get(ctx, path, nil)
 	// A peer port that was not known as one has no such page, or hangs up on us.
 	if code := kubeapi.Status(err); err != nil && code < http.StatusInternalServerError && !errors.Is(err, context.DeadlineExceeded) &&
-		(code != 0 || c.Leaf == "" || c.Result.Refusal != nil) {
+		(code != 0 || c.Leaf == "" || c.Result.Refusal != nil || c.IsEtcd()) {
 		return errNoVerdict
 	}
 	return err

@@ -27,6 +27,8 @@ type Settings struct {
 type Expect struct {
 	// CAs are being replaced: a listener that takes their clients must take just those that the view does.
 	CAs []string `json:"cas,omitempty"`
+	// Renewed is set if they have only been given a new end, so that the view's files are their last.
+	Renewed bool `json:"renewed,omitempty"`
 	// Probes are client certificates from the new CAs, in DER, and ProbeKey their key.
 	Probes   map[string][]byte `json:"probes,omitempty"`
 	ProbeKey []byte            `json:"probe_key,omitempty"`

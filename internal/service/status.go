@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,7 +13,6 @@ import (
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/listener"
 	"github.com/certwright/certwright/internal/plan"
-	"github.com/certwright/certwright/internal/probe"
 	"github.com/certwright/certwright/internal/shell"
 )
 
@@ -33,13 +33,14 @@ const (
 // A Status is how a host's services are.
 type Status struct {
 	Services map[string]*Condition `json:"services"`
-	// Voters is the size of the etcd cluster that this host is a member of, if it would say.
-	Voters int `json:"voters,omitempty"`
 	// Etcd is set if an etcd member listens here, whichever service it is part of.
 	Etcd bool `json:"etcd,omitempty"`
 	// LocalEtcd is set if the API server has no member but this host's, and so must stop with it.
 	LocalEtcd bool `json:"local_etcd,omitempty"`
-	// Own are the certificates that listeners have got by themselves, by address.
+	// NoEtcd and NoAPI are set on a server of k3s or RKE2 that is told to run without that part.
+	NoEtcd bool `json:"no_etcd,omitempty"`
+	NoAPI  bool `json:"no_api,omitempty"`
+	// Own are the certificates that kubelets have got by themselves, by address.
 	Own map[string]plan.Certs `json:"own,omitempty"`
 	// Obstacles must be removed before a CA is replaced.
 	Obstacles []string `json:"obstacles,omitempty"`
@@ -49,6 +50,10 @@ type Status struct {
 type Condition struct {
 	State State  `json:"state"`
 	Why   string `json:"why,omitempty"`
+	// Untold is set if it is Ailing only because its etcd gives no verdict, and so may be well.
+	Untold bool `json:"untold,omitempty"`
+	// Member is nil unless one of its ports may be that of etcd's clients.
+	Member *Member `json:"member,omitempty"`
 	// Stale says how the running service lags behind its files.
 	Stale string `json:"stale,omitempty"`
 	// Seen is set if a listener of its own is open.
@@ -59,24 +64,30 @@ type Condition struct {
 	Pod bool `json:"pod,omitempty"`
 }
 
+// fault returns what is wrong with any of the services. With blind, untold health passes.
+func (s *Status) fault(blind bool) error {
+	for _, service := range slices.Sorted(maps.Keys(s.Services)) {
+		cond := s.Services[service]
+		if cond.State != Healthy && (!blind || !cond.Untold) {
+			return errors.New(cond.Why)
+		}
+		if cond.Stale != "" {
+			return errors.New(cond.Stale)
+		}
+	}
+	return nil
+}
+
 // Look asks how a host's services are.
 type Look struct{}
 
 func (Look) do(ctx context.Context, m *machine) (*Status, error) {
 	services := m.Want.AllServices()
-	status, contacts := m.examine(ctx, services, true)
-	for _, c := range contacts {
-		if c.IsEtcd() && status.Voters == 0 {
-			client := clientOf(c, c.Clients)
-			client.Timeout = probe.DefaultTimeout
-			status.Voters, _ = client.Voters(ctx) // The gateway may be off, and then the inventory is all there is.
-			client.Close()
-		}
-	}
+	status, _ := m.examine(ctx, services, true)
 	for _, service := range services {
 		status.Services[service].Method, status.Services[service].Pod = m.method(service).description, m.isPod(service)
 	}
-	status.LocalEtcd = m.leansOnLocalEtcd()
+	status.LocalEtcd, status.NoEtcd, status.NoAPI = m.leansOnLocalEtcd(), m.Want.Host.Rancher().NoEtcd, m.Want.Host.Rancher().NoAPI
 	if len(m.Expect.CAs) > 0 {
 		status.Obstacles = slices.Concat(m.kubeletObstacles(), m.tokenObstacles())
 	}
@@ -95,7 +106,7 @@ func (m *machine) examine(ctx context.Context, services []string, ask bool) (*St
 	status := &Status{Services: map[string]*Condition{}, Own: map[string]plan.Certs{}}
 	for _, c := range contacts {
 		status.Etcd = status.Etcd || c.IsEtcd()
-		if c.SelfManaged && c.Result != nil {
+		if c.SelfManaged && c.Result != nil && !c.IsDynamic() {
 			status.Own[c.Address] = c.Result.Chain[:1]
 		}
 	}
@@ -131,7 +142,7 @@ func (m *machine) judge(ctx context.Context, service string, contacts []*listene
 	cond := &Condition{State: Healthy, Seen: slices.ContainsFunc(contacts, func(c *listener.Contact) bool { return !c.Closed() && !c.SelfManaged })}
 	// With a health command, the service may well listen on other ports than the layout's.
 	elsewhere := m.HealthCommand != "" && !cond.Seen && !slices.Contains(m.Visible, service)
-	var fault error
+	var fault, doubt error
 	var serving, dead bool
 	fail := func(c *listener.Contact, err error, fatal bool) {
 		fault, dead = cmp.Or(fault, fmt.Errorf("%s: %w", c.Address, err)), dead || fatal
@@ -144,14 +155,23 @@ func (m *machine) judge(ctx context.Context, service string, contacts []*listene
 		case c.Expired() && !c.SelfManaged:
 			fail(c, errors.New("it serves an expired certificate"), true)
 		default:
-			switch err := health(ctx, c); {
+			err := errNoVerdict
+			if c.IsAPI() {
+				err = healthPage(ctx, c, "/readyz")
+			} else if c.IsEtcd() {
+				var member *Member
+				if member, err = askEtcd(ctx, c); cond.Member == nil || (cond.Member.Membership == nil && !errors.Is(err, errNoVerdict)) {
+					cond.Member = member
+				}
+			}
+			switch {
 			case err == nil:
 				serving = true
 			case !errors.Is(err, errNoVerdict):
 				// etcd says the same of a lost quorum as of a full disk, under which it still votes.
 				fail(c, fmt.Errorf("it is not healthy: %w", err), c.IsAPI() && service == layout.ServiceAPIServer)
-			case c.IsEtcd() && c.Leaf != "" && c.Result.Refusal != nil && m.HealthCommand == "":
-				fail(c, fmt.Errorf("it refuses this host's client certificate: %w", c.Result.Refusal), false)
+			case c.IsEtcd() && c.Leaf != "" && m.HealthCommand == "":
+				doubt = fmt.Errorf("%s: %w", c.Address, untold(c))
 			}
 		}
 		if c.Result != nil && cond.Stale == "" {
@@ -163,10 +183,12 @@ func (m *machine) judge(ctx context.Context, service string, contacts []*listene
 		fault, dead = command(), !cond.Seen
 	}
 	if fault != nil {
-		if cond.State, cond.Why = Ailing, fault.Error(); dead && !serving {
+		if cond.State, cond.Why = Ailing, fault.Error(); dead && !serving && doubt == nil {
 			cond.State = Down
 		}
+	} else if doubt != nil {
+		cond.State, cond.Why, cond.Untold = Ailing, doubt.Error(), true
 	}
-	cond.Stale = cmp.Or(cond.Stale, m.staleKubelet(service), m.staleAgent(service))
+	cond.Stale = cmp.Or(cond.Stale, m.staleKubelet(service), m.staleAgent(service), m.staleDynamic(service, contacts))
 	return cond
 }

@@ -15,7 +15,7 @@ import (
 type options struct {
 	CAPath         string `json:"ca_path" required:"true" path:"true" doc:"The CA directory, as C(cluster_ca) made it. Its layout decides which secrets there are."`
 	Token          string `json:"token" secret:"true" doc:"The password that k3s or RKE2 servers join with, bare or as a C(K10) token. It beats the stored one, which beats a random one."`
-	AgentToken     string `json:"agent_token" secret:"true" doc:"The password that agents join with. Without one, given or stored, it is the servers'."`
+	AgentToken     string `json:"agent_token" secret:"true" doc:"The password that agents join with. Without one, given or stored, it is random, or else the servers' if C(token) gives that."`
 	EncryptSecrets bool   `json:"encrypt_secrets" default:"false" doc:"Also make an EncryptionConfiguration with an aescbc key. One that exists is never removed."`
 }
 

@@ -25,7 +25,7 @@ options:
     type: str
   "agent_token":
     description:
-      - "The password that agents join with. Without one, given or stored, it is the servers'."
+      - "The password that agents join with. Without one, given or stored, it is random, or else the servers' if C(token) gives that."
       - "This value is never logged."
     type: str
   "encrypt_secrets":

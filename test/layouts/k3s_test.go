@@ -11,7 +11,7 @@ import (
 	"github.com/certwright/certwright/test/lab"
 )
 
-var k3sDefaults = k3sRules{program: "k3s", serviceIP: "10.43.0.1", domain: "cluster.local", localAPI: "https://127.0.0.1:6444"}
+var k3sDefaults = k3sRules{program: "k3s", serviceIP: "10.43.0.1", domain: "cluster.local", localAPI: "https://127.0.0.1:6444", agentToken: true}
 
 func TestK3sControlPlane(t *testing.T) {
 	t.Parallel()
@@ -57,13 +57,13 @@ func TestK3sAndRKE2WouldReissueNothing(t *testing.T) {
 			sans: []string{"fd00::10", "api.example.com"}, agentToken: true,
 		}},
 		"k3s of 2021": {"k3s-legacy", lab.Vars{"pki_encrypt_secrets": true, "pki_service_cidr": "172.20.0.0/14"}, k3sRules{
-			program: "k3s", legacy: true, serviceIP: "172.20.0.1", domain: "cluster.local", localAPI: "https://127.0.0.1:6444", encrypts: true,
+			program: "k3s", legacy: true, serviceIP: "172.20.0.1", domain: "cluster.local", localAPI: "https://127.0.0.1:6444", encrypts: true, agentToken: true,
 		}},
 		"RKE2 with dual stack": {"rke2", lab.Vars{
 			"pki_service_cidr": []string{"10.43.0.0/16", "fd00:43::/112"}, "pki_api_endpoint": "https://rke2.example.com:6443",
 		}, k3sRules{
 			program: "rke2", serviceIP: "10.43.0.1", domain: "cluster.local", localAPI: "https://127.0.0.1:6443",
-			sans: []string{"rke2.example.com"}, encrypts: true,
+			sans: []string{"rke2.example.com"}, encrypts: true, agentToken: true,
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -103,9 +103,11 @@ func TestK3sTokenRules(t *testing.T) {
 		rules.check(c)
 	}
 	c.apply().OK()
-	random := c.passwords(server)["server"]
+	random, agents := c.passwords(server)["server"], c.passwords(server)["node"]
 	equal(t, "a random password has 32 hex digits", regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(random), true)
-	run(nil, random, random)
+	equal(t, "agents have a password of their own", agents != random, true)
+	run(nil, random, agents)
+	run(lab.Vars{"pki_agent_token": random}, random, random)
 	run(lab.Vars{"pki_token": `given, "with" a comma`}, `given, "with" a comma`, `given, "with" a comma`)
 	run(nil, `given, "with" a comma`, `given, "with" a comma`)
 	prefix, _, _ := strings.Cut(c.ReadFile(server.File("token")), "::")
@@ -120,8 +122,7 @@ func (c *cluster) started(h *lab.Host) {
 cp tls/service.key tls/service.current.key
 for ca in client server; do cp tls/$ca-ca.crt tls/$ca-ca.nochain.crt; done
 echo '{}' >tls/dynamic-cert.json
-ln -sf "$PWD/token" node-token
-ln -sf "$PWD/token" agent-token`)
+ln -sf "$PWD/token" node-token`)
 }
 
 func TestK3sServerThatHasStarted(t *testing.T) {

@@ -243,6 +243,9 @@ func (f *k3sFolder) checkTokens() {
 		equal(f.t, "the node password", passwords["node"], passwords["server"])
 	}
 	equal(f.t, "the server's token-file", f.configured(f.host, "token-file"), f.tree["token"].Content)
+	if f.encrypts && f.program == "k3s" {
+		equal(f.t, "k3s is told to encrypt", strings.Contains(f.ReadFile(f.host.FS("/etc/rancher/k3s/config.yaml.d/50-certwright.yaml")), "\nsecrets-encryption: true\n"), true)
+	}
 	for _, agent := range f.workers {
 		equal(f.t, "the agent's token-file", f.configured(agent, "token-file"), agentToken)
 		files := f.Snapshot(agent.FS("/"))
