@@ -29,7 +29,7 @@ type Request struct {
 	State      string `json:"state" default:"planned" choices:"planned,labelled,migrated,reverted,repaired,ready" doc:"C(planned) changes nothing. C(labelled) labels the namespaces. C(migrated) also proves that Pod Security Admission guards them, and then makes an unrestricted PSP the default. C(reverted) takes that PSP away again. C(repaired) removes PSPs from the stored manifests of Helm releases on 1.25 or later. C(ready) fails while anything stands in the way of 1.25, and removes the unrestricted PSP once nothing needs it."`
 
 	ExemptNamespaces []string `json:"exempt_namespaces" doc:"Namespaces to make C(privileged), though PSP did not admit host-level pods there. An existing label is still never lowered."`
-	AcceptBlockers   []string `json:"accept_blockers" doc:"Blockers to go on in spite of. Each entry is a blocker as it is returned, its ID (C(shop/Deployment/web/mutated)), a workload (C(shop/Deployment/web)), a namespace, a kind (C(mutated), C(no_equivalent), C(refused)), or C(all)."`
+	AcceptBlockers   []string `json:"accept_blockers" doc:"Blockers to go on in spite of. Each entry is a blocker as it is returned, its ID (C(shop/Deployment/web/mutated)), a workload (C(shop/Deployment/web)), a namespace, a kind (C(mutated), C(no_equivalent), C(refused), C(opened)), a cause as the report prints it, or C(all)."`
 	DefaultLevel     string   `json:"default_level" choices:"baseline,restricted" doc:"The level for new namespaces in the admission configuration. Unset, what their PSP amounts to, and at least C(baseline)."`
 	APIServers       []string `json:"api_servers" doc:"The URL of each API server, to probe them one by one and not only through the kubeconfig's address. One that cannot be reached gives a warning."`
 
@@ -85,7 +85,8 @@ type Namespace struct {
 	PSPLevel string              `json:"psp_level" doc:"The level that its service accounts' PSPs amount to."`
 	Looser   bool                `json:"looser" doc:"Whether the level admits more than they did."`
 	Gaps     map[string][]string `json:"gaps" doc:"By workload, the template fields that would close that gap."`
-	Blockers []string            `json:"blockers" doc:"What Pod Security Admission cannot replace, each as an ID, a colon and a sentence. Those whose ID names a workload stop the migration."`
+	Blockers []string            `json:"blockers" doc:"What Pod Security Admission cannot replace, each as an ID, a colon and a sentence. All stop the migration but a C(no_equivalent) whose ID names no workload."`
+	Unasked  map[string]string   `json:"unasked" doc:"By workload, or C(probes), why the API server gave no verdict."`
 	Notes    []string            `json:"notes" doc:"What else to know."`
 }
 

@@ -35,7 +35,7 @@ options:
     elements: str
   "accept_blockers":
     description:
-      - "Blockers to go on in spite of. Each entry is a blocker as it is returned, its ID (C(shop/Deployment/web/mutated)), a workload (C(shop/Deployment/web)), a namespace, a kind (C(mutated), C(no_equivalent), C(refused)), or C(all)."
+      - "Blockers to go on in spite of. Each entry is a blocker as it is returned, its ID (C(shop/Deployment/web/mutated)), a workload (C(shop/Deployment/web)), a namespace, a kind (C(mutated), C(no_equivalent), C(refused), C(opened)), a cause as the report prints it, or C(all)."
     type: list
     elements: str
   "default_level":
@@ -182,9 +182,13 @@ RETURN = r"""
       type: dict
     "blockers":
       description:
-        - "What Pod Security Admission cannot replace, each as an ID, a colon and a sentence. Those whose ID names a workload stop the migration."
+        - "What Pod Security Admission cannot replace, each as an ID, a colon and a sentence. All stop the migration but a C(no_equivalent) whose ID names no workload."
       type: list
       elements: str
+    "unasked":
+      description:
+        - "By workload, or C(probes), why the API server gave no verdict."
+      type: dict
     "notes":
       description:
         - "What else to know."

@@ -44,8 +44,8 @@ func benchPodSecurity(b *bench) {
 		text, u := b.module("pod_security", lab.Vars{"kubeconfig": kubeconfig})
 		var plan podsecurity.Outcome
 		b.check(json.Unmarshal([]byte(text), &plan))
-		if last := plan.Namespaces[fmt.Sprintf("team-%d", namespaces-1)]; len(plan.Namespaces) < namespaces || len(last.Gaps) != 1+podsPerNamespace/2 {
-			b.Fatalf("bench: the plan misses workloads: %+v", last)
+		if last := plan.Namespaces[fmt.Sprintf("team-%d", namespaces-1)]; len(plan.Namespaces) < namespaces || len(last.Gaps) != 1+podsPerNamespace/2 || len(last.Unasked) > 0 {
+			b.Fatalf("bench: the plan misses workloads, or did not ask the server: %+v", last)
 		}
 		ours.Peak = max(ours.Peak, u.Peak)
 		return u.Wall
@@ -57,11 +57,11 @@ func benchPodSecurity(b *bench) {
 	})
 	b.show("namespaces", namespaces)
 	b.show("pods", namespaces*podsPerNamespace)
-	b.judge("plan", fmt.Sprintf("%.2f s", t[0].Seconds()), "under 60 s", t[0] < time.Minute)
-	b.under("memory of the plan", ours.Peak, 300)
+	b.show("plan", t[0])
+	b.under("memory of the plan", ours.Peak, 150)
 	b.show("kubectl get -o name, of the same objects", t[1])
 	b.show("memory of kubectl", theirs.Peak)
-	b.show("plan / kubectl", fmt.Sprintf("%.2fx", ratio(t[0], t[1])))
+	b.atMost("plan / kubectl", ratio(t[0], t[1]), 2)
 }
 
 // fillNamespace gives half of the pods an owner. The others cost more, as each is a workload of its own.

@@ -59,17 +59,30 @@ func Kubeconfig(l *lab.Lab, api *lab.APIServer, as string) string {
 // Post sends an object, as a developer of the given name unless that is empty. The status
 // is 0 if the server did not answer.
 func (c *Client) Post(path, as string, object any) (status int, answer string) {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return 0, err.Error()
+	return c.Send(http.MethodPost, path, as, object)
+}
+
+// Send is Post for any method. A patch is a merge patch, and a service account is no developer.
+func (c *Client) Send(method, path, as string, object any) (status int, answer string) {
+	var body []byte
+	if object != nil {
+		var err error
+		if body, err = json.Marshal(object); err != nil {
+			return 0, err.Error()
+		}
 	}
-	request, err := http.NewRequest(http.MethodPost, c.url+path, bytes.NewReader(body))
+	request, err := http.NewRequest(method, c.url+path, bytes.NewReader(body))
 	if err != nil {
 		return 0, err.Error()
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if method == http.MethodPatch {
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
 	if as != "" {
 		request.Header.Set("Impersonate-User", as)
+	}
+	if as != "" && !strings.HasPrefix(as, "system:serviceaccount:") {
 		request.Header.Set("Impersonate-Group", "developers")
 	}
 	response, err := c.http.Do(request)
@@ -130,7 +143,7 @@ func collection(object map[string]any) string {
 	if namespace, ok := metadata["namespace"].(string); ok {
 		root += "/namespaces/" + namespace
 	}
-	return path.Join(root, strings.Replace(strings.ToLower(kind)+"s", "policys", "policies", 1))
+	return path.Join(root, strings.NewReplacer("policys", "policies", "classs", "classes").Replace(strings.ToLower(kind)+"s"))
 }
 
 // Namespace returns a namespace with its default service account, as YAML.

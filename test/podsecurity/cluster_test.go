@@ -2,6 +2,7 @@
 package podsecurity_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,6 +44,8 @@ type cluster struct {
 	servers    []*lab.APIServer
 	clients    []*hardened.Client
 	kubeconfig string
+	// program, if set, is another build of certwright-pod-security.
+	program string
 }
 
 func newCluster(t *testing.T, l *lab.Lab, size int, flags ...string) *cluster {
@@ -86,7 +89,7 @@ func (c *cluster) module(options ...lab.Vars) outcome {
 		maps.Copy(args, more)
 	}
 	text, err := json.Marshal(args)
-	o := outcome{run: c.Certwright("module", "pod_security", c.WriteFile("args.json", string(text)))}
+	o := outcome{run: c.Run(cmp.Or(c.program, c.Binary()), "module", "pod_security", c.WriteFile("args.json", string(text)))}
 	if err := errors.Join(err, json.Unmarshal([]byte(o.run.Stdout), &o.Outcome)); err != nil {
 		c.t.Fatalf("%v: %s", err, o.run.Output)
 	}

@@ -23,6 +23,11 @@ func (c *cluster) startLikeRKE2() {
 	for i, h := range c.hosts {
 		api := c.servers[i]
 		c.WriteFile(h.FS(rke2Config+"/config.yaml"), "profile: cis-1.6\nkube-apiserver-arg:\n  - event-ttl=2h\n")
+		if i == 0 {
+			// This one keeps JSON in the file that RKE2 1.25 overwrites.
+			own := c.WriteFile(h.FS(rke2Config+"/rke2-pss.yaml"), `{"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": []}`)
+			c.WriteFile(h.FS(rke2Config+"/config.yaml.d/10-site.yaml"), "kube-apiserver-arg+:\n  - admission-control-config-file="+own+"\n")
+		}
 		script := `exec "$@" $(cat "$0"/config.yaml "$0"/config.yaml.d/*.yaml 2>/dev/null | sed -n 's/^ *- /--/p')`
 		api.Path, api.Args = "/bin/sh", append([]string{"-c", script, h.FS(rke2Config), api.Path}, api.Args...)
 		h.Vars["pki_restart_command"] = api.RestartCommand()
@@ -80,14 +85,15 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 	})
 	plan.run.Says("legacy/Deployment/old/mutated", "seccompProfile.type: RuntimeDefault", "put "+monitoring+" in exempt_namespaces",
 		"helm upgrade agent REPO/agent --namespace logging --version 102.0.0 --reuse-values --set global.cattle.psp.enabled=false")
-	choices := lab.Vars{"state": "migrated", "exempt_namespaces": []string{monitoring}, "accept_blockers": []string{"legacy/Deployment/old"}}
+	opened := acceptLine(t, strings.Join(c.module(lab.Vars{"exempt_namespaces": []string{monitoring}}).Report, "\n"))
+	choices := lab.Vars{"state": "migrated", "exempt_namespaces": []string{monitoring}, "accept_blockers": append(opened, "legacy/Deployment/old")}
 	c.expect(c.module(choices, lab.Vars{"_ansible_check_mode": true, "helm_upgrade": true}), true, false)
 	c.module(lab.Vars{"state": "ready"}).run.Fails("Step a", "Step b", "Step c")
 	vars := lab.Vars{"pod_security_kubeconfig": c.kubeconfig, "pod_security_exempt_namespaces": []string{monitoring}, "pod_security_state": "migrated"}
 	play := func(args ...string) *lab.Play {
 		return l.Playbook(l.Inventory(c.groups, vars), "certwright.kube.pod_security", args...)
 	}
-	vars["pod_security_accept_blockers"], vars["pki_accept_downtime"] = []string{"mutated"}, true
+	vars["pod_security_accept_blockers"], vars["pki_accept_downtime"] = []string{"mutated", "opened"}, true
 	play("--check", "--diff").Changed(c.hosts...).Says("certwright-admission.yaml", "namespaces/shop/labels")
 	if after := c.state(); after != before || len(files.Diff(l.Snapshot(c.hosts[0].FS("/")))) > 0 {
 		t.Fatalf("something changed:\n%s\n%s", before, after)
@@ -100,11 +106,11 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 
 	t.Log("the role rolls the default out, and a blocker stops step b")
 	delete(vars, "pod_security_accept_blockers")
-	play().Fails("legacy/Deployment/old/mutated")
+	play().Fails("legacy/Deployment/old/mutated", "shop/opened", "logging/opened")
 	c.refuses(monitoring, nodeExporter, byPSP)
 
 	t.Log("steps b and c")
-	vars["pod_security_accept_blockers"], vars["pod_security_helm_upgrade"] = []string{"legacy/Deployment/old/mutated"}, true
+	vars["pod_security_accept_blockers"], vars["pod_security_helm_upgrade"] = append(opened, "legacy/Deployment/old/mutated"), true
 	if run := play("-vvv").Changed(c.hosts[0]).Says("Upgraded release logging/agent"); strings.Contains(run.Output, password) {
 		t.Error("a release's value is in the output")
 	}
@@ -125,8 +131,16 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 	c.refuses("later", privileged, byAdmission)
 	c.expect(c.module(lab.Vars{"state": "ready"}), false, true)
 
-	t.Log("a release that comes late closes the gate")
+	t.Log("a file with which 1.25 would not start closes the gate")
+	plugin := c.WriteFile(c.hosts[1].FS(rke2Config+"/config.yaml.d/20-psp.yaml"), "kube-apiserver-arg+: [enable-admission-plugins=PodSecurityPolicy]\n")
+	vars["pod_security_state"], vars["pod_security_helm_upgrade"] = "ready", false
+	play().Fails(plugin + " names the plugin PodSecurityPolicy")
+
+	t.Log("so does a release that comes late")
 	c.helm(helm, "install", "late", "global.cattle.psp.enabled=true", "password="+password).OK()
+	// Without the upgrade's record, Helm reads the superseded one.
+	c.helm(helm, "upgrade", "late", "global.cattle.psp.enabled=false").OK()
+	c.kubectl("delete", "secret", "-n", "logging", "sh.helm.release.v1.late.v2").OK()
 	c.module(lab.Vars{"state": "ready"}).run.Fails("logging/late")
 	c.module(lab.Vars{"state": "repaired"}).run.Fails("A repair is for 1.25")
 	stop()
@@ -145,12 +159,13 @@ func TestHardenedClusterGoesFrom124To125(t *testing.T) {
 	c.expect(c.module(lab.Vars{"state": "migrated"}), false, true)
 }
 
-// upgrade starts 1.25.3 on the same etcd and configuration files.
+// upgrade starts 1.25.3 on the same etcd and configuration files, but for the one that RKE2 writes.
 func (c *cluster) upgrade() {
 	for _, api := range c.servers {
 		api.Stop()
 	}
 	c.servers, c.clients = c.servers[:1], c.clients[:1]
+	c.WriteFile(c.hosts[0].FS(rke2Config+"/rke2-pss.yaml"), strings.Replace(admissionFile, "restricted", "privileged", 1))
 	api := c.servers[0]
 	api.Args[slices.Index(api.Args, c.Tool("kube-apiserver", lab.Kube124))] = c.Tool("kube-apiserver", lab.Kube125)
 	api.Args, api.Version = slices.DeleteFunc(api.Args, func(flag string) bool { return flag == hardened.Plugin }), lab.Kube125

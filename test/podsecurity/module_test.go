@@ -28,7 +28,7 @@ const reader = `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, me
 func TestModuleAloneWhereADefaultIsInForce(t *testing.T) {
 	l := lab.New(t)
 	c := newCluster(t, l, 1, "--admission-control-config-file="+l.WriteFile("admission.yaml", admissionFile))
-	admin, migrated := c.clients[0], lab.Vars{"state": "migrated"}
+	admin, migrated := c.clients[0], lab.Vars{"state": "migrated", "accept_blockers": []string{"opened"}}
 	admin.Create(reader + hardened.Namespace("shop") + hardened.Workload("Deployment", "shop", "web", explicitPod) + hardened.Namespace("empty") +
 		hardened.Namespace("strict") + hardened.Workload("Deployment", "strict", "web", explicitPod) + hardened.Namespace("unguarded"))
 	c.kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted").OK()
@@ -78,7 +78,7 @@ func TestModuleAloneWhereADefaultIsInForce(t *testing.T) {
 		"---\n{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: certwright-probe}, spec: {privileged: true, hostPID: true, " +
 		"runAsUser: {rule: RunAsAny}, fsGroup: {rule: RunAsAny}, supplementalGroups: {rule: RunAsAny}, seLinux: {rule: RunAsAny}}}")
 	stop := c.keepTrying(attempt{"shop", privileged, false}, attempt{"new", privileged, false}, attempt{"shop", explicitPod, true})
-	l.Run(l.Checkout("bin/modules/pod_security"), l.WriteFile("args.json", `{"state": "migrated", "kubeconfig": "`+c.kubeconfig+`"}`)).OK(`"changed":true`)
+	l.Run(l.Checkout("bin/modules/pod_security"), l.WriteFile("args.json", `{"state": "migrated", "accept_blockers": ["opened"], "kubeconfig": "`+c.kubeconfig+`"}`)).OK(`"changed":true`)
 	c.expectLevels(c.expect(c.module(migrated), false, true), map[string]string{"new": "baseline", "empty": "restricted", "strict": "restricted", "kube-system": "privileged"})
 	c.admits("new", explicitPod)
 	c.refuses("shop", privileged, byAdmission)

@@ -1,12 +1,16 @@
 // Package assess decides which Pod Security level each namespace gets, and what stands
-// in the way. It is shown a cluster's objects one at a time, keeps a verdict for each
-// workload rather than the object, and does no I/O. Levels are judged by Kubernetes' own
-// policy library, never by a copy of its rules.
+// in the way. It is shown a cluster's objects one at a time, and keeps of each pod only
+// its trial: how it is treated today, and how it will be. It does no I/O: its caller puts
+// its questions to the API server. Levels are judged by Kubernetes' own policy library,
+// never by a copy of its rules.
 package assess
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,53 +52,70 @@ type Object struct {
 				Template *corev1.PodTemplateSpec `json:"template"`
 			} `json:"spec"`
 		} `json:"jobTemplate"`
+		Claims []metav1.PartialObjectMetadata `json:"volumeClaimTemplates"`
 	} `json:"spec"`
 	Status struct {
 		Conditions []struct{ Type, Status string } `json:"conditions"`
 	} `json:"status"`
 }
 
-// idle says whether the object will make no more pods unless its owner tells it to.
-func (o *Object) idle() bool {
-	for _, c := range o.Status.Conditions {
-		if (c.Type == "Complete" || c.Type == "Failed") && c.Status == "True" {
-			return true
-		}
-	}
-	return o.Spec.Replicas != nil && *o.Spec.Replicas == 0
+func (o *Object) finished() bool {
+	return slices.ContainsFunc(o.Status.Conditions, func(c struct{ Type, Status string }) bool {
+		return (c.Type == "Complete" || c.Type == "Failed") && c.Status == "True"
+	})
 }
 
-// An Assessor collects verdicts. Give it namespaces, then workloads in the order of
-// Kinds, then pods.
+// pod returns the pod that the object's controller asks for, or nil.
+func (o *Object) pod() *corev1.PodTemplateSpec {
+	t := cmp.Or(o.Spec.Template, o.Spec.JobTemplate.Spec.Template)
+	if t == nil {
+		return nil
+	}
+	for _, claim := range o.Spec.Claims {
+		t.Spec.Volumes = append(slices.DeleteFunc(t.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name }), corev1.Volume{
+			Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}},
+		})
+	}
+	return &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: t.Labels, Annotations: t.Annotations}, Spec: t.Spec}
+}
+
+// An Assessor collects trials. Set its Choices, then give it namespaces, workloads in the
+// order of Kinds, and pods.
 type Assessor struct {
-	version    api.Version
-	evaluator  policy.Evaluator
-	policies   map[string]*psp.Policy
+	Choices
+	version   api.Version
+	evaluator policy.Evaluator
+	policies  []*psp.Policy
+	byName    map[string]*psp.Policy
+	// plain are the policies without any default.
+	plain      []*psp.Policy
 	grants     *psp.Grants
 	namespaces map[string]*namespace
 	// owners leads from an object to the workload that it is, or is a part of.
-	owners map[types.UID]*workload
+	owners    map[types.UID]*workload
+	questions []*Question
+	probed    sync.Once
 }
 
 type namespace struct {
-	meta      metav1.ObjectMeta
-	version   api.Version
+	meta metav1.ObjectMeta
+	// enforced is what its labels say today, and version the one that they are to have.
+	enforced api.LevelVersion
+	version  api.Version
+	// hooks names the mutating webhooks that see its pods.
+	hooks     string
 	workloads map[string]*workload
+	grantees  []grantee
+	// finished is the strictest level that its finished pods pass.
+	finished api.Level
 }
 
-// A workload is the verdict on a template and all pods made from it.
+// A workload is a template and all pods made from it, or the pods of one owner.
 type workload struct {
-	name string
-	// level is the strictest that it passes, and fixes would make it pass a stricter one.
-	level api.Level
-	fixes map[api.Level][]string
-	// runs is true if it has pods, or a policy admits its template.
-	runs bool
-	// opened is true if a policy lets it reach into its node.
-	opened   bool
-	policies []*psp.Policy
-	// filled is what policies fill in, and limits are their limits that bind it.
-	filled, limits []string
+	name   string
+	trials []*trial
+	// past is true if it has finished, and only its owner's next run can be like it.
+	past bool
 }
 
 // New makes an Assessor for Kubernetes 1.minor. The policies are the cluster's own.
@@ -105,44 +126,60 @@ func New(minor int, policies []*psp.Policy, grants *psp.Grants) (*Assessor, erro
 		return nil, err
 	}
 	a := &Assessor{
-		version: version, evaluator: evaluator, grants: grants,
-		policies: map[string]*psp.Policy{}, namespaces: map[string]*namespace{}, owners: map[types.UID]*workload{},
+		version: version, evaluator: evaluator, grants: grants, policies: psp.Sorted(slices.Clone(policies)),
+		byName: map[string]*psp.Policy{}, namespaces: map[string]*namespace{}, owners: map[types.UID]*workload{},
 	}
-	for _, p := range policies {
-		a.policies[p.Name] = p
+	for _, p := range a.policies {
+		if a.byName[p.Name] = p; !p.Fills() {
+			a.plain = append(a.plain, p)
+		}
 	}
 	return a, nil
 }
 
-// AddNamespace makes a namespace known. What is in an unknown one is ignored.
-func (a *Assessor) AddNamespace(ns *corev1.Namespace) {
+// AddNamespace makes a namespace known, with the names of the mutating webhooks that see
+// its pods. What is in an unknown one is ignored.
+func (a *Assessor) AddNamespace(ns *corev1.Namespace, hooks string) {
 	ns.ManagedFields = nil
-	n := &namespace{meta: ns.ObjectMeta, version: a.version, workloads: map[string]*workload{}}
-	if pinned, err := api.ParseVersion(ns.Labels[api.EnforceVersionLabel]); err == nil {
-		n.version = pinned
+	// The API server enforces a label that it cannot read as restricted, and so does this.
+	labels, _ := api.PolicyToEvaluate(ns.Labels, api.Policy{Enforce: api.LevelVersion{Level: api.LevelPrivileged, Version: a.version}})
+	n := &namespace{
+		meta: ns.ObjectMeta, enforced: labels.Enforce, version: labels.Enforce.Version, hooks: hooks,
+		workloads: map[string]*workload{}, finished: api.LevelRestricted,
+	}
+	if !a.Settled && n.version.Older(a.version) {
+		n.version = a.version
 	}
 	a.namespaces[ns.Name] = n
 }
 
-// AddWorkload judges an object's pod template.
+// AddWorkload makes a question of an object's pod template.
 func (a *Assessor) AddWorkload(kind Kind, o *Object) {
-	n, template := a.namespaces[o.Namespace], cmp.Or(o.Spec.Template, o.Spec.JobTemplate.Spec.Template)
-	if n == nil || template == nil {
+	n, pod, w := a.namespaces[o.Namespace], o.pod(), a.owner(o)
+	switch {
+	case n == nil || pod == nil:
 		return
-	}
-	w := a.owner(o)
-	if w != nil && o.idle() {
+	case w != nil && (o.finished() || o.Spec.Replicas != nil && *o.Spec.Replicas == 0):
 		a.owners[o.UID] = w
 		return
-	}
-	if w == nil {
+	case o.finished() && metav1.GetControllerOfNoCopy(o) == nil:
+		a.owners[o.UID] = &workload{}
+		return
+	case w == nil:
 		w = n.workload(kind.Name + "/" + o.Name)
+		w.past = o.finished()
 	}
 	a.owners[o.UID] = w
-	a.judge(n, w, template)
-	// A StatefulSet's claims are not in its template, and its storage is what groups are for.
-	storage := kind.Name == "StatefulSet"
-	a.admit(n, w, a.grants.ForPod(o.Namespace, template.Spec.ServiceAccountName, kind.Creator), template, storage)
+	text, _ := json.Marshal(pod.Spec) // It has just been decoded.
+	sum := sha256.Sum256(text)
+	// A Deployment's current ReplicaSet repeats its template.
+	if t := (&trial{key: string(sum[:])}); w.find(t.key) == nil {
+		w.trials = append(w.trials, t)
+		a.questions = append(a.questions, &Question{
+			trial: t, pod: pod, workload: w.name, usable: a.grants.ForPod(o.Namespace, pod.Spec.ServiceAccountName, kind.Creator),
+			places: []place{{n: n, as: Identity{User: psp.AccountUser("kube-system", kind.Creator)}, name: o.Name}},
+		})
+	}
 }
 
 // AddPod judges a pod as it is stored and, if it has no template, as it was asked for.
@@ -151,29 +188,34 @@ func (a *Assessor) AddPod(pod *corev1.Pod) {
 	if n == nil {
 		return
 	}
-	admittedBy := a.policies[pod.Annotations[psp.AdmittedBy]]
-	w := a.owner(pod)
-	if w == nil {
+	stored := &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	t := &trial{admitted: true, policy: a.byName[pod.Annotations[psp.AdmittedBy]], class: classOf(stored)}
+	t.during = a.judge(n, t, stored)
+	t.after, t.today = t.during, a.passesToday(n, t, stored)
+
+	w, owner := a.owner(pod), metav1.GetControllerOfNoCopy(pod)
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if finished && (w != nil || owner == nil) {
+		n.finished = loosest(n.finished, t.during)
+		return
+	}
+	usable := a.grants.ForPod(pod.Namespace, pod.Spec.ServiceAccountName, "")
+	// A pod may be older than the policies, and then names none.
+	t.host = !finished && psp.HostLevel(&pod.Spec) && (t.policy != nil || psp.Admit(usable, stored) != nil)
+	if t.offspring = w != nil; w == nil {
 		name := "Pod/" + pod.Name
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind != "Node" {
+		if owner != nil && owner.Kind != "Node" {
 			name = owner.Kind + "/" + owner.Name
 		}
 		w = n.workload(name)
-		if admittedBy != nil {
-			submitted := psp.AsSubmitted(pod)
-			a.judge(n, w, submitted)
-			a.admit(n, w, []*psp.Policy{admittedBy}, submitted, false)
+		if t.policy != nil {
+			submitted := psp.AsSubmitted(pod, t.policy, usable)
+			t.after, t.class = a.judge(n, t, submitted), classOf(submitted)
+			t.filled, t.limits = psp.Lost(psp.Settings(stored), psp.Settings(submitted)), limitsOn(t.policy, usable, submitted)
 		}
 	}
-	w.runs = true
-	a.judge(n, w, &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
-	if admittedBy != nil {
-		w.policies = psp.Sorted(append(w.policies, admittedBy))
-	}
-	if psp.HostLevel(&pod.Spec) && !w.opened {
-		// A pod may be older than the policies, and then names none.
-		usable := a.grants.ForPod(pod.Namespace, pod.Spec.ServiceAccountName, "")
-		w.opened = admittedBy != nil || psp.Admit(usable, &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}) != nil
+	if !slices.ContainsFunc(w.trials, t.sameAs) {
+		w.trials = append(w.trials, t)
 	}
 }
 
@@ -186,49 +228,54 @@ func (a *Assessor) owner(o metav1.Object) *workload {
 
 func (n *namespace) workload(name string) *workload {
 	if n.workloads[name] == nil {
-		n.workloads[name] = &workload{name: name, level: api.LevelRestricted, fixes: map[api.Level][]string{}}
+		n.workloads[name] = &workload{name: name}
 	}
 	return n.workloads[name]
 }
 
-// judge lowers a workload's level to one that the pod passes.
-func (a *Assessor) judge(n *namespace, w *workload, pod *corev1.PodTemplateSpec) {
-	for _, step := range [][2]api.Level{{api.LevelRestricted, api.LevelBaseline}, {api.LevelBaseline, api.LevelPrivileged}} {
-		level, next := step[0], step[1]
-		passed := true
-		for _, result := range a.evaluator.EvaluatePod(api.LevelVersion{Level: level, Version: n.version}, &pod.ObjectMeta, &pod.Spec) {
-			if !result.Allowed {
-				passed = false
-				w.fixes[level] = include(w.fixes[level], fix(result))
-			}
+func (w *workload) find(key string) *trial {
+	if w != nil {
+		if i := slices.IndexFunc(w.trials, func(t *trial) bool { return t.key == key }); i >= 0 {
+			return w.trials[i]
 		}
-		if passed {
-			return
-		}
-		w.level = loosest(w.level, next)
 	}
+	return nil
 }
 
-// admit records what PodSecurityPolicy does with a pod that is asked for.
-func (a *Assessor) admit(n *namespace, w *workload, usable []*psp.Policy, pod *corev1.PodTemplateSpec, storage bool) {
-	admission := psp.Admit(usable, pod)
-	if admission == nil {
-		return
+func (w *workload) any(holds func(*trial) bool) bool { return slices.ContainsFunc(w.trials, holds) }
+
+// runs says whether it has pods, or a policy admits its template.
+func (w *workload) runs() bool { return w.any(func(t *trial) bool { return t.admitted || t.today }) }
+
+// level returns the strictest level that it passes.
+func (w *workload) level() api.Level {
+	level := api.LevelRestricted
+	for _, t := range w.trials {
+		level = loosest(level, loosest(t.during, t.after))
 	}
-	w.runs = true
-	w.opened = w.opened || psp.HostLevel(&pod.Spec)
-	w.policies = psp.Sorted(append(w.policies, admission.Policy))
-	w.filled = include(w.filled, admission.Filled...)
-	if storage || psp.NeedsGroups(&pod.Spec) {
-		w.filled = include(w.filled, admission.Groups...)
+	return level
+}
+
+// gather returns what its trials have of something, without repeats.
+func (w *workload) gather(of func(*trial) []string) (all []string) {
+	for _, t := range w.trials {
+		all = include(all, of(t)...)
 	}
-	for _, limit := range admission.Policy.Limits() {
-		if limit.Binds != nil && limit.Binds(&pod.Spec) {
-			w.limits = include(w.limits, limit.Field)
+	return all
+}
+
+// fixes returns what would make it pass a level.
+func (w *workload) fixes(level api.Level) []string {
+	return w.gather(func(t *trial) []string { return t.fixes[level] })
+}
+
+func (w *workload) policies() (policies []*psp.Policy) {
+	for _, t := range w.trials {
+		if t.policy != nil {
+			policies = append(policies, t.policy)
 		}
 	}
-	// While both are in force, Pod Security Admission sees the pod after the policy's changes.
-	a.judge(n, w, admission.Pod)
+	return psp.Sorted(policies)
 }
 
 // fix says which field of a template would satisfy a failed check.

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
 )
 
@@ -21,6 +22,14 @@ type Choices struct {
 	Exempt, Accept []string
 	// Settled is true once PodSecurityPolicy no longer limits or changes pods.
 	Settled bool
+	// Compare asks, in a settled cluster, what differs from how the policies would have it.
+	// Earlier, if set, has the server's own verdicts from before.
+	Compare bool
+	Earlier *Assessor
+	// Exemptions are the admission file's, as far as they are known.
+	Exemptions podsecurity.Exemptions
+	// Default is the user's level for new namespaces, or empty.
+	Default api.Level
 	// Defaults gives, for a settled cluster, the level that is seen to be enforced in
 	// namespaces without a label.
 	Defaults map[string]api.Level
@@ -33,12 +42,20 @@ type Namespace struct {
 	Level, Label api.Level
 	// Relabel is true if the label must be written.
 	Relabel bool
-	Why     string
+	// Repin is true if the label names an older version of its level than the server has.
+	Repin bool
+	Why   string
 	// Policies apply through RBAC or admitted a pod. PolicyLevel is what they amount to, or empty.
 	Policies    []*psp.Policy
 	PolicyLevel api.Level
 	Exempt      bool
 	System      bool
+	// Unguarded is true if the admission file exempts it, so that its label has no effect.
+	Unguarded bool
+	// Opens names the kinds of probe that get in and do not today, with or without consent.
+	Opens []string
+	// Unasked says, by workload, why the API server gave no verdict.
+	Unasked map[string]string
 	// Violated is true if the plan knows of pods or templates that do not pass Level.
 	Violated bool
 	// Stranded lists the workloads that have pods, though none of the policies admits them.
@@ -55,11 +72,13 @@ type Namespace struct {
 func (n *Namespace) Loosened() bool { return n.PolicyLevel != "" && Looser(n.Level, n.PolicyLevel) }
 
 // Protected says whether Pod Security Admission has to refuse a privileged pod here.
-func (n *Namespace) Protected() bool { return n.Level != api.LevelPrivileged && !n.Exempt }
+func (n *Namespace) Protected() bool {
+	return n.Level != api.LevelPrivileged && !n.Exempt && !n.Unguarded
+}
 
-// Held says whether labelling must wait, because it would stop a workload that runs.
+// Held says whether labelling must wait, because the label itself would stop a pod or let one in.
 func (n *Namespace) Held() bool {
-	return slices.ContainsFunc(n.Blockers, func(b Blocker) bool { return b.Kind == Refused && b.Stops() })
+	return n.Relabel && slices.ContainsFunc(n.Blockers, func(b Blocker) bool { return b.ByLabel && b.Stops() })
 }
 
 // Unlabelled returns the namespaces that enforce no level of their own.
@@ -74,22 +93,90 @@ func (a *Assessor) Unlabelled() []string {
 	return names
 }
 
-// Decide returns the plan for every namespace, in the order of their names.
-func (a *Assessor) Decide(c Choices) []*Namespace {
+// Samples returns a namespace whose label enforces a level and one without a label, as far as there are such.
+func (a *Assessor) Samples() []string {
+	var guarded, bare []string
+	for _, name := range slices.Sorted(maps.Keys(a.namespaces)) {
+		switch n := a.namespaces[name]; {
+		case name == "kube-system" || slices.Contains(a.Exemptions.Namespaces, name):
+		case n.enforced.Level != api.LevelPrivileged:
+			guarded = []string{name}
+		case n.meta.Labels[api.EnforceLevelLabel] == "":
+			bare = []string{name}
+		}
+	}
+	return append(guarded, bare...)
+}
+
+// Decide returns the plan for every namespace, in the order of their names. The questions
+// that nobody has put to a server are answered by reading the policies.
+func (a *Assessor) Decide() []*Namespace {
+	a.AddProbes()
+	for _, q := range a.Questions() {
+		_ = a.Try(q, nil) // Only a server can fail.
+	}
 	var plans []*Namespace
 	for _, name := range slices.Sorted(maps.Keys(a.namespaces)) {
-		plans = append(plans, a.decide(a.namespaces[name], c))
+		plans = append(plans, a.decide(a.namespaces[name]))
+	}
+	trapped := psp.Names(a.Trapped(plans))
+	for _, plan := range plans {
+		n := a.namespaces[plan.Meta.Name]
+		a.examineProbes(n, plan)
+		for _, w := range n.sorted() {
+			a.examine(n, plan, w, trapped)
+		}
+		plan.listLimits()
+		for i, b := range plan.Blockers {
+			plan.Blockers[i].Accepted = slices.ContainsFunc(a.Accept, b.Matches)
+		}
 	}
 	return plans
 }
 
-// DefaultLevel returns the level for new namespaces: that of the policies which they
-// would get, but never privileged.
+// DefaultLevel returns the level for new namespaces, which is never privileged.
 func (a *Assessor) DefaultLevel() api.Level {
-	if policies := a.grants.ForAccounts(""); len(policies) > 0 && amountsTo(policies) == api.LevelRestricted {
+	switch {
+	case a.Default != "":
+		return a.Default
+	case slices.Contains(slices.Collect(maps.Values(a.Defaults)), api.LevelBaseline):
+		// Namespaces have come to rely on the default, and raising it could stop their workloads.
+		return api.LevelBaseline
+	}
+	return a.commonLevel()
+}
+
+// commonLevel is that of the policies which a new namespace gets, and at least baseline.
+func (a *Assessor) commonLevel() api.Level {
+	if amountsTo(a.grants.ForAccounts("")) == api.LevelRestricted {
 		return api.LevelRestricted
 	}
 	return api.LevelBaseline
+}
+
+// Trapped returns the policies that refuse the seccomp profile which the restricted level
+// demands, and apply where that level will. With both in force, no pod would be admitted.
+func (a *Assessor) Trapped(plans []*Namespace) []*psp.Policy {
+	if a.Settled {
+		return nil
+	}
+	var policies []*psp.Policy
+	if a.DefaultLevel() == api.LevelRestricted {
+		policies = a.grants.ForAccounts("")
+	}
+	for _, n := range plans {
+		if n.Level == api.LevelRestricted {
+			policies = append(policies, n.Policies...)
+		}
+	}
+	return slices.DeleteFunc(psp.Sorted(policies), func(p *psp.Policy) bool {
+		_, needed := p.SeccompFix()
+		return !needed
+	})
+}
+
+func (n *namespace) sorted() []*workload {
+	return slices.SortedFunc(maps.Values(n.workloads), func(a, b *workload) int { return strings.Compare(a.name, b.name) })
 }
 
 func amountsTo(policies []*psp.Policy) api.Level {
@@ -103,31 +190,30 @@ func amountsTo(policies []*psp.Policy) api.Level {
 	return level
 }
 
-func (a *Assessor) decide(n *namespace, c Choices) *Namespace {
+// decide settles a namespace's level.
+func (a *Assessor) decide(n *namespace) *Namespace {
 	name := n.meta.Name
 	plan := &Namespace{
-		Meta: n.meta, System: isSystem(name), Gaps: map[string][]string{},
-		Exempt:   slices.Contains(c.Exempt, name),
+		Meta: n.meta, System: isSystem(name), Gaps: map[string][]string{}, Unasked: map[string]string{},
+		Exempt: slices.Contains(a.Exempt, name), Unguarded: slices.Contains(a.Exemptions.Namespaces, name),
 		Policies: a.grants.Applying(name), PolicyLevel: amountsTo(a.grants.ForAccounts(name)),
 	}
-	if label, labelled := n.meta.Labels[api.EnforceLevelLabel]; labelled {
-		// The API server enforces a label that it cannot read as restricted, which ParseLevel returns.
-		plan.Label, _ = api.ParseLevel(label)
+	if _, labelled := n.meta.Labels[api.EnforceLevelLabel]; labelled {
+		plan.Label = n.enforced.Level
 	}
-	workloads := slices.SortedFunc(maps.Values(n.workloads), func(a, b *workload) int { return strings.Compare(a.name, b.name) })
+	workloads := n.sorted()
 	for _, w := range workloads {
-		plan.Policies = psp.Sorted(append(plan.Policies, w.policies...))
+		plan.Policies = psp.Sorted(append(plan.Policies, w.policies()...))
 	}
 	plan.Level, plan.Why = a.needed(plan, workloads)
-	plan.reconcile(c)
+	if plan.Label == api.LevelBaseline && plan.Level == api.LevelRestricted && n.hasGrants() {
+		plan.Level, plan.Why = plan.Label, "its label is kept, since PSP grants more than restricted"
+	}
+	plan.reconcile(a.Choices)
+	plan.Repin = n.version != n.enforced.Version && plan.Level != api.LevelPrivileged
+	plan.Relabel = plan.Relabel || plan.Repin
 	plan.Narrower = a.narrower(plan)
-	for _, w := range workloads {
-		plan.examine(w, c)
-	}
-	plan.listLimits()
-	for i, b := range plan.Blockers {
-		plan.Blockers[i].Accepted = slices.ContainsFunc(c.Accept, b.Matches)
-	}
+	plan.Violated = Looser(n.finished, plan.Level)
 	return plan
 }
 
@@ -142,11 +228,11 @@ func (a *Assessor) needed(plan *Namespace, workloads []*workload) (api.Level, st
 	level, judged := api.LevelRestricted, false
 	for _, w := range workloads {
 		switch {
-		case w.opened:
+		case !w.past && w.any(func(t *trial) bool { return t.host }):
 			return api.LevelPrivileged, "PSP admits the host-level pods of " + w.name
-		case w.level != api.LevelPrivileged:
-			level, judged = loosest(level, w.level), true
-		case w.runs:
+		case w.level() != api.LevelPrivileged:
+			level, judged = loosest(level, w.level()), true
+		case w.runs():
 			level, judged = api.LevelBaseline, true
 		}
 		// What PSP refuses and baseline would too stays refused, and loosens nothing.
@@ -155,7 +241,7 @@ func (a *Assessor) needed(plan *Namespace, workloads []*workload) (api.Level, st
 	case judged:
 		return level, "the strictest level that its workloads pass"
 	case plan.PolicyLevel == "":
-		return a.DefaultLevel(), "nothing runs here, and no PSP applies"
+		return a.commonLevel(), "nothing runs here, and no PSP applies"
 	}
 	return plan.PolicyLevel, "nothing runs here, and this is what its PSP amounts to"
 }
@@ -195,68 +281,5 @@ func (n *Namespace) reconcile(c Choices) {
 		n.Level, n.Why = inherited, "the cluster-wide default guards it"
 	default:
 		n.Relabel = n.Level != n.Label
-	}
-}
-
-func (n *Namespace) examine(w *workload, c Choices) {
-	block := func(kind, format string, args ...any) {
-		n.Blockers = append(n.Blockers, Blocker{Namespace: n.Meta.Name, Workload: w.name, Kind: kind, Text: fmt.Sprintf(format, args...)})
-	}
-	policies := strings.Join(psp.Names(w.policies), ", ")
-	if Looser(w.level, n.Level) {
-		n.Violated = true
-		remedy := fmt.Sprintf("%s, or change the template: %s", n.wayToAdmit(w), strings.Join(w.fixes[loosest(n.Level, stricter(w.level))], "; "))
-		if w.runs && n.Relabel && (n.Label == "" || !Looser(w.level, n.Label)) {
-			block(Refused, "it runs today but %s would refuse its new pods: %s", n.Level, remedy)
-		} else {
-			n.Notes = append(n.Notes, fmt.Sprintf("the pods of %s are refused, and stay so: %s", w.name, remedy))
-		}
-	} else if n.Loosened() && Looser(w.level, n.PolicyLevel) {
-		n.Gaps[w.name] = w.fixes[n.PolicyLevel]
-	}
-	if w.runs && len(w.policies) == 0 {
-		n.Stranded = append(n.Stranded, w.name)
-	}
-	if c.Settled {
-		return
-	}
-	if len(w.filled) > 0 {
-		block(Mutated, "PSP %s fills in what its pods lack, and Pod Security Admission will not. Set %s", policies, strings.Join(w.filled, "; "))
-	}
-	if len(w.limits) > 0 {
-		block(NoEquivalent, "PSP %s holds it to %s, which no level checks", policies, strings.Join(w.limits, ", "))
-	}
-}
-
-// wayToAdmit does not offer exempt_namespaces where a label is in the way, which that never lowers.
-func (n *Namespace) wayToAdmit(w *workload) string {
-	if n.Label == "" || n.Label == api.LevelPrivileged {
-		return fmt.Sprintf("put %s in exempt_namespaces", n.Meta.Name)
-	}
-	lower := fmt.Sprintf("lower the label yourself (kubectl label --overwrite namespace %s %s=%s)", n.Meta.Name, api.EnforceLevelLabel, w.level)
-	if w.level == api.LevelPrivileged && !n.Exempt {
-		return lower + " and put the namespace in exempt_namespaces"
-	}
-	return lower
-}
-
-func stricter(level api.Level) api.Level {
-	if level == api.LevelPrivileged {
-		return api.LevelBaseline
-	}
-	return api.LevelRestricted
-}
-
-// listLimits names the limits that the namespace loses, whether or not a workload leans on them.
-func (n *Namespace) listLimits() {
-	for _, p := range n.Policies {
-		var fields []string
-		for _, limit := range p.Limits() {
-			fields = append(fields, limit.Field)
-		}
-		if len(fields) > 0 {
-			text := fmt.Sprintf("PSP %s limits %s, which no level checks", p.Name, strings.Join(fields, ", "))
-			n.Blockers = append(n.Blockers, Blocker{Namespace: n.Meta.Name, Kind: NoEquivalent, Text: text})
-		}
 	}
 }

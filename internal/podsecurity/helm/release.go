@@ -16,6 +16,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -79,8 +80,8 @@ type (
 // Stores lists where Helm keeps releases inside a cluster.
 func Stores() []kube.Resource { return []kube.Resource{kube.Secrets, kube.ConfigMaps} }
 
-// Find lists the releases that hold a policy, in the order of their IDs.
-func Find(ctx context.Context, c *kube.Client) ([]*Release, error) {
+// Find lists the releases that hold a policy, in the order of their IDs, and says when any release was last upgraded.
+func Find(ctx context.Context, c *kube.Client) (releases []*Release, upgraded time.Time, err error) {
 	type seen struct {
 		number  int
 		pending bool
@@ -96,6 +97,9 @@ func Find(ctx context.Context, c *kube.Client) ([]*Release, error) {
 		read := func(r *record) {
 			key, number := identify(r)
 			status := r.Labels["status"]
+			if number > 1 && r.CreationTimestamp.After(upgraded) {
+				upgraded = r.CreationTimestamp.Time
+			}
 			s := seen{number: number, pending: !slices.Contains([]string{"deployed", "failed", "uninstalled", "superseded"}, status)}
 			if status != "uninstalled" {
 				s.holder = inspect(store, r)
@@ -109,7 +113,7 @@ func Find(ctx context.Context, c *kube.Client) ([]*Release, error) {
 		}
 		// A record may be a megabyte, so pages are small.
 		if err := kube.Each(ctx, c, store, kube.Filter{Labels: "owner=helm,status!=superseded", PageSize: 20}, read); err != nil {
-			return nil, err
+			return nil, upgraded, err
 		}
 		// A superseded revision is the newest once its successor's record was deleted.
 		orphans := map[string]*record{}
@@ -122,10 +126,9 @@ func Find(ctx context.Context, c *kube.Client) ([]*Release, error) {
 			err = cmp.Or(err, kube.Each(ctx, c, store, kube.Filter{Namespace: r.Namespace, Fields: "metadata.name=" + r.Name}, read))
 		}
 		if err != nil {
-			return nil, err
+			return nil, upgraded, err
 		}
 	}
-	var releases []*Release
 	for _, key := range slices.Sorted(maps.Keys(newest)) {
 		last, live := newest[key].holder, deployed[key].holder
 		if r := cmp.Or(live, last); r != nil {
@@ -136,7 +139,7 @@ func Find(ctx context.Context, c *kube.Client) ([]*Release, error) {
 			releases = append(releases, r)
 		}
 	}
-	return releases, nil
+	return releases, upgraded, nil
 }
 
 // inspect returns nil for a revision that is known to hold no policy.

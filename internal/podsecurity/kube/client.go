@@ -91,6 +91,9 @@ type Request struct {
 	// Body is sent as JSON; for PATCH, as a merge patch.
 	Body   any
 	DryRun bool
+	// User and Groups, if set, are whom to impersonate.
+	User   string
+	Groups []string
 	// MetadataOnly asks for a list without its objects' content.
 	MetadataOnly bool
 }
@@ -191,6 +194,10 @@ func (c *Client) send(ctx context.Context, r Request) (*http.Response, error) {
 		return nil, err
 	}
 	request.Header.Set("Accept", "application/json")
+	if r.User != "" {
+		request.Header.Set("Impersonate-User", r.User)
+		request.Header["Impersonate-Group"] = r.Groups
+	}
 	if r.MetadataOnly {
 		request.Header.Set("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json")
 	}

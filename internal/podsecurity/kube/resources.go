@@ -26,6 +26,8 @@ var (
 	RoleBindings        = Resource{RBACGroup, "v1", "rolebindings"}
 	ClusterRoles        = Resource{RBACGroup, "v1", "clusterroles"}
 	ClusterRoleBindings = Resource{RBACGroup, "v1", "clusterrolebindings"}
+	MutatingWebhooks    = Resource{"admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations"}
+	RuntimeClasses      = Resource{"node.k8s.io", "v1", "runtimeclasses"}
 	AccessReviews       = Resource{"authorization.k8s.io", "v1", "subjectaccessreviews"}
 	ownAccessReviews    = Resource{"authorization.k8s.io", "v1", "selfsubjectaccessreviews"}
 )
@@ -85,6 +87,22 @@ func (c *Client) Require(ctx context.Context, purpose string, permissions []Perm
 			purpose, strings.Join(missing, ", "))
 	}
 	return nil
+}
+
+// Impersonates says whether a request in another's name would be judged as theirs. A
+// proxy may drop the name, and a kubeconfig that acts as someone is not to be overruled.
+// Whether the user has the right shows only in the request itself.
+func (c *Client) Impersonates(ctx context.Context) (bool, error) {
+	if c.config.Impersonate.UserName != "" {
+		return false, nil
+	}
+	var review struct{ Status struct{ Allowed bool } }
+	body := map[string]any{"spec": map[string]any{"resourceAttributes": map[string]string{"verb": "impersonate", "resource": "users"}}}
+	_, err := c.Do(ctx, Request{Method: http.MethodPost, Path: ownAccessReviews.Path("", ""), Body: body, User: "certwright-nobody"}, &review)
+	if Code(err) != 0 {
+		return true, nil
+	}
+	return !review.Status.Allowed, err
 }
 
 // Version returns the server's release, and the minor number in it.

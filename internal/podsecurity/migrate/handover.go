@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -32,7 +33,7 @@ func (o object) path() string { return o.resource.Path("", o.name) }
 func (o object) String() string { return o.resource.Name + "/" + o.name }
 
 // bypass returns what takes PSP out of play. Only the last one takes effect.
-func bypass() []object {
+func bypass(policies ...string) []object {
 	meta := metav1.ObjectMeta{Name: bypassName}
 	return []object{
 		{kube.PodSecurityPolicies, bypassName, psp.Unrestricted(bypassName)},
@@ -40,7 +41,7 @@ func bypass() []object {
 			APIGroups: []string{"policy"}, Resources: []string{kube.PodSecurityPolicies.Name}, ResourceNames: []string{bypassName}, Verbs: []string{"use"},
 		}}}},
 		{kube.ClusterRoleBindings, bypassName, rbacv1.ClusterRoleBinding{
-			ObjectMeta: meta,
+			ObjectMeta: metav1.ObjectMeta{Name: bypassName, Annotations: map[string]string{policiesThen: strings.Join(policies, " ")}},
 			RoleRef:    rbacv1.RoleRef{APIGroup: kube.RBACGroup, Kind: "ClusterRole", Name: bypassName},
 			Subjects:   []rbacv1.Subject{{APIGroup: kube.RBACGroup, Kind: rbacv1.GroupKind, Name: "system:authenticated"}},
 		}},
@@ -67,26 +68,20 @@ func (m *migration) create(o object) (missing bool, err error) {
 
 // handOver is step b: from here on, Pod Security Admission alone guards the cluster.
 func (m *migration) handOver() error {
-	if blockers := m.stoppers(assess.Mutated, assess.NoEquivalent); len(blockers) > 0 {
-		return fmt.Errorf("PSP stays in force, because of blockers that affect workloads. Fix them, or list them in accept_blockers:\n%s", some(blockers, "\n"))
-	}
-	switch {
-	case m.Check && !m.settled():
-		m.Warn("check mode cannot run the probes; PSP is handed over only if they show a cluster-wide default in force")
-	case m.Check:
-	default:
-		// A cluster that was handed over is probed too: "migrated" means that it is guarded now.
-		if err := m.prove(); err != nil {
-			if !m.settled() {
-				return fmt.Errorf("PSP stays in force: %w", err)
-			}
-			return err
-		}
-	}
 	if m.settled() {
-		return nil
+		return m.resume()
 	}
-	for _, o := range bypass() {
+	if err := m.unblocked(); err != nil {
+		return err
+	}
+	if m.Check {
+		m.Warn("check mode cannot run the probes; PSP is handed over only if they show a cluster-wide default in force")
+	} else if err := m.prove(); err != nil {
+		return fmt.Errorf("PSP stays in force: %w", err)
+	} else if err := m.unblocked(); err != nil {
+		return err
+	}
+	for _, o := range bypass(psp.Names(m.policies)...) {
 		missing, err := m.create(o)
 		if err != nil {
 			return err
@@ -95,11 +90,43 @@ func (m *migration) handOver() error {
 			m.record(o.String(), change.Create, "", "lets every user make any pod, as far as PSP is concerned")
 		}
 	}
-	if !m.Check {
-		m.done = append(m.done, "The probes passed, and PSP "+bypassName+" is now the default. To undo that: state: reverted.")
-		m.awaitBinding(true)
+	if m.Check {
+		return nil
+	}
+	m.handOverNotes = map[string]string{policiesThen: strings.Join(psp.Names(m.policies), " ")}
+	m.awaitBinding(true)
+	if err := m.readWorkloads(); err != nil {
+		return fmt.Errorf("PSP is out of play, but the pods could not be compared: %w. Run again, or use state: reverted", err)
+	}
+	if err := m.compare(); err != nil {
+		return err
+	}
+	m.done = append(m.done, "The probes passed, and PSP "+bypassName+" is now the default. No pod is treated differently but for what was accepted. To undo that: state: reverted.")
+	return nil
+}
+
+func (m *migration) unblocked() error {
+	if blockers := m.stoppers(assess.Blocker.Stops); blockers != "" {
+		return errors.New("PSP stays in force, because of blockers. Fix them, or list them in accept_blockers:\n" + blockers)
 	}
 	return nil
+}
+
+// resume is step b where PSP is out of play already. It probes too: "migrated" means that the cluster is guarded now.
+func (m *migration) resume() error {
+	var unproven error
+	if !m.Check {
+		unproven = m.prove()
+	}
+	switch {
+	case !m.bypassed():
+		return unproven
+	case unproven == nil || m.stoppers(assess.Blocker.Stops) != "":
+		return errors.Join(m.compare(), unproven)
+	case m.handOverNotes[compared] == "" && !m.stepCBegun() && m.open:
+		return errors.Join(fmt.Errorf("PSP is put back in force: %w", unproven), m.removeBypass())
+	}
+	return unproven
 }
 
 // awaitBinding lets the authorizer catch up, so that the caller's next pod sees the change.

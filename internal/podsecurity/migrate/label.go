@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/certwright/certwright/internal/change"
@@ -49,8 +50,12 @@ func (m *migration) label() error {
 	if err != nil {
 		return err
 	}
-	if held := m.stoppers(assess.Refused); len(held) > 0 {
-		return fmt.Errorf("some namespaces were left unlabelled, because a label would stop a workload that runs today. Fix it, or list it in accept_blockers:\n%s", some(held, "\n"))
+	held := map[string]bool{}
+	for _, n := range m.namespaces {
+		held[n.Meta.Name] = n.Held()
+	}
+	if blockers := m.stoppers(func(b assess.Blocker) bool { return held[b.Namespace] && b.ByLabel && b.Stops() }); blockers != "" {
+		return fmt.Errorf("some namespaces were left unlabelled, because their label would change which pods are admitted. Fix them, or list them in accept_blockers:\n%s", blockers)
 	}
 	return nil
 }
@@ -64,21 +69,8 @@ func each[T any](items []T, do func(int, T) error) error {
 	return group.Wait()
 }
 
-// stoppers lists the blockers of some kinds that the migration must wait for.
-func (m *migration) stoppers(kinds ...string) []string {
-	var found []string
-	for _, n := range m.namespaces {
-		for _, b := range n.Blockers {
-			if b.Stops() && slices.Contains(kinds, b.Kind) {
-				found = append(found, b.String())
-			}
-		}
-	}
-	return found
-}
-
 // newLabels pins the version, so that an upgrade cannot tighten a level unseen, and warns
-// at the level that PSP kept. What the namespace says about either already, stays.
+// at the level that PSP kept. What the namespace says about either stays, but for an older pin.
 func (m *migration) newLabels(n *assess.Namespace) map[string]string {
 	labels := map[string]string{api.EnforceLevelLabel: string(n.Level)}
 	if n.Level == api.LevelPrivileged {
@@ -89,7 +81,7 @@ func (m *migration) newLabels(n *assess.Namespace) map[string]string {
 		warn = n.PolicyLevel
 	}
 	for name, value := range map[string]string{api.EnforceVersionLabel: fmt.Sprintf("v1.%d", m.minor), api.WarnLevelLabel: string(warn)} {
-		if _, set := n.Meta.Labels[name]; !set {
+		if _, set := n.Meta.Labels[name]; !set || name == api.EnforceVersionLabel && n.Repin {
 			labels[name] = value
 		}
 	}
@@ -144,26 +136,7 @@ func (m *migration) recordLabels(n *assess.Namespace) {
 	}
 }
 
-// trapped returns the policies that refuse the seccomp profile which the restricted level
-// demands, and apply where that level will. With both in force, no pod would be admitted.
-func (m *migration) trapped() []*psp.Policy {
-	if m.settled() {
-		return nil
-	}
-	var policies []*psp.Policy
-	if m.defaultLevel == api.LevelRestricted {
-		policies = m.grants.ForAccounts("")
-	}
-	for _, n := range m.namespaces {
-		if n.Level == api.LevelRestricted {
-			policies = append(policies, n.Policies...)
-		}
-	}
-	return slices.DeleteFunc(psp.Sorted(policies), func(p *psp.Policy) bool {
-		_, needed := p.SeccompFix()
-		return !needed
-	})
-}
+func (m *migration) trapped() []*psp.Policy { return m.assessor.Trapped(m.namespaces) }
 
 func (m *migration) allowSeccomp() error {
 	for _, p := range m.trapped() {
@@ -179,7 +152,7 @@ func (m *migration) allowSeccomp() error {
 		}
 		m.record("podsecuritypolicies/"+p.Name, change.Replace, psp.SeccompAllowed+": "+before, psp.SeccompAllowed+": "+after)
 		if !m.Check {
-			p.Annotations = annotations
+			p.Annotations = labels.Merge(p.Annotations, annotations)
 			m.done = append(m.done, fmt.Sprintf("PSP %s now allows the seccomp profile runtime/default.", p.Name))
 		}
 	}

@@ -1,7 +1,8 @@
 // Package migrate takes a cluster from PodSecurityPolicy to Pod Security Admission
-// through its API. It keeps no state of its own: each run reads how far the cluster has
+// through its API. It keeps no state outside the cluster: each run reads how far the cluster has
 // come, so every step can be repeated or resumed. It never lowers a label, and never
-// loosens PSP until the API server is seen to refuse privileged pods without it.
+// loosens PSP until the API server is seen to refuse privileged pods without it. The
+// server is asked about every template before and after that.
 package migrate
 
 import (
@@ -34,6 +35,8 @@ type migration struct {
 	request *podsecurity.Request
 	client  *kube.Client
 	helm    *helm.Upgrader
+	// impersonates is false if asking in another's name is known not to work.
+	impersonates bool
 	cluster
 	changes []change.Change
 	// done has a line for the report about each thing that was done besides the plan.
@@ -41,6 +44,8 @@ type migration struct {
 	// probed is set once this run's probes have been tried. unproven is why the default cannot be counted on.
 	probed   bool
 	unproven error
+	// open is set if one of them was admitted.
+	open bool
 }
 
 // Run brings the cluster to the requested state. When it has to stop, it returns the
@@ -54,6 +59,7 @@ func Run(c *ansible.Context, request *podsecurity.Request) (*podsecurity.Outcome
 		return nil, err
 	}
 	m := &migration{Context: c, request: request, client: client}
+	m.exemptions = request.Servers.Exemptions
 	m.helm = &helm.Upgrader{Client: client, Kubeconfig: request.Kubeconfig, Context: request.Context, Charts: request.HelmCharts}
 	if err := m.survey(); err != nil {
 		return nil, err

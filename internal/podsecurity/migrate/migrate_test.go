@@ -32,3 +32,17 @@ func TestAServerWithoutPodSecurityAdmissionIsLeftAlone(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestKubeadmNeedsTheFlagAndItsMount(t *testing.T) {
+	const flag = "apiServer:\n  extraArgs: {admission-control-config-file: /etc/kubernetes/admission/a.yaml}\n"
+	for config, want := range map[string]string{
+		"apiServer: {}": "lacks admission-control-config-file",
+		flag:            "mounts nothing",
+		flag + "  extraVolumes: [{mountPath: /etc/kubernetes/adm}]":        "mounts nothing",
+		flag + "  extraVolumes: [{mountPath: /etc/kubernetes/admission/}]": "",
+	} {
+		if got := strings.Join(kubeadmObstacles(config), " "); !strings.HasPrefix(got, want) || (got == "") != (want == "") {
+			t.Errorf("%s: %s", config, got)
+		}
+	}
+}

@@ -48,7 +48,9 @@ func (m *migration) preflight() error {
 		if !m.settled() {
 			// Whoever may use every PSP may also grant one, so no right to escalate is needed.
 			need = slices.Concat(need, kube.May(kube.PodSecurityPolicies, "create", "delete", "use"),
-				kube.May(kube.ClusterRoles, "create"), kube.May(kube.ClusterRoleBindings, "create"))
+				kube.May(kube.ClusterRoles, "create", "delete"), kube.May(kube.ClusterRoleBindings, "create", "patch", "delete"))
+		} else if m.bypassed() && m.handOverNotes[compared] == "" {
+			need = slices.Concat(need, removing, kube.May(kube.ClusterRoleBindings, "patch"))
 		}
 		if err := m.checkUpgrades(); err != nil {
 			return err

@@ -10,31 +10,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
 )
 
 const (
-	// probeName names the probe pods, their namespace and their PSP.
-	probeName = "certwright-probe"
+	probeName = assess.ProbeName
 	// connections is how often a question is asked anew, to reach all servers behind one address.
 	connections = 12
 )
 
-var violation = regexp.MustCompile(`violates PodSecurity "(baseline|restricted):`)
+var violation = regexp.MustCompile(`^pods (?:"[^"]*" )?is forbidden: violates PodSecurity "(baseline|restricted):`)
 
-// probePod is only ever sent as a dry run. It claims to mirror a static pod because such
-// a pod needs no service account, which a new namespace does not have yet. Both kinds of
-// admission treat it like any other.
+// probePod is only ever sent as a dry run. It needs no service account, which a new namespace does not have yet.
 func probePod(namespace string) *corev1.Pod {
-	return &corev1.Pod{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{
-			GenerateName: probeName + "-", Namespace: namespace,
-			Annotations: map[string]string{corev1.MirrorPodAnnotationKey: probeName},
-		},
-		Spec: corev1.PodSpec{NodeName: probeName, Containers: []corev1.Container{{Name: "probe", Image: probeName}}},
+	t := &corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: probeName + "-", Namespace: namespace},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: probeName}}},
 	}
+	assess.Mirror(t)
+	return &corev1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
 }
 
 // An answer is what a server made of a probe.
@@ -46,13 +42,15 @@ type answer struct {
 	refusal  string
 }
 
-// try fails only if the server did not answer.
-func (m *migration) try(c *kube.Client, pod *corev1.Pod) (answer, error) {
+// try asks as the kubeconfig's user unless another is given. It fails only if the server did not answer.
+func (m *migration) try(c *kube.Client, as assess.Identity, pod *corev1.Pod) (answer, error) {
 	var admitted corev1.Pod
-	_, err := c.Do(m, kube.Request{Method: http.MethodPost, Path: kube.Pods.Path(pod.Namespace, ""), Body: pod, DryRun: true}, &admitted)
+	_, err := c.Do(m, kube.Request{Method: http.MethodPost, Path: kube.Pods.Path(pod.Namespace, ""), Body: pod, DryRun: true, User: as.User, Groups: as.Groups}, &admitted)
 	refusal, refused := errors.AsType[*kube.StatusError](err)
-	if !refused {
-		return answer{admitted: &admitted}, err
+	if err == nil {
+		return answer{admitted: &admitted}, nil
+	} else if !refused {
+		return answer{}, err
 	}
 	a := answer{refusal: refusal.Message}
 	if match := violation.FindStringSubmatch(refusal.Message); match != nil {
@@ -66,11 +64,11 @@ func (m *migration) tryPrivileged(c *kube.Client, namespace string) (answer, err
 	pod := probePod(namespace)
 	pod.Spec.HostPID = true
 	pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
-	a, err := m.try(c, pod)
+	a, err := m.try(c, assess.Identity{}, pod)
 	if strings.Contains(a.refusal, "disallowed by cluster policy") {
 		// Without --allow-privileged the pod is invalid before admission judges it.
 		pod.Spec.Containers[0].SecurityContext = nil
-		return m.try(c, pod)
+		return m.try(c, assess.Identity{}, pod)
 	}
 	return a, err
 }
@@ -86,7 +84,7 @@ func (m *migration) pluginEnabled(presumed bool) (bool, error) {
 	}
 	enabled := false
 	err := m.onEveryServer(func(c *kube.Client) (more bool, err error) {
-		a, err := m.try(c, pod)
+		a, err := m.try(c, assess.Identity{}, pod)
 		switch {
 		case err != nil:
 			return false, err

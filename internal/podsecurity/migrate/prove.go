@@ -16,6 +16,7 @@ import (
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
@@ -54,7 +55,14 @@ func (m *migration) prove() (err error) {
 	if err := m.onEveryServer(func(c *kube.Client) (bool, error) { return true, m.proveDefault(c, fresh.Name) }); err != nil {
 		return err
 	}
-	return m.proveNamespaces()
+	if err := m.proveNamespaces(); err != nil || m.request.State != podsecurity.Migrated || !m.enforcing {
+		return err
+	}
+	found, err := m.findExemptions(fresh.Name)
+	if err != nil || !found {
+		return err
+	}
+	return m.readWorkloads()
 }
 
 // clearProbes also clears what an interrupted run left. A namespace goes in its own
@@ -105,6 +113,7 @@ func (m *migration) proveDefault(c *kube.Client, namespace string) error {
 	case err != nil:
 		return err
 	case a.admitted != nil:
+		m.open = true
 		remedy := "The role pod_security writes the admission configuration and restarts the API servers; the report shows that file"
 		if m.rancher {
 			remedy = "Rancher owns this cluster's admission configuration; the report shows the change to its cluster spec"
@@ -149,6 +158,7 @@ func (m *migration) inferDefault() error {
 }
 
 func (m *migration) proveNamespaces() error {
+	const admitted = ": it is admitted."
 	deadline := time.Now().Add(cacheDelay)
 	failures := make([]string, len(m.namespaces))
 	err := each(m.namespaces, func(i int, n *assess.Namespace) error {
@@ -164,12 +174,13 @@ func (m *migration) proveNamespaces() error {
 		a, err := m.tryUntil(m.client, n.Meta.Name, deadline, func(a answer) bool { return guarded(a) || gone(a) || a.admitted != nil && !wasOpen })
 		switch {
 		case a.admitted != nil:
-			failures[i] = n.Meta.Name + ": it is admitted. If the admission configuration exempts the namespace, take it out there, or list it in exempt_namespaces"
+			failures[i] = n.Meta.Name + admitted + " If the admission configuration exempts the namespace, take it out there, or list it in exempt_namespaces"
 		case !guarded(a) && !gone(a):
 			failures[i] = fmt.Sprintf("%s: it is not refused as %s: %s", n.Meta.Name, n.Level, a.refusal)
 		}
 		return err
 	})
+	m.open = slices.ContainsFunc(failures, func(f string) bool { return strings.Contains(f, admitted) })
 	if failures = slices.DeleteFunc(failures, func(f string) bool { return f == "" }); err == nil && len(failures) > 0 {
 		return fmt.Errorf("a probe shows that Pod Security Admission does not itself refuse a privileged pod in every protected namespace:\n%s", some(failures, "\n"))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/admission"
+	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
 )
 
@@ -26,7 +27,7 @@ func (m *migration) outcome() *podsecurity.Outcome {
 		}
 		o.Namespaces[n.Meta.Name] = podsecurity.Namespace{
 			Level: string(n.Level), Reason: n.Why, Label: string(n.Label), PSPs: psp.Names(n.Policies), PSPLevel: string(n.PolicyLevel),
-			Looser: n.Loosened() || n.Narrower != "", Gaps: n.Gaps, Blockers: blockers, Notes: append([]string{}, n.Notes...),
+			Looser: n.Loosened() || n.Narrower != "" || len(n.Opens) > 0, Unasked: n.Unasked, Gaps: n.Gaps, Blockers: blockers, Notes: append([]string{}, n.Notes...),
 		}
 	}
 	for _, r := range m.releases {
@@ -49,7 +50,12 @@ func (m *migration) report(o *podsecurity.Outcome) []string {
 	}
 	stopping, accepted, limits := m.blockerLines()
 	section("Looser than PSP was:", m.gapLines())
-	section("Blockers. Fix each, or put its ID in accept_blockers:", stopping)
+	if m.settled() {
+		section("Treated differently than under PSP, and not accepted:", stopping)
+	} else {
+		section("Blockers. Fix each, or put its ID in accept_blockers:", stopping)
+	}
+	section("Could not ask the API server, so these were judged by reading the PSPs:", m.unaskedLines())
 	section("Accepted blockers:", accepted)
 	section("Limits that end with PSP (these alone stop nothing):", limits)
 	section("Notes:", m.noteLines())
@@ -116,25 +122,52 @@ func (m *migration) gapLines() []string {
 	return lines
 }
 
-// blockerLines says each limit once, however many namespaces lose it.
+// blockerLines says each cause and each limit once, however many namespaces it has.
 func (m *migration) blockerLines() (stopping, accepted, limits []string) {
-	losers := map[string][]string{}
-	for _, n := range m.namespaces {
-		for _, b := range n.Blockers {
-			switch {
-			case b.Workload == "":
-				losers[b.Text] = append(losers[b.Text], b.Namespace)
-			case b.Accepted:
-				accepted = append(accepted, b.ID())
-			default:
-				stopping = append(stopping, b.ID(), "  "+strings.NewReplacer("; ", "\n    ", ". Set ", ". Set:\n    ").Replace(b.Text))
-			}
+	causes, single := m.grouped(assess.Blocker.Stops)
+	for _, b := range single {
+		stopping = append(stopping, b.ID(), "  "+strings.NewReplacer("; ", "\n    ", ". Set ", ". Set:\n    ").Replace(b.Text))
+	}
+	for _, c := range causes {
+		stopping = append(stopping, c.name, "  "+c.because+":", "  "+c.ids())
+		if first := c.blockers[0]; first.Kind == assess.Refused {
+			stopping = append(stopping, "  "+first.String())
 		}
 	}
-	for _, text := range slices.Sorted(maps.Keys(losers)) {
-		limits = append(limits, text+": in "+some(losers[text], ", "))
+	if len(causes) > 0 {
+		stopping = append(stopping, "This line accepts those that are listed by their cause:", "  "+m.acceptLine())
 	}
-	return stopping, accepted, limits
+	causes, single = m.grouped(func(b assess.Blocker) bool { return b.Accepted && !b.Harmless() })
+	for _, b := range single {
+		accepted = append(accepted, b.ID())
+	}
+	for _, c := range causes {
+		accepted = append(accepted, c.name+": "+c.ids())
+	}
+	losers := map[string][]string{}
+	_, single = m.grouped(assess.Blocker.Harmless)
+	for _, b := range single {
+		losers[b.Text] = append(losers[b.Text], b.Namespace)
+	}
+	return stopping, accepted, listed(losers, ": in ")
+}
+
+// listed returns a line for each key, with the first few of its items.
+func listed(groups map[string][]string, joint string) (lines []string) {
+	for _, key := range slices.Sorted(maps.Keys(groups)) {
+		lines = append(lines, key+joint+some(groups[key], ", "))
+	}
+	return lines
+}
+
+func (m *migration) unaskedLines() []string {
+	byReason := map[string][]string{}
+	for _, n := range m.namespaces {
+		for _, what := range slices.Sorted(maps.Keys(n.Unasked)) {
+			byReason[n.Unasked[what]] = append(byReason[n.Unasked[what]], n.Meta.Name+"/"+what)
+		}
+	}
+	return listed(byReason, ": ")
 }
 
 func (m *migration) noteLines() []string {

@@ -1,12 +1,11 @@
 package migrate
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,7 +33,13 @@ type cluster struct {
 	enforcing bool
 	// handedOver is when step b ended, right after its probes had passed.
 	handedOver time.Time
+	// handOverNotes are the annotations of its binding.
+	handOverNotes map[string]string
+	// lastUpgrade is when Helm last upgraded any release.
+	lastUpgrade time.Time
 
+	exemptions   podsecurity.Exemptions
+	assessor     *assess.Assessor
 	namespaces   []*assess.Namespace
 	defaultLevel api.Level
 	releases     []*helm.Release
@@ -108,7 +113,7 @@ func (m *migration) readPolicies() error {
 			if binding.Namespace != "" || !own(r, binding.Name) {
 				m.grants.AddBinding(binding)
 			} else if binding.Name == bypassName {
-				m.handedOver = binding.CreationTimestamp.Time
+				m.handedOver, m.handOverNotes = binding.CreationTimestamp.Time, binding.Annotations
 			}
 		})
 		if err != nil {
@@ -127,6 +132,24 @@ func (m *migration) readWorkloads() error {
 	if err != nil {
 		return err
 	}
+	r := m.request
+	a.Choices = assess.Choices{
+		Exempt: r.ExemptNamespaces, Accept: r.AcceptBlockers, Default: api.Level(r.DefaultLevel), Exemptions: m.exemptions,
+		Settled: m.settled(), Compare: m.bypassed() && r.State == podsecurity.Migrated,
+	}
+	if a.Compare {
+		a.Earlier = m.assessor
+	}
+	var server assess.Server
+	if r.State == podsecurity.Planned || r.State == podsecurity.Labelled || r.State == podsecurity.Migrated {
+		if server, err = m.dryRuns(); err != nil {
+			return err
+		}
+	}
+	hooks, err := m.readWebhooks()
+	if err != nil {
+		return err
+	}
 	err = kube.Each(m, m.client, kube.Namespaces, kube.Filter{}, func(ns *corev1.Namespace) {
 		switch {
 		case ns.DeletionTimestamp != nil:
@@ -134,38 +157,45 @@ func (m *migration) readWorkloads() error {
 		case isProbeNamespace(ns):
 			m.ours[kube.Namespaces.Path("", ns.Name)] = true
 		default:
-			a.AddNamespace(ns)
+			a.AddNamespace(ns, hooks(ns))
 		}
 	})
 	if err != nil {
 		return err
 	}
+	if server != nil && m.enforcing && m.assessor == nil {
+		if err := m.seekExemptions(a); err != nil {
+			return err
+		}
+		a.Exemptions = m.exemptions
+	}
+	a.AddProbes()
 	for _, kind := range assess.Kinds() {
 		if err := kube.Each(m, m.client, resourceOf(kind), kube.Filter{}, func(o *assess.Object) { a.AddWorkload(kind, o) }); err != nil {
+			return err
+		}
+		if err := ask(a, server); err != nil {
 			return err
 		}
 	}
 	if err := kube.Each(m, m.client, kube.Pods, kube.Filter{}, a.AddPod); err != nil {
 		return err
 	}
-	choices := assess.Choices{Exempt: m.request.ExemptNamespaces, Accept: m.request.AcceptBlockers, Settled: m.settled()}
-	if choices.Settled {
-		if choices.Defaults, err = m.enforcedLevels(a.Unlabelled()); err != nil {
+	if a.Settled {
+		if a.Defaults, err = m.enforcedLevels(a.Unlabelled()); err != nil {
 			return err
 		}
 	}
-	m.namespaces = a.Decide(choices)
-	m.defaultLevel = a.DefaultLevel()
-	if slices.Contains(slices.Collect(maps.Values(choices.Defaults)), api.LevelBaseline) {
-		// Namespaces have come to rely on the default, and raising it could stop their workloads.
-		m.defaultLevel = api.LevelBaseline
+	m.assessor, m.namespaces, m.defaultLevel = a, a.Decide(), a.DefaultLevel()
+	a.Earlier = nil
+	if lines := m.unaskedLines(); len(lines) > 0 {
+		m.Warn("the API server could not be asked about some pods, which were judged by reading the PSPs and without what webhooks add: %s", some(lines, "; "))
 	}
-	m.defaultLevel = cmp.Or(api.Level(m.request.DefaultLevel), m.defaultLevel)
 	return nil
 }
 
 func (m *migration) readReleases() (err error) {
-	m.releases, err = helm.Find(m, m.client)
+	m.releases, m.lastUpgrade, err = helm.Find(m, m.client)
 	return err
 }
 
@@ -202,7 +232,8 @@ func (m *migration) checkChoices() {
 		m.Warn("exempt_namespaces: there is no namespace %s; %s", name, hint)
 	}
 	for _, entry := range m.request.AcceptBlockers {
-		if !m.settled() && !slices.ContainsFunc(blockers, func(b assess.Blocker) bool { return b.Matches(entry) }) {
+		// What a label refuses is no blocker once the label is there.
+		if !m.settled() && !strings.Contains(entry, assess.Refused) && !slices.ContainsFunc(blockers, func(b assess.Blocker) bool { return b.Matches(entry) }) {
 			m.Warn("accept_blockers: %.200q matches no blocker", entry)
 		}
 	}

@@ -2,6 +2,7 @@ package psp
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,6 +20,9 @@ type Grants struct {
 	roles    map[roleKey]use
 	// bindings are by namespace, and those for the whole cluster are under "".
 	bindings map[string][]binding
+	// making holds the roles that may make pods, and makers the users that are bound to one.
+	making map[roleKey]bool
+	makers map[string]bool
 }
 
 type (
@@ -36,13 +40,16 @@ type (
 
 // NewGrants starts with the policies that exist, and no grant.
 func NewGrants(policies []*Policy) *Grants {
-	return &Grants{policies: policies, roles: map[roleKey]use{}, bindings: map[string][]binding{}}
+	return &Grants{policies: policies, roles: map[roleKey]use{}, bindings: map[string][]binding{}, making: map[roleKey]bool{}, makers: map[string]bool{}}
 }
 
 // AddRole takes a Role, or a ClusterRole read as one.
 func (g *Grants) AddRole(role *rbacv1.Role) {
 	u := use{incidental: true}
 	for _, rule := range role.Rules {
+		if listed(rule.APIGroups, "") && listed(rule.Verbs, "create") && listed(rule.Resources, "pods") {
+			g.making[roleKey{role.Namespace, role.Name}] = true
+		}
 		inGroup := listed(rule.APIGroups, "policy") || slices.Contains(rule.APIGroups, "extensions")
 		if !inGroup || !listed(rule.Verbs, "use") || !listed(rule.Resources, "podsecuritypolicies") {
 			continue
@@ -65,18 +72,22 @@ func (g *Grants) AddBinding(b *rbacv1.RoleBinding) {
 	if b.RoleRef.Kind == "Role" {
 		key.namespace = b.Namespace
 	}
-	u, ok := g.roles[key]
-	if !ok {
-		return
-	}
 	subjects := slices.Clone(b.Subjects)
 	for i, s := range subjects {
 		if s.Kind == rbacv1.ServiceAccountKind {
 			subjects[i] = rbacv1.Subject{Kind: rbacv1.UserKind, Name: accountPrefix + cmp.Or(s.Namespace, b.Namespace) + ":" + s.Name}
 		}
+		if g.making[key] && subjects[i].Kind == rbacv1.UserKind {
+			g.makers[subjects[i].Name] = true
+		}
 	}
-	g.bindings[b.Namespace] = append(g.bindings[b.Namespace], binding{u, subjects})
+	if u, ok := g.roles[key]; ok {
+		g.bindings[b.Namespace] = append(g.bindings[b.Namespace], binding{u, subjects})
+	}
 }
+
+// PodMakers returns the users and accounts that a binding lets make pods somewhere.
+func (g *Grants) PodMakers() []string { return slices.Sorted(maps.Keys(g.makers)) }
 
 // ForPod returns the policies for a pod that runs as a service account and is made by
 // one of Kubernetes' controllers, named by its account in kube-system, or "".
@@ -106,6 +117,52 @@ func (g *Grants) ForEveryAccount(namespace string) []*Policy {
 func (g *Grants) Applying(namespace string) []*Policy {
 	local := g.collect(namespace, func(u use, _ rbacv1.Subject, local bool) bool { return local && !u.incidental })
 	return Sorted(slices.Concat(g.ForAccounts(namespace), local))
+}
+
+// AccountUser returns the user name of a service account.
+func AccountUser(namespace, account string) string { return accountPrefix + namespace + ":" + account }
+
+// AccountGroups returns the groups of a namespace's service accounts.
+func AccountGroups(namespace string) []string {
+	return []string{"system:authenticated", allAccounts, allAccounts + ":" + namespace}
+}
+
+// ForUser returns the policies that were given to a user by name.
+func (g *Grants) ForUser(namespace, user string) []*Policy {
+	return g.collect(namespace, func(_ use, s rbacv1.Subject, _ bool) bool { return s.Kind == rbacv1.UserKind && s.Name == user })
+}
+
+// A Grantee is someone whose pods in a namespace have a set of policies.
+type Grantee struct {
+	// Kind is that of an RBAC subject, and empty for any account without a grant of its own.
+	Kind, Name string
+	Policies   []*Policy
+}
+
+// Grantees returns any account, and then those with policies of their own: the namespace's
+// accounts, and whom its bindings name. Nodes and administrators are left out.
+func (g *Grants) Grantees(namespace string) []Grantee {
+	common, own := g.ForEveryAccount(namespace), map[[2]string][]*Policy{}
+	for _, scope := range []string{"", namespace} {
+		for _, b := range g.bindings[scope] {
+			for _, s := range b.subjects {
+				who := [2]string{s.Kind, s.Name}
+				account, resident := strings.CutPrefix(s.Name, AccountUser(namespace, ""))
+				if resident {
+					who = [2]string{rbacv1.ServiceAccountKind, account}
+				}
+				builtIn := strings.HasPrefix(s.Name, "system:") && !strings.HasPrefix(s.Name, "system:serviceaccount")
+				if more := without(b.policies, common); len(more) > 0 && !b.incidental && (resident || scope != "" && !builtIn) {
+					own[who] = append(own[who], more...)
+				}
+			}
+		}
+	}
+	grantees := []Grantee{{Policies: common}}
+	for _, who := range slices.SortedFunc(maps.Keys(own), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+		grantees = append(grantees, Grantee{who[0], who[1], Sorted(slices.Concat(common, own[who]))})
+	}
+	return grantees
 }
 
 func isAccount(s rbacv1.Subject, namespace, name string) bool {

@@ -2,7 +2,6 @@ package psp
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,10 +18,8 @@ const (
 type Admission struct {
 	Policy *Policy
 	// Pod is the pod as it would be stored.
-	Pod *corev1.PodTemplateSpec
-	// Filled lists what the policy filled in, as "field: value". Groups lists the same
-	// for fsGroup and supplementalGroups, which matter only to volumes.
-	Filled, Groups []string
+	Pod     *corev1.PodTemplateSpec
+	changed bool
 }
 
 // Admit decides as the admission plugin does, given the usable policies sorted by name:
@@ -34,7 +31,7 @@ func Admit(policies []*Policy, pod *corev1.PodTemplateSpec) *Admission {
 		a := p.mutate(pod)
 		switch {
 		case !p.allows(a.Pod):
-		case len(a.Filled)+len(a.Groups) == 0:
+		case !a.changed:
 			return a
 		case changed == nil:
 			changed = a
@@ -53,24 +50,19 @@ func (p *Policy) mutate(submitted *corev1.PodTemplateSpec) *Admission {
 	sc := pod.Spec.SecurityContext
 
 	if id := s.SupplementalGroups.filledIn(); id != nil && sc.SupplementalGroups == nil {
-		sc.SupplementalGroups = []int64{*id}
-		a.Groups = append(a.Groups, fmt.Sprintf("securityContext.supplementalGroups: [%d]", *id))
+		sc.SupplementalGroups, a.changed = []int64{*id}, true
 	}
-	if id := s.FSGroup.filledIn(); id != nil && sc.FSGroup == nil {
-		sc.FSGroup = id
-		a.Groups = append(a.Groups, fmt.Sprintf("securityContext.fsGroup: %d", *id))
+	fillIn(a, &sc.FSGroup, s.FSGroup.filledIn())
+	if s.SELinux.Rule == mustRunAs {
+		fillIn(a, &sc.SELinuxOptions, s.SELinux.Options)
 	}
-	if s.SELinux.Rule == mustRunAs && s.SELinux.Options != nil && sc.SELinuxOptions == nil {
-		sc.SELinuxOptions = s.SELinux.Options
-		a.fill("securityContext.seLinuxOptions", "as in the policy")
-	}
-	if profile := p.Annotations[seccompDefault]; profile != "" && podSeccomp(pod) == "" {
-		// The API server copies the annotation to the field, where Pod Security Admission looks.
-		sc.SeccompProfile = seccompField(profile)
-		a.fill("securityContext.seccompProfile.type", sc.SeccompProfile.Type)
+	// A policy writes the annotation, even for a profile that the pod's field names. The API
+	// server copies that to the field, where Pod Security Admission looks.
+	if profile := cmp.Or(podSeccomp(pod), p.Annotations[seccompDefault]); profile != "" && pod.Annotations[seccompPod] == "" {
+		sc.SeccompProfile, pod.Annotations[seccompPod], a.changed = seccompField(profile), profile, true
 	}
 	if s.RuntimeClass != nil {
-		fillIn(a, "runtimeClassName", &pod.Spec.RuntimeClassName, s.RuntimeClass.Default)
+		fillIn(a, &pod.Spec.RuntimeClassName, s.RuntimeClass.Default)
 	}
 	for c := range containers(&pod.Spec) {
 		p.mutateContainer(a, c)
@@ -79,40 +71,36 @@ func (p *Policy) mutate(submitted *corev1.PodTemplateSpec) *Admission {
 }
 
 func (p *Policy) mutateContainer(a *Admission, c *corev1.Container) {
-	const at = "containers[].securityContext."
 	c.SecurityContext = cmp.Or(c.SecurityContext, &corev1.SecurityContext{})
 	s, sc, pod := &p.Spec, c.SecurityContext, a.Pod.Spec.SecurityContext
 
 	if pod.RunAsUser == nil {
-		fillIn(a, at+"runAsUser", &sc.RunAsUser, s.RunAsUser.filledIn())
+		fillIn(a, &sc.RunAsUser, s.RunAsUser.filledIn())
 	}
 	if pod.RunAsGroup == nil {
-		fillIn(a, at+"runAsGroup", &sc.RunAsGroup, s.RunAsGroup.filledIn())
+		fillIn(a, &sc.RunAsGroup, s.RunAsGroup.filledIn())
 	}
 	if s.RunAsUser.Rule == mustRunAsNonRoot && pod.RunAsNonRoot == nil && cmp.Or(sc.RunAsUser, pod.RunAsUser) == nil {
-		fillIn(a, at+"runAsNonRoot", &sc.RunAsNonRoot, new(true))
+		fillIn(a, &sc.RunAsNonRoot, new(true))
 	}
 	if s.ReadOnlyRootFilesystem {
-		fillIn(a, at+"readOnlyRootFilesystem", &sc.ReadOnlyRootFilesystem, new(true))
+		fillIn(a, &sc.ReadOnlyRootFilesystem, new(true))
 	}
-	fillIn(a, at+"allowPrivilegeEscalation", &sc.AllowPrivilegeEscalation, s.DefaultAllowPrivilegeEscalation)
+	fillIn(a, &sc.AllowPrivilegeEscalation, s.DefaultAllowPrivilegeEscalation)
 	if s.forbidsEscalation() {
-		fillIn(a, at+"allowPrivilegeEscalation", &sc.AllowPrivilegeEscalation, new(false))
+		fillIn(a, &sc.AllowPrivilegeEscalation, new(false))
 	}
 	if profile := p.Annotations[appArmorDefault]; profile != "" && a.Pod.Annotations[appArmorContainer+c.Name] == "" {
-		a.Pod.Annotations[appArmorContainer+c.Name] = profile
-		a.fill("annotation "+appArmorContainer+c.Name, profile)
+		a.Pod.Annotations[appArmorContainer+c.Name], a.changed = profile, true
 	}
 
 	sc.Capabilities = cmp.Or(sc.Capabilities, &corev1.Capabilities{})
 	has := sc.Capabilities
 	if add := without(s.DefaultAddCapabilities, slices.Concat(has.Add, has.Drop)); len(add) > 0 {
-		has.Add = append(has.Add, add...)
-		a.fill(at+"capabilities.add", add)
+		has.Add, a.changed = append(has.Add, add...), true
 	}
 	if drop := without(s.RequiredDropCapabilities, has.Drop); len(drop) > 0 {
-		has.Drop = append(has.Drop, drop...)
-		a.fill(at+"capabilities.drop", drop)
+		has.Drop, a.changed = append(has.Drop, drop...), true
 	}
 }
 
@@ -120,21 +108,18 @@ func without[T comparable](items, unwanted []T) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return slices.Contains(unwanted, item) })
 }
 
-func (a *Admission) fill(field string, value any) {
-	if entry := fmt.Sprintf("%s: %v", field, value); !slices.Contains(a.Filled, entry) {
-		a.Filled = append(a.Filled, entry)
-	}
-}
-
-func fillIn[T any](a *Admission, name string, field **T, value *T) {
+func fillIn[T any](a *Admission, field **T, value *T) {
 	if *field == nil && value != nil {
-		*field = value
-		a.fill(name, *value)
+		*field, a.changed = value, true
 	}
 }
 
 func podSeccomp(pod *corev1.PodTemplateSpec) string {
-	return cmp.Or(seccompName(pod.Spec.SecurityContext.SeccompProfile), pod.Annotations[seccompPod])
+	return cmp.Or(seccompName(cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{}).SeccompProfile), pod.Annotations[seccompPod])
+}
+
+func containerSeccomp(pod *corev1.PodTemplateSpec, c *corev1.Container) string {
+	return cmp.Or(seccompName(cmp.Or(c.SecurityContext, &corev1.SecurityContext{}).SeccompProfile), pod.Annotations[seccompContainer+c.Name], podSeccomp(pod))
 }
 
 func seccompName(profile *corev1.SeccompProfile) string {

@@ -4,6 +4,8 @@
 package psp
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -154,6 +156,25 @@ func (p *Policy) allowsSeccomp(profile string) bool {
 		return listed(allowed, runtimeDefault) || listed(allowed, dockerDefault)
 	}
 	return listed(allowed, profile)
+}
+
+// WithSeccompFix returns the policy as it is once SeccompFix is applied, under the same name.
+func (p *Policy) WithSeccompFix() *Policy {
+	value, needed := p.SeccompFix()
+	if !needed {
+		return p
+	}
+	fixed := *p
+	fixed.Annotations = map[string]string{}
+	maps.Copy(fixed.Annotations, p.Annotations)
+	fixed.Annotations[SeccompAllowed] = value
+	return &fixed
+}
+
+// Content is the same for two policies that differ only in name.
+func (p *Policy) Content() string {
+	text, _ := json.Marshal([]any{p.Spec, p.Annotations[SeccompAllowed], p.Annotations[seccompDefault], p.Annotations[appArmorAllowed], p.Annotations[appArmorDefault]}) // These are plain values.
+	return string(text)
 }
 
 // SeccompFix returns the value of SeccompAllowed that adds the runtime's default profile,

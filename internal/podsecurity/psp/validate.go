@@ -70,7 +70,7 @@ func (p *Policy) allowsProfiles(t *corev1.PodTemplateSpec, c *corev1.Container) 
 	if allowed, set := p.Annotations[appArmorAllowed]; set && !slices.Contains(strings.Split(allowed, ","), t.Annotations[appArmorContainer+c.Name]) {
 		return false
 	}
-	return p.allowsSeccomp(cmp.Or(seccompName(c.SecurityContext.SeccompProfile), t.Annotations[seccompContainer+c.Name], podSeccomp(t)))
+	return p.allowsSeccomp(containerSeccomp(t, c))
 }
 
 func (s *Spec) allowsSysctl(name string) bool {
