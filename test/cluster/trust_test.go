@@ -14,8 +14,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/certwright/certwright/test/nodes"
 )
 
@@ -167,11 +165,9 @@ func (c *cluster) nothingTrusts(old authorities) {
 			places[n.Name+":"+path] = text
 		}
 	}
-	var maps corev1.ConfigMapList
-	c.Get("/api/v1/configmaps?labelSelector=!watch", &maps)
-	for _, item := range maps.Items {
+	for _, item := range c.List("/api/v1/configmaps?labelSelector=!watch") {
 		for key, text := range item.Data {
-			places[item.Namespace+"/"+item.Name+" "+key] = text
+			places[item.Metadata.Namespace+"/"+item.Metadata.Name+" "+key] = text
 		}
 	}
 	for _, place := range []string{"a running pod", "kube-public/cluster-info kubeconfig", "kube-system/extension-apiserver-authentication requestheader-client-ca-file"} {

@@ -2,12 +2,9 @@ package nodes
 
 import (
 	"bytes"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -15,9 +12,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/certwright/certwright/test/load"
 	"github.com/certwright/certwright/test/nodes/calls"
@@ -81,14 +75,12 @@ func (c *Cluster) Watch() (report func() Report) {
 			}
 		}
 		slices.SortFunc(r.Failed, func(a, b calls.Call) int { return a.Began.Compare(b.Began) })
-		var stored corev1.ConfigMapList
-		c.Get(writes+"?labelSelector=watch="+label, &stored)
 		missing := map[string]bool{}
 		for _, name := range written {
 			missing[name] = true
 		}
-		for _, item := range stored.Items {
-			delete(missing, item.Name)
+		for _, item := range c.List(writes + "?labelSelector=watch=" + label) {
+			delete(missing, item.Metadata.Name)
 		}
 		r.Writes, r.LostWrites = len(written), len(missing)
 		after := c.Processes()
@@ -108,18 +100,18 @@ func (c *Cluster) watchNodes() (stop func() []string) {
 	since, notReady := map[string]time.Time{}, map[string]bool{}
 	client := &admin{cluster: c}
 	look := func() error {
-		var list corev1.NodeList
+		var list struct{ Items []Object }
 		err := client.do(http.MethodGet, "/api/v1/nodes", "", &list)
 		for _, node := range list.Items {
 			for _, condition := range node.Status.Conditions {
-				if condition.Type != corev1.NodeReady {
+				if condition.Type != "Ready" {
 					continue
 				}
-				last, known := since[node.Name]
-				if known && (condition.Status != corev1.ConditionTrue || !condition.LastTransitionTime.Time.Equal(last)) {
-					notReady[node.Name] = true
-				} else if condition.Status == corev1.ConditionTrue {
-					since[node.Name] = condition.LastTransitionTime.Time
+				last, known := since[node.Metadata.Name]
+				if known && (condition.Status != "True" || !condition.LastTransitionTime.Equal(last)) {
+					notReady[node.Metadata.Name] = true
+				} else if condition.Status == "True" {
+					since[node.Metadata.Name] = condition.LastTransitionTime
 				}
 			}
 		}
@@ -169,78 +161,4 @@ func (c *Cluster) Processes() map[string]string {
 		}
 	}
 	return ids
-}
-
-// Get reads a path of the API into out, as the administrator.
-func (c *Cluster) Get(path string, out any) {
-	c.t.Helper()
-	client := &admin{cluster: c}
-	c.Eventually(path, func() error { return client.do(http.MethodGet, path, "", out) })
-	client.client.CloseIdleConnections()
-}
-
-// An admin calls the API through the load balancer with cp1's admin.conf, and connects anew when that changes.
-type admin struct {
-	cluster    *Cluster
-	kubeconfig []byte
-	client     *http.Client
-}
-
-func (a *admin) refresh() error {
-	text, err := os.ReadFile(a.cluster.Node("cp1").File("/etc/kubernetes/admin.conf"))
-	if err != nil || bytes.Equal(text, a.kubeconfig) {
-		return err
-	}
-	var config struct {
-		Clusters []struct {
-			Cluster struct {
-				CA []byte `json:"certificate-authority-data"`
-			}
-		}
-		Users []struct{ User map[string][]byte }
-	}
-	if err := yaml.Unmarshal(text, &config); err != nil {
-		return err
-	}
-	pair, err := tls.X509KeyPair(config.Users[0].User["client-certificate-data"], config.Users[0].User["client-key-data"])
-	if err != nil {
-		return err
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(config.Clusters[0].Cluster.CA)
-	if a.client != nil {
-		a.client.CloseIdleConnections()
-	}
-	a.kubeconfig, a.client = text, &http.Client{Timeout: calls.Timeout, Transport: &http.Transport{
-		DialContext: a.cluster.Dial, ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}},
-	}}
-	return nil
-}
-
-func (a *admin) do(method, path, body string, out any) error {
-	if err := a.refresh(); err != nil {
-		return err
-	}
-	request, err := http.NewRequest(method, "https://"+Endpoint+path, strings.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := a.client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	switch {
-	case err != nil:
-		return err
-	case response.StatusCode == http.StatusConflict && method == http.MethodPost:
-		return nil // The first attempt got through.
-	case response.StatusCode/100 != 2:
-		return fmt.Errorf("%s: %.200s", response.Status, answer)
-	case out == nil:
-		return nil
-	}
-	return json.Unmarshal(answer, out)
 }
