@@ -35,7 +35,7 @@ type Report struct {
 func (r Report) String() string {
 	text := fmt.Sprintf("%.0f s: %d of %d calls failed, %d of them twice; %d of %d writes lost; not ready: %v; restarted: %v",
 		r.Took.Seconds(), len(r.Failed), r.Calls, len(r.FailedTwice), r.LostWrites, r.Writes, r.NotReady, r.Restarted)
-	for _, call := range r.Failed[:min(len(r.Failed), 40)] {
+	for _, call := range r.Failed[:min(len(r.Failed), 15)] {
 		text += "\n  " + call.String()
 	}
 	return text
