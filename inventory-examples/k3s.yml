@@ -18,9 +18,9 @@ all:
     # These must be what k3s is started with. The values are its defaults.
     pki_service_cidr: 10.43.0.0/16
     pki_cluster_domain: cluster.local
-    # Goes with k3s's --secrets-encryption.
+    # Makes the key, and turns on k3s's secrets-encryption.
     pki_encrypt_secrets: true
-    # Without these, the server token is random and agents share its password.
+    # Without these, both are random. Set both or neither: the first alone is the agents' too.
     # pki_token: "{{ vault_k3s_token }}"
     # pki_agent_token: "{{ vault_k3s_agent_token }}"
 

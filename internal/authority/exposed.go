@@ -150,6 +150,9 @@ func replacement(l *layout.Layout, name string) Exposure {
 		return Exposure{CA: ca, What: "the key of the CA " + ca, Rotation: store.CAs}
 	}
 	e := Exposure{Secret: name}
+	// Only this command stores a changed password. A server whose passwd is newer than the datastore's does not start again.
+	rotateTokens := l.Program + " token rotate; before any restart, put the new tokens in the files that each node's 50-certwright.yaml names " +
+		"or, without that, in its configuration; then run site with pki_adopt: true"
 	switch name {
 	case layout.ServiceAccountKey:
 		e.What, e.Rotation = "the service-account key", store.ServiceAccount
@@ -158,9 +161,9 @@ func replacement(l *layout.Layout, name string) Exposure {
 	case layout.IPsecKey:
 		e.What, e.ByHand = "the IPsec key", "no command does; only flannel's IPsec backend uses it"
 	case layout.AgentToken:
-		e.What, e.ByHand = "the agents' join token", "restart the servers with a new --agent-token, then run site with pki_adopt: true"
+		e.What, e.ByHand = "the agents' join token", "give one server a new agent token and restart it; then, there, "+rotateTokens
 	default:
-		e.What, e.ByHand = "the join tokens", l.Program+" token rotate; put the new token in every node's configuration before any restarts, then run site with pki_adopt: true"
+		e.What, e.ByHand = "the join tokens", rotateTokens
 	}
 	return e
 }

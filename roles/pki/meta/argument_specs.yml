@@ -217,4 +217,4 @@ argument_specs:
         description: The token with which k3s and RKE2 servers join. By default a random one.
       pki_agent_token:
         type: str
-        description: A token of their own for agents.
+        description: The token with which agents join. By default a random one of their own, or C(pki_token) if that is set.
