@@ -106,7 +106,7 @@ esac; exec /bin/uname "$@"`)
 	for _, h := range hosts {
 		counts = append(counts, len(l.Snapshot(h.Root).Files()))
 	}
-	if slices.Sort(counts); r.Code != 130 || !slices.Equal(counts, []int{0, 0, 7}) {
+	if slices.Sort(counts); r.Code != 130 || !slices.Equal(counts, []int{0, 0, 8}) {
 		t.Fatalf("exit status %d, and the hosts have %v files\n%s", r.Code, counts, r.Output)
 	}
 	l.Certwright("apply", "-i", inventory).OK("2 hosts changed, 1 unchanged")

@@ -122,7 +122,7 @@ func TestRecoveries(t *testing.T) {
 		s.apply().Fails("expired", "pki_renew_ca")
 		before := s.Snapshot(s.hosts[0].Root)
 		s.apply("-e", "pki_renew_ca=true").OK()
-		if diff := before.Diff(s.Snapshot(s.hosts[0].Root)); !slices.Equal(diff, []string{"ca.crt: content"}) {
+		if diff := before.Diff(s.Snapshot(s.hosts[0].Root)); !slices.Equal(diff, []string{"ca.crl: content", "ca.crt: content"}) {
 			s.t.Fatalf("renewal changed %q", diff)
 		}
 		s.Verify(s.hosts[0].File("ca.crt"), s.hosts[1].File("server.crt"))
