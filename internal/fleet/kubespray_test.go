@@ -150,6 +150,16 @@ func TestKubespraysScriptNeedsTheKey(t *testing.T) {
 	if _, err := os.Stat(k.Path("a", "ca-key.pem")); err == nil {
 		t.Fatal("the key was sent although kubespray does not sign")
 	}
+
+	// A key that is imported, and that no host had, is not sent for kubespray's sake either.
+	must(t, os.Remove(k.CADir+"/"+store.StateFile))
+	must(t, os.Remove(k.CADir+"/"+store.HostsFile))
+	k.Vars["cert_management"], k.Vars["pki_ca_keys_on_nodes"] = nil, nil
+	_, err := fleettest.Try(fleet.Site, k.Job())
+	if sent, _ := filepath.Glob(k.Dir + "/*/etc/ssl/etcd/ssl/ca-key.pem"); err == nil || !strings.Contains(err.Error(), "cert_management: none") || len(sent) > 0 {
+		t.Fatalf("the run gave %v, and sent %q", err, sent)
+	}
+
 	k.Vars["cert_management"], k.Vars["force_etcd_cert_refresh"], k.Vars["pki_ca_keys_on_nodes"] = "script", false, true
 	k.Refused(k.Job(), "force_etcd_cert_refresh", "cert_management: none")
 }

@@ -184,7 +184,7 @@ func (v *View) Want(h layout.Host, kept Kept) (*layout.Want, error) {
 		if ca := v.CAs[it.CA]; v.leavesOut(it) || (it.Kind == layout.CAKey && ca != nil && ca.Keyless) {
 			it.Presence = layout.Observed
 		}
-		if it.Kind == layout.CAKey && it.Presence == layout.Required && slices.Contains(v.OffNodes, it.CA) {
+		if it.Kind == layout.CAKey && (it.Presence == layout.Required || it.Presence == layout.Optional) && slices.Contains(v.OffNodes, it.CA) {
 			it.Presence = layout.IfPresent
 		}
 	}
