@@ -1,35 +1,84 @@
 package roles
 
 import (
+	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
+
+	"gopkg.in/yaml.v3"
 )
 
-func TestEveryVariableThatTheCodeReadsIsDocumented(t *testing.T) {
-	sources, _ := filepath.Glob("../internal/*/*.go")
-	// The playbook user_kubeconfig has no role, so its page lists its variables.
-	page, err := os.ReadFile("../docs/user-kubeconfig.md")
+func must[T any](v T, err error) T {
 	if err != nil {
-		t.Fatal(err)
+		panic(err)
 	}
-	documented := append(Variables(), regexp.MustCompile(`pki_user\w*`).FindAllString(string(page), -1)...)
-	literal, found := regexp.MustCompile(`"(pki_\w+)"`), 0
-	for _, source := range slices.DeleteFunc(sources, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
-		text, err := os.ReadFile(source)
-		if err != nil {
-			t.Fatal(err)
+	return v
+}
+
+var (
+	project = os.DirFS("..")
+	// facts are what the roles set. Their descriptions name them, and no option does.
+	facts = map[string]bool{"pki_changed": true, "pki_restart_needed": true, "pki_restart_services": true, "pki_discovery_hash": true, "pki_audit_status": true}
+)
+
+// declared returns the variables that have an entry of their own. A mention in another's is not enough.
+func declared(t *testing.T) map[string]bool {
+	names := map[string]bool{}
+	for _, file := range must(fs.Glob(specs, "*/meta/argument_specs.yml")) {
+		var role struct {
+			Entries map[string]struct {
+				Options map[string]struct{ Description any }
+			} `yaml:"argument_specs"`
 		}
-		for _, match := range literal.FindAllStringSubmatch(string(text), -1) {
-			if found++; !slices.Contains(documented, match[1]) {
-				t.Errorf("%s uses %s, which no role's meta/argument_specs.yml names", source, match[1])
+		if err := yaml.Unmarshal(must(specs.ReadFile(file)), &role); err != nil {
+			t.Fatalf("%s: %v", file, err)
+		}
+		for _, entry := range role.Entries {
+			for name, option := range entry.Options {
+				names[name] = names[name] || option.Description != nil
 			}
 		}
 	}
-	if found == 0 {
-		t.Error("the sources were not found")
+	// The playbook user_kubeconfig has no role, so its page has a row for each variable.
+	page := string(must(fs.ReadFile(project, "docs/user-kubeconfig.md")))
+	for _, row := range regexp.MustCompile("(?m)^\\| `(pki_\\w+)` \\|").FindAllStringSubmatch(page, -1) {
+		names[row[1]] = true
+	}
+	return names
+}
+
+// used returns, for each variable that the product's Go code spells as a string, a file that does.
+func used(t *testing.T) map[string]string {
+	files, literal := map[string]string{}, regexp.MustCompile(`"(pki_\w+)"`)
+	for _, top := range []string{"cmd", "internal", "modules"} {
+		err := fs.WalkDir(project, top, func(file string, _ fs.DirEntry, err error) error {
+			if err == nil && path.Ext(file) == ".go" && !strings.HasSuffix(file, "_test.go") && !strings.HasSuffix(path.Dir(file), "test") {
+				for _, match := range literal.FindAllStringSubmatch(string(must(fs.ReadFile(project, file))), -1) {
+					files[match[1]] = file
+				}
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return files
+}
+
+func TestTheCodeReadsJustTheVariablesThatAreDeclared(t *testing.T) {
+	declared, used := declared(t), used(t)
+	for name, file := range used {
+		if !declared[name] && !facts[name] {
+			t.Errorf("%s uses %s, which no role's meta/argument_specs.yml declares and describes", file, name)
+		}
+	}
+	for name := range declared {
+		if strings.HasPrefix(name, "pki_") && used[name] == "" {
+			t.Errorf("%s is declared, and no code reads it", name)
+		}
 	}
 }

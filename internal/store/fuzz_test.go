@@ -1,12 +1,16 @@
 package store
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/certwright/certwright/internal/disk"
+	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/pki"
 )
 
 func TestANewerDirectoryIsRefused(t *testing.T) {
@@ -20,18 +24,36 @@ func TestANewerDirectoryIsRefused(t *testing.T) {
 	}
 }
 
-// No content of the directory's own files may crash a reader.
+// No content of the directory's own files may crash a reader, or hide or replace the CA beside them.
 func FuzzOwnFiles(f *testing.F) {
 	f.Add(`{"version": 1, "layout": "k3s", "made": ["cred/passwd"]}`, `{"a": {"kept": {"x": {}}}}`, `[{"serial": "1"}]`)
 	f.Add(`{"version": 1, "keyless": ["nothing"], "left_out": [""]}`, `{"a": null}`, `[null]`)
 	f.Add(`{"version": 1}`, `null`, `{}`)
+	f.Add(`{"version": 1, "layout": "kubeadm", "keyless": ["ca"], "left_out": ["ca", "etcd/ca"]}`, `{}`, `[{"ca": "ca", "serial": "1"}]`)
+	key, err := pki.GenerateKey(pki.ECDSAP256)
+	if err != nil {
+		f.Fatal(err)
+	}
+	ca, err := pki.NewCA("ca", key, pki.Year, nil, time.Now())
+	if err != nil {
+		f.Fatal(err)
+	}
+	cas := map[string]disk.File{}
+	for _, l := range layout.All() {
+		cas[l.CAs[0].Cert] = disk.File{Data: pki.EncodeCerts(ca.Cert)}
+	}
 	f.Fuzz(func(t *testing.T, state, hosts, revoked string) {
-		s, err := FromFiles("fuzz", map[string]disk.File{StateFile: {Data: []byte(state)}, HostsFile: {Data: []byte(hosts)}, RevokedFile: {Data: []byte(revoked)}})
+		files := map[string]disk.File{StateFile: {Data: []byte(state)}, HostsFile: {Data: []byte(hosts)}, RevokedFile: {Data: []byte(revoked)}}
+		maps.Copy(files, cas)
+		s, err := FromFiles("fuzz", files)
 		if err != nil {
 			return
 		}
-		if view, err := s.View(nil); err == nil && !view.Valid() {
-			t.Error("the view is not valid")
+		if view, err := s.View(nil); err == nil {
+			name := s.Layout.CAs[0].Name
+			if !view.Valid() || view.CAs[name] == nil || !view.CAs[name].Signer().Equal(ca.Cert) || slices.Contains(view.LeftOut, name) {
+				t.Errorf("the view does not have the CA %s: %+v", name, view)
+			}
 		}
 		if known, err := s.Hosts(); err == nil {
 			known["new"] = &Host{}
