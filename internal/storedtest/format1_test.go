@@ -111,6 +111,10 @@ func TestEveryLayoutGoesOn(t *testing.T) {
 				c.Vars["cert_management"] = "none"
 			}
 			precious := c.Precious()
+			if layout == "k3s" {
+				// A server that has not started is told to use its encryption key.
+				equal(t, "the changes", c.Changes(c.Site()), []string{"a " + c.Dir + "/host1/etc/rancher/k3s/config.yaml.d/50-certwright.yaml content"})
+			}
 			c.Settled()
 
 			// A rebuilt host gets the same CAs and secrets back.
