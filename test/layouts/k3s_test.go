@@ -107,7 +107,11 @@ func TestK3sTokenRules(t *testing.T) {
 	equal(t, "a random password has 32 hex digits", regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(random), true)
 	equal(t, "agents have a password of their own", agents != random, true)
 	run(nil, random, agents)
-	run(lab.Vars{"pki_agent_token": random}, random, random)
+	run(lab.Vars{"pki_token": "later"}, "later", agents)
+
+	// A cluster that begins with the user's token shares it with the agents.
+	c = newCluster(t, "k3s", 1, 1, nil)
+	server = c.servers[0]
 	run(lab.Vars{"pki_token": `given, "with" a comma`}, `given, "with" a comma`, `given, "with" a comma`)
 	run(nil, `given, "with" a comma`, `given, "with" a comma`)
 	prefix, _, _ := strings.Cut(c.ReadFile(server.File("token")), "::")
