@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,6 +26,8 @@ import (
 
 const encryptionConfig, encryptionState = "cred/encryption-config.json", "cred/encryption-state.json"
 
+const dynamicCert = "tls/dynamic-cert.json"
+
 // A rancher stands in for servers that have started. It applies the documented checks of
 // their commands, and like them takes its files from a datastore at each start. The lab
 // has a fuller and slower stand-in, with a real etcd.
@@ -36,6 +39,8 @@ type rancher struct {
 	deaf bool
 	// noAPI names a server with only etcd.
 	noAPI string
+	// stubborn is set while servers keep their dynamic certificate in any case.
+	stubborn bool
 }
 
 func rancherWorld(t *testing.T, program string, extra vars) *rancher {
@@ -52,6 +57,10 @@ func rancherWorld(t *testing.T, program string, extra vars) *rancher {
 		k.HostVars[host]["pki_restart_command"] = k.command("server", func(string) error {
 			for rel, data := range k.datastore {
 				k.Write(host, rel, data)
+			}
+			// The dynamic certificate is kept, unless the trigger is there (pkg/cluster/https.go of k3s).
+			if os.Remove(k.Path(host, "tls/dynamic-cert-regenerate")) == nil && !k.stubborn {
+				_ = os.Remove(k.Path(host, dynamicCert))
 			}
 			k.reissue(host)
 			return k.restart(host, "server")
@@ -357,4 +366,21 @@ func TestATokenForARenewedCAHoldsUpNothing(t *testing.T) {
 	k.ok(rotate.Renew, vars{"pki_renew_ca": true})
 	k.Write("n", config, append([]byte("token: "), k.Read("n", "../agent-token")...))
 	k.ok(rotate.Renew, nil)
+}
+
+func TestADynamicCertificateOfTheOldCAIsNeverAccepted(t *testing.T) {
+	t.Parallel()
+	k := rancherWorld(t, "k3s", nil)
+	old := must(json.Marshal(map[string]any{"data": map[string][]byte{"tls.crt": k.Read("b", "tls/serving-kube-apiserver.crt")}}))
+	k.Write("b", dynamicCert, old)
+	k.stubborn = true
+	k.fails(rotate.CAs, vars{"pki_rotate_cas": "server-ca", "pki_accept_dependents": "all", "pki_restart_timeout": "2s"}, "stays in its phase switch", "is from the old CA")
+	k.stubborn = false
+	k.set(vars{"pki_restart_timeout": "20s"})
+	k.ok(rotate.CAs, nil, "is complete")
+
+	// An earlier release may have left one behind.
+	k.Write("b", dynamicCert, old)
+	k.ok(rotate.Renew, nil)
+	k.restarted("b server")
 }
