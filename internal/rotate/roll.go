@@ -129,8 +129,10 @@ func (o *roll) confirm(ctx context.Context, t *task) error {
 	if len(watched) == 0 {
 		return nil
 	}
-	if o.examine(ctx, []*member{t.member}); slices.ContainsFunc(watched, unwell) {
-		o.settle(ctx)
+	for end := time.Now().Add(cmp.Or(t.settings.Timeout, settling)); ; {
+		if o.examine(ctx, []*member{t.member}); !slices.ContainsFunc(watched, unwell) || time.Now().After(end) || !pause(ctx, time.Second) {
+			break
+		}
 	}
 	i := slices.IndexFunc(watched, unwell)
 	if i < 0 || ctx.Err() != nil {

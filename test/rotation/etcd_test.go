@@ -26,7 +26,7 @@ func TestEtcdTakesWritesThroughout(t *testing.T) {
 		}
 		hosts[i].Install("systemctl", fmt.Sprintf("[ \"$*\" = 'restart etcd' ] || exit 5\n%s", restart))
 	}
-	inventory := l.Inventory(groups, nil)
+	inventory := l.Inventory(groups, lab.Vars{"pki_accept_dependents": "client/app"})
 	run := func(command string, args ...string) *lab.Result {
 		return l.Certwright(append([]string{command, "-i", inventory}, args...)...)
 	}
@@ -47,35 +47,43 @@ func TestEtcdTakesWritesThroughout(t *testing.T) {
 	client := app.Node("etcd").Etcd().Client
 	check := load.Writes(etcd, client)
 
-	t.Log("renew restarts what an earlier site changed, unless the user has")
-	run("renew").OK()
+	t.Log("etcd takes a new pair by itself")
+	const always = "pki_restart=always"
+	renewsKey := func(run func()) {
+		t.Helper()
+		key := l.ReadFile(hosts[0].File("peer.key"))
+		if run(); l.ReadFile(hosts[0].File("peer.key")) == key {
+			t.Fatal("a forced renewal kept a key")
+		}
+	}
+	renewsKey(func() { run("renew", "-e", "pki_force=true").OK("etcd took the new files without a restart") })
 	restarted(0, 0, 0)
-	run("apply", "-e", "pki_extra_sans=etcd.example.com").OK()
+
+	t.Log("renew restarts what an earlier site left pending, unless the user has")
+	run("apply", "-e", "pki_extra_sans=etcd.example.com", "-e", always).OK()
 	etcd.Members[0].Restart()
 	restarted()
 	run("renew", "-e", "pki_extra_sans=etcd.example.com", "--check").OK("etcd2: would restart etcd (by systemctl restart etcd)")
 	run("renew", "-e", "pki_extra_sans=etcd.example.com").OK()
 	restarted(0, 1, 1)
 
-	t.Log("with a member down there is no quorum to spare, until that one has had its turn")
+	t.Log("with a member down the others renew, but have no quorum to spare until that one has had its turn")
 	etcd.Members[2].Stop()
-	before := l.Snapshot(hosts[0].Root)
-	run("renew", "--limit", "etcd1").Fails("would cost etcd its quorum", "etcd3", "pki_accept_downtime")
-	if diff := before.Diff(l.Snapshot(hosts[0].Root)); len(diff) > 0 {
-		t.Fatalf("a refused run changed %q", diff)
-	}
-	key := l.ReadFile(hosts[0].File("peer.key"))
-	run("renew", "-e", "pki_force=true").OK()
+	renewsKey(func() { run("renew", "--limit", "etcd1", "-e", "pki_force=true").OK() })
+	renewsKey(func() {
+		run("renew", "--limit", "etcd1", "-e", "pki_force=true", "-e", always).Fails("is put off", "would cost etcd its quorum", "etcd3", "pki_accept_downtime")
+	})
+	restarted(0, 0, 0)
+	run("renew", "-e", "pki_force=true", "-e", always).OK()
 	restarted(1, 1, 1)
-	if l.ReadFile(hosts[0].File("peer.key")) == key {
-		t.Fatal("a forced renewal kept a key")
-	}
 
 	t.Log("a member that does not come back gets its old files")
 	before, others := l.Snapshot(hosts[0].Root), l.Snapshot(hosts[1].Root)
 	kept := l.WriteFile("kept.crt", l.ReadFile(hosts[0].File("server.crt")))
 	picky := fmt.Sprintf(`{"pki_force": true, "pki_restart_timeout": "10s", "pki_health_command": "[ $HOME != %s ] || cmp %s %s"}`, hosts[0].Home, kept, hosts[0].File("server.crt"))
-	run("renew", "-e", picky).Fails("the run stops at etcd1", "pki_health_command fails", "has its old files back, and runs with them")
+	run("renew", "-e", picky, "-e", "pki_restart_timeout=2s").Fails("the run stops at etcd1", "pki_health_command fails", "has its old files back")
+	restarted(0, 0, 0)
+	run("renew", "-e", picky, "-e", always).Fails("the run stops at etcd1", "pki_health_command fails", "has its old files back, and runs with them")
 	restarted(2, 0, 0)
 	if l.ReadFile(hosts[0].File("server.key")) != before["server.key"].Content || len(others.Diff(l.Snapshot(hosts[1].Root))) > 0 {
 		t.Fatal("etcd1 lacks its old key, or etcd2 was changed")
