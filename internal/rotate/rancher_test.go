@@ -110,7 +110,12 @@ func (k *rancher) join() error {
 	if found, err := chains(certs[0], certs[1:], nil); err == nil {
 		hashed = found[0][len(found[0])-1].Raw
 	}
-	if !bytes.HasPrefix(k.Read("n", "../agent-token"), fmt.Appendf(nil, "K10%x::", sha256.Sum256(hashed))) {
+	// An agent of format 1 is pointed at a token inside the root.
+	token, err := os.ReadFile(k.Path("n", "agent-token"))
+	if err != nil {
+		token = k.Read("n", "../agent-token")
+	}
+	if !bytes.HasPrefix(token, fmt.Appendf(nil, "K10%x::", sha256.Sum256(hashed))) {
 		return errors.New("the token's CA hash does not match")
 	}
 	for _, name := range []string{"server-ca.crt", "client-ca.crt"} {
