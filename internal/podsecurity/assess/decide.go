@@ -28,6 +28,9 @@ type Choices struct {
 	Earlier *Assessor
 	// Exemptions are the admission file's, as far as they are known.
 	Exemptions podsecurity.Exemptions
+	// Guards gives the level at which each namespace is seen to refuse a privileged pod, if any
+	// does. It keeps one that is exempt, unknown to us, from answering for others.
+	Guards map[string]api.Level
 	// Default is the user's level for new namespaces, or empty.
 	Default api.Level
 	// Defaults gives, for a settled cluster, the level that is seen to be enforced in
@@ -93,10 +96,13 @@ func (a *Assessor) Unlabelled() []string {
 	return names
 }
 
+// Names returns all namespaces.
+func (a *Assessor) Names() []string { return slices.Sorted(maps.Keys(a.namespaces)) }
+
 // Samples returns a namespace whose label enforces a level and one without a label, as far as there are such.
 func (a *Assessor) Samples() []string {
 	var guarded, bare []string
-	for _, name := range slices.Sorted(maps.Keys(a.namespaces)) {
+	for _, name := range a.Names() {
 		switch n := a.namespaces[name]; {
 		case name == "kube-system" || slices.Contains(a.Exemptions.Namespaces, name):
 		case n.enforced.Level != api.LevelPrivileged:
@@ -116,7 +122,7 @@ func (a *Assessor) Decide() []*Namespace {
 		_ = a.Try(q, nil) // Only a server can fail.
 	}
 	var plans []*Namespace
-	for _, name := range slices.Sorted(maps.Keys(a.namespaces)) {
+	for _, name := range a.Names() {
 		plans = append(plans, a.decide(a.namespaces[name]))
 	}
 	trapped := psp.Names(a.Trapped(plans))

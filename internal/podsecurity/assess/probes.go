@@ -2,7 +2,6 @@ package assess
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -132,10 +131,10 @@ func (a *Assessor) addProbes() {
 		}
 		content[p] = contents[text]
 	}
-	for _, name := range slices.Sorted(maps.Keys(a.namespaces)) {
+	for _, name := range a.Names() {
 		n := a.namespaces[name]
 		for _, g := range a.grants.Grantees(name) {
-			key := fmt.Sprint(n.enforced, n.meta.Labels[api.EnforceLevelLabel] == "", slices.Contains(a.Exemptions.Namespaces, name), n.hooks)
+			key := fmt.Sprint(n.enforced, n.meta.Labels[api.EnforceLevelLabel] == "", a.Guards[name], slices.Contains(a.Exemptions.Namespaces, name), n.hooks)
 			for _, p := range g.Policies {
 				key += fmt.Sprint(" ", content[p])
 			}

@@ -175,6 +175,9 @@ func (m *migration) seekExemptions(a *assess.Assessor) error {
 			if err == nil {
 				_, err = m.findExemptions(name)
 			}
+			if err == nil {
+				a.Guards, err = m.enforcedLevels(a.Names())
+			}
 			return err
 		}
 	}
