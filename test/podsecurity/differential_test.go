@@ -93,7 +93,7 @@ func (p *subject) ask(admin *hardened.Client, namespace string, real bool) (verd
 // difference returns the kind of blocker that the pod calls for, or "".
 func (p *subject) difference() string {
 	switch {
-	case p.before.admitted && !p.after.admitted:
+	case p.before.admitted && (!p.between.admitted || !p.after.admitted):
 		return "refused"
 	case !p.before.admitted && p.after.admitted:
 		return "opened"
@@ -124,14 +124,14 @@ func (p *subject) bearsOut(namespace, blocker string) bool {
 }
 
 // TestEveryPodIsTreatedTheSameOrHasABlocker holds the plan against the server's own
-// verdicts, before the migration and after it with the old PSPs deleted.
+// verdicts: before the migration, after step a, and at the end with the old PSPs deleted.
 func TestEveryPodIsTreatedTheSameOrHasABlocker(t *testing.T) {
 	l := lab.New(t)
 	c := newCluster(t, l, 1, "--admission-control-config-file="+l.WriteFile("admission.yaml", strings.Replace(admissionFile, "restricted", "baseline", 1)))
 	c.program = *program
 	c.webhook(injector, "plain", "locked", "net-admin", "defaults")
 	c.kubectl("delete", "clusterrolebinding", "everybody-restricted").OK()
-	c.clients[0].Create(hardened.Namespace("sentinel") + strings.ReplaceAll(policy("unbound", anySeccomp, openPolicy), "generated", "kept") +
+	c.clients[0].Create(hardened.Namespace("sentinel") + labelled("clock", enforce+": restricted") + strings.ReplaceAll(policy("unbound", anySeccomp, openPolicy), "generated", "kept") +
 		"---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: fast}, handler: fast}\n---\n{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: slow}, handler: slow}\n")
 	counts := map[string]int{}
 	start := *firstSeed / perRound * perRound
@@ -197,10 +197,31 @@ func (c *cluster) round(first int, counts map[string]int) {
 			accepted = append(accepted, id)
 		}
 	}
-	if run := c.module(lab.Vars{"state": "migrated", "accept_blockers": accepted}).run; strings.Contains(run.Stdout, `"failed":true`) {
-		c.t.Errorf("seeds from %d: the plan's blockers were accepted, and yet: %s", first, parse[map[string]any](run.Stdout)["msg"])
-		c.module(lab.Vars{"state": "migrated", "accept_blockers": "all"}).run.OK()
+	reach := func(state string) {
+		if run := c.module(lab.Vars{"state": state, "accept_blockers": accepted}).run; strings.Contains(run.Stdout, `"failed":true`) {
+			c.t.Errorf("seeds from %d: the plan's blockers were accepted, and yet: %s", first, parse[map[string]any](run.Stdout)["msg"])
+			c.module(lab.Vars{"state": state, "accept_blockers": "all"}).run.OK()
+		}
 	}
+	reach("labelled")
+	// Once the server knows this label, it knows those of step a.
+	tick := fmt.Sprint("v1.", 100+first)
+	c.patch("/api/v1/namespaces/clock", "{metadata: {labels: {"+enforce+"-version: "+tick+"}}}")
+	c.Eventually("the labels", func() error {
+		if _, answer := admin.Post("/api/v1/namespaces/clock/pods?dryRun=All", "", parse[lab.Vars]("{metadata: {name: p}, spec: "+privileged+"}")); !strings.Contains(answer, tick) {
+			return errors.New(answer)
+		}
+		return nil
+	})
+	inParallel(c.t, round, func(s *seed) (err error) {
+		for _, p := range s.subjects {
+			if p.between = p.before; p.workload != "" && p.before.admitted && err == nil {
+				p.between, err = p.ask(admin, s.name, false)
+			}
+		}
+		return err
+	})
+	reach("migrated")
 	// The sentinel goes last.
 	c.remove("/apis/policy/v1beta1/podsecuritypolicies?labelSelector=generated&fieldSelector=metadata.name!="+sentinel, "/apis/policy/v1beta1/podsecuritypolicies/"+sentinel)
 	c.awaitPolicy(sentinel, false, "far")

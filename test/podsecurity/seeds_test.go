@@ -97,7 +97,8 @@ type subject struct {
 	creator, spec            string
 	// operated pods have no template, and are really made. A twin is only a witness.
 	operated, twin bool
-	before, after  verdict
+	// between is the verdict after step a, and is taken only of workloads.
+	before, between, after verdict
 }
 
 func randomPolicy(random *rand.Rand) (annotations, spec string) {
