@@ -107,8 +107,8 @@ func TestEveryLayoutGoesOn(t *testing.T) {
 			if layout == "kubespray" {
 				// Without ip, a certificate would also name this machine's default route.
 				c.HostVars["a"]["ip"] = c.HostVars["a"]["ansible_host"]
-				// No member has the key of etcd's CA, with which kubespray would otherwise sign.
-				c.Vars["cert_management"] = "none"
+				// Kubespray makes a new CA if it finds no key on the first member.
+				equal(t, "the changes", c.Changes(c.Site()), []string{"a ca-key.pem missing"})
 			}
 			precious := c.Precious()
 			if layout == "k3s" {
