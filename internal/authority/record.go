@@ -43,15 +43,16 @@ func keepRecord(s *store.Store, o *Settings) error {
 		s.Warn("%s", s.Loss())
 	}
 	// A certificate that two names share shows a host that was renamed.
-	owners := formerOwners(known, o)
+	owners, newNames := formerOwners(known, o), map[string]string{}
 	for _, name := range slices.Concat(o.Members, o.Retired) {
 		if h := known[name]; h != nil && len(owners) > 0 {
 			if i := slices.IndexFunc(h.Serials, func(serial string) bool { return owners[serial] != "" }); i >= 0 {
-				if err := rename(s, known, map[string]string{owners[h.Serials[i]]: name}); err != nil {
-					return err
-				}
+				newNames[owners[h.Serials[i]]] = name
 			}
 		}
+	}
+	if err := rename(s, known, newNames); err != nil {
+		return err
 	}
 	return retire(s, o, known)
 }
