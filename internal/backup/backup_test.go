@@ -275,7 +275,9 @@ func FuzzUnpack(f *testing.F) {
 func TestABackupSupersedesOnlyItsOwnPast(t *testing.T) {
 	c, early := served(t, "etcd")
 	_, other := served(t, "etcd")
-	c.Vars["pki_renew_ca"], c.Vars["pki_ca_valid_for"] = true, "40y"
+	c.Add("etcd", "b")
+	c.Site()
+	c.Vars["pki_retired_hosts"] = "b"
 	c.Site()
 	late := take(t, c)
 	identity, err := age.GenerateHybridIdentity()

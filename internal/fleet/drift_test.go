@@ -156,7 +156,7 @@ func TestOwners(t *testing.T) {
 		return
 	}
 	key := c.Read("b", "peer.key")
-	if got := c.Changes(c.Site()); len(got) != 7 || got[0] != "b ca.crt owner" || string(key) != string(c.Read("b", "peer.key")) {
+	if got := c.Changes(c.Site()); len(got) != 8 || got[0] != "b ca.crl owner" || string(key) != string(c.Read("b", "peer.key")) {
 		t.Fatalf("%q", got)
 	}
 	c.Settled()

@@ -69,6 +69,7 @@ func TestLeavesAloneShowThatACAExists(t *testing.T) {
 	must(t, os.RemoveAll(c.CADir))
 	for _, host := range c.Groups["all"] {
 		must(t, os.Remove(c.Path(host, "ca.crt")))
+		must(t, os.Remove(c.Path(host, "ca.crl")))
 	}
 	c.Refused(c.Job(), "already has a CA", "server.crt")
 }

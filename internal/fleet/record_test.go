@@ -208,8 +208,14 @@ func TestManyRevocations(t *testing.T) {
 	if after := sent(); after > before+100 {
 		t.Errorf("a run with no change sends %d bytes, and sent %d", after, before)
 	}
-	fill("more", store.MaxRevoked-28_000+1)
-	_, err = revoke(t, c, authority.Selection{Hosts: []string{"more"}})
+	err = inStore(t, c, func(s *store.Store) error {
+		more := make([]store.Entry, store.MaxRevoked-28_000+1)
+		for i := range more {
+			more[i] = store.Entry{CA: "ca", Serial: fmt.Sprint(i), NotAfter: s.Now.Add(time.Hour)}
+		}
+		_, err := s.Revoke(more)
+		return err
+	})
 	says(t, err, "the limit is 50000")
 }
 
