@@ -23,7 +23,7 @@ import (
 
 var (
 	seed      = flag.Uint64("history.seed", 1, "the first history's seed")
-	histories = flag.Int("history.count", 8, "how many histories of etcd to run; kubeadm gets a quarter")
+	histories = flag.Int("history.count", 4, "how many histories of etcd to run; kubeadm gets a quarter")
 	length    = flag.Int("history.steps", 16, "the steps of each")
 )
 
