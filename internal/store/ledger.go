@@ -194,8 +194,8 @@ func Lines(r io.Reader) *bufio.Scanner {
 // of a whole batch, which may be longer than any line.
 func scanEntries(data []byte, atEOF bool) (int, []byte, error) {
 	advance, line, err := bufio.ScanLines(data, atEOF)
-	if i := bytes.LastIndexByte(data, 0); advance == 0 && i >= 0 {
-		return i + 1, nil, nil
+	if advance == 0 {
+		return bytes.LastIndexByte(data, 0) + 1, nil, nil
 	}
 	return advance, line, err
 }
