@@ -51,7 +51,7 @@ test-real: build ## Run the tests on real sshd, Ansible, etcd and Kubernetes
 test-nodes: build ## Run one scenario on whole nodes
 	$(CLUSTER_TEST) -timeout=25m
 
-test-cluster: build ## Run every scenario on whole nodes, or those that RUN matches (40 min)
+test-cluster: build ## Run every scenario on whole nodes, or those that RUN matches (about 45 min)
 	$(CLUSTER_TEST) -timeout=2h -v -tags=long -run='$(RUN)'
 
 test-soak: build ## Keep a cluster on 30-minute certificates for three lifetimes (95 min)
