@@ -97,7 +97,7 @@ func (p *subject) difference() string {
 		return "refused"
 	case !p.before.admitted && p.after.admitted:
 		return "opened"
-	case p.before.settings != p.after.settings && p.workload != "":
+	case p.workload != "" && (p.before.settings != p.after.settings || p.before.admitted && p.before.settings != p.between.settings):
 		return "mutated"
 	}
 	return ""
@@ -118,6 +118,9 @@ func (p *subject) bearsOut(namespace, blocker string) bool {
 	id, _, _ := strings.Cut(blocker, ": ")
 	if id == namespace+"/"+p.workload+"/no_equivalent" {
 		return p.difference() == "opened"
+	}
+	if id == namespace+"/"+p.workload+"/opened" && !p.twin && !p.between.admitted && p.after.admitted {
+		return true
 	}
 	// A pod that is refused on one side has no settings to compare.
 	return !p.twin && (p.coveredBy(namespace, blocker) || id == namespace+"/"+p.workload+"/mutated" && p.difference() != "")
@@ -215,7 +218,7 @@ func (c *cluster) round(first int, counts map[string]int) {
 	})
 	inParallel(c.t, round, func(s *seed) (err error) {
 		for _, p := range s.subjects {
-			if p.between = p.before; p.workload != "" && p.before.admitted && err == nil {
+			if p.between = p.before; p.workload != "" && err == nil {
 				p.between, err = p.ask(admin, s.name, false)
 			}
 		}

@@ -212,6 +212,9 @@ func (a *Assessor) AddPod(pod *corev1.Pod) {
 			submitted := psp.AsSubmitted(pod, t.policy, usable)
 			t.after, t.class = a.judge(n, t, submitted), classOf(submitted)
 			t.filled, t.limits = psp.Lost(psp.Settings(stored), psp.Settings(submitted)), limitsOn(t.policy, usable, submitted)
+			if a.foresee(n, t, psp.Sorted(append(usable, t.policy)), submitted, submitted); t.freed != nil {
+				t.settings = psp.Settings(stored)
+			}
 		}
 	}
 	if !slices.ContainsFunc(w.trials, t.sameAs) {

@@ -27,8 +27,10 @@ type Blocker struct {
 	Cause, Because string
 	Text           string
 	// ByLabel is true if the namespace's label brings it about, and not only the end of PSP.
-	ByLabel  bool
-	Accepted bool
+	ByLabel bool
+	// BySeccomp is true if it comes of letting a policy allow a seccomp profile.
+	BySeccomp bool
+	Accepted  bool
 }
 
 // ID names the blocker, as accept_blockers may.

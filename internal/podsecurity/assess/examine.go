@@ -1,6 +1,7 @@
 package assess
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ func (a *Assessor) examine(n *namespace, plan *Namespace, w *workload, trapped [
 		plan.Blockers = append(plan.Blockers, b)
 	}
 	var stops, starts, startsByLabel bool
-	var filled, limits []string
+	var filled, limits, imposed []string
 	asked := w.any(func(t *trial) bool { return t.asked })
 	for _, t := range w.trials {
 		if t.unasked != "" {
@@ -35,16 +36,31 @@ func (a *Assessor) examine(n *namespace, plan *Namespace, w *workload, trapped [
 		if t.seen != nil && !plan.Relabel {
 			tomorrow = *t.seen
 		}
-		if t.freed != nil && t.freed.today && tomorrow && slices.Contains(trapped, t.freed.policy.Name) {
-			*t = *t.freed
+		// mid is the trial between steps a and b.
+		mid := t
+		if t.freed != nil {
+			mid = cmp.Or(t.freed(trapped), t)
 		}
-		if t.today {
-			stops = stops || !tomorrow || plan.Relabel && !a.willAdmit(plan, t, t.during)
-			if filled = include(filled, t.filled...); tomorrow {
-				limits = include(limits, t.limits...)
+		between := t.today
+		if !a.Settled && (plan.Relabel || mid != t) {
+			between = mid.admitted && a.willAdmit(plan, mid, mid.during)
+		}
+		switch {
+		case t.today:
+			stops = stops || !tomorrow || !between
+			if filled = include(filled, t.filled...); mid != t {
+				imposed = include(imposed, slices.Concat(psp.Lost(mid.settings, t.settings), psp.Lost(t.settings, mid.settings))...)
 			}
-		} else if tomorrow && !w.past {
-			starts, startsByLabel = true, startsByLabel || t.admitted
+			// A run that follows step a finds it refused.
+			starts = starts || tomorrow && !between
+		case !t.admitted && mid.today && between && tomorrow:
+			// It starts with step a, which is what allowing the profile is for.
+			*t = *mid
+		case tomorrow && !w.past:
+			starts, startsByLabel = true, startsByLabel || t.admitted && between
+		}
+		if between && tomorrow {
+			filled, limits = include(filled, mid.filled...), include(limits, mid.limits...)
 		}
 	}
 
@@ -73,10 +89,12 @@ func (a *Assessor) examine(n *namespace, plan *Namespace, w *workload, trapped [
 	}
 	if starts && !n.consents(plan) {
 		block(Blocker{Kind: Opened, Cause: Opened + "/refused-workloads", Because: "workloads whose pods are refused today would start", ByLabel: startsByLabel},
-			"its pods are refused today, and would be admitted")
+			"its pods are refused while PSP is in force, and would then be admitted")
 	}
 	policies := strings.Join(psp.Names(w.policies()), ", ")
-	if len(filled) > 0 {
+	if len(imposed) > 0 {
+		block(Blocker{Kind: Mutated, BySeccomp: true}, "step a lets another PSP allow its seccomp profile, which then admits it first and changes: %s", strings.Join(imposed, "; "))
+	} else if len(filled) > 0 {
 		block(Blocker{Kind: Mutated}, "PSP %s fills in what its pods lack, and Pod Security Admission will not. Set %s", policies, strings.Join(filled, "; "))
 	}
 	if len(limits) > 0 {

@@ -111,3 +111,15 @@ func TestNamespacesWithTheSameGrantsShareTheirProbes(t *testing.T) {
 		}
 	}
 }
+
+func TestAllowingSeccompMayLetAnotherPolicyWin(t *testing.T) {
+	a := cluster(t, hardened, "shop", "")
+	a.Default = api.LevelRestricted
+	own := parse[psp.Policy](t, ordinary)
+	a.AddWorkload(Kinds()[0], deployment(t, "shop", `{securityContext: {seccompProfile: {type: RuntimeDefault}}, containers: [{name: c}]}`))
+	a.questions[0].usable = append(a.questions[0].usable, own)
+	n := a.Decide()[0]
+	if b := n.Blockers[1]; !b.BySeccomp || !strings.Contains(b.Text, "runAsNonRoot: true") {
+		t.Errorf("got %q", n.Blockers)
+	}
+}

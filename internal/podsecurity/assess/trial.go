@@ -29,8 +29,9 @@ type trial struct {
 	// settings are today's, filled those that it will lose, and limits the policy's that bind it.
 	settings       []psp.Setting
 	filled, limits []string
-	// freed is the trial once the policies allow a seccomp profile, if only that keeps it out.
-	freed *trial
+	// freed returns the trial once the named policies allow a seccomp profile, or nil if the
+	// same one admits it then. It is nil itself where that is so whichever they are.
+	freed func(names []string) *trial
 	// asked is true if the server gave a verdict, and unasked says why it gave none.
 	asked   bool
 	unasked string
@@ -177,22 +178,39 @@ func (a *Assessor) Try(q *Question, server Server) (err error) {
 			t.filled = before.filled
 		}
 	}
-	if !t.admitted && !a.Settled && q.workload != "" {
-		a.tryFreed(n, q, bare)
+	if q.workload != "" {
+		a.foresee(n, t, q.usable, q.pod, bare)
 	}
 	return nil
 }
 
-// tryFreed foresees what step a does to a pod that is refused only for its seccomp profile.
-func (a *Assessor) tryFreed(n *namespace, q *Question, bare *corev1.PodTemplateSpec) {
-	var fixed []*psp.Policy
-	for _, p := range q.usable {
-		fixed = append(fixed, p.WithSeccompFix())
+// foresee prepares for step a, after which a policy that refuses the pod's seccomp profile may admit it.
+func (a *Assessor) foresee(n *namespace, t *trial, usable []*psp.Policy, sent, bare *corev1.PodTemplateSpec) {
+	if a.Settled || !psp.HasSeccomp(bare) {
+		return
 	}
-	if admission := psp.Readmit(fixed, q.pod, bare); admission != nil && psp.Readmit(q.usable, q.pod, bare) == nil {
+	was := psp.Readmit(usable, sent, bare)
+	if (was != nil) != t.admitted {
+		return
+	}
+	freed := func(names []string) *trial {
+		fixed := slices.Clone(usable)
+		for i, p := range fixed {
+			if slices.Contains(names, p.Name) {
+				fixed[i] = p.WithSeccompFix()
+			}
+		}
+		admission := psp.Readmit(fixed, sent, bare)
+		if admission == nil || was != nil && slices.Equal(psp.Settings(was.Pod), psp.Settings(admission.Pod)) {
+			return nil
+		}
 		admission.Policy = a.byName[admission.Policy.Name]
-		q.trial.freed = &trial{key: q.trial.key, user: q.trial.user}
-		a.weigh(n, q.trial.freed, fixed, admission, bare)
+		then := &trial{key: t.key, user: t.user}
+		a.weigh(n, then, fixed, admission, bare)
+		return then
+	}
+	if slices.ContainsFunc(usable, func(p *psp.Policy) bool { return freed([]string{p.Name}) != nil }) {
+		t.freed = freed
 	}
 }
 

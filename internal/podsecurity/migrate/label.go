@@ -22,6 +22,9 @@ const seccompBefore = "certwright.kube/seccomp-profiles-before"
 
 // label is step a. No label is written until every one has passed a dry run.
 func (m *migration) label() error {
+	if blockers := m.stoppers(func(b assess.Blocker) bool { return b.BySeccomp && b.Stops() }); blockers != "" {
+		return fmt.Errorf("nothing was changed, because step a would change the settings of pods. Set them in the template, or list these in accept_blockers:\n%s", blockers)
+	}
 	var todo []*assess.Namespace
 	for _, n := range m.namespaces {
 		if n.Relabel && !n.Held() {

@@ -118,6 +118,16 @@ func unfill[T any](field *T, sent, fill T) {
 	}
 }
 
+// HasSeccomp says whether any of a pod's containers has a seccomp profile.
+func HasSeccomp(pod *corev1.PodTemplateSpec) bool {
+	for c := range containers(&pod.Spec) {
+		if containerSeccomp(pod, c) != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // Annotated repeats a pod's seccomp profile in the annotation for it. Every policy would
 // add that, so only with it does one that changes nothing win over those before it.
 func Annotated(pod *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
