@@ -296,3 +296,33 @@ func TestABackupSupersedesOnlyItsOwnPast(t *testing.T) {
 		}
 	}
 }
+
+func TestABackupWithLinesThatWereLostIsNotSuperseded(t *testing.T) {
+	c, early := served(t, "etcd")
+	ledger := filepath.Join(c.CADir, store.LedgerFile)
+	rewind := c.Checkpoint()
+	c.Add("etcd_clients", "b")
+	c.Site()
+	full := take(t, c)
+	must(t, os.Truncate(ledger, 0))
+	c.Vars["pki_adopt"] = true
+	c.Site()
+	adopted := take(t, c)
+	c.Add("etcd_clients", "c")
+	c.Site()
+	grown := take(t, c)
+	rewind()
+	identity, err := age.GenerateX25519Identity()
+	must(t, err)
+	for i, test := range []struct {
+		saved, next *Snapshot
+		want        bool
+	}{{early, full, true}, {full, take(t, c), false}, {full, adopted, false}, {full, grown, false}, {adopted, grown, true}} {
+		var sealed bytes.Buffer
+		path := filepath.Join(t.TempDir(), "backup.age")
+		must(t, errors.Join(test.saved.Seal(&sealed, identity.Recipient()), os.WriteFile(path, sealed.Bytes(), 0o600)))
+		if byTag, opened := test.next.Supersedes(path), test.next.Supersedes(path, identity); byTag != test.want || opened != test.want {
+			t.Errorf("case %d: %v by the tag and %v when opened, want %v", i, byTag, opened, test.want)
+		}
+	}
+}

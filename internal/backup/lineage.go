@@ -1,6 +1,10 @@
 package backup
 
 import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -54,24 +58,31 @@ func (s *Snapshot) tagged(to []age.Recipient) []age.Recipient {
 		return to
 	}
 	v := s.lineage()
-	tag := &age.Stanza{Type: tagType, Args: []string{v.ID, strconv.Itoa(v.Generation), "m" + v.Mark()}}
+	tag := &age.Stanza{Type: tagType, Args: []string{v.ID, strconv.Itoa(v.Generation), "m" + v.Mark(), strconv.FormatInt(s.ledger.size, 10), s.ledger.sum(s.ledger.size)}}
 	return slices.Concat([]age.Recipient{tagger{to[0], tag}}, to[1:])
 }
 
 // A tagReader is an identity that opens nothing, and notes the tag.
-type tagReader struct{ found plan.Have }
+type tagReader struct {
+	found plan.Have
+	// size and sum are the ledger's.
+	size int64
+	sum  string
+}
 
 func (t *tagReader) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 	for _, s := range stanzas {
-		if s.Type == tagType && len(s.Args) == 3 {
+		if s.Type == tagType && len(s.Args) == 5 {
 			generation, _ := strconv.Atoi(s.Args[1])
 			t.found = plan.Have{StoreID: s.Args[0], Generation: generation, Mark: s.Args[2][1:]}
+			t.size, _ = strconv.ParseInt(s.Args[3], 10, 64) // With a wrong size, the sum does not fit.
+			t.sum = s.Args[4]
 		}
 	}
 	return nil, age.ErrIncorrectIdentity
 }
 
-// Supersedes reports whether the file is a backup of the same directory, and has no generation that s lacks.
+// Supersedes reports whether the file is a backup of the same directory, and has no generation and no line of the ledger that s lacks.
 func (s *Snapshot) Supersedes(path string, with ...age.Identity) bool {
 	file, err := os.Open(path)
 	if err != nil {
@@ -83,7 +94,17 @@ func (s *Snapshot) Supersedes(path string, with ...age.Identity) bool {
 		defer old.Close()
 		v := old.lineage()
 		tag.found = plan.Have{StoreID: v.ID, Generation: v.Generation, Mark: v.Mark()}
+		tag.size, tag.sum = old.ledger.size, old.ledger.sum(old.ledger.size)
 	}
 	own := s.lineage()
-	return tag.found.StoreID == own.ID && !own.Behind(&tag.found)
+	return tag.found.StoreID == own.ID && !own.Behind(&tag.found) && s.ledger.sum(tag.size) == tag.sum
+}
+
+// sum names the first bytes of the ledger, which appending leaves as they are. It fits no other sum if they cannot be read.
+func (l ledger) sum(size int64) string {
+	hash := sha256.New()
+	if _, err := io.CopyN(hash, l.reader(), size); err != nil {
+		return rand.Text()
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }
