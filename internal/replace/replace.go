@@ -65,6 +65,8 @@ func (o Output) Check(path string) (keep bool, err error) {
 		return false, nil
 	case kindOf(old) > o.Kind:
 		return refuse("holds a key or a certificate")
+	case o.Kind < Pair && (secretText.Match(old) || secretName.MatchString(disk.Real(path))):
+		return refuse("holds a key or a secret")
 	case o.Kind == Document && len(directories(disk.Real(path))) > 0:
 		return refuse("is in a CA directory")
 	}
@@ -128,6 +130,13 @@ func head(path string) ([]byte, error) {
 }
 
 var pemStart = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*(KEY|CERTIFICATE|PKCS7)-----`)
+
+var (
+	// secretText finds an encryption configuration, a join token, a row of k3s's passwd, and a token in its configuration.
+	secretText = regexp.MustCompile(`(?m)kind["']?\s*:\s*["']?EncryptionConfig|K10[0-9a-f]{64}::|,(server,server|node,node),|^(agent-)?token:`)
+	// secretName finds the secrets that are bare random bytes or text, and the files that must match one.
+	secretName = regexp.MustCompile(`(\.(key|psk|creds)|[/-]token|/(passwd|password|encryption-state\.json|dynamic-cert\.json))$`)
+)
 
 func kindOf(data []byte) Kind {
 	if all, _ := kubeconfig.ParseAll(data); len(all) > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/kubeconfig"
 	mt "github.com/certwright/certwright/internal/moduletest"
 	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/secret"
 )
 
 func TestWhatMayBeReplaced(t *testing.T) {
@@ -26,6 +27,9 @@ func TestWhatMayBeReplaced(t *testing.T) {
 		"locked/ca.crt": cert, "locked/ca.key": locked, "easy/ca.crt": cert, "easy/private/ca.key": key,
 		"host/ca.crt": cert, "host/a.crt": pki.EncodeCerts(leaf, ca.Cert), "host/a.key": mt.Must(pki.EncodeKey(leafKey)), "host/a.der": leaf.Raw, "host/locked.key": locked,
 		"config": kubeconfig.Render(kubeconfig.Config{Server: "https://a"}), "notes": []byte("mine"), "empty": nil,
+		"host/enc.json": mt.Must(secret.New(secret.Encryption, nil)), "host/enc.yaml": []byte("kind: EncryptionConfiguration\n"),
+		"host/join": []byte(secret.Pin(cert) + "::server:x\n"), "host/users": mt.Must(secret.SetPasswords(nil, secret.Passwords{}, "k3s")),
+		"host/token": []byte("x"), "host/agent-token": []byte("x"), "host/ipsec.psk": []byte("00"), "host/sealing.key": {1, 2}, "host/config.yaml": []byte("token: x"),
 	} {
 		mt.Write(t, filepath.Join(dir, name), data)
 	}
@@ -38,7 +42,8 @@ func TestWhatMayBeReplaced(t *testing.T) {
 	for want, names := range map[string]string{
 		"rrrr": "ca/pki/ca.key ca/pki/sa.key ca/certwright.json ca/ledger.jsonl ca/.lock ca/retired/1/ca.crt ca/rotation/x to-folder/ca.crt dangling " +
 			"other/root.crt other/root.key other/both.pem cfssl/ca.pem cfssl/ca-key.pem locked/ca.crt locked/ca.key easy/ca.crt easy/private/ca.key to-key loop host",
-		"rrkw": "host/ca.crt host/a.crt host/a.key host/a.der host/locked.key",
+		"rrkw": "host/ca.crt host/a.crt host/a.key host/a.der host/locked.key " +
+			"host/enc.json host/enc.yaml host/join host/users host/token host/agent-token host/ipsec.psk host/sealing.key host/config.yaml",
 		"rkkw": "config ca/notes",
 		"kkkw": "notes",
 		"wwww": "empty absent ca/hosts/a/ca.crt ca/admin.conf",
