@@ -29,6 +29,7 @@ func (c *Cluster) needs() []need {
 		{[]string{
 			"pki_api_endpoint", "pki_api_port", "pki_service_cidr", "pki_cluster_domain", "pki_kubernetes_version", "pki_kubelet_serving", "pki_config_root",
 		}, kubernetes, noKubernetes, false},
+		{[]string{"pki_kubelet_serving"}, !rancher, "the kubelets of k3s and RKE2 get such a certificate in any case", false},
 		{[]string{"pki_ca_keys_on_nodes"}, kubernetes, "the layout " + l.Name + " puts no CA key on any host", false},
 		{[]string{"pki_external_etcd"}, l.Discovery != "", "the layout " + l.Name + " cannot do without etcd's files", false},
 		{[]string{"pki_token", "pki_agent_token"}, rancher, "only k3s and RKE2 have join passwords", false},

@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/certwright/certwright/internal/fleet"
@@ -84,4 +85,16 @@ func TestAShorterLifetimeReplacesLongCertificates(t *testing.T) {
 	c = ready(t, "k3s")
 	c.Vars["pki_valid_for"] = "7d"
 	fleettest.Warned(t, c.Settled(), "raise pki_valid_for")
+}
+
+func TestKubeletServingSaysWhereItHasNoEffect(t *testing.T) {
+	for _, name := range []string{"k3s", "rke2", "etcd", "openshift", "kubeadm"} {
+		c := cluster(t, t.TempDir(), name)
+		c.Vars["pki_kubelet_serving"] = true
+		r, err := fleet.Start(c.Job())
+		must(t, err)
+		if said := warnings(r.Result); strings.Contains(said, "pki_kubelet_serving has no effect") == (name == "kubeadm") {
+			t.Errorf("%s: the warnings are %q", name, said)
+		}
+	}
 }
