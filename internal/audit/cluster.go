@@ -33,6 +33,8 @@ type Cluster struct {
 	Strangers []string
 	// Warnings are about the inventory.
 	Warnings []string
+	// Undone is set if kubespray would undo any change, so that only an adoption is carried out.
+	Undone bool
 
 	// Stated are those of the Limits that are no defaults, and CAValidFor is the inventory's, if any.
 	Limits, Stated Limits
@@ -149,6 +151,9 @@ func (a *audit) basis() string {
 func (a *audit) say(m *member, path string, severity report.Severity, reason change.Reason, fix, format string, args ...any) {
 	if !m.said[finding{path, reason}] || path == "" {
 		m.said[finding{path, reason}] = true
+		if a.c.Undone && !a.fixes.adopt && fix == a.fixes.site() {
+			fix, format = a.fixes.whoSigns(m), format+"; with force_etcd_cert_refresh: false, site mends nothing until the inventory has cert_management: none"
+		}
 		a.find(place{m.Host.ID, path}, severity, reason, fix, format, args...)
 	}
 }

@@ -22,6 +22,11 @@ func (a *audit) concerns() {
 	for _, e := range dir.Exposed {
 		a.find(at(""), report.Warning, change.Revoked, a.fixes.exposed(e, a.c.Layout, a.members), "%s", e.Problem())
 	}
+	agent := func(m *member) bool { return !m.Host.Is(layout.ControlPlane) }
+	if _, made := a.view.Secrets[layout.Passwd]; made && !a.view.AgentToken && slices.ContainsFunc(a.members, agent) {
+		a.find(at(""), report.OK, change.Content, "", "agents hold the servers' password, which opens the datastore's copy of every CA key; "+
+			`give them their own with pki_agent_token, and change the servers', by the steps under "Once a server has started" in docs/layouts/k3s.md`)
+	}
 	if dir.Loss != "" {
 		a.find(at(store.LedgerFile), report.Critical, change.Content, a.fixes.site("-e", "pki_adopt=true"), "%s; the command does the second", dir.Loss)
 	}

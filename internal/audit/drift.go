@@ -91,7 +91,7 @@ func (a *audit) drift(m *member, c census) {
 	}
 	for _, problem := range p.Obstacles {
 		if problem.Reason != change.Unreadable && m.known {
-			a.say(m, pathOf(problem), report.Warning, problem.Reason, a.fixes.owner(m, problem.Item), "%s", problem.Msg)
+			a.say(m, pathOf(problem), report.Warning, problem.Reason, a.fixes.obstacle(m, problem), "%s", problem.Msg)
 		}
 	}
 	for _, step := range p.Steps {
@@ -132,6 +132,9 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change, c census) {
 		severity, ch.Reason, message = report.Critical, change.Missing, "it does not exist"
 		if it.Kind == layout.Link || it.Kind == layout.Text || it.Kind == layout.BareKey {
 			severity = report.Warning
+		}
+		if it.Demanded != "" {
+			severity, message = report.Warning, message+", and "+it.Demanded
 		}
 		if m.have.Files[it.Former] != nil || ch.Path == it.KeyPath && m.have.Files[it.Path] == nil {
 			return

@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/change"
 	"github.com/certwright/certwright/internal/host"
 	"github.com/certwright/certwright/internal/layout"
+	"github.com/certwright/certwright/internal/plan"
 	"github.com/certwright/certwright/internal/store"
 )
 
@@ -177,6 +179,26 @@ func (f fixes) state(m *member, fault *host.StateFault) string {
 
 // denied reports whether a plan.File's Denied is for want of rights.
 func denied(why string) bool { return why == syscall.EACCES.Error() || why == syscall.EPERM.Error() }
+
+// obstacle lifts, or shows, what the site playbook would stop at on a host.
+func (f fixes) obstacle(m *member, p plan.Problem) string {
+	switch h := &m.want.Host; {
+	case p.Reason == change.Owner:
+		return f.owner(m, p.Item)
+	case p.Reason == change.Names:
+		return f.on(h.ID, Command("ip", "route", "show", "default"))
+	case p.Reason == change.Missing:
+		return f.whoSigns(m)
+	case p.Msg == h.Rancher().Obstacle:
+		return f.on(h.ID, list(cmp.Or(h.Config, "/etc/rancher/"+m.want.Layout.Program)))
+	}
+	return f.operation("plan", slices.Concat(f.settings, []string{"--limit", m.Host.ID})...)
+}
+
+// whoSigns shows whether kubespray issues etcd's certificates. Only a change to the inventory ends that.
+func (f fixes) whoSigns(m *member) string {
+	return f.run([]string{"ansible", m.Host.ID}, "-m", "debug", "-a", "var=cert_management")
+}
 
 // owner lifts, or shows, what keeps the site playbook from giving a file its owner.
 func (f fixes) owner(m *member, it *layout.Item) string {

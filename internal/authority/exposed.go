@@ -59,6 +59,13 @@ func inUse(s *store.Store, name string) ([]string, error) {
 	return secret.Parts(s.Layout.Secret(source).Format, data, []byte(s.State.ID))
 }
 
+// onePassword reports whether agents join with the servers' password.
+func onePassword(s *store.Store) bool {
+	data, _ := s.Secret(layout.Passwd) // inUse has read it.
+	p, err := secret.ReadPasswords(data)
+	return err == nil && p.Server == p.Node
+}
+
 // expose notes the shared keys that revoked hosts had.
 func expose(s *store.Store, holders []string) error {
 	known, err := s.Hosts()
@@ -75,8 +82,8 @@ func expose(s *store.Store, holders []string) error {
 			if err != nil {
 				return err
 			}
-			// An agent knows only the last password. Of encryption providers, only the first is sure to be a key.
-			if n := len(parts); name == layout.AgentToken && n > 0 {
+			// An agent knows only the last password, unless both are one. Of encryption providers, only the first is sure to be a key.
+			if n := len(parts); name == layout.AgentToken && n > 0 && !onePassword(s) {
 				parts = parts[n-1:]
 			} else if name == layout.EncryptionConfig && n > 0 {
 				parts = parts[:1]
@@ -133,6 +140,9 @@ func Exposed(s *store.Store) ([]Exposure, error) {
 			return nil, err
 		}
 		if len(plan.Without(e.Parts, current)) < len(e.Parts) {
+			if e.Name == layout.AgentToken && (onePassword(s) || slices.Contains(e.Parts, current[0])) {
+				e.Name = layout.ServerToken
+			}
 			holders.add(e.Name, e.Host)
 		}
 	}
@@ -162,6 +172,9 @@ func replacement(l *layout.Layout, name string) Exposure {
 		e.What, e.ByHand = "the IPsec key", "no command does; only flannel's IPsec backend uses it"
 	case layout.AgentToken:
 		e.What, e.ByHand = "the agents' join token", "give one server a new agent token and restart it; then, there, "+rotateTokens
+	case layout.ServerToken:
+		e.What = "the servers' password (it opens the datastore's copy of every CA key)"
+		e.ByHand = "give one server an agent token of its own and restart it; then, there, " + rotateTokens
 	default:
 		e.What, e.ByHand = "the join tokens", rotateTokens
 	}

@@ -82,7 +82,7 @@ func Examine(ctx context.Context, job *Job, o AuditOptions) (*report.Report, err
 	}
 	a.cluster.Strangers = a.strangers(ctx)
 	a.cluster.Now, a.cluster.Warnings = time.Now(), r.Result.Warnings
-	if r.unsafe != nil {
+	if a.cluster.Undone = r.Cluster.unsafe != nil; r.unsafe != nil {
 		a.cluster.Warnings = append(a.cluster.Warnings, r.unsafe.Error())
 	}
 	return audit.Judge(a.cluster), nil
