@@ -28,6 +28,8 @@ type Batch struct {
 	Complete bool `json:"complete,omitempty"`
 	// Claim holds the addresses of all members, if it is in doubt whether they are the directory's cluster.
 	Claim []string `json:"claim,omitempty"`
+	// ClaimOnly has the claim judged, and nothing else done.
+	ClaimOnly bool `json:"claim_only,omitempty"`
 }
 
 // A Member is one surveyed host.
@@ -87,6 +89,9 @@ type signing struct {
 func Sign(b *Batch, check, diff bool, now time.Time) (*Signed, error) {
 	if len(b.Hosts) > MaxHosts {
 		return nil, fmt.Errorf("%d hosts are more than the %d of one batch; use serial or --limit", len(b.Hosts), MaxHosts)
+	}
+	if b.ClaimOnly {
+		return &Signed{}, judgeClaim(b, now)
 	}
 	s, err := b.Open(check, now)
 	if err != nil {

@@ -3,10 +3,31 @@ package authority
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/certwright/certwright/internal/layout"
 	"github.com/certwright/certwright/internal/plan"
 )
+
+// judgeClaim is guardClaim for a run that writes or restarts before it signs. It takes expired CAs as they are.
+func judgeClaim(b *Batch, now time.Time) error {
+	b.Public, b.Complete = true, true
+	s, err := b.Open(true, now)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	r := &signing{Batch: b, store: s}
+	if r.view, err = view(s, &b.Settings); err != nil {
+		return err
+	}
+	for _, m := range b.Hosts {
+		if m.bare, err = r.view.Want(m.Host, nil); err != nil {
+			return err
+		}
+	}
+	return r.guardClaim()
+}
 
 // guardClaim refuses an inventory that has only the names of its hosts in common with the cluster that the directory serves.
 func (r *signing) guardClaim() error {

@@ -178,7 +178,7 @@ func (c *convergence) sign(ctx context.Context, names []string, needAll bool) (*
 		if err := c.refuseAliases(ctx); err != nil {
 			return nil, err
 		}
-		c.batch.Claim = c.claim()
+		c.batch.Claim = c.claim(c.surveys)
 		result, err := CallCA[struct{ Signed *authority.Signed }](ctx, c.Run, "cluster_cert", map[string]any{"state": "signed", "batch": &c.batch})
 		switch {
 		case err != nil:

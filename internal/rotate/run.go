@@ -152,8 +152,11 @@ func (r *run) look(ctx context.Context, public bool) error {
 
 // open is the first look. It takes over the hosts' CAs if that is asked for, and otherwise makes none.
 func (r *run) open(ctx context.Context, public bool) error {
-	if err := r.look(ctx, public); err != nil || len(r.CA.View.CAs) > 0 {
+	if err := r.look(ctx, public); err != nil {
 		return err
+	}
+	if len(r.CA.View.CAs) > 0 {
+		return r.Belong(ctx)
 	}
 	if !r.Cluster.Settings.Adopt || r.Check {
 		return fmt.Errorf("the CA directory %s on %s has no CA; correct pki_ca_dir, or run site first, with pki_adopt: true if the cluster exists", r.CA.Path, r.Cluster.CAHost)

@@ -1,0 +1,49 @@
+package rotate_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/rotate"
+	"github.com/certwright/certwright/internal/store"
+)
+
+// bare is a cluster whose commands do nothing, and succeed.
+func bare(t *testing.T) *world {
+	w := newWorld(t, "kubeadm", "control_plane:a,b,c")
+	for _, v := range w.HostVars {
+		v["pki_restart_command"] = "true"
+	}
+	w.set(vars{"pki_health_command": "true", "pki_accept_downtime": true, "pki_encrypt_secrets": true, "pki_accept_dependents": "all"})
+	return w
+}
+
+func TestAnotherClusterWithTheSameNamesRotatesNothing(t *testing.T) {
+	t.Parallel()
+	production, staging := bare(t), bare(t)
+	production.Site()
+	move := func(w *world, to string) {
+		for _, v := range w.HostVars {
+			v["ansible_host"] = strings.Replace(fmt.Sprint(v["ansible_host"]), "127.0.1", to, 1)
+		}
+	}
+	move(staging, "127.0.2")
+	staging.Vars["pki_ca_dir"] = production.CADir
+	refused := func(op fleet.Operation, extra vars) {
+		t.Helper()
+		before := production.Snapshot()
+		staging.refuses(op, extra, "pki_confirm_ca_dir")
+		if touched := production.Differences(before); len(touched) > 0 {
+			t.Fatalf("the other cluster's run touched %q", touched)
+		}
+	}
+	for _, op := range []fleet.Operation{rotate.CAs, rotate.Secrets, rotate.Renew} {
+		refused(op, nil)
+	}
+	// Hosts that have moved are known by their files.
+	move(production, "127.0.3")
+	production.ok(rotate.CAs, vars{"pki_rotation_pause_after": store.Trust, "pki_rotate_cas": "etcd/ca"}, "Paused")
+	refused(rotate.CAs, abandon)
+}
