@@ -111,7 +111,7 @@ type Overview struct {
 	// Outdated is set if the settings ask for a change to the directory. View already shows it.
 	Outdated bool     `json:"outdated,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
-	// Concerns are only gathered if the settings are Public. Otherwise the pressing ones are among the warnings.
+	// Concerns other than Exposed are only gathered if the settings are Public. Otherwise the pressing ones are among the warnings.
 	Concerns
 }
 
@@ -145,9 +145,12 @@ func Look(o *Settings, check bool, now time.Time) (*Overview, error) {
 		return nil, err
 	}
 	if o.Public {
-		if overview.Concerns, err = concerns(s, o); err != nil {
-			return nil, err
-		}
+		overview.Concerns, err = concerns(s, o)
+	} else {
+		overview.Exposed, err = Exposed(s)
+	}
+	if err != nil {
+		return nil, err
 	}
 	overview.Hosts, err = s.Hosts()
 	return overview, err

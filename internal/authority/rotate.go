@@ -167,6 +167,10 @@ func (st *Step) turn(s *store.Store, out *Stepped) error {
 				"Make pki_ca_host a host that lasts or, if this folder does, set pki_ca_dir_persistent: true", s.Path, marker)
 		}
 		if rot == nil {
+			// Hosts are retired first, so that none is taken to have held the new key.
+			if err := keepRecord(s, &st.Settings); err != nil {
+				return err
+			}
 			rot = &store.Rotation{Phase: store.Trust, Begun: now, CAs: st.CAs, Started: st.Started}
 			s.State.Rotations = with(s.State.Rotations, st.Subject, rot)
 		}

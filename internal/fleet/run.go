@@ -120,6 +120,16 @@ func (r *Run) Warn(warnings ...string) {
 	r.Result.Warnings = addNew(r.Result.Warnings, warnings)
 }
 
+// withdraw takes back the warnings about exposed keys that this run has since replaced.
+func (r *Run) withdraw(before, after []authority.Exposure) {
+	among := func(all []authority.Exposure, warning string) bool {
+		return slices.ContainsFunc(all, func(e authority.Exposure) bool { return e.String() == warning })
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Result.Warnings = slices.DeleteFunc(r.Result.Warnings, func(w string) bool { return among(before, w) && !among(after, w) })
+}
+
 func addNew(list, more []string) []string {
 	for _, s := range more {
 		if !slices.Contains(list, s) {
@@ -219,6 +229,9 @@ func (r *Run) Look(ctx context.Context) error {
 	}
 	if result.Overview == nil || !result.Overview.View.Valid() {
 		return fmt.Errorf("CA host %s: its answer is damaged", r.Cluster.CAHost)
+	}
+	if r.CA != nil {
+		r.withdraw(r.CA.Exposed, result.Overview.Exposed)
 	}
 	r.CA = result.Overview
 	r.Warn(r.CA.Warnings...)

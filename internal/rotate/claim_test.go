@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/certwright/certwright/internal/fleet"
+	"github.com/certwright/certwright/internal/fleet/fleettest"
 	"github.com/certwright/certwright/internal/rotate"
 	"github.com/certwright/certwright/internal/store"
 )
@@ -46,4 +47,22 @@ func TestAnotherClusterWithTheSameNamesRotatesNothing(t *testing.T) {
 	move(production, "127.0.3")
 	production.ok(rotate.CAs, vars{"pki_rotation_pause_after": store.Trust, "pki_rotate_cas": "etcd/ca"}, "Paused")
 	refused(rotate.CAs, abandon)
+}
+
+func TestAReplacedKeyIsNotWarnedOf(t *testing.T) {
+	t.Parallel()
+	w := bare(t)
+	w.Site()
+	w.set(vars{"pki_retired_hosts": "c"})
+	check := func(r *fleet.Result, gone string) {
+		t.Helper()
+		if said := strings.Join(r.Warnings, "\n"); strings.Contains(said, "c held "+gone) {
+			t.Errorf("%s was replaced, and the warnings are:\n%s", gone, said)
+		}
+		fleettest.Warned(t, r, "c held the key of the CA ca,")
+	}
+	check(w.ok(rotate.CAs, vars{"pki_rotate_cas": "etcd/ca"}, "complete"), "the key of the CA etcd/ca")
+	check(w.Site(), "the key of the CA etcd/ca")
+	check(w.ok(rotate.Secrets, vars{"pki_rotate_secrets": store.ServiceAccount, "pki_token_overlap": 0}, "complete"), "the service-account key")
+	check(w.Site(), "the service-account key")
 }
