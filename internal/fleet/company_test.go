@@ -124,7 +124,7 @@ func TestAnOfflineRootRenewsTheSameKey(t *testing.T) {
 
 func TestRotatingToAnOfflineRoot(t *testing.T) {
 	root, c := newCA(t, "root", nil), ready(t, "etcd")
-	maps.Copy(c.Vars, fleettest.Vars{"pki_ca_csr": true, "pki_restart_command": "true", "pki_health_command": "true", "pki_endpoints": []string{}, "pki_accept_downtime": true})
+	maps.Copy(c.Vars, fleettest.Vars{"pki_ca_csr": true, "pki_accept_dependents": "client", "pki_restart_command": "true", "pki_health_command": "true", "pki_endpoints": []string{}, "pki_accept_downtime": true})
 	if _, err := fleettest.Try(rotate.CAs, c.Job()); err == nil || !strings.Contains(err.Error(), "requests/ca.csr") {
 		t.Fatalf("the rotation said %v", err)
 	}

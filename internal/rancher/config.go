@@ -112,7 +112,10 @@ func (c *Config) readYAML(path string) {
 	if err := yaml.Unmarshal(c.read(path), &document); err == nil && (len(document.Content) == 0 || document.Content[0].Tag == "!!null") {
 		return
 	} else if err != nil || document.Content[0].Kind != yaml.MappingNode {
-		c.Err = cmp.Or(c.Err, fmt.Errorf("%s is not a map in YAML, so %s would not start, and where it keeps its files is not known; correct it", path, c.want.Layout.Program))
+		// certwright's own drop-in moves no file, and the plan mends it.
+		if path != c.want.Abs(layout.DropIn) {
+			c.Err = cmp.Or(c.Err, fmt.Errorf("%s is not a map in YAML, so %s would not start, and where it keeps its files is not known; correct it", path, c.want.Layout.Program))
+		}
 		return
 	}
 	for entry := range slices.Chunk(document.Content[0].Content, 2) {
