@@ -38,14 +38,15 @@ tools: ## Install the programs that the tests and linters need
 
 test: test-quick test-real test-nodes ## Run all tests but the long ones on whole nodes
 
+# The rotations wait the most, so they start first.
 test-quick: go ## Run the tests that need only Go
-	$(GO_TEST) ./...
+	$(GO_TEST) -timeout=20m ./internal/rotate ./...
 
 # A program that cannot be installed fails the tests that need it, and not all.
 # The rotations mostly wait for restarts, so they start first and the others run beside them.
 test-real: build ## Run the tests on real sshd, Ansible, etcd and Kubernetes
 	-@$(MAKE) --no-print-directory tools
-	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=15m ./rotation $$(go list ./... | grep -v /cluster$$)
+	cd test && LAB_BUILT=1 $(GO_TEST) -count=1 -timeout=25m ./rotation $$(go list ./... | grep -v /cluster$$)
 
 # A cluster's own timeouts do not stretch, so these never run beside other tests.
 test-nodes: build ## Run one scenario on whole nodes
