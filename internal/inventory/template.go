@@ -155,7 +155,7 @@ func (e undefinedError) Error() string {
 }
 
 var (
-	literal       = regexp.MustCompile(`^\s*(?:'([^'\\]*)'|"([^"\\]*)"|(\d+)\b|(\[\s*\])|([Tt]rue|[Ff]alse)\b)`)
+	literal       = regexp.MustCompile(`^\s*(?:'([^'\\]*)'|"([^"\\]*)"|(\d+)\b|(\[\s*\])|(true|True|false|False)\b)`)
 	defaultFilter = regexp.MustCompile(`^\s*\|\s*(?:default|d)\s*\(`)
 	// Facts are not in the inventory, but they are not undefined to Ansible.
 	fact = regexp.MustCompile(`^ansible_(facts|default_ipv[46]|all_ipv[46]_addresses|hostname|fqdn|nodename|domain|env|local|(eth|en|bond|br|wg|tailscale)\w*)$`)

@@ -15,6 +15,7 @@ type Pod struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	UID       string `json:"uid"`
+	Node      string `json:"node,omitempty"`
 	// Kind and Workload name what makes it, as kubectl does: deployment and web. A bare pod is its own.
 	Kind     string    `json:"kind"`
 	Workload string    `json:"workload"`
@@ -66,6 +67,7 @@ type pod struct {
 		}
 	}
 	Spec struct {
+		NodeName                   string
 		Containers, InitContainers []container
 		Volumes                    []struct {
 			source
@@ -85,7 +87,7 @@ type condition struct{ Type, Status string }
 func (p *pod) summary() Pod {
 	m := &p.Metadata
 	out := Pod{
-		Namespace: m.Namespace, Name: m.Name, UID: m.UID, Kind: "pod", Workload: m.Name, Created: m.CreationTimestamp,
+		Namespace: m.Namespace, Name: m.Name, UID: m.UID, Node: p.Spec.NodeName, Kind: "pod", Workload: m.Name, Created: m.CreationTimestamp,
 		Ready: slices.Contains(p.Status.Conditions, condition{"Ready", "True"}), Ending: m.DeletionTimestamp != nil,
 	}
 	for _, owner := range m.OwnerReferences {

@@ -33,7 +33,7 @@ func (p *pod) MarshalJSON() ([]byte, error) {
 	return fmt.Appendf(nil, `{
 		"metadata": {"namespace": "shop", "name": %[1]q, "uid": %[1]q, "creationTimestamp": %[2]q, "labels": {"pod-template-hash": "5d7"},
 			"ownerReferences": [{"apiVersion": "apps/v1", "kind": %[3]q, "name": %[4]q, "controller": %[5]t}]},
-		"spec": {"containers": [{"volumeMounts": [{"name": "api"}]}],
+		"spec": {"nodeName": "stray", "containers": [{"volumeMounts": [{"name": "api"}]}],
 			"volumes": [{"name": "api", "projected": {"sources": [{"configMap": {"name": "kube-root-ca.crt"}}]}}, {%[6]s}]},
 		"status": {"containerStatuses": [{"state": {"running": {"startedAt": %[2]q}}}], "conditions": [{"type": "Ready", "status": %[7]q}]}}`,
 		p.name, p.created.Format(time.RFC3339), kind, name, kind != "", p.volume, map[bool]string{true: "True", false: "False"}[p.unready < 0]), nil
@@ -185,6 +185,15 @@ func TestTheOldKeyStaysWhileAPodHasItsToken(t *testing.T) {
 	if strings.Contains(string(w.Output), ".claims.") {
 		t.Fatal("a token left its host")
 	}
+}
+
+func TestAShortOverlapWaitsForPodsThatTheRunCannotReach(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, &pod{name: "debug"})
+	s.other["/api/v1/nodes"] = `{"items": [{"metadata": {"name": "stray"}}, {"metadata": {"name": "empty"}}]}`
+	s.set(vars{"pki_rotate_secrets": "service-account", "pki_token_overlap": 0})
+	s.fails(rotate.Secrets, nil, "node/stray")
+	s.ok(rotate.Secrets, vars{"pki_accept_dependents": "node/stray"}, "is complete")
 }
 
 func TestAClientThatNothingRestartsHoldsUpTheDrop(t *testing.T) {

@@ -47,7 +47,14 @@ func (r *run) gateTokens(ctx context.Context, settled *authority.Stepped) error 
 	}
 	// Within that time, a kubelet that the run cannot reach may not have renewed its pods' tokens.
 	early := settled.Now.Sub(rot.Settled) < defaultOverlap
-	if err := r.accept(r.inquire(ctx, service.Inquire{TokenKeys: settled.TokenKeys}, func(kubeapi.Node) bool { return early })); err != nil {
+	var old []kubeapi.Pod
+	if early {
+		old, _ = askAnyAPI(ctx, r, service.OldPods{Before: rot.Settled}) // An API server that cannot be asked is listed next.
+	}
+	hasOld := func(n kubeapi.Node) bool {
+		return slices.ContainsFunc(old, func(p kubeapi.Pod) bool { return p.Node == n.Name })
+	}
+	if err := r.accept(r.inquire(ctx, service.Inquire{TokenKeys: settled.TokenKeys}, hasOld)); err != nil {
 		return err
 	}
 	dependents, err := r.readOnce(ctx, rot.Settled, early)

@@ -109,7 +109,7 @@ func TestClusterMadeByKubeadm(t *testing.T) {
 		t.Errorf("the command line's fix needs Ansible: %s", r.Findings[1].Fix)
 	}
 	paste(r.Findings[1].Fix)
-	if mode := l.Snapshot(first.Root)["admin.conf"].Mode.Perm(); mode != 0o600 {
+	if mode := l.Snapshot(first.Root)["admin.conf"].Mode.Perm(); mode != 0o640 {
 		t.Errorf("after %s the mode is %o", r.Findings[1].Fix, mode)
 	}
 

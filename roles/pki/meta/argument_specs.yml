@@ -75,7 +75,8 @@ argument_specs:
         description: Leaves etcd's PKI to someone else.
       pki_ca_keys_on_nodes:
         type: bool
-        description: If false, no CA key is put on a control-plane host. k3s and RKE2 do not allow that. Unset, keys go there unless the cluster was taken over without them.
+        description: If false, no CA key is put on a control-plane host. k3s and RKE2 do not allow that.
+          Unset, keys go there unless the cluster was taken over without them.
       pki_hardened:
         type: bool
         description: Makes the files for RKE2's C(cis) profile.
@@ -105,7 +106,8 @@ argument_specs:
           contact with them, whether or not the inventory still lists them.
       pki_crl:
         type: bool
-        description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it. Unset, a new cluster of the layout C(etcd) has it.
+        description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it.
+          Unset, a new cluster of the layout C(etcd) has it.
 
       # A host
       pki_name:

@@ -56,8 +56,8 @@ func (ld *loader) load() string {
 		result := stop()
 		check(ld.t, result.Err)
 		for _, m := range etcd.Members {
-			// One start, one restart for renew, and one for each phase.
-			if _, err := old.Request(http.MethodGet, m.URL+"/version", ""); err == nil || m.Starts() != 5 {
+			// One start, and one restart for each phase. A renewal needs none.
+			if _, err := old.Request(http.MethodGet, m.URL+"/version", ""); err == nil || m.Starts() != 4 {
 				ld.t.Fatalf("%s started %d times, and its answer to the old CA's client was: %v", m.Name, m.Starts(), err)
 			}
 		}
