@@ -64,6 +64,8 @@ func newShop(t *testing.T, pods ...*pod) *shop {
 			return map[string]any{"items": s.pods}
 		case s.other[r.URL.Path] != "":
 			return json.RawMessage(s.other[r.URL.Path])
+		case !strings.HasPrefix(r.URL.Path, "/api/"):
+			return http.StatusNotFound
 		}
 		return struct{}{}
 	}
