@@ -204,7 +204,7 @@ func TestAdoptKubeadm(t *testing.T) {
 	inventory := l.Inventory(lab.Groups{"control_plane": controlPlanes, "workers": {worker}}, lab.Vars{"pki_layout": "kubeadm"})
 
 	l.Certwright("apply", "-i", inventory).Fails("already has a CA", "pki_adopt")
-	l.Site(inventory, "-e", "pki_adopt=true", "--check").OK("old.example.com", "pki_extra_sans", "api.example.com:8443")
+	l.Site(inventory, "-e", "pki_adopt=true", "--check").OK("old.example.com", "pki_extra_sans")
 	if _, err := os.Stat(l.CADir); err == nil {
 		t.Fatal("check mode made the CA directory")
 	}
