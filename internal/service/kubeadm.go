@@ -56,7 +56,14 @@ func (m *machine) prepare(ctx context.Context) error {
 	if err := m.rewriteFile(manifest, signingFlag.ReplaceAll(pod, []byte("${1}"+filepath.Base(it.Path)))); err != nil {
 		return err
 	}
-	// The kubelet replaces the pod. The next host's must not go before this one is back.
+	// The kubelet ends the old pod at once, but looks for the new one only ten seconds later, or when it starts.
+	old := before.processes[layout.ServiceControllerManager]
+	if len(old) > 0 && m.isPod(layout.ServiceControllerManager) && m.method(layout.ServiceKubelet).run != nil && within(ctx, grace, func() bool { return ended(old) }) {
+		if err := m.restartKubelet(ctx); err != nil {
+			return err
+		}
+	}
+	// The next host's must not go before this one is back.
 	return poll(ctx, cmp.Or(m.Timeout, podPatience), func(context.Context) error { return m.replaced(before) })
 }
 

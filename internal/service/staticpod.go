@@ -64,18 +64,12 @@ func (m *machine) restartPods(ctx context.Context, services []string) error {
 	if err := m.stopControllers(ctx, old); err != nil {
 		return err
 	}
-	// The API server stops taking requests before its etcd goes, and its successor comes only when that is back.
-	api := old[layout.ServiceAPIServer]
-	if err := m.closeAPI(ctx, api); err != nil {
+	// The API server goes before its etcd, which would otherwise wait seconds for its watches.
+	// Its successor serves nothing until it has reached an etcd.
+	if err := m.stopAPI(ctx, old[layout.ServiceAPIServer]); err != nil {
 		return err
 	}
-	var etcdErr error
-	if etcd, due := old[layout.ServiceEtcd]; due {
-		if etcdErr = stop(ctx, etcd); etcdErr == nil {
-			etcdErr = m.awaitPods(ctx, old, layout.ServiceEtcd)
-		}
-	}
-	if err := errors.Join(etcdErr, signal(api, syscall.SIGKILL)); err != nil {
+	if err := stop(ctx, old[layout.ServiceEtcd]); err != nil {
 		return err
 	}
 	return m.awaitPods(ctx, old, services...)
@@ -116,8 +110,8 @@ func (m *machine) restartKubelet(ctx context.Context) error {
 	})
 }
 
-// closeAPI has an API server leave its Service, close its port and finish its requests.
-func (m *machine) closeAPI(ctx context.Context, api []proc.Process) error {
+// stopAPI has an API server leave its Service, close its port and finish its requests, and then ends it.
+func (m *machine) stopAPI(ctx context.Context, api []proc.Process) error {
 	if len(api) == 0 {
 		return nil
 	}
@@ -135,7 +129,7 @@ func (m *machine) closeAPI(ctx context.Context, api []proc.Process) error {
 		return true
 	})
 	within(ctx, drain, func() bool { return ended(api) })
-	return nil
+	return signal(api, syscall.SIGKILL)
 }
 
 // awaitPods returns once each of the services has a process other than its old ones.
