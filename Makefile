@@ -29,7 +29,7 @@ demo: go ## Issue an etcd cluster's PKI, and run a real etcd on it
 demo-kubernetes: go ## Issue a control plane's PKI, and run a real API server on it
 	@cd test && go run ./demo kubernetes
 
-demo-cluster: go ## Renew and rotate a kubeadm cluster of four whole nodes, under load (10 min)
+demo-cluster: go ## Renew and rotate a kubeadm cluster of four whole nodes, under load (5 min)
 	@cd test && go run ./demo cluster
 
 tools: ## Install the programs that the tests and linters need

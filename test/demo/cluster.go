@@ -43,7 +43,7 @@ func (d *demo) cluster() {
 	d.step("Renew every certificate")
 	underLoad("renew", "-e", "pki_force=true")
 
-	d.step("Replace all three CAs (about five minutes)")
+	d.step("Replace all three CAs (about two minutes)")
 	underLoad("rotate_ca", "-e", "pki_restart_pods=true")
 	fmt.Println("\nIt works. For your own hosts, start from inventory-examples/kubeadm.yml.")
 }
