@@ -23,16 +23,9 @@ const (
 // expectReload is needRestart for files that the services may take by themselves. One that
 // must restart for an earlier change still must.
 func (s *state) expectReload(services []string, now time.Time) {
-	services = slices.DeleteFunc(slices.Clone(services), func(service string) bool {
-		_, pending := s.Pending[service]
-		if pending && !slices.Contains(s.Reloading, service) {
-			s.Pending[service] = now
-			return true
-		}
-		return false
-	})
+	mustRestart := plan.Without(s.pending(), s.Reloading)
 	s.needRestart(services, now)
-	s.Reloading = layout.InOrder(s.Reloading, services)
+	s.Reloading = layout.InOrder(s.Reloading, plan.Without(services, mustRestart))
 }
 
 // goesOnWith reports whether a service may use the item's present certificate until it has read one that is put back.

@@ -129,7 +129,7 @@ func (r *run) publish(ctx context.Context, rot *store.Rotation) error {
 			r.progress("wait for the controller manager to give %d namespaces the CAs", len(lagging))
 			fewest, since = len(lagging), time.Now()
 		}
-		if time.Since(since) > cmp.Or(r.members[0].settings.Timeout, publishing) || !pause(ctx, time.Second) {
+		if time.Since(since) > r.patience(publishing) || !pause(ctx, time.Second) {
 			return cmp.Or(ctx.Err(), r.accept([]dependent{{"configmap/kube-root-ca.crt", fmt.Sprintf(
 				"pods in %s are not given the present CAs; see that a controller manager leads, and that its --root-ca-file is the cluster's CA file", authority.List(lagging))}}))
 		}

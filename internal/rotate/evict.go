@@ -74,7 +74,7 @@ func (p *replacement) next(pods []kubeapi.Pod) (evict *kubeapi.Pod, waits string
 // pod has failed to become ready, it begins no further workload: theirs may fail alike.
 func (r *run) evict(ctx context.Context, queue []*workload) error {
 	var active []*replacement
-	patience, count, held := cmp.Or(r.members[0].settings.Timeout, podPatience), 0, time.Now()
+	patience, count, held := r.patience(podPatience), 0, time.Now()
 	defer func() {
 		if count > 0 {
 			r.say("Replaced %d pods.", count)

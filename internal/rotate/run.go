@@ -5,6 +5,7 @@
 package rotate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -215,6 +216,11 @@ func (r *run) step(ctx context.Context, st authority.Step) (*authority.Stepped, 
 }
 
 func (r *run) rotation(subject store.Subject) *store.Rotation { return r.CA.State.Rotations[subject] }
+
+// patience is pki_restart_timeout for a wait that is the whole cluster's, and so the first member's, or else the usual one.
+func (r *run) patience(usual time.Duration) time.Duration {
+	return cmp.Or(r.members[0].settings.Timeout, usual)
+}
 
 // pause waits, and reports whether the run may go on.
 func pause(ctx context.Context, d time.Duration) bool {

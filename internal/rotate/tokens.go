@@ -133,7 +133,7 @@ func (r *run) refreshTokens(ctx context.Context, settled *authority.Stepped, ear
 			return nil, err
 		}
 		r.progress("wait for the kubelets to give their pods new tokens")
-		for end := time.Now().Add(cmp.Or(r.members[0].settings.Timeout, refetch)); len(old) > 0 && time.Now().Before(end) && pause(ctx, time.Second); {
+		for end := time.Now().Add(r.patience(refetch)); len(old) > 0 && time.Now().Before(end) && pause(ctx, time.Second); {
 			before := old
 			old, failures = count(r.where(hasOld))
 			for name := range failures {
@@ -147,7 +147,7 @@ func (r *run) refreshTokens(ctx context.Context, settled *authority.Stepped, ear
 	}
 	if anyToken && len(stuck) == 0 && rereading > 0 {
 		r.progress("wait %s for the pods to read their new tokens", rereading.Round(time.Second))
-		pause(ctx, min(rereading, cmp.Or(r.members[0].settings.Timeout, reread)))
+		pause(ctx, min(rereading, r.patience(reread)))
 	}
 	return stuck, nil
 }
