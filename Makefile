@@ -1,6 +1,8 @@
 # One set of Go flags for every target, so that no package is compiled twice.
 export GOFLAGS := -buildvcs=false -trimpath
 export CGO_ENABLED := 0
+# golangci-lint caches findings with their files' full paths, so checkouts cannot share a cache.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.work/golangci-lint
 
 TOOLS := scripts/tools.sh
 # golangci-lint runs vet; go test would run it again, over every dependency.
