@@ -16,7 +16,7 @@ import (
 
 // A holding is one host's file, as far as it has been handed over.
 type holding struct {
-	member *Member
+	member *member
 	item   *layout.Item
 	path   string
 	file   *plan.File

@@ -39,7 +39,11 @@ type Member struct {
 	// Selected hosts are served. The others are only witnesses.
 	Selected bool `json:"selected,omitempty"`
 	Force    bool `json:"force,omitempty"`
+}
 
+// A member is a host of the batch, with what the CA host works out for it.
+type member struct {
+	*Member
 	// bare is what the inventory asks for, and want that with what adoption kept.
 	bare, want *layout.Want
 	known      *store.Host
@@ -47,6 +51,13 @@ type Member struct {
 	// keyless are its certificates from another issuer whose key it has not shown.
 	keyless []stranger
 	answer  Answer
+}
+
+func members(b *Batch) (all []*member) {
+	for _, m := range b.Hosts {
+		all = append(all, &member{Member: m})
+	}
+	return all
 }
 
 // Signed is the CA host's answer to a Batch. It is safe to log.
@@ -76,6 +87,7 @@ var errNeedAll = errors.New("every host must be surveyed first")
 
 type signing struct {
 	*Batch
+	Hosts []*member
 	check, diff bool
 	view        *plan.View
 	// mu guards the store while hosts are served in parallel.
@@ -98,14 +110,14 @@ func Sign(b *Batch, check, diff bool, now time.Time) (*Signed, error) {
 		return nil, err
 	}
 	defer s.Close()
-	run := &signing{Batch: b, check: check, diff: diff, store: s}
+	run := &signing{Batch: b, Hosts: members(b), check: check, diff: diff, store: s}
 	if err := run.do(); errors.Is(err, errNeedAll) {
 		return &Signed{NeedAll: true}, nil
 	} else if err != nil {
 		return nil, SaveRequests(s, err)
 	}
 	signed := &Signed{Changes: s.Changes, Warnings: s.Warnings, View: run.view, Hosts: map[string]*Answer{}}
-	for _, m := range b.Hosts {
+	for _, m := range run.Hosts {
 		if m.Selected {
 			signed.Hosts[m.Host.ID] = &m.answer
 		}
@@ -133,7 +145,7 @@ func (r *signing) do() error {
 	if err := r.meet(known); err != nil {
 		return err
 	}
-	err = r.each(func(m *Member) (err error) {
+	err = r.each(func(m *member) (err error) {
 		if m.want, err = r.view.Want(m.Host, m.known.Kept); err == nil {
 			m.plan = plan.Make(plan.Input{Want: m.want, Have: m.Report.Have, View: r.view, Now: r.store.Now, Force: m.Force, Diff: r.diff})
 		}
@@ -170,7 +182,7 @@ func (r *signing) refresh() (err error) {
 		return err
 	}
 	r.view.ID = r.store.State.ID
-	return r.each(func(m *Member) (err error) {
+	return r.each(func(m *member) (err error) {
 		if m == nil || m.Report == nil || m.Report.Have == nil || m.Host.Layout != r.store.Layout.Name {
 			return errors.New("a host's survey is missing, or is for another layout")
 		}
@@ -184,7 +196,7 @@ func (r *signing) refresh() (err error) {
 	})
 }
 
-func (r *signing) each(do func(*Member) error) error {
+func (r *signing) each(do func(*member) error) error {
 	var g errgroup.Group
 	workers := runtime.GOMAXPROCS(0)
 	for w := range workers {

@@ -17,11 +17,11 @@ func judgeClaim(b *Batch, now time.Time) error {
 		return err
 	}
 	defer s.Close()
-	r := &signing{Batch: b, store: s}
+	r := &signing{Batch: b, Hosts: members(b), store: s}
 	if r.view, err = view(s, &b.Settings); err != nil {
 		return err
 	}
-	for _, m := range b.Hosts {
+	for _, m := range r.Hosts {
 		if m.bare, err = r.view.Want(m.Host, nil); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func rotateCA(name string) string {
 }
 
 // held names the CA keys and secrets that a host has or is about to get, with those that it ever had.
-func held(m *Member, before []string) []string {
+func held(m *member, before []string) []string {
 	names := slices.Clone(before)
 	for i := range m.want.Items {
 		it := &m.want.Items[i]

@@ -19,7 +19,7 @@ import (
 type catchUp struct {
 	*signing
 	// leaders are the hosts that got the latest files.
-	leaders map[*Member]bool
+	leaders map[*member]bool
 	// signers and tokenKeys are what signed before anything was adopted.
 	signers   map[string]*store.CA
 	tokenKeys []byte
@@ -28,7 +28,7 @@ type catchUp struct {
 // followRotations takes the rotations that the directory has under way as far as the hosts have gone.
 // It returns nil if no host is ahead.
 func (r *signing) followRotations() (*catchUp, error) {
-	c := &catchUp{signing: r, leaders: map[*Member]bool{}, signers: map[string]*store.CA{}}
+	c := &catchUp{signing: r, leaders: map[*member]bool{}, signers: map[string]*store.CA{}}
 	latest := 0
 	for _, m := range r.Hosts {
 		if have := m.Report.Have; have.StoreID == r.view.ID && !m.Host.Overwrite {
@@ -177,14 +177,14 @@ func (c *catchUp) follow(subject store.Subject) error {
 	if rot.Trusted.IsZero() && rot.Phase != store.Trust {
 		rot.Trusted = s.Now.UTC()
 	}
-	if err == nil && rot.Phase == store.Drop && !slices.ContainsFunc(c.Hosts, func(m *Member) bool { return !c.done(m, subject, rot) }) {
+	if err == nil && rot.Phase == store.Drop && !slices.ContainsFunc(c.Hosts, func(m *member) bool { return !c.done(m, subject, rot) }) {
 		err = take(Advance)
 	}
 	return err
 }
 
 // done reports whether a host has finished the last phase of a rotation.
-func (c *catchUp) done(m *Member, subject store.Subject, rot *store.Rotation) bool {
+func (c *catchUp) done(m *member, subject store.Subject, rot *store.Rotation) bool {
 	if len(m.Report.Have.Pending) > 0 {
 		return false
 	}

@@ -85,7 +85,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 }
 
 // lists names the revocation lists that a host has, or is about to get, for store.Host.Lists.
-func lists(m *Member, view *plan.View) (sums []string) {
+func lists(m *member, view *plan.View) (sums []string) {
 	for i := range m.want.Items {
 		it := &m.want.Items[i]
 		if ca := view.CAs[it.CA]; it.Kind == layout.CRL && ca != nil && ca.CRLSum != "" {

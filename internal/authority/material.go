@@ -102,7 +102,7 @@ func (r *signing) guardSharedRoot(making bool) error {
 		if err != nil {
 			return err
 		}
-		if ca == nil || !sharesRoot(r.store, ca) || slices.ContainsFunc(r.Hosts, func(m *Member) bool { return m.Report.Have.Trace(m.bare, row.Name) != "" }) {
+		if ca == nil || !sharesRoot(r.store, ca) || slices.ContainsFunc(r.Hosts, func(m *member) bool { return m.Report.Have.Trace(m.bare, row.Name) != "" }) {
 			continue
 		}
 		if served, err := r.store.Hosts(); err != nil || len(served) > 0 {
@@ -153,8 +153,8 @@ func (r *signing) guardSecrets(before *plan.View) error {
 }
 
 // items yields each host's items that match.
-func (r *signing) items(match func(*layout.Item) bool) func(func(*Member, *layout.Item) bool) {
-	return func(yield func(*Member, *layout.Item) bool) {
+func (r *signing) items(match func(*layout.Item) bool) func(func(*member, *layout.Item) bool) {
+	return func(yield func(*member, *layout.Item) bool) {
 		for _, m := range r.Hosts {
 			for i := range m.bare.Items {
 				if it := &m.bare.Items[i]; match(it) && !yield(m, it) {

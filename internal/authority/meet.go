@@ -18,7 +18,7 @@ import (
 
 // A stranger is a certificate on a host that the directory does not remember being there.
 type stranger struct {
-	member *Member
+	member *member
 	item   *layout.Item
 	cert   *x509.Certificate
 }
@@ -86,7 +86,7 @@ func (r *signing) meet(known map[string]*store.Host) error {
 }
 
 // refuseToDropNames stops a host whose certificate has names that nothing else vouches for, and no key.
-func (r *signing) refuseToDropNames(m *Member) {
+func (r *signing) refuseToDropNames(m *member) {
 	for _, s := range m.keyless {
 		names := plan.ExtraNames(s.item.Cert, s.cert)
 		if kept := m.known.Kept[s.item.ID]; kept != nil {
@@ -177,7 +177,7 @@ func (r *signing) customs(known map[string]*store.Host) plan.Customs {
 func unmet(h *store.Host) bool { return h == nil || len(h.Serials) == 0 }
 
 // requestedKey returns the key of a CSR that this host made for this file.
-func requestedKey(text string, m *Member, it *layout.Item) (crypto.PublicKey, error) {
+func requestedKey(text string, m *member, it *layout.Item) (crypto.PublicKey, error) {
 	csr, err := pki.ParseCSR([]byte(text))
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ func (r *signing) guardConfigured() error {
 		return nil
 	}
 	program := r.store.Layout.Program
-	if len(r.view.CAs) == 0 && len(r.Hosts) > 0 && !slices.ContainsFunc(r.Hosts, func(m *Member) bool { return m.Host.Overwrite || !m.Host.Rancher().Joins }) {
+	if len(r.view.CAs) == 0 && len(r.Hosts) > 0 && !slices.ContainsFunc(r.Hosts, func(m *member) bool { return m.Host.Overwrite || !m.Host.Rancher().Joins }) {
 		return fmt.Errorf("every host's %s is configured to join a server, so the cluster has its CAs elsewhere, and no second set is made; "+
 			"add a server that runs to the inventory and set pki_adopt: true, or take the option server off the one that is to start first", program)
 	}

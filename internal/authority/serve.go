@@ -15,7 +15,7 @@ import (
 var errAgain = errors.New("the host has not prepared for this plan")
 
 // serve fills in one host's answer. A fault of the host's is its own; one of the CA's is returned.
-func (r *signing) serve(m *Member) error {
+func (r *signing) serve(m *member) error {
 	if !m.Selected || r.AdoptOnly || m.answer.Error != "" {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (r *signing) signer(name string) (*store.CA, error) {
 }
 
 // requestedKeys returns the key for each certificate of the plan, by item ID.
-func (r *signing) requestedKeys(m *Member) (map[string]crypto.PublicKey, error) {
+func (r *signing) requestedKeys(m *member) (map[string]crypto.PublicKey, error) {
 	keys := map[string]crypto.PublicKey{}
 	for _, step := range m.plan.Steps {
 		it := step.Item
@@ -89,7 +89,7 @@ func (r *signing) requestedKeys(m *Member) (map[string]crypto.PublicKey, error) 
 	return keys, nil
 }
 
-func (r *signing) pack(m *Member, signers map[string]*store.CA, keys map[string]crypto.PublicKey) ([]byte, error) {
+func (r *signing) pack(m *member, signers map[string]*store.CA, keys map[string]crypto.PublicKey) ([]byte, error) {
 	b := &bundle.Bundle{Files: map[string][]byte{}, Manifest: bundle.Manifest{
 		Host: m.Host.ID, Root: m.want.Host.Root, Digest: m.Report.Have.Digest, Time: r.store.Now,
 		View: r.view.For(m.want), Kept: m.known.Kept, Force: m.Force,
@@ -112,7 +112,7 @@ func (r *signing) pack(m *Member, signers map[string]*store.CA, keys map[string]
 	return b.Pack()
 }
 
-func (r *signing) issue(m *Member, step *plan.Step, ca *store.CA, key crypto.PublicKey) ([]byte, error) {
+func (r *signing) issue(m *member, step *plan.Step, ca *store.CA, key crypto.PublicKey) ([]byte, error) {
 	cert, err := r.issuer.Sign(ca, step.Issue.Profile, key, m.Host.ID, step.Item.ID)
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (r *signing) list(name string) ([]byte, error) {
 	return ca.CRL, nil
 }
 
-func (r *signing) seal(m *Member, it *layout.Item) ([]byte, error) {
+func (r *signing) seal(m *member, it *layout.Item) ([]byte, error) {
 	r.mu.Lock()
 	read, name := r.store.Secret, it.Secret
 	if it.Kind == layout.CAKey {
