@@ -42,7 +42,7 @@ test: test-quick test-real test-nodes ## Run all tests but the long ones on whol
 
 # The rotations wait the most, so they start first.
 test-quick: go ## Run the tests that need only Go
-	$(GO_TEST) -timeout=20m ./internal/rotate ./...
+	$(GO_TEST) -timeout=20m ./internal/controller/rotate ./...
 
 # A program that cannot be installed fails the tests that need it, and not all.
 # The rotations mostly wait for restarts, so they start first and the others run beside them.

@@ -18,7 +18,7 @@ fi
 
 # ansible-galaxy packs whatever lies in a folder, keys included. So it gets a clean
 # folder, with only those files of these paths that git tracks.
-shipped="galaxy.yml README.md LICENSE docs examples inventory-examples meta playbooks plugins roles internal/launch/launch.sh"
+shipped="galaxy.yml README.md LICENSE docs examples inventory-examples meta playbooks plugins roles internal/sys/launch/launch.sh"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 

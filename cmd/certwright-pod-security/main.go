@@ -4,7 +4,7 @@ package main
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/cli"
+	"github.com/certwright/certwright/internal/controller/cli"
 	"github.com/certwright/certwright/modules/podsecurity"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/certwright/certwright/internal/collection"
+	"github.com/certwright/certwright/internal/ansible/stubs"
 )
 
 func TestMain(m *testing.M) {
@@ -19,7 +19,7 @@ func TestScripts(t *testing.T) {
 }
 
 func TestStubAndRoutingMatchTheModule(t *testing.T) {
-	if err := collection.Check("../..", modules()); err != nil {
+	if err := stubs.Check("../..", modules()); err != nil {
 		t.Error(err)
 	}
 }

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"github.com/certwright/certwright/internal/cli"
+	"github.com/certwright/certwright/internal/controller/cli"
 	"github.com/certwright/certwright/modules"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/certwright/certwright/internal/cli"
-	"github.com/certwright/certwright/internal/collection"
+	"github.com/certwright/certwright/internal/ansible/stubs"
+	"github.com/certwright/certwright/internal/controller/cli"
 	"github.com/certwright/certwright/modules"
 )
 
@@ -22,7 +22,7 @@ func TestScripts(t *testing.T) {
 }
 
 func TestStubsAndRoutingMatchTheModules(t *testing.T) {
-	if err := collection.Check("../..", modules.All()); err != nil {
+	if err := stubs.Check("../..", modules.All()); err != nil {
 		t.Error(err)
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/disk"
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 func TestASignalEndsACommandThatWaits(t *testing.T) {

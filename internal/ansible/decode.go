@@ -6,14 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"os/user"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/certwright/certwright/internal/shown"
+	"github.com/certwright/certwright/internal/core/coerce"
+	"github.com/certwright/certwright/internal/core/shown"
+	"github.com/certwright/certwright/internal/core/words"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // A decoder fills an options struct, and remembers the secrets that it met.
@@ -78,7 +79,7 @@ func unknownOption(prefix, name string, fields []Field) error {
 	for i, f := range fields {
 		names[i] = f.Name
 	}
-	if near := Nearest(name, names); near != "" {
+	if near := words.Nearest(name, names); near != "" {
 		return fmt.Errorf("unknown option %q; did you mean %q?", prefix+name, near)
 	}
 	return fmt.Errorf("unknown option %.80q; the options are %s", prefix+name, strings.Join(names, ", "))
@@ -124,7 +125,7 @@ func (d *decoder) list(name string, f Field, raw json.RawMessage, into reflect.V
 	switch {
 	case json.Unmarshal(raw, &items) == nil:
 	case json.Unmarshal(raw, &text) == nil:
-		for _, item := range splitList(text) {
+		for _, item := range coerce.SplitList(text) {
 			items = append(items, quote(item))
 		}
 	case raw[0] == '{':
@@ -171,7 +172,7 @@ func (d *decoder) scalar(f Field, raw json.RawMessage, into reflect.Value) error
 	if err := dec.Decode(&v); err != nil {
 		return err
 	}
-	if s, err := String(v); err == nil && f.Secret {
+	if s, err := coerce.String(v); err == nil && f.Secret {
 		d.secrets = append(d.secrets, s)
 	}
 	switch into.Kind() {
@@ -179,11 +180,11 @@ func (d *decoder) scalar(f Field, raw json.RawMessage, into reflect.Value) error
 		into.Set(reflect.ValueOf(&v).Elem())
 		return nil
 	case reflect.Bool:
-		b, err := Bool(v)
+		b, err := coerce.Bool(v)
 		into.SetBool(b)
 		return err
 	case reflect.Int, reflect.Int64:
-		n, err := Int(v)
+		n, err := coerce.Int(v)
 		into.SetInt(int64(n))
 		return err
 	default:
@@ -194,7 +195,7 @@ func (d *decoder) scalar(f Field, raw json.RawMessage, into reflect.Value) error
 }
 
 func (f Field) text(v any) (string, error) {
-	s, err := String(v)
+	s, err := coerce.String(v)
 	switch {
 	case err != nil:
 		return "", err
@@ -203,29 +204,9 @@ func (f Field) text(v any) (string, error) {
 	case f.Path && shown.Marked(s):
 		return "", errors.New("must be the path of a file, not its content")
 	case f.Path:
-		return ExpandHome(s)
+		return disk.ExpandHome(s)
 	}
 	return s, nil
-}
-
-// ExpandHome replaces a leading ~ or ~user in a path, as a shell does.
-func ExpandHome(path string) (string, error) {
-	if !strings.HasPrefix(path, "~") {
-		return path, nil
-	}
-	name, _, _ := strings.Cut(path[1:], "/")
-	rest := path[1+len(name):]
-	if home := os.Getenv("HOME"); name == "" && home != "" {
-		return home + rest, nil
-	}
-	u, err := user.Current()
-	if name != "" {
-		u, err = user.Lookup(name)
-	}
-	if err != nil {
-		return "", fmt.Errorf("starts with a home folder that cannot be found (%w); give the full path", err)
-	}
-	return u.HomeDir + rest, nil
 }
 
 func isNull(raw json.RawMessage) bool { return raw == nil || string(raw) == "null" }

@@ -30,8 +30,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/certwright/certwright/internal/change"
-	"github.com/certwright/certwright/internal/shown"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/shown"
 )
 
 // A Context is one call of a module.

@@ -11,7 +11,8 @@ import (
 	"testing"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/words"
 )
 
 type shared struct {
@@ -184,7 +185,7 @@ func TestNearest(t *testing.T) {
 	for word, want := range map[string]string{
 		"capath": "ca_path", "path": "ca_path", "anme": "name", "san": "sans", "Key-Type": "key_type", "owner": "", "": "",
 	} {
-		if got := ansible.Nearest(word, candidates); got != want {
+		if got := words.Nearest(word, candidates); got != want {
 			t.Errorf("Nearest(%q) = %q, want %q", word, got, want)
 		}
 	}

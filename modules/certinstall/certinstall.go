@@ -5,13 +5,14 @@ import (
 	"errors"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/change"
-	"github.com/certwright/certwright/internal/host"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/node/files"
 )
 
 type options struct {
-	Delivery *host.Delivery `json:"delivery" opaque:"true" secret:"true" doc:"The host's settings, and its tarball from C(cluster_cert)."`
-	Rollback *host.Rollback `json:"rollback" opaque:"true" doc:"In place of C(delivery), the settings of a host whose last install is to be undone."`
+	Delivery *wire.Install  `json:"delivery" opaque:"true" secret:"true" doc:"The host's settings, and its tarball from C(cluster_cert)."`
+	Rollback *wire.Rollback `json:"rollback" opaque:"true" doc:"In place of C(delivery), the settings of a host whose last install is to be undone."`
 }
 
 type result struct {
@@ -19,7 +20,7 @@ type result struct {
 	Pending  []string        `json:"pending" doc:"The services that must restart before they use the files."`
 	Reloaded []string        `json:"reloaded,omitempty" doc:"The services that have taken the files without a restart."`
 	Undone   []change.Change `json:"undone,omitempty" opaque:"true" doc:"After C(rollback), each change with what it shows in diff mode."`
-	Last     host.Stamp      `json:"last,omitzero" opaque:"true" doc:"If C(rollback) asks for it, the run of the last install."`
+	Last     wire.Stamp      `json:"last,omitzero" opaque:"true" doc:"If C(rollback) asks for it, the run of the last install."`
 	Stale    bool            `json:"stale" doc:"Whether the tarball was refused because the host has changed since its survey."`
 }
 
@@ -36,18 +37,18 @@ Its options are messages between the parts of one release of certwright. Playboo
 }, run)
 
 func run(ctx *ansible.Context, o *options) (*result, error) {
-	var out *host.Outcome
+	var out *wire.Installed
 	var err error
 	switch {
 	case (o.Delivery == nil) == (o.Rollback == nil):
 		err = errors.New("give either delivery or rollback; the role certwright.kube.pki supplies them")
 	case o.Delivery != nil:
-		out, err = host.Install(o.Delivery, ctx.Check, ctx.Now)
+		out, err = files.Install(o.Delivery, ctx.Check, ctx.Now)
 	default:
-		out, err = host.Undo(o.Rollback, ctx.Check, ctx.Now)
+		out, err = files.Undo(o.Rollback, ctx.Check, ctx.Now)
 	}
 	if err != nil {
-		return &result{Stale: errors.Is(err, host.ErrStale)}, err
+		return &result{Stale: errors.Is(err, wire.ErrStale)}, err
 	}
 	for _, w := range out.Warnings {
 		ctx.Warn("%s", w)

@@ -3,16 +3,17 @@ package certservice
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/service"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/node/service"
 )
 
 type options struct {
-	Request *service.Envelope `json:"request" required:"true" opaque:"true" secret:"true" doc:"The host's settings, the public side of the CA directory, and what to do."`
+	Request *wire.Envelope `json:"request" required:"true" opaque:"true" secret:"true" doc:"The host's settings, the public side of the CA directory, and what to do."`
 }
 
 type result struct {
 	ansible.Result
-	Reply *service.Reply[any] `json:"reply" opaque:"true" doc:"How the host's services are, or what was done to them. It holds no secret."`
+	Reply *wire.Reply[any] `json:"reply" opaque:"true" doc:"How the host's services are, or what was done to them. It holds no secret."`
 }
 
 // Module is a host's part of a renewal or rotation.

@@ -5,18 +5,19 @@ import (
 	"errors"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/host"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/node/files"
 )
 
 type options struct {
-	Request *host.Request     `json:"request" opaque:"true" secret:"true" doc:"The host's settings, and the public side of the CA directory."`
-	Examine *host.Examination `json:"examine" opaque:"true" secret:"true" doc:"In place of a request, for an audit. It writes nothing, and also reads other programs' certificates and shakes hands with the host's listeners."`
+	Request *wire.Survey      `json:"request" opaque:"true" secret:"true" doc:"The host's settings, and the public side of the CA directory."`
+	Examine *wire.Examination `json:"examine" opaque:"true" secret:"true" doc:"In place of a request, for an audit. It writes nothing, and also reads other programs' certificates and shakes hands with the host's listeners."`
 }
 
 type result struct {
 	ansible.Result
-	Report   *host.Report   `json:"report" opaque:"true" doc:"What the host has, and a certificate request for each key that it has prepared. It holds no secret in the clear."`
-	Examined *host.Examined `json:"examined,omitempty" opaque:"true" doc:"For an audit, what the host has and what it serves. It holds no secret."`
+	Report   *wire.Surveyed `json:"report" opaque:"true" doc:"What the host has, and a certificate request for each key that it has prepared. It holds no secret in the clear."`
+	Examined *wire.Examined `json:"examined,omitempty" opaque:"true" doc:"For an audit, what the host has and what it serves. It holds no secret."`
 }
 
 // Module reports what a host has.
@@ -31,12 +32,12 @@ Its request and report are messages between the parts of one release of certwrig
 `,
 }, func(ctx *ansible.Context, o *options) (*result, error) {
 	if o.Examine != nil {
-		examined, err := host.Examine(ctx, o.Examine)
+		examined, err := files.Examine(ctx, o.Examine)
 		return &result{Examined: examined}, err
 	}
 	if o.Request == nil {
 		return nil, errors.New("option request is required; use the role certwright.kube.pki, which supplies it")
 	}
-	report, err := host.Survey(o.Request, ctx.Check, ctx.Now)
+	report, err := files.Survey(o.Request, ctx.Check, ctx.Now)
 	return &result{Report: report}, err
 })

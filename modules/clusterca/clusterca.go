@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/authority"
-	"github.com/certwright/certwright/internal/issuer"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 type options struct {
@@ -88,10 +89,10 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 		return nil, err
 	}
 	defer s.Close()
-	if err := issuer.OneLedger(s); err != nil {
+	if err := sign.OneLedger(s); err != nil {
 		return nil, err
 	}
-	how := &authority.CAOptions{
+	how := &wire.CAOptions{
 		KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent,
 		Request: o.CSR, SignedCerts: o.SignedCerts, EncryptKeys: o.EncryptKeys,
 		ParentCert: o.ParentCert, ParentKey: o.ParentKey, ParentPassphrase: cmp.Or(o.ParentPassphrase, o.Passphrase),
@@ -126,7 +127,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	return r, nil
 }
 
-func update(s *store.Store, o *options, how *authority.CAOptions) error {
+func update(s *store.Store, o *options, how *wire.CAOptions) error {
 	var err error
 	if o.ImportFrom != "" {
 		err = authority.Import(s, o.ImportFrom, o.Passphrase)

@@ -3,8 +3,8 @@ package clusterca
 import (
 	"testing"
 
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 func TestWarnsInTheLastThird(t *testing.T) {

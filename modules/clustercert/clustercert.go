@@ -5,19 +5,20 @@ import (
 	"fmt"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 type options struct {
-	State    string              `json:"state" default:"read" choices:"read,signed" doc:"C(read) describes the CA directory. C(signed) brings it up to date and signs for a batch of hosts."`
-	Settings *authority.Settings `json:"settings" opaque:"true" secret:"true" doc:"For C(read), what the inventory says about the CA directory."`
-	Batch    *authority.Batch    `json:"batch" opaque:"true" secret:"true" doc:"For C(signed), the same settings and each host's survey."`
+	State    string           `json:"state" default:"read" choices:"read,signed" doc:"C(read) describes the CA directory. C(signed) brings it up to date and signs for a batch of hosts."`
+	Settings *wire.CASettings `json:"settings" opaque:"true" secret:"true" doc:"For C(read), what the inventory says about the CA directory."`
+	Batch    *wire.Batch      `json:"batch" opaque:"true" secret:"true" doc:"For C(signed), the same settings and each host's survey."`
 }
 
 type result struct {
 	ansible.Result
-	Overview *authority.Overview `json:"overview,omitempty" opaque:"true" doc:"The public side of the CA directory."`
-	Signed   *authority.Signed   `json:"signed,omitempty" opaque:"true" doc:"Each host's changes and its tarball, in which every secret is sealed."`
+	Overview *wire.Overview `json:"overview,omitempty" opaque:"true" doc:"The public side of the CA directory."`
+	Signed   *wire.Signed   `json:"signed,omitempty" opaque:"true" doc:"Each host's changes and its tarball, in which every secret is sealed."`
 }
 
 // Module is the CA host's part of a run.

@@ -3,16 +3,17 @@ package clusterrotation
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/authority"
+	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 type options struct {
-	Step *authority.Step `json:"step" required:"true" opaque:"true" secret:"true" doc:"What the inventory says about the CA directory, the run's lease, and the step to take."`
+	Step *wire.Step `json:"step" required:"true" opaque:"true" secret:"true" doc:"What the inventory says about the CA directory, the run's lease, and the step to take."`
 }
 
 type result struct {
 	ansible.Result
-	Stepped *authority.Stepped `json:"stepped" opaque:"true" doc:"The rotation's state after the step. Any key in it is sealed."`
+	Stepped *wire.Stepped `json:"stepped" opaque:"true" doc:"The rotation's state after the step. Any key in it is sealed."`
 }
 
 // Module is the CA host's part of a renewal or rotation.

@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/authority"
-	"github.com/certwright/certwright/internal/layout"
-	"github.com/certwright/certwright/internal/secret"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/secret"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 type options struct {
@@ -38,7 +39,7 @@ A key is made once and never replaced. A replaced password stays in the director
 }, run)
 
 func run(ctx *ansible.Context, o *options) (*result, error) {
-	how := &authority.SecretOptions{Encrypt: o.EncryptSecrets}
+	how := &wire.SecretOptions{Encrypt: o.EncryptSecrets}
 	var err error
 	if how.Passwords.Server, err = secret.ParseToken(o.Token); err != nil {
 		return nil, fmt.Errorf("token: %w", err)

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // BenchmarkBatch compares a batch of 5,000 hosts with three profiles ("batch/bare") with

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/hostkit"
-	"github.com/certwright/certwright/internal/issuer"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // Module is etcd_cert.
@@ -67,7 +67,7 @@ type host struct {
 	Profiles []string `json:"profiles" choices:"server,peer,client" doc:"The certificates to keep. Unset, C(server) and C(peer), which both have server and client usage."`
 	Prefix   *string  `json:"prefix" doc:"Starts the name of every file."`
 	Dest     string   `json:"dest" path:"true" doc:"The host's folder on the CA host. Unset, C(<ca_path>/hosts/<name>)."`
-	issuer.Terms
+	sign.Terms
 }
 
 type result struct {
@@ -102,7 +102,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 	case len(o.Hosts) > MaxHosts:
 		return nil, fmt.Errorf("hosts has %d entries, and the limit is %d; split the batch", len(o.Hosts), MaxHosts)
 	}
-	is, err := issuer.Open(o.CAPath, store.Options{Passphrase: o.Passphrase, ReadOnly: c.Check, Now: c.Now})
+	is, err := sign.Open(o.CAPath, store.Options{Passphrase: o.Passphrase, ReadOnly: c.Check, Now: c.Now})
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 }
 
 // serve makes some hosts' kits right, on all cores.
-func (r *result) serve(c *ansible.Context, is *issuer.Issuer, kits []*hostkit.Kit) error {
+func (r *result) serve(c *ansible.Context, is *sign.Issuer, kits []*hostkit.Kit) error {
 	outcomes := make([]*hostkit.Outcome, len(kits))
 	workers, ctx := errgroup.WithContext(c)
 	workers.SetLimit(runtime.GOMAXPROCS(0))

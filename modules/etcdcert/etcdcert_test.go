@@ -13,12 +13,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/hostkit"
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/plan"
-	"github.com/certwright/certwright/internal/store"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 type fixture struct {
@@ -34,9 +34,12 @@ func newFixture(t testing.TB) *fixture {
 }
 
 func (f *fixture) call(pairs ...any) *mt.Result { return mt.Call(f, Module, f.args.With(pairs...)) }
-func (f *fixture) path(name string) string      { return filepath.Join(f.dir, "hosts/n1", name) }
-func (f *fixture) read(name string) []byte      { return mt.Must(os.ReadFile(f.path(name))) }
-func (f *fixture) write(name, data string)      { mt.Write(f, f.path(name), []byte(data)) }
+
+func (f *fixture) path(name string) string { return filepath.Join(f.dir, "hosts/n1", name) }
+
+func (f *fixture) read(name string) []byte { return mt.Must(os.ReadFile(f.path(name))) }
+
+func (f *fixture) write(name, data string) { mt.Write(f, f.path(name), []byte(data)) }
 
 func (f *fixture) cert(name string) *x509.Certificate {
 	return mt.Must(pki.ParseCerts(f.read(name)))[0]
@@ -59,7 +62,7 @@ func (f *fixture) sound() {
 			f.Errorf("%s differs from the tarball's", m.Name)
 		}
 	}
-	ledger := string(f.read("../../" + store.LedgerFile))
+	ledger := string(f.read("../../" + cadir.LedgerFile))
 	for _, profile := range []string{"server", "peer"} {
 		cert, key := f.cert(profile+".crt"), mt.Must(pki.ParseKey(f.read(profile+".key"), ""))
 		if len(members) != 5 || !pki.IssuedBy(cert, f.cert("ca.crt")) || !pki.SameKey(cert.PublicKey, key.Public()) || !strings.Contains(ledger, pki.Serial(cert)) {
@@ -126,7 +129,7 @@ func TestDrift(t *testing.T) {
 		"bad ca.crt":   {func(f *fixture) { f.write("ca.crt", "x") }, []string{"ca.crt:unreadable"}},
 		"key type":     {func(f *fixture) { f.args["key_type"] = "ed25519" }, all("key_type", both...)},
 		"revoked": {func(f *fixture) {
-			f.write("../../"+store.RevokedFile, fmt.Sprintf(`[{"ca": "ca", "serial": %q, "not_after": "2200-01-01T00:00:00Z"}]`, pki.Serial(f.cert("peer.crt"))))
+			f.write("../../"+cadir.RevokedFile, fmt.Sprintf(`[{"ca": "ca", "serial": %q, "not_after": "2200-01-01T00:00:00Z"}]`, pki.Serial(f.cert("peer.crt"))))
 		}, all("revoked", peer...)},
 	} {
 		t.Run(name, func(t *testing.T) {

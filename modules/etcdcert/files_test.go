@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/hostkit"
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/store"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 func (f *fixture) link(target, path string) {
@@ -115,7 +115,7 @@ func TestTasksForOneHostShareItsTarball(t *testing.T) {
 func TestAnotherTasksPairLeavesTheTarballWhenRevokedOrDeleted(t *testing.T) {
 	f := newFixture(t)
 	f.call().OK()
-	f.write("../../"+store.RevokedFile, fmt.Sprintf(`[{"ca": "ca", "serial": "1", "key": %q, "not_after": "2001-01-01T00:00:00Z"}]`, pki.KeyID(f.cert("peer.crt").PublicKey)))
+	f.write("../../"+cadir.RevokedFile, fmt.Sprintf(`[{"ca": "ca", "serial": "1", "key": %q, "not_after": "2001-01-01T00:00:00Z"}]`, pki.KeyID(f.cert("peer.crt").PublicKey)))
 	_ = os.Remove(f.path("server.key"))
 	if f.call("profiles", "client").OK(); f.packed() != "ca.crt client.crt client.key" {
 		t.Errorf("the tarball holds %s", f.packed())

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/hostkit"
-	"github.com/certwright/certwright/internal/issuer"
-	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // kits checks every host's options, so that one bad entry stops a batch before any write.
-func (o *options) kits(is *issuer.Issuer) ([]*hostkit.Kit, error) {
+func (o *options) kits(is *sign.Issuer) ([]*hostkit.Kit, error) {
 	hosts, parent := []host{o.host}, is.Abs("hosts")
 	if o.Hosts != nil {
 		hosts, parent = o.Hosts, cmp.Or(o.Dest, parent)
@@ -60,7 +60,7 @@ func (h host) or(defaults host) host {
 	return h
 }
 
-func (h host) kit(is *issuer.Issuer, parent string) (*hostkit.Kit, error) {
+func (h host) kit(is *sign.Issuer, parent string) (*hostkit.Kit, error) {
 	name := strings.Trim(h.Name, " ")
 	if err := pki.CheckFileName(name); err != nil {
 		return nil, err

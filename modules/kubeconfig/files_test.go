@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	files "github.com/certwright/certwright/internal/kubeconfig"
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/store"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/cadir"
+	files "github.com/certwright/certwright/internal/core/kubeconfig"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // keeps fails unless the call leaves one copy of the file as it was.
@@ -34,7 +34,7 @@ func TestEtcdsCASignsNoKubeconfig(t *testing.T) {
 		f := newFixture(t)
 		ca := mt.Must(pki.NewCA(c.name, f.ca.Key, 9*pki.Year, nil, time.Now()))
 		mt.Write(t, f.dir+"/ca/ca.crt", pki.EncodeCerts(ca.Cert))
-		mt.Write(t, f.dir+"/ca/"+store.StateFile, fmt.Appendf(nil, `{"version": 1, "layout": %q}`, c.state))
+		mt.Write(t, f.dir+"/ca/"+cadir.StateFile, fmt.Appendf(nil, `{"version": 1, "layout": %q}`, c.state))
 		if !c.refused {
 			f.call().OK()
 			continue
@@ -129,10 +129,10 @@ func TestUserCertNeverCertifiesARevokedKeyOrACAs(t *testing.T) {
 		})
 	}
 	for _, end := range []string{"2200", "2001"} {
-		mt.Write(t, f.dir+"/ca/"+store.RevokedFile, fmt.Appendf(nil, `[{"ca": "ca", "serial": "1", "key": %q, "not_after": "%s-01-01T00:00:00Z"}]`, pki.KeyID(key.Public()), end))
+		mt.Write(t, f.dir+"/ca/"+cadir.RevokedFile, fmt.Appendf(nil, `[{"ca": "ca", "serial": "1", "key": %q, "not_after": "%s-01-01T00:00:00Z"}]`, pki.KeyID(key.Public()), end))
 		refused()
 	}
-	for name, text := range map[string]string{store.RevokedFile: "[]", "serial": "0B", "certs/0A.pem": cert, "index.txt": "R\t300101000000Z\t250101000000Z\t0A\tunknown\t/CN=jo\n"} {
+	for name, text := range map[string]string{cadir.RevokedFile: "[]", "serial": "0B", "certs/0A.pem": cert, "index.txt": "R\t300101000000Z\t250101000000Z\t0A\tunknown\t/CN=jo\n"} {
 		mt.Write(t, f.dir+"/ca/"+name, []byte(text))
 	}
 	refused()

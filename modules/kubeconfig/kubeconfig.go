@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/issuer"
-	"github.com/certwright/certwright/internal/login"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/login"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/ca/store"
 )
 
 // Module is kubeconfig.
@@ -51,7 +51,7 @@ type options struct {
 	Context     string `json:"context" doc:"The name of the context. Unset, C(<user>@<cluster_name>)."`
 	Namespace   string `json:"namespace" doc:"The context's namespace."`
 	Merge       bool   `json:"merge" default:"false" doc:"Add to I(dest), and keep its other entries, its comments and its current context. Otherwise I(dest) is replaced, and a copy is kept if it held anything else."`
-	issuer.Terms
+	sign.Terms
 	Passphrase string `json:"passphrase" secret:"true" doc:"Opens an encrypted CA key, or an encrypted I(client_key) that is to be embedded."`
 }
 
@@ -92,7 +92,7 @@ func (o *options) write(c *ansible.Context, file login.File) (*login.Outcome, er
 		return nil, errors.New("kubeconfig needs either ca_path and user, to issue a certificate, or all of ca_cert, client_cert and client_key")
 	}
 	// The CA directory is locked at the first question, and so after the kubeconfig.
-	var is *issuer.Issuer
+	var is *sign.Issuer
 	defer func() {
 		if is != nil {
 			is.Close()
@@ -108,7 +108,7 @@ func (o *options) write(c *ansible.Context, file login.File) (*login.Outcome, er
 	})
 }
 
-func open(c *ansible.Context, path string, o store.Options) (*issuer.Issuer, error) {
+func open(c *ansible.Context, path string, o store.Options) (*sign.Issuer, error) {
 	o.ReadOnly, o.Now = c.Check, c.Now
-	return issuer.Open(path, o)
+	return sign.Open(path, o)
 }

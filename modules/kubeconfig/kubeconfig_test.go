@@ -9,9 +9,9 @@ import (
 	"sync"
 	"testing"
 
-	files "github.com/certwright/certwright/internal/kubeconfig"
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	files "github.com/certwright/certwright/internal/core/kubeconfig"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 type fixture struct {
@@ -40,7 +40,8 @@ func (f *fixture) call(pairs ...any) *mt.Result {
 	return r
 }
 
-func (f *fixture) read() []byte         { return mt.Must(os.ReadFile(f.dest)) }
+func (f *fixture) read() []byte { return mt.Must(os.ReadFile(f.dest)) }
+
 func (f *fixture) config() files.Config { return mt.Must(files.Parse(f.read())) }
 
 func TestIssued(t *testing.T) {

@@ -2,9 +2,10 @@ package kubeconfig
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/authority"
-	"github.com/certwright/certwright/internal/login"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/login"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // UserCert is user_cert.
@@ -36,7 +37,7 @@ type signResult struct {
 }
 
 func signUser(c *ansible.Context, o *signOptions) (*signResult, error) {
-	path, err := (&authority.Settings{Path: o.CAPath, Cluster: o.ClusterName}).Dir()
+	path, err := authority.Dir((&wire.CASettings{Path: o.CAPath, Cluster: o.ClusterName}))
 	if err != nil {
 		return nil, err
 	}

@@ -8,12 +8,13 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/authority"
-	"github.com/certwright/certwright/internal/change"
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/opensslca"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/opensslca"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // CA is openshift_ca.
@@ -81,7 +82,7 @@ func ensureCA(c *ansible.Context, o *caOptions) (*caResult, error) {
 			return nil, err
 		}
 	}
-	making := &authority.CAOptions{KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent}
+	making := &wire.CAOptions{KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent}
 	if err = authority.MakeCAs(s, making, []string{caName}); err == nil {
 		err = authority.MaintainCAs(s, making)
 	}

@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/bundle"
-	"github.com/certwright/certwright/internal/change"
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/hostkit"
-	"github.com/certwright/certwright/internal/issuer"
-	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // Cert is openshift_cert.
@@ -56,7 +56,7 @@ func issue(c *ansible.Context, o *certOptions) (*certResult, error) {
 	}
 	defer s.Close()
 	books := o.CA.books()
-	is, err := issuer.New(s, c.Check, &books)
+	is, err := sign.New(s, c.Check, &books)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func issue(c *ansible.Context, o *certOptions) (*certResult, error) {
 	return r, nil
 }
 
-func (o *certOptions) serve(c *ansible.Context, is *issuer.Issuer) (*certResult, error) {
+func (o *certOptions) serve(c *ansible.Context, is *sign.Issuer) (*certResult, error) {
 	kit, err := o.kit(is)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (o *certOptions) serve(c *ansible.Context, is *issuer.Issuer) (*certResult,
 	return r, hostkit.Commit(is, outcome)
 }
 
-func (o *certOptions) kit(is *issuer.Issuer) (*hostkit.Kit, error) {
+func (o *certOptions) kit(is *sign.Issuer) (*hostkit.Kit, error) {
 	if err := pki.CheckFileName(o.Subdir); err != nil {
 		return nil, fmt.Errorf("etcd_cert_subdir: %w", err)
 	}
@@ -122,7 +122,7 @@ func (o *certOptions) kit(is *issuer.Issuer) (*hostkit.Kit, error) {
 	if err != nil {
 		return nil, fmt.Errorf("etcd_extra_sans: %w", err)
 	}
-	template, err := issuer.Terms{KeyType: o.KeyType, ValidFor: o.CA.ValidFor, RenewBefore: o.RenewBefore}.Cert(is.Layout)
+	template, err := sign.Terms{KeyType: o.KeyType, ValidFor: o.CA.ValidFor, RenewBefore: o.RenewBefore}.Cert(is.Layout)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +157,7 @@ func (o *certOptions) kit(is *issuer.Issuer) (*hostkit.Kit, error) {
 }
 
 // judge says which of the host's files are wrong, and why.
-func (o *certOptions) judge(c *ansible.Context, is *issuer.Issuer, kit *hostkit.Kit) (map[string]change.Reason, error) {
+func (o *certOptions) judge(c *ansible.Context, is *sign.Issuer, kit *hostkit.Kit) (map[string]change.Reason, error) {
 	reasons, files, ca := map[string]change.Reason{}, o.Survey.Files, kit.Leaves[0].CA
 	switch trust := files[trustFile]; {
 	case trust == nil:

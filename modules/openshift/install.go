@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/change"
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/hostkit"
-	"github.com/certwright/certwright/internal/issuer"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/plan"
-	"github.com/certwright/certwright/internal/replace"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/replace"
 )
 
 // Install is openshift_install.
@@ -74,7 +74,7 @@ func install(c *ansible.Context, o *installOptions) (*installResult, error) {
 			if _, err := output.Check(f.Path); err != nil {
 				return nil, err
 			}
-			r.Changes = append(r.Changes, issuer.Written(f.Path, f.File != nil, cmp.Or(reason, change.Content), pki.Describe(f.Cert()), describe(data)))
+			r.Changes = append(r.Changes, sign.Written(f.Path, f.File != nil, cmp.Or(reason, change.Content), pki.Describe(f.Cert()), describe(data)))
 			writes = append(writes, disk.File{Path: f.Path, Data: data, Mode: fileMode, Owner: cmp.Or(owner, disk.Keep(f.Path))})
 			if s != nil && len(f.Data) > 0 {
 				kept := filepath.Join(s.dir, "replaced", plan.Sum([]byte(t.Dir))[:16], t.Prefix+name)

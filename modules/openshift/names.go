@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/hostkit"
-	"github.com/certwright/certwright/internal/issuer"
-	"github.com/certwright/certwright/internal/plan"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // keptNames holds, by a certificate's path in generated_certs, the names that another
@@ -21,9 +21,9 @@ type keptNames map[string][]string
 
 // keepNames adds to the kit the names that certwright did not put in the host's certificates,
 // since something may rely on them. It returns the record to write with the kit, if that has changed.
-func (o *certOptions) keepNames(c *ansible.Context, is *issuer.Issuer, kit *hostkit.Kit) (*disk.File, error) {
+func (o *certOptions) keepNames(c *ansible.Context, is *sign.Issuer, kit *hostkit.Kit) (*disk.File, error) {
 	record, changed := keptNames{}, false
-	if err := is.ReadJSON(store.KeptNamesFile, &record); err != nil {
+	if err := is.ReadJSON(cadir.KeptNamesFile, &record); err != nil {
 		return nil, err
 	}
 	for _, leaf := range kit.Leaves {
@@ -64,12 +64,12 @@ func (o *certOptions) keepNames(c *ansible.Context, is *issuer.Issuer, kit *host
 		return nil, nil
 	}
 	data, err := json.MarshalIndent(record, "", " ")
-	return &disk.File{Path: is.Abs(store.KeptNamesFile), Data: append(data, '\n'), Mode: 0o600}, err
+	return &disk.File{Path: is.Abs(cadir.KeptNamesFile), Data: append(data, '\n'), Mode: 0o600}, err
 }
 
 // foreignNames returns the unwanted names that another tool signed, in the host's certificate
 // or, if it has none, in its copy. Only the CA's signature makes them worth keeping: a host could claim any.
-func (o *certOptions) foreignNames(is *issuer.Issuer, kit *hostkit.Kit, leaf hostkit.Leaf, cert, spare *x509.Certificate) ([]string, error) {
+func (o *certOptions) foreignNames(is *sign.Issuer, kit *hostkit.Kit, leaf hostkit.Leaf, cert, spare *x509.Certificate) ([]string, error) {
 	if cert == nil {
 		cert = spare
 	}

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 func (f *fixture) signByHand(ca *pki.CA, validFor time.Duration) {

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/layout"
-	"github.com/certwright/certwright/internal/opensslca"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/ca/opensslca"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/layout"
 )
 
 // caName is the name of the layout's one CA.

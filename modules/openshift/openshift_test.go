@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
-	mt "github.com/certwright/certwright/internal/moduletest"
-	"github.com/certwright/certwright/internal/pki"
+	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // A fixture is a CA host and a member. Its CA's files have unusual names.
@@ -61,6 +61,7 @@ func (f *fixture) play(pairs ...any) *mt.Result {
 }
 
 func (f *fixture) read(name string) []byte { return mt.Must(os.ReadFile(filepath.Join(f.dir, name))) }
+
 func (f *fixture) remove(names ...string) {
 	for _, name := range names {
 		_ = os.RemoveAll(filepath.Join(f.dir, name))

@@ -10,12 +10,13 @@ import (
 	"slices"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/bundle"
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/host"
-	"github.com/certwright/certwright/internal/hostkit"
-	"github.com/certwright/certwright/internal/pki"
-	"github.com/certwright/certwright/internal/plan"
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/node/files"
+	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
 // Survey is openshift_survey.
@@ -142,7 +143,7 @@ func (t target) owner() (*disk.Owner, error) {
 	root := os.Geteuid() == 0
 	switch {
 	case t.Owner != "":
-		owner, err := host.LookupOwner(t.Owner)
+		owner, err := files.LookupOwner(t.Owner)
 		if err != nil {
 			return nil, fmt.Errorf("the files' owner %q does not exist; create it first, or correct etcd_cert_owner (numbers work too)", t.Owner)
 		}
@@ -151,7 +152,7 @@ func (t target) owner() (*disk.Owner, error) {
 		}
 		return &owner, nil
 	case root && t.ForEtcd:
-		if owner, err := host.LookupOwner("etcd:etcd"); err == nil {
+		if owner, err := files.LookupOwner("etcd:etcd"); err == nil {
 			return &owner, nil
 		}
 	case root && slices.Equal(t.Profiles, []string{"client"}):
@@ -171,12 +172,12 @@ func (t target) openState() (*state, error) {
 	base := t.StateDir
 	if base == "" {
 		var err error
-		if base, err = host.DataDir(); err != nil {
+		if base, err = statedir.DataDir(); err != nil {
 			return nil, fmt.Errorf("%w; set pki_state_dir", err)
 		}
 	}
 	s := &state{dir: filepath.Join(base, "openshift")}
-	err := cmp.Or(absolute(base), host.CheckPrivate(s.dir))
+	err := cmp.Or(absolute(base), files.CheckPrivate(s.dir))
 	if err == nil {
 		s.lock, err = disk.Exclusive(s.dir)
 	}

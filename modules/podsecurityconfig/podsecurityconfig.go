@@ -4,7 +4,7 @@ package podsecurityconfig
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/podsecurity/server"
+	"github.com/certwright/certwright/internal/node/admission/server"
 )
 
 // Module is pod_security_config.

@@ -65,7 +65,7 @@ def find(name: str, platform: str) -> Path:
 
 @functools.cache
 def build_id() -> str:
-    """Return this build's name in the hosts' caches, as internal/launch computes it."""
+    """Return this build's name in the hosts' caches, as internal/sys/launch computes it."""
     return hashlib.sha256(find(MAIN, native()).read_bytes()).hexdigest()[:16]
 
 

@@ -1,6 +1,6 @@
 """Serves "certwright bridge", which runs an operation and asks for modules to be run on hosts.
 
-The two talk in lines of JSON, which internal/bridge describes. The lines hold secrets
+The two talk in lines of JSON, which internal/controller/cli/plugin describes. The lines hold secrets
 and are never logged.
 """
 

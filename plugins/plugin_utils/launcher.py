@@ -1,6 +1,6 @@
 """Runs a module on one host through Ansible's connection, from the host's binary cache.
 
-The host's side is internal/launch/launch.sh. A module's arguments travel on standard
+The host's side is internal/sys/launch/launch.sh. A module's arguments travel on standard
 input or in a private file, never on a command line, which Ansible would log.
 """
 
@@ -43,7 +43,7 @@ class Answer(NamedTuple):
 
 @functools.cache
 def _script() -> str:
-    source = (binaries.ROOT / "internal" / "launch" / "launch.sh").read_text(encoding="utf-8")
+    source = (binaries.ROOT / "internal" / "sys" / "launch" / "launch.sh").read_text(encoding="utf-8")
     lines = (line.strip() for line in source.splitlines())
     return " ".join(line for line in lines if line and not line.startswith("#"))
 

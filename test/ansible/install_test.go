@@ -66,7 +66,7 @@ func TestInstallFromTheTarball(t *testing.T) {
 		t.Fatalf("dist holds %q", tarballs)
 	}
 
-	allowed := regexp.MustCompile(`^((MANIFEST|FILES)\.json|README\.md|LICENSE|internal/launch/launch\.sh|bin/\w+-\w+/certwright(-pod-security)?|` +
+	allowed := regexp.MustCompile(`^((MANIFEST|FILES)\.json|README\.md|LICENSE|internal/sys/launch/launch\.sh|bin/\w+-\w+/certwright(-pod-security)?|` +
 		`(docs|examples|inventory-examples|meta|playbooks|plugins|roles)/.*\.(md|yml|ini|py|j2|png|svg|service|timer)|.*/)$`)
 	files := strings.Fields(l.Run("tar", "-tzf", tarballs[0]).OK().Stdout)
 	if odd := slices.DeleteFunc(files, allowed.MatchString); len(odd) > 0 {

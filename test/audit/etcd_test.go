@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/report"
+	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/test/lab"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/change"
-	"github.com/certwright/certwright/internal/report"
+	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/test/lab"
 )
 

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/certwright/certwright/internal/launch"
+	"github.com/certwright/certwright/internal/sys/launch"
 	"github.com/certwright/certwright/test/lab"
 )
 

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/certwright/certwright/internal/remote"
+	"github.com/certwright/certwright/internal/controller/transport/direct"
 )
 
 func init() {
@@ -49,7 +49,7 @@ func (c *cluster) bareClient() {
 	key, err := ssh.ParsePrivateKey(pem)
 	c.check(err)
 	var group errgroup.Group
-	group.SetLimit(remote.DefaultForks)
+	group.SetLimit(direct.DefaultForks)
 	for _, h := range c.hosts {
 		group.Go(func() error {
 			client, err := ssh.Dial("tcp", h.Endpoint(), &ssh.ClientConfig{

@@ -20,9 +20,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/fleet"
-	"github.com/certwright/certwright/internal/inventory"
-	"github.com/certwright/certwright/internal/store"
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/modules"
 	"github.com/certwright/certwright/test/lab"
 )
@@ -56,7 +56,7 @@ func address(i int) string { return net.IPv4(10, byte(i>>16), byte(i>>8), byte(i
 
 // siteOnFolders runs the engine on hosts that are mere folders, so that the modules get
 // the very arguments that they get in use.
-func (b *bench) siteOnFolders(n int, call transportFunc) (*fleet.Result, error) {
+func (b *bench) siteOnFolders(n int, call transportFunc) (*site.Result, error) {
 	text := fmt.Sprintf("[all:vars]\npki_ca_host=localhost\npki_ca_dir=%s\npki_root=%s/pki\npki_state_dir=%[2]s/state\n[etcd]\n",
 		b.CADir, b.Path("hosts/{{inventory_hostname}}"))
 	for i := range n {
@@ -64,7 +64,7 @@ func (b *bench) siteOnFolders(n int, call transportFunc) (*fleet.Result, error) 
 	}
 	inv, _, err := inventory.Load(inventory.Sources{Paths: []string{b.WriteFile("hosts.ini", text)}})
 	b.check(err)
-	return fleet.Site(context.Background(), &fleet.Job{Inventory: inv, Selected: inv.Groups["all"], Transport: call})
+	return site.Site(context.Background(), &site.Job{Inventory: inv, Selected: inv.Groups["all"], Transport: call})
 }
 
 func benchMemory(b *bench) {
@@ -154,7 +154,7 @@ func benchSigning(b *bench) {
 
 // expectLedger makes sure that what was timed did the work.
 func (b *bench) expectLedger(ca string, certificates int) {
-	if lines := strings.Count(b.ReadFile(ca+"/"+store.LedgerFile), "\n"); lines < certificates {
+	if lines := strings.Count(b.ReadFile(ca+"/"+cadir.LedgerFile), "\n"); lines < certificates {
 		b.Fatalf("bench: the ledger has %d entries, want %d", lines, certificates)
 	}
 }

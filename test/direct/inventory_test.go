@@ -15,7 +15,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/certwright/certwright/internal/inventory"
+	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/test/lab"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/summary"
+	"github.com/certwright/certwright/internal/controller/summary"
 	"github.com/certwright/certwright/test/lab"
 )
 
@@ -57,8 +57,10 @@ type trial struct {
 	texts []string
 }
 
-func works(h *lab.Host) trial                        { return trial{h, "changed", nil} }
-func fails(h *lab.Host, texts ...string) trial       { return trial{h, "failed", texts} }
+func works(h *lab.Host) trial { return trial{h, "changed", nil} }
+
+func fails(h *lab.Host, texts ...string) trial { return trial{h, "failed", texts} }
+
 func unreachable(h *lab.Host, texts ...string) trial { return trial{h, "unreachable", texts} }
 
 // try applies one inventory of all the trials' hosts, and checks each outcome.

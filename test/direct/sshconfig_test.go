@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/sshconfig"
+	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
 	"github.com/certwright/certwright/test/lab"
 )
 

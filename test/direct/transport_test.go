@@ -8,9 +8,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/certwright/certwright/internal/inventory"
-	"github.com/certwright/certwright/internal/remote"
-	"github.com/certwright/certwright/internal/transport"
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/transport"
+	"github.com/certwright/certwright/internal/controller/transport/direct"
 	"github.com/certwright/certwright/test/lab"
 )
 
@@ -27,7 +27,7 @@ func TestTransportBoundsCallsAndReconnects(t *testing.T) {
 	for i := range hosts {
 		hosts[i] = alias(h, fmt.Sprint("h", i), nil)
 	}
-	direct := remote.New(load(t, inventory.Sources{Paths: []string{l.Inventory(lab.Groups{"etcd": hosts}, nil)}}), remote.Options{Forks: 2})
+	direct := direct.New(load(t, inventory.Sources{Paths: []string{l.Inventory(lab.Groups{"etcd": hosts}, nil)}}), direct.Options{Forks: 2})
 	defer direct.Close()
 	call := func(host string) error {
 		out, err := direct.Call(t.Context(), host, "cluster_ca", fmt.Appendf(nil, `{"path": %q, "_ansible_check_mode": true}`, l.CADir))

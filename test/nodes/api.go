@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/certwright/certwright/internal/kubeconfig"
+	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/test/nodes/calls"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/kubeconfig"
-	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/core/kubeconfig"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/test/lab"
 )
 

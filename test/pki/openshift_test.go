@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/test/lab"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/zmap/zlint/v3"
 	"github.com/zmap/zlint/v3/lint"
 
-	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/test/lab"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/fleet/fleettest"
+	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/test/lab"
 )
 
@@ -32,10 +32,10 @@ func module(t *testing.T, l *lab.Lab, name string, args lab.Vars) *lab.Result {
 }
 
 // madeBy has a script of testdata make the PKI of a cluster's hosts a and b.
-func madeBy(t *testing.T, script, layout string, groups ...string) (*lab.Lab, *fleettest.Cluster) {
+func madeBy(t *testing.T, script, layout string, groups ...string) (*lab.Lab, *sitetest.Cluster) {
 	t.Helper()
 	l := lab.New(t)
-	c := fleettest.New(t, t.TempDir(), layout, groups...)
+	c := sitetest.New(t, t.TempDir(), layout, groups...)
 	args := []string{l.Checkout("test/recovery/testdata", script)}
 	for _, name := range []string{"a", "b"} {
 		args = append(args, name, fmt.Sprint(c.HostVars[name]["ansible_host"]), c.Path(name, ""))
@@ -48,7 +48,7 @@ func madeBy(t *testing.T, script, layout string, groups ...string) (*lab.Lab, *f
 }
 
 // reissues removes a leaf's key, and checks that the new certificate has all that the old one had.
-func reissues(t *testing.T, l *lab.Lab, c *fleettest.Cluster, ca, cert, key string) {
+func reissues(t *testing.T, l *lab.Lab, c *sitetest.Cluster, ca, cert, key string) {
 	t.Helper()
 	old := l.Certificates(c.Path("b", cert))[0]
 	must(t, os.Remove(c.Path("b", key)))
@@ -98,12 +98,12 @@ func TestAdoptKubespray(t *testing.T) {
 	for _, host := range []string{"a", "b", "c"} {
 		must(t, os.Symlink(root(host)+"/ssl", root(host)+"/pki"))
 	}
-	fleettest.Warned(t, c.Adopts(), "pki_extra_sans")
+	sitetest.Warned(t, c.Adopts(), "pki_extra_sans")
 	reissues(t, l, c, "ca.pem", "member-b.pem", "member-b-key.pem")
 
 	// With only etcd installed so far, no Kubernetes CA is made.
 	_, c = madeBy(t, "kubespray.sh", "kubespray", "etcd:a,b", "kube_control_plane:a,b", "kube_node:c")
-	fleettest.Warned(t, c.Adopts(), "front-proxy-ca", "pki_drop_adopted")
+	sitetest.Warned(t, c.Adopts(), "front-proxy-ca", "pki_drop_adopted")
 }
 
 func TestAdoptK3s(t *testing.T) {
@@ -112,7 +112,7 @@ func TestAdoptK3s(t *testing.T) {
 		t.Run(layout, func(t *testing.T) {
 			l, c := madeBy(t, "k3s.sh", layout, "server:a,b", "agent:c")
 			c.Write("c", "../agent/client-kubelet.crt", c.Read("a", "tls/client-admin.crt"))
-			fleettest.Warned(t, c.Adopts(), "lb.example.com")
+			sitetest.Warned(t, c.Adopts(), "lb.example.com")
 			reissues(t, l, c, "tls/server-ca.crt", "tls/serving-kube-apiserver.crt", "tls/serving-kube-apiserver.key")
 
 			// The server compares these with its datastore, byte for byte.
@@ -137,7 +137,7 @@ func TestImportAHandMadeCA(t *testing.T) {
 	module(t, l, "cluster_ca", args).OK(`"changed":true`)
 	module(t, l, "cluster_ca", args).OK(`"changed":false`)
 	delete(c.Vars, "pki_adopt")
-	fleettest.Warned(t, c.Adopts(), "etcd.example.com")
+	sitetest.Warned(t, c.Adopts(), "etcd.example.com")
 	reissues(t, l, c, "ca.crt", "peer.crt", "peer.key")
 
 	other := l.Path("other")
@@ -234,7 +234,7 @@ func TestAdoptKubeadm(t *testing.T) {
 func TestAdoptAnOldKubeadm(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	c := fleettest.New(t, t.TempDir(), "kubeadm", "control_plane:b", "workers:a")
+	c := sitetest.New(t, t.TempDir(), "kubeadm", "control_plane:b", "workers:a")
 	kubeadm{l, lab.Kube124, "pki", ""}.cluster([]string{c.Path("b", "")}, c.Path("a", ""))
 	module(t, l, "cluster_ca", lab.Vars{"path": c.CADir, "layout": "kubeadm", "import_from": c.Path("b", "")}).OK()
 	c.Adopts()

@@ -13,20 +13,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/disk"
-	"github.com/certwright/certwright/internal/fleet"
-	"github.com/certwright/certwright/internal/fleet/fleettest"
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/controller/site/sitetest"
+	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/test/lab"
 )
 
-func controlPlane(t *testing.T, dir string) *fleettest.Cluster {
-	c := fleettest.New(t, dir, "kubeadm", "control_plane:a")
+func controlPlane(t *testing.T, dir string) *sitetest.Cluster {
+	c := sitetest.New(t, dir, "kubeadm", "control_plane:a")
 	c.Vars["pki_key_type"], c.Vars["pki_ca_key_type"] = "ecdsa-p256", "ecdsa-p256"
 	return c
 }
 
 // writing returns the folders of the cluster that hold a journal.
-func writing(c *fleettest.Cluster) (dirs []string) {
+func writing(c *sitetest.Cluster) (dirs []string) {
 	states, _ := filepath.Glob(c.Dir + "/*.state/*") // The pattern is valid.
 	for _, dir := range append(states, c.CADir) {
 		if disk.NeedsRecovery(dir) {
@@ -38,7 +38,7 @@ func writing(c *fleettest.Cluster) (dirs []string) {
 
 // kill runs a module as a real process, and kills it the given time after it has begun to
 // write. It reports whether the process was still there, and for how long it wrote.
-func kill(t *testing.T, l *lab.Lab, c *fleettest.Cluster, module string, args []byte, after time.Duration) (killed bool, wrote time.Duration) {
+func kill(t *testing.T, l *lab.Lab, c *sitetest.Cluster, module string, args []byte, after time.Duration) (killed bool, wrote time.Duration) {
 	cmd := l.Command(l.Binary(), "module", module, "-")
 	cmd.Stdin = bytes.NewReader(args)
 	if err := cmd.Start(); err != nil {
@@ -65,11 +65,11 @@ func TestKills(t *testing.T) {
 	t.Parallel()
 	const kills = 200
 	l := lab.New(t)
-	fresh, running := fleettest.New(t, t.TempDir(), "etcd", "etcd:a"), controlPlane(t, t.TempDir())
+	fresh, running := sitetest.New(t, t.TempDir(), "etcd", "etcd:a"), controlPlane(t, t.TempDir())
 	running.Site()
 	// The next run makes a secret, gives the host new keys and replaces all of its files.
 	running.Vars["pki_key_type"], running.Vars["pki_encrypt_secrets"] = "ecdsa-p384", true
-	clusters := []*fleettest.Cluster{fresh, running}
+	clusters := []*sitetest.Cluster{fresh, running}
 	rewinds := []func(){fresh.Checkpoint(), running.Checkpoint()}
 	modules := []string{"cert_survey", "cluster_cert", "cert_install"}
 
@@ -100,7 +100,7 @@ func TestKills(t *testing.T) {
 			}
 			return nil, errors.New("the connection was lost")
 		}
-		if _, err := fleettest.Try(fleet.Site, c.Job()); err == nil {
+		if _, err := sitetest.Try(site.Site, c.Job()); err == nil {
 			t.Fatalf("try %d: the run did not notice", try)
 		}
 		for _, dir := range writing(c) {
@@ -175,7 +175,7 @@ func TestAFullOrReadOnlyDisk(t *testing.T) {
 		must(t, syscall.Statfs(dir, &stat))
 		must(t, os.WriteFile(dir+"/filler", make([]byte, (int64(stat.Bavail)-int64(free))*stat.Bsize), 0o600))
 		before, key := c.Precious(), c.Read("a", "pki/apiserver.key")
-		_, err := fleettest.Try(fleet.Site, c.Job())
+		_, err := sitetest.Try(site.Site, c.Job())
 		if err == nil {
 			if t.Logf("the disk was full at %d places", free); free < 20 {
 				t.Fatal("that is too few")

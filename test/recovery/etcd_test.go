@@ -8,12 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/pki"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/test/lab"
 )
 
-// A site is three etcd members with data, and the CA directory that serves them.
-type site struct {
+// An etcdSite is three etcd members with data, and the CA directory that serves them.
+type etcdSite struct {
 	*lab.Lab
 	t         *testing.T
 	hosts     []*lab.Host
@@ -21,8 +21,8 @@ type site struct {
 	inventory string
 }
 
-func newSite(t *testing.T) *site {
-	s := &site{Lab: lab.New(t), t: t}
+func newSite(t *testing.T) *etcdSite {
+	s := &etcdSite{Lab: lab.New(t), t: t}
 	s.hosts = s.Hosts("etcd", 3)
 	s.inventory = s.Inventory(lab.Groups{"etcd": s.hosts}, nil)
 	s.apply().OK()
@@ -35,19 +35,19 @@ func newSite(t *testing.T) *site {
 	return s
 }
 
-func (s *site) apply(args ...string) *lab.Result {
+func (s *etcdSite) apply(args ...string) *lab.Result {
 	s.t.Helper()
 	return s.Certwright(append([]string{"apply", "-i", s.inventory}, args...)...)
 }
 
-func (s *site) stop() {
+func (s *etcdSite) stop() {
 	for _, m := range s.etcd.Members {
 		m.Stop()
 	}
 }
 
 // serves starts the members that are down, and reads the data through each.
-func (s *site) serves() {
+func (s *etcdSite) serves() {
 	s.t.Helper()
 	for _, m := range s.etcd.Members {
 		m.Launch()
@@ -59,7 +59,7 @@ func (s *site) serves() {
 }
 
 // refuses checks that a client cannot reach the member any more.
-func (s *site) refuses(m *lab.EtcdMember, why string) {
+func (s *etcdSite) refuses(m *lab.EtcdMember, why string) {
 	s.t.Helper()
 	_, err := m.Client.Request("GET", m.URL+"/health", "")
 	if err == nil || !strings.Contains(err.Error(), why) {
@@ -68,7 +68,7 @@ func (s *site) refuses(m *lab.EtcdMember, why string) {
 }
 
 // backdate signs the CA, or else every leaf, again as it would be had it been made two years ago for one.
-func (s *site) backdate(theCA bool) {
+func (s *etcdSite) backdate(theCA bool) {
 	then := time.Now().Add(-2 * pki.Year)
 	key, err := pki.ParseKey([]byte(s.ReadFile(s.CADir+"/ca.key")), "")
 	must(s.t, err)
@@ -95,7 +95,7 @@ func TestRecoveries(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	first := s.etcd.Members[0]
-	step := func(name string, do func(s *site)) {
+	step := func(name string, do func(s *etcdSite)) {
 		if !t.Run(name, func(t *testing.T) {
 			sub := *s
 			sub.Lab, sub.t = s.With(t), t
@@ -107,7 +107,7 @@ func TestRecoveries(t *testing.T) {
 		}
 	}
 
-	step("every leaf has expired", func(s *site) {
+	step("every leaf has expired", func(s *etcdSite) {
 		s.backdate(false)
 		s.refuses(first, "expired")
 		s.stop()
@@ -115,7 +115,7 @@ func TestRecoveries(t *testing.T) {
 		s.Certwright("undo", "-i", s.inventory).Fails("nothing is undone", "expired")
 	})
 
-	step("the CA has expired", func(s *site) {
+	step("the CA has expired", func(s *etcdSite) {
 		s.backdate(true)
 		s.refuses(first, "expired")
 		s.stop()
@@ -128,7 +128,7 @@ func TestRecoveries(t *testing.T) {
 		s.Verify(s.hosts[0].File("ca.crt"), s.hosts[1].File("server.crt"))
 	})
 
-	step("the last change must be undone", func(s *site) {
+	step("the last change must be undone", func(s *etcdSite) {
 		untouched := watch(s.t, s.Lab, s.hosts)
 		s.apply("--limit", "etcd1", "-e", "pki_addresses=192.0.2.1").OK()
 		s.refuses(first, "192.0.2.1")
@@ -137,7 +137,7 @@ func TestRecoveries(t *testing.T) {
 		untouched()
 	})
 
-	step("the CA host is lost, and there is a backup", func(s *site) {
+	step("the CA host is lost, and there is a backup", func(s *etcdSite) {
 		untouched := watch(s.t, s.Lab, s.hosts)
 		passphrase := s.WriteFile("passphrase", "correct horse\n")
 		s.Certwright("backup", "--ca-dir", s.CADir, "--out", "ca.tar.age", "--passphrase-file", passphrase).OK()
@@ -149,7 +149,7 @@ func TestRecoveries(t *testing.T) {
 		s.apply("--limit", "etcd2", "-e", "pki_key_type=ecdsa-p384").OK()
 	})
 
-	step("the CA host is lost, and a member has the key", func(s *site) {
+	step("the CA host is lost, and a member has the key", func(s *etcdSite) {
 		must(s.t, os.Rename(s.CADir+"/ca.key", s.hosts[2].File("ca.key")))
 		must(s.t, os.RemoveAll(s.CADir))
 		untouched := watch(s.t, s.Lab, s.hosts)
@@ -159,7 +159,7 @@ func TestRecoveries(t *testing.T) {
 		must(s.t, os.Remove(s.hosts[2].File("ca.key")))
 	})
 
-	step("the CA host is lost, and the key with it", func(s *site) {
+	step("the CA host is lost, and the key with it", func(s *etcdSite) {
 		old := s.Certificates(filepath.Join(s.CADir, "ca.crt"))[0]
 		must(s.t, os.RemoveAll(s.CADir))
 		s.apply("-e", "pki_adopt=true").Fails("no host has its key", "pki_ca_key_lost")

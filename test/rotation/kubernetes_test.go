@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/kubeconfig"
+	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/test/lab"
 	"github.com/certwright/certwright/test/load"
 )

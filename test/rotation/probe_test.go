@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/probe"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/probe"
 	"github.com/certwright/certwright/test/lab"
 )
 
@@ -48,7 +49,7 @@ func TestEveryEtcdAnswersTheProbe(t *testing.T) {
 					l.Eventually("health", func() error { return client.Health(ctx) })
 					l.Eventually("the voters", func() error {
 						m, err := client.Members(ctx)
-						if err == nil && (len(m.Voters) != voters || !slices.Contains(m.Voters, probe.Voter{ID: m.Self, Name: configs[i].Name})) {
+						if err == nil && (len(m.Voters) != voters || !slices.Contains(m.Voters, wire.Voter{ID: m.Self, Name: configs[i].Name})) {
 							err = fmt.Errorf("%s knows %+v, want %d", configs[i].Name, m, voters)
 						}
 						return err
@@ -58,7 +59,7 @@ func TestEveryEtcdAnswersTheProbe(t *testing.T) {
 			sound(3)
 
 			t.Log("only the leader hands over, and to the voter that is preferred")
-			var ids []probe.ID
+			var ids []wire.MemberID
 			for i, client := range clients {
 				m, _ := client.Members(ctx)
 				ids = append(ids, m.Self)

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/certwright/certwright/internal/disk"
 	"github.com/certwright/certwright/internal/podsecurity/kube"
-	"github.com/certwright/certwright/internal/replace"
+	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/replace"
 )
 
 // Store is the kind of object that holds the release's records.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"

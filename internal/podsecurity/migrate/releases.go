@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/change"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/podsecurity/helm"
 )
 

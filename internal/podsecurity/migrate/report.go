@@ -8,8 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/certwright/certwright/internal/node/admission"
 	"github.com/certwright/certwright/internal/podsecurity"
-	"github.com/certwright/certwright/internal/podsecurity/admission"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
 )

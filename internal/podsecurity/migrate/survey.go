@@ -12,7 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/pod-security-admission/api"
 
-	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/core/words"
 	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/helm"
@@ -226,7 +226,7 @@ func (m *migration) checkChoices() {
 			continue
 		}
 		hint := "create it, then run again"
-		if near := ansible.Nearest(name, names); near != "" {
+		if near := words.Nearest(name, names); near != "" {
 			hint = "did you mean " + near + "?"
 		}
 		m.Warn("exempt_namespaces: there is no namespace %s; %s", name, hint)

@@ -1,0 +1,110 @@
+// Package stubs generates the files through which Ansible knows the modules: a
+// documentation stub for each, and their routing in meta/runtime.yml. Both come from the
+// Go structs, so they cannot say anything that the code does not do.
+package stubs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/ansible"
+)
+
+const (
+	stubDir     = "plugins/modules"
+	runtimeFile = "meta/runtime.yml"
+	notice      = `# Generated from the Go sources by "go generate ./cmd/...". Do not edit.`
+)
+
+// Generate writes the files for one binary's modules below root, and removes the stubs
+// of modules that it no longer has.
+func Generate(root string, modules []ansible.Module) error {
+	files, err := wanted(root, modules)
+	if err != nil {
+		return err
+	}
+	for name, content := range files {
+		path := filepath.Join(root, name)
+		if content == nil {
+			err = os.Remove(path)
+		} else if err = os.MkdirAll(filepath.Dir(path), 0o755); err == nil {
+			err = os.WriteFile(path, content, 0o644) //nolint:gosec // Source files are public.
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Check fails if Generate would change a file.
+func Check(root string, modules []ansible.Module) error {
+	files, err := wanted(root, modules)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if have, _ := os.ReadFile(filepath.Join(root, name)); !bytes.Equal(have, files[name]) {
+			err = errors.Join(err, fmt.Errorf(`%s is out of date; run "go generate ./cmd/..."`, name))
+		}
+	}
+	return err
+}
+
+var binaryLine = regexp.MustCompile(`(?m)^# Binary: (\S+)$`)
+
+// wanted returns each file's content, or nil for one that must go. The other binary's
+// modules are known only by their stubs, which saves linking it.
+func wanted(root string, modules []ansible.Module) (map[string][]byte, error) {
+	files, binaries, own := map[string][]byte{}, map[string]string{}, map[string]bool{}
+	for _, m := range modules {
+		content, err := stub(m)
+		if err != nil {
+			return nil, fmt.Errorf("module %s: %w", m.Name, err)
+		}
+		files[filepath.Join(stubDir, m.Name+".py")] = content
+		binaries[m.Name], own[binaryOf(m)] = binaryOf(m), true
+	}
+
+	present, _ := filepath.Glob(filepath.Join(root, stubDir, "*.py")) // The pattern is valid.
+	for _, path := range present {
+		name := strings.TrimSuffix(filepath.Base(path), ".py")
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		switch match := binaryLine.FindSubmatch(content); {
+		case match == nil, binaries[name] != "":
+		case own[string(match[1])]:
+			files[filepath.Join(stubDir, name+".py")] = nil
+		default:
+			binaries[name] = string(match[1])
+		}
+	}
+	files[runtimeFile] = routing(binaries)
+	return files, nil
+}
+
+// binaryOf names the binary that holds a module: a controller-only one has its own.
+func binaryOf(m ansible.Module) string {
+	if m.Doc.Controller {
+		return "certwright-" + strings.ReplaceAll(m.Name, "_", "-")
+	}
+	return "certwright"
+}
+
+func routing(binaries map[string]string) []byte {
+	text := "---\n" + notice + "\nrequires_ansible: \">=2.14.0\"\nplugin_routing:\n  modules:\n"
+	for _, name := range slices.Sorted(maps.Keys(binaries)) {
+		action := "host_module"
+		if binaries[name] != "certwright" {
+			action = "controller_module"
+		}
+		text += fmt.Sprintf("    %s:\n      action_plugin: certwright.kube.%s\n", name, action)
+	}
+	return []byte(text)
+}

@@ -1,0 +1,170 @@
+package authority
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+)
+
+// MaxHosts is the most that one batch may hold.
+const MaxHosts = 20000
+
+// A member is a host of the batch, with what the CA host works out for it.
+type member struct {
+	*wire.Member
+	// bare is what the inventory asks for, and want that with what adoption kept.
+	bare, want *layout.Want
+	known      *cadir.Host
+	plan       *plan.Plan
+	// keyless are its certificates from another issuer whose key it has not shown.
+	keyless []stranger
+	answer  wire.Answer
+}
+
+func members(b *wire.Batch) (all []*member) {
+	for _, m := range b.Hosts {
+		all = append(all, &member{Member: m})
+	}
+	return all
+}
+
+var errNeedAll = errors.New("every host must be surveyed first")
+
+type signing struct {
+	*wire.Batch
+	Hosts       []*member
+	check, diff bool
+	view        *plan.View
+	// mu guards the store while hosts are served in parallel.
+	mu     sync.Mutex
+	store  *store.Store
+	issuer *sign.Issuer
+}
+
+// Sign brings the CA directory up to date and makes a tarball for each selected host
+// that needs one. After an error, and in check mode, nothing has been written.
+func Sign(b *wire.Batch, check, diff bool, now time.Time) (*wire.Signed, error) {
+	if len(b.Hosts) > MaxHosts {
+		return nil, fmt.Errorf("%d hosts are more than the %d of one batch; use serial or --limit", len(b.Hosts), MaxHosts)
+	}
+	if b.ClaimOnly {
+		return &wire.Signed{}, judgeClaim(b, now)
+	}
+	s, err := Open(&b.CASettings, check, now)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	run := &signing{Batch: b, Hosts: members(b), check: check, diff: diff, store: s}
+	if err := run.do(); errors.Is(err, errNeedAll) {
+		return &wire.Signed{NeedAll: true}, nil
+	} else if err != nil {
+		return nil, SaveRequests(s, err)
+	}
+	signed := &wire.Signed{Changes: s.Changes, Warnings: s.Warnings, View: run.view, Hosts: map[string]*wire.Answer{}}
+	for _, m := range run.Hosts {
+		if m.Selected {
+			signed.Hosts[m.Host.ID] = &m.answer
+		}
+	}
+	return signed, nil
+}
+
+func (r *signing) do() error {
+	if err := r.refresh(); err != nil {
+		return err
+	}
+	if err := r.guardClaim(); err != nil {
+		return err
+	}
+	if err := r.material(); err != nil {
+		return err
+	}
+	known, err := r.store.Hosts()
+	if err != nil {
+		return err
+	}
+	if err := r.followRenames(known); err != nil {
+		return err
+	}
+	if err := r.meet(known); err != nil {
+		return err
+	}
+	err = r.each(func(m *member) (err error) {
+		if m.want, err = r.view.Want(m.Host, m.known.Kept); err == nil {
+			m.plan = plan.Make(plan.Input{Want: m.want, Have: m.Report.Have, View: r.view, Now: r.store.Now, Force: m.Force, Diff: r.diff})
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	plans := map[string]*plan.Plan{}
+	for _, m := range r.Hosts {
+		plans[m.Host.ID] = m.plan
+		// The plan compares with the generation that this run's own changes would make.
+		if have := m.Report.Have; have.StoreID == r.view.ID && have.Generation > r.store.State.Generation && !m.Host.Overwrite && len(m.plan.Conflicts) == 0 {
+			m.plan.Conflicts = []plan.Problem{{Reason: change.Content, Msg: "it has files from a later generation than the CA directory, so that must be an older copy"}}
+		}
+	}
+	if err := plan.Conflicts(r.store.Path, plans); err != nil {
+		return err
+	}
+	if r.issuer, err = sign.New(r.store, r.check, nil); err != nil {
+		return err
+	}
+	if err := r.each(r.serve); err != nil {
+		return err
+	}
+	r.remember(known)
+	return r.store.Commit()
+}
+
+// refresh reads the view again, and what each host should have under it.
+func (r *signing) refresh() (err error) {
+	old := r.view
+	if r.view, err = view(r.store, &r.CASettings); err != nil {
+		return err
+	}
+	r.view.ID = r.store.State.ID
+	return r.each(func(m *member) (err error) {
+		if m == nil || m.Report == nil || m.Report.Have == nil || m.Host.Layout != r.store.Layout.Name {
+			return errors.New("a host's survey is missing, or is for another layout")
+		}
+		if err := m.Host.Check(); err != nil {
+			return fmt.Errorf("host %s: %w", m.Host.ID, err)
+		}
+		if m.bare == nil || old == nil || !r.view.SameWants(old) {
+			m.bare, err = r.view.Want(m.Host, nil)
+		}
+		return err
+	})
+}
+
+func (r *signing) each(do func(*member) error) error {
+	var g errgroup.Group
+	workers := runtime.GOMAXPROCS(0)
+	for w := range workers {
+		g.Go(func() error {
+			for i := w; i < len(r.Hosts); i += workers {
+				if err := do(r.Hosts[i]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return g.Wait()
+}

@@ -1,0 +1,250 @@
+// Package authority is what runs on the CA host: it makes, imports and adopts CAs and
+// shared secrets, and signs for hosts. It creates a CA or a secret only when nothing
+// shows that one exists, and it takes nothing from a host's request but a public key.
+package authority
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// sharesRoot reports whether the CA's services also trust what its parent signs for others.
+func sharesRoot(s *store.Store, ca *store.CA) bool {
+	return s.Layout.WholeChain && len(ca.Chain) > 0 && !hasOwnRoot(ca.CA)
+}
+
+// allowSharedRoot is asked before a cluster gets CAs that have a parent.
+func allowSharedRoot(o *wire.CAOptions, l *layout.Layout) error {
+	if !l.WholeChain || o.AcceptSharedRoot {
+		return nil
+	}
+	return fmt.Errorf("%s trusts the whole chain of each CA, so under a parent a worker's certificate would open etcd, and every other certificate under that root "+
+		"would be accepted too; nothing is changed. Use self-signed CAs (no pki_parent_cert, pki_ca_csr or pki_ca_signed_certs), or set pki_accept_shared_root: true "+
+		"if the root signs nothing else and workers cannot reach etcd's ports", l.Program)
+}
+
+func loadParent(o *wire.CAOptions) (*pki.CA, error) {
+	if o.ParentCert == "" && o.ParentKey == "" {
+		return nil, nil
+	}
+	if o.ParentCert == "" || o.ParentKey == "" {
+		return nil, errors.New("parent_cert and parent_key go together; give both, or neither")
+	}
+	certFile, _, certErr := disk.Read(o.ParentCert, pki.MaxFileSize)
+	keyFile, _, keyErr := disk.Read(o.ParentKey, pki.MaxFileSize)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return nil, fmt.Errorf("cannot read the parent CA: %w; parent_cert and parent_key are paths on the CA host", err)
+	}
+	return parseCA(o.ParentCert, certFile, o.ParentKey, keyFile, o.ParentPassphrase)
+}
+
+// parseCA reads a CA from the content of two files, whose names are for messages.
+func parseCA(certName string, certFile []byte, keyName string, keyFile []byte, passphrase string) (*pki.CA, error) {
+	certs, err := pki.ParseCerts(certFile)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s: %w", certName, err)
+	}
+	key, err := pki.ParseKey(keyFile, passphrase)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s: %w", keyName, err)
+	}
+	ca, err := pki.LoadCA(certs, key)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use %s with %s: %w", certName, keyName, err)
+	}
+	return ca, nil
+}
+
+// MakeCAs makes those of the named CAs that the directory has never had.
+func MakeCAs(s *store.Store, o *wire.CAOptions, names []string) error {
+	if err := s.Layout.CheckKeyType(o.KeyType); err != nil {
+		return err
+	}
+	var absent []*layout.CA
+	for _, name := range names {
+		row := s.Layout.CA(name)
+		ca, err := s.CA(name)
+		if ca == nil && err == nil {
+			ca, err = upgrade(s, row)
+		}
+		if err != nil {
+			return err
+		}
+		if ca != nil {
+			continue
+		}
+		trace, err := s.Trace(name)
+		if trace != "" && err == nil {
+			err = fmt.Errorf("%s is missing, but %s shows that there has been a CA here; correct the path or the layout, restore the CA from a backup, "+
+				"or take it from the hosts with pki_adopt: true. No second CA is made", s.Abs(row.Cert), trace)
+		}
+		if err != nil {
+			return err
+		}
+		absent = append(absent, row)
+	}
+	if len(absent) == 0 {
+		return nil
+	}
+	made, err := NewCAs(s, o, absent)
+	for i := 0; err == nil && i < len(absent); i++ {
+		err = s.PutCA(absent[i].Name, made[i], nil, nil, change.Missing)
+	}
+	return err
+}
+
+// NewCAs returns a new CA for each row, for the caller to store. While an offline root has
+// yet to sign them, the error is a *Waiting, which goes through SaveRequests.
+func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, error) {
+	if marker := ephemeral(o, s.Path); marker != "" {
+		return nil, fmt.Errorf("no CA is made in %s: this is an AWX, execution-environment or CI job (%s is set), whose disk is lost when it ends. "+
+			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true (cluster_ca: persistent)", s.Path, marker)
+	}
+	for _, row := range rows {
+		if !slices.Contains(s.State.Generated, row.Name) {
+			s.State.Generated = append(s.State.Generated, row.Name)
+		}
+	}
+	if o.Offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Has(requestKey(row)) }) {
+		return requestCAs(s, o, rows)
+	}
+	parent, err := loadParent(o)
+	if err != nil {
+		return nil, err
+	}
+	made := make([]*pki.CA, len(rows))
+	var g errgroup.Group
+	for i, row := range rows {
+		g.Go(func() error {
+			key, err := pki.GenerateKey(cmp.Or(o.KeyType, row.KeyType))
+			if err == nil {
+				made[i], err = pki.NewCA(row.Subject(s.Now), key, cmp.Or(o.ValidFor, row.ValidFor), parent, s.Now)
+			}
+			return err
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return nil, fmt.Errorf("cannot make the CAs in %s: %w", s.Path, err)
+	}
+	return made, nil
+}
+
+// upgrade takes a CA from the files that old releases of the distribution had it in.
+func upgrade(s *store.Store, row *layout.CA) (*store.CA, error) {
+	cert, key := row.Former+".crt", row.Former+".key"
+	if row.Former == "" || (!s.Has(cert) && !s.Has(key)) {
+		return nil, nil
+	}
+	ca, err := s.LoadCA(cert, key, true)
+	if err != nil {
+		return nil, err
+	}
+	certFile, _ := s.Read(cert) // LoadCA has read both.
+	keyFile, _ := s.Read(key)
+	if err := s.PutCA(row.Name, ca, certFile, keyFile, change.Missing); err != nil {
+		return nil, err
+	}
+	return s.CA(row.Name)
+}
+
+// MaintainCAs renews the CAs that are due if that is asked for, protects their keys, and
+// warns where they are not as the options say. It replaces none.
+func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
+	waiting := &Waiting{}
+	for i := range s.Layout.CAs {
+		row := &s.Layout.CAs[i]
+		ca, err := s.CA(row.Name)
+		if err != nil {
+			return err
+		}
+		if ca == nil {
+			continue
+		}
+		s.Protect(row.Key)
+		path := s.Abs(row.Cert)
+		validFor := cmp.Or(o.ValidFor, row.ValidFor)
+		if left := ca.NotAfter().Sub(s.Now); o.Renew && left < min(validFor, max(ca.Cert.NotAfter.Sub(ca.Cert.NotBefore), 10*pki.Year))/3 {
+			if err := renew(s, o, ca, validFor, waiting); err != nil {
+				return fmt.Errorf("cannot renew %s: %w", path, err)
+			}
+		}
+		if have := pki.TypeOf(ca.Cert.PublicKey); o.KeyType != "" && have != o.KeyType {
+			s.Warn("%s keeps its %s key: the key type %s is only for new CAs, and the rotate_ca playbook makes those", path, have, o.KeyType)
+		}
+		if o.HasParent() && pki.SelfSigned(ca.Cert) {
+			s.Warn("%s stays self-signed: a parent is only for new CAs, and the rotate_ca playbook makes those", path)
+		}
+		if sharesRoot(s, ca) {
+			s.Warn("%s trusts the whole of each CA file, root included, so every certificate under the root %q passes each of its services' checks; "+
+				"give this cluster a root that signs nothing else, and keep etcd's ports closed to workers", s.Layout.Program, ca.Chain[len(ca.Chain)-1].Subject)
+		}
+	}
+	if err := s.EncryptKeys(o.EncryptKeys); err != nil {
+		return err
+	}
+	if len(waiting.Requests) == 0 {
+		return nil
+	}
+	// A CA that still works goes on signing while its renewal is with the root.
+	if CheckDates(s) != nil {
+		return waiting
+	}
+	s.Warn("%v", waiting)
+	return nil
+}
+
+func renew(s *store.Store, o *wire.CAOptions, ca *store.CA, validFor time.Duration, waiting *Waiting) error {
+	if ca.Key == nil {
+		return errors.New("its key was declared lost; replace it with the rotate_ca playbook")
+	}
+	var parent, renewed *pki.CA
+	var err error
+	switch {
+	case pki.SelfSigned(ca.Cert):
+		renewed, err = ca.Renew(validFor, nil, s.Now)
+	case o.ParentKey == "":
+		renewed, err = requestRenewal(s, o, ca, waiting)
+	default:
+		if parent, err = loadParent(o); err == nil {
+			renewed, err = ca.Renew(validFor, parent, s.Now)
+		}
+	}
+	if renewed == nil {
+		return err
+	}
+	if !renewed.NotAfter().After(ca.NotAfter()) {
+		s.Warn("%s is not renewed, because its parent ends as soon as it does; renew the parent first", s.Abs(s.Layout.CA(ca.Name).Cert))
+		return nil
+	}
+	reason := change.Expiring
+	if s.Now.After(ca.NotAfter()) {
+		reason = change.Expired
+	}
+	return s.PutCA(ca.Name, renewed, nil, nil, reason)
+}
+
+// CheckDates fails if one of the directory's CAs is not valid now.
+func CheckDates(s *store.Store) error {
+	for _, row := range s.Layout.CAs {
+		ca, err := s.CA(row.Name)
+		if ca != nil {
+			err = s.CheckDates(ca)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

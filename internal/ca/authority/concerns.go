@@ -1,0 +1,50 @@
+package authority
+
+import (
+	"fmt"
+
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+)
+
+func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
+	c := wire.Concerns{Abandoned: abandoned(s, o), Lingering: map[string]plan.Certs{}, Revoked: map[string]int{}}
+	for _, row := range s.Layout.CAs {
+		if ca, _ := s.CA(row.Name); ca != nil { // The view has read each.
+			c.Lingering[row.Name] = lingering(s, ca)
+		}
+	}
+	revocations, err := s.Revocations()
+	if err != nil {
+		return c, err
+	}
+	for _, e := range s.Live(revocations) {
+		c.Revoked[e.CA]++
+	}
+	extent, err := s.Extent()
+	if err != nil {
+		return c, err
+	}
+	if extent.Lost > 0 {
+		c.Loss = s.Loss()
+	}
+	c.Exposed, err = Exposed(s)
+	return c, err
+}
+
+// lingering is store.Lingering, except that k3s's own rotation keeps the old CA on purpose.
+func lingering(s *store.Store, ca *store.CA) plan.Certs {
+	if s.Layout.WholeChain && !hasOwnRoot(ca.CA) {
+		return nil
+	}
+	return s.Lingering(ca)
+}
+
+func abandoned(s *store.Store, o *wire.CASettings) string {
+	if o.RetiredCAHost == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s is in pki_retired_hosts, but it is the CA host and holds the CA keys, in %s. Before it goes, save them with certwright backup, "+
+		"run certwright restore on another host, and set pki_ca_host to that one; then wipe the old disk, or replace the CAs with the rotate_ca playbook", o.RetiredCAHost, s.Path)
+}

@@ -1,0 +1,139 @@
+package authority
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/statedir"
+)
+
+// Dir returns the CA directory's path on this host.
+func Dir(o *wire.CASettings) (string, error) {
+	if o.Path != "" {
+		return disk.ExpandHome(o.Path)
+	}
+	dir, err := statedir.DataDir()
+	return filepath.Join(dir, "ca", cmp.Or(o.Cluster, "default")), err
+}
+
+// Open opens the CA directory.
+func Open(o *wire.CASettings, readOnly bool, now time.Time) (*store.Store, error) {
+	dir, err := Dir(o)
+	if err != nil {
+		return nil, err
+	}
+	s, err := store.Open(dir, store.Options{
+		Layout: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: readOnly, Public: o.Public, Now: now,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(o.Defaults) > 0 {
+		l := *s.Layout
+		l.CAs, s.Layout = slices.Clone(l.CAs), &l
+		for i, row := range l.CAs {
+			l.CAs[i].KeyType, l.CAs[i].ValidFor = cmp.Or(o.Defaults[row.Name].KeyType, row.KeyType), cmp.Or(o.Defaults[row.Name].ValidFor, row.ValidFor)
+		}
+	}
+	if o.DropAdopted {
+		s.State.LeftOut = nil
+	}
+	if o.KeysOnNodes {
+		s.State.OffNodes = nil
+	}
+	if o.KeyLost {
+		s.DeclareKeysLost()
+	}
+	return s, nil
+}
+
+// Look reads the CA directory and checks that its CAs can sign. It writes nothing,
+// except to finish an interrupted write when check is not set.
+func Look(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, error) {
+	dir, err := Dir(o)
+	if err != nil {
+		return nil, err
+	}
+	s, err := Open(o, check || !disk.NeedsRecovery(dir), now)
+	if errors.Is(err, store.ErrInterrupted) && !check {
+		s, err = Open(o, false, now) // The run that we waited for has died.
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	var waiting bool
+	// What is being adopted may replace an expired CA, so that is judged afterwards.
+	if !o.Public {
+		err := maintain(s, o, !o.Adopt)
+		// It is the signing step that saves requests for an offline root, and says so.
+		if _, waiting = errors.AsType[*Waiting](err); err != nil && !waiting {
+			return nil, err
+		}
+	}
+	overview := &wire.Overview{Path: s.Path, Now: now, State: s.State, Outdated: s.Outdated() || waiting, Warnings: s.Warnings}
+	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
+	if overview.View, err = view(s, o); err != nil {
+		return nil, err
+	}
+	if o.Public {
+		overview.Concerns, err = concerns(s, o)
+	} else {
+		overview.Exposed, err = Exposed(s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	overview.Hosts, err = s.Hosts()
+	return overview, err
+}
+
+func maintain(s *store.Store, o *wire.CASettings, checkDates bool) error {
+	if err := MaintainCAs(s, &o.CA); err != nil {
+		return err
+	}
+	if checkDates {
+		if err := CheckDates(s); err != nil {
+			return err
+		}
+	}
+	if err := secrets(s, &o.Secrets, false); err != nil {
+		return err
+	}
+	if err := keepRecord(s, o); err != nil {
+		return err
+	}
+	unable, err := UpdateCRLs(s, o.CRL)
+	if err != nil {
+		return err
+	}
+	for _, warning := range unable {
+		s.Warn("%s", warning)
+	}
+	exposed, err := Exposed(s)
+	for _, e := range exposed {
+		s.Warn("%s", e)
+	}
+	return err
+}
+
+func view(s *store.Store, o *wire.CASettings) (*plan.View, error) {
+	v, err := s.View(o.RunKey.Salt())
+	if err != nil {
+		return nil, err
+	}
+	v.Encrypt = v.Encrypt || o.Secrets.Encrypt
+	if _, made := v.Secrets[layout.Passwd]; !made {
+		p := o.Secrets.Passwords
+		v.AgentToken = p.Server == "" || (p.Node != "" && p.Node != p.Server)
+	}
+	return v, nil
+}

@@ -1,0 +1,165 @@
+package authority
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/secret"
+	"github.com/certwright/certwright/internal/core/words"
+)
+
+const waysOut = "Adopt what the hosts have (pki_adopt: true), restore the CA directory from a backup (certwright restore), " +
+	"or correct pki_ca_host and pki_ca_dir. To rotate to a new CA, adopt first and then run the rotate_ca playbook"
+
+// material adopts, makes and renews CAs and secrets, in memory.
+func (r *signing) material() error {
+	if r.Adopt {
+		if err := r.adopt(); err != nil {
+			return err
+		}
+	}
+	before := r.view
+	var cas []string
+	var needSecrets bool
+	for _, m := range r.Hosts {
+		lacking, secrets := before.Lacks(m.bare)
+		cas, needSecrets = append(cas, plan.Without(lacking, cas)...), needSecrets || len(secrets) > 0
+	}
+	if (len(cas) > 0 || needSecrets) && !r.Complete {
+		return errNeedAll
+	}
+	for _, name := range cas {
+		if err := r.guardCA(name); err != nil {
+			return err
+		}
+	}
+	if needSecrets {
+		if err := r.guardConfigured(); err != nil {
+			return err
+		}
+	}
+	if err := r.guardSharedRoot(len(cas) > 0); err != nil {
+		return err
+	}
+	if err := MakeCAs(r.store, &r.CA, cas); err != nil {
+		return err
+	}
+	if err := maintain(r.store, &r.CASettings, !r.AdoptOnly); err != nil {
+		return err
+	}
+	if err := secrets(r.store, &r.Secrets, needSecrets); err != nil {
+		return err
+	}
+	if err := cmp.Or(r.takeLists(), r.keepKeysOff()); err != nil {
+		return err
+	}
+	if err := r.refresh(); err != nil {
+		return err
+	}
+	return r.guardSecrets(before)
+}
+
+// guardCA refuses to make a CA of which any host has a trace.
+func (r *signing) guardCA(name string) error {
+	if row := r.store.Layout.CA(name); row.Former != "" && r.store.Has(row.Former+".crt") {
+		return nil // It is not made but renamed, and the plans then show whether the hosts agree.
+	}
+	var traces words.Tally
+	for _, m := range r.Hosts {
+		have := m.Report.Have
+		if path := have.Trace(m.bare, name); path != "" && !m.Host.Overwrite {
+			what := filepath.Base(path)
+			if f := have.Files[path]; f.Cert() != nil {
+				what = fmt.Sprintf("%s in %s", f.Certs[:1], what)
+			}
+			traces.Add(what, m.Host.ID)
+		} else if have.Started {
+			traces.Add("a server or agent that has already started", m.Host.ID)
+		}
+	}
+	if len(traces) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the CA directory %s has no %s, but the cluster already has a CA, so no second one is made:\n%s\n%s",
+		r.store.Path, r.store.Layout.CA(name).Cert, traces, waysOut)
+}
+
+// guardSharedRoot keeps CAs with a parent from a cluster that would trust the parent too.
+// A cluster that has them already is served, since stopping its renewals would close nothing.
+func (r *signing) guardSharedRoot(making bool) error {
+	refusal := allowSharedRoot(&r.CA, r.store.Layout)
+	if refusal == nil || (making && r.CA.HasParent()) {
+		return refusal
+	}
+	// cluster_ca may have made or imported them.
+	for _, row := range r.store.Layout.CAs {
+		ca, err := r.store.CA(row.Name)
+		if err != nil {
+			return err
+		}
+		if ca == nil || !sharesRoot(r.store, ca) || slices.ContainsFunc(r.Hosts, func(m *member) bool { return m.Report.Have.Trace(m.bare, row.Name) != "" }) {
+			continue
+		}
+		if served, err := r.store.Hosts(); err != nil || len(served) > 0 {
+			return err
+		}
+		if !r.Complete {
+			return errNeedAll
+		}
+		return refusal
+	}
+	return nil
+}
+
+// guardSecrets refuses a new secret of which a host has one already, and any new or
+// changed one that a server which has started keeps in its datastore.
+func (r *signing) guardSecrets(before *plan.View) error {
+	for _, row := range r.store.Layout.Secrets {
+		old, existed := before.Secrets[row.Name]
+		if row.From != "" || slices.Equal(old.Parts, r.view.Secrets[row.Name].Parts) {
+			continue
+		}
+		if !r.Complete {
+			return errNeedAll
+		}
+		var holders, started words.Tally
+		for m, it := range r.items(func(it *layout.Item) bool {
+			return it.Kind == layout.Shared && (it.Secret == row.Name || r.store.Layout.Secret(it.Secret).From == row.Name)
+		}) {
+			have := m.Report.Have
+			if !existed && have.Files[it.Path] != nil && !m.Host.Overwrite {
+				holders.Add(it.Path, m.Host.ID)
+			}
+			// Adding the server's row to a passwd that has only the node's changes no password.
+			if it.Bootstrap && have.Started && it.Secret == row.Name && (!existed || r.Secrets.Passwords != secret.Passwords{}) {
+				started.Add(it.Path, m.Host.ID)
+			}
+		}
+		if len(holders) > 0 {
+			return fmt.Errorf("the CA directory %s has no %s, but the cluster already has one, so no second one is made:\n%s\n%s", r.store.Path, row.Path, holders, waysOut)
+		}
+		if program := r.store.Layout.Program; len(started) > 0 {
+			return fmt.Errorf("%s would change, but these servers have started and would then refuse to start again:\n%s\n"+
+				"Make the change with \"%s token rotate\" or \"%[3]s secrets-encrypt\", and then take it over with pki_adopt: true; "+
+				"or put pki_token, pki_agent_token and pki_encrypt_secrets back as they were", row.Path, started, program)
+		}
+	}
+	return nil
+}
+
+// items yields each host's items that match.
+func (r *signing) items(match func(*layout.Item) bool) func(func(*member, *layout.Item) bool) {
+	return func(yield func(*member, *layout.Item) bool) {
+		for _, m := range r.Hosts {
+			for i := range m.bare.Items {
+				if it := &m.bare.Items[i]; match(it) && !yield(m, it) {
+					return
+				}
+			}
+		}
+	}
+}

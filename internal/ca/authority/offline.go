@@ -1,0 +1,228 @@
+package authority
+
+import (
+	"bytes"
+	"cmp"
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// Waiting is the error of CAs that an offline root has yet to sign.
+type Waiting struct {
+	// Requests are the paths of the CSRs.
+	Requests []string
+}
+
+func (w *Waiting) Error() string {
+	return fmt.Sprintf("the offline root has yet to sign these requests as CAs:\n  %s\n"+
+		"Give its certificates, with the chain up to the root, as pki_ca_signed_certs (cluster_ca: signed_certs), and run again. "+
+		"To give up instead, unset pki_ca_csr (csr) and remove the folder %s", strings.Join(w.Requests, "\n  "), cadir.RequestsDir)
+}
+
+// SaveRequests returns err, after committing the store if err is a *Waiting.
+func SaveRequests(s *store.Store, err error) error {
+	if _, ok := errors.AsType[*Waiting](err); ok {
+		return cmp.Or(s.Commit(), err)
+	}
+	return err
+}
+
+// RequestFile is where a CA's request waits, in the CA directory.
+func RequestFile(row *layout.CA) string {
+	return filepath.Join(cadir.RequestsDir, strings.TrimSuffix(row.Cert, filepath.Ext(row.Cert))+".csr")
+}
+
+func requestKey(row *layout.CA) string { return filepath.Join(cadir.RequestsDir, row.Key) }
+
+// signedCerts reads what the root has signed. A path that is not there yet is no answer.
+func signedCerts(o *wire.CAOptions) (plan.Certs, error) {
+	if o.SignedCerts == "" {
+		return nil, nil
+	}
+	if strings.Contains(o.SignedCerts, "-----BEGIN") {
+		certs, err := pki.ParseCerts([]byte(o.SignedCerts))
+		if err != nil {
+			return nil, fmt.Errorf("cannot use signed_certs: %w", err)
+		}
+		return certs, nil
+	}
+	top, err := disk.ExpandHome(o.SignedCerts)
+	if err != nil {
+		return nil, err
+	}
+	paths := []string{top}
+	if entries, err := os.ReadDir(top); err == nil {
+		paths = nil
+		for _, e := range entries {
+			if slices.Contains([]string{".crt", ".pem", ".cer", ".der"}, strings.ToLower(filepath.Ext(e.Name()))) && e.Name()[0] != '.' {
+				paths = append(paths, filepath.Join(top, e.Name()))
+			}
+		}
+	}
+	var all plan.Certs
+	for _, path := range paths {
+		data, _, err := disk.Read(path, pki.MaxFileSize)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		var certs plan.Certs
+		if err == nil {
+			certs, err = pki.ParseCerts(data)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("signed_certs: cannot use %s: %w", path, err)
+		}
+		all = append(all, certs...)
+	}
+	return all, nil
+}
+
+// requestCAs returns the CAs once the root has signed all of them. Until then each one's
+// key waits beside its request.
+func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, error) {
+	if o.ParentKey != "" {
+		return nil, fmt.Errorf("parent_key signs the CAs here, but they are to be signed offline; give one of parent_key and csr, and remove %s to give up requests", s.Abs(cadir.RequestsDir))
+	}
+	answers, err := signedCerts(o)
+	if err != nil {
+		return nil, err
+	}
+	made, waiting := make([]*pki.CA, len(rows)), &Waiting{}
+	for i, row := range rows {
+		key, err := waitingKey(s, o, row)
+		if err == nil {
+			made[i], err = accept(answers, key, s.Now)
+		}
+		if err == nil && made[i] == nil {
+			err = waiting.add(s, row, key, nil)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the CA %s: %w", row.Cert, err)
+		}
+	}
+	if len(waiting.Requests) > 0 {
+		return nil, waiting
+	}
+	for _, row := range rows {
+		s.Discard(requestKey(row))
+		s.Discard(RequestFile(row))
+	}
+	return made, nil
+}
+
+func waitingKey(s *store.Store, o *wire.CAOptions, row *layout.CA) (crypto.Signer, error) {
+	if s.Has(requestKey(row)) {
+		return s.Key(requestKey(row))
+	}
+	key, err := pki.GenerateKey(cmp.Or(o.KeyType, row.KeyType))
+	if err != nil {
+		return nil, err
+	}
+	file, err := s.EncodeKey(key)
+	if err != nil {
+		return nil, err
+	}
+	s.State.Layout = s.Layout.Name
+	return key, s.Put(requestKey(row), file, 0o600, change.Change{Reason: change.Missing})
+}
+
+// add makes sure that there is a request for this key.
+func (w *Waiting) add(s *store.Store, row *layout.CA, key crypto.Signer, old *x509.Certificate) error {
+	rel := RequestFile(row)
+	w.Requests = append(w.Requests, s.Abs(rel))
+	data, _ := s.Read(rel) // What cannot be read is made again.
+	if csr, err := pki.ParseCSR(data); err == nil && pki.SameKey(csr.PublicKey, key.Public()) {
+		return nil
+	}
+	data, err := pki.NewCARequest(key, row.Subject(s.Now), old)
+	if err != nil {
+		return err
+	}
+	s.Discard(rel)
+	return s.Put(rel, data, 0o644, change.Change{Reason: change.Missing})
+}
+
+// accept returns the CA that the answers hold for this key, or nil if they hold none.
+func accept(answers plan.Certs, key crypto.Signer, now time.Time) (*pki.CA, error) {
+	if !slices.Contains(answers.KeyIDs(), pki.KeyID(key.Public())) {
+		return nil, nil
+	}
+	const again = "have the root sign the request again, with its extensions (CA:TRUE, keyCertSign)"
+	ca, err := pki.LoadCA(answers, key)
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, again)
+	}
+	// The rest are the other CAs' answers, which this one must not come to trust.
+	ca.Others = nil
+	chain := append(plan.Certs{ca.Cert}, ca.Chain...)
+	top := chain[len(chain)-1]
+	if !pki.SelfSigned(top) {
+		return nil, fmt.Errorf("its chain ends before a root; add the certificate of %q to the signed certificates", top.Issuer)
+	}
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
+	options.Roots.AddCert(top)
+	for _, cert := range chain {
+		options.Intermediates.AddCert(cert)
+	}
+	// Path lengths and usages bind only what a CA signs, so it takes a leaf to try them.
+	const both = pki.ServerAuth | pki.ClientAuth
+	trial, err := pki.GenerateKey(pki.ECDSAP256)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := ca.Issue(pki.Profile{CommonName: "trial", Usage: both, ValidFor: time.Minute}, trial.Public(), now)
+	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
+		if options.KeyUsages = []x509.ExtKeyUsage{usage}; err == nil {
+			_, err = leaf.Verify(options)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("certificates from %q would not verify for servers and clients (%w); %s", ca.Cert.Subject, err, again)
+	}
+	return ca, nil
+}
+
+// requestRenewal returns the CA with its later certificate, or nil while that is with the root.
+func requestRenewal(s *store.Store, o *wire.CAOptions, old *store.CA, waiting *Waiting) (*pki.CA, error) {
+	row := s.Layout.CA(old.Name)
+	if s.Has(requestKey(row)) {
+		return nil, nil // Its successor has been requested.
+	}
+	answers, err := signedCerts(o)
+	if err != nil {
+		return nil, err
+	}
+	later := func(c *x509.Certificate) bool {
+		return pki.SameKey(c.PublicKey, old.Cert.PublicKey) && !c.Equal(old.Cert) && c.NotAfter.After(old.NotAfter())
+	}
+	if !slices.ContainsFunc(answers, later) {
+		return nil, waiting.add(s, row, old.Key, old.Cert)
+	}
+	ca, err := accept(slices.Concat(answers, old.Chain), old.Key, s.Now)
+	if err != nil {
+		return nil, err
+	}
+	if id := old.Cert.SubjectKeyId; !bytes.Equal(ca.Cert.RawSubject, old.Cert.RawSubject) || (len(id) > 0 && !bytes.Equal(ca.Cert.SubjectKeyId, id)) {
+		return nil, errors.New("the root changed its subject or its key identifier, so what it has issued would no longer verify; have the request signed as it is")
+	}
+	ca.Others = old.Others
+	s.Discard(RequestFile(row))
+	return ca, nil
+}

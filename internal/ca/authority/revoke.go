@@ -1,0 +1,230 @@
+package authority
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/ca/opensslca"
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// A Selection says which certificates to revoke.
+type Selection struct {
+	// Hosts are inventory names, or names given to etcd_cert. Users are those of kubeconfigs.
+	Hosts, Users []string
+	// Serials are in hex, with or without colons.
+	Serials []string
+	Certs   []*x509.Certificate
+}
+
+// A Revocation is what came of revoking.
+type Revocation struct {
+	Revoked []cadir.Entry
+	// Unknown lists the holders and serials that the ledger does not have.
+	Unknown []string
+	// Mistaken says which of those are users and not hosts, or the reverse.
+	Mistaken []string
+	// Limits says where the revocation does not keep its holder out.
+	Limits []string
+}
+
+func plainSerial(text string) string {
+	text = strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "serial="), "0x")
+	return cmp.Or(strings.TrimLeft(strings.NewReplacer(":", "", " ", "").Replace(text), "0"), "0")
+}
+
+// Revoke revokes the selected certificates that have not expired, and with them every
+// other certificate for the same key. It notes which shared keys the hosts among the
+// holders had. UpdateCRLs signs the lists.
+func Revoke(s *store.Store, sel Selection) (*Revocation, error) {
+	r := &Revocation{}
+	chosen, err := sel.find(s, r)
+	if err != nil {
+		return nil, err
+	}
+	if r.Revoked, err = s.Revoke(chosen); err != nil {
+		return nil, err
+	}
+	for _, e := range r.Revoked {
+		for _, limit := range limits(s, e.CA) {
+			if !slices.Contains(r.Limits, limit) {
+				r.Limits = append(r.Limits, limit)
+			}
+		}
+	}
+	if err := expose(s, sel.Hosts); err != nil {
+		return nil, err
+	}
+	return r, markInBooks(s, r.Revoked)
+}
+
+// find reads the ledger twice, for the keys and then for their certificates, and keeps only what is chosen.
+func (sel Selection) find(s *store.Store, r *Revocation) ([]cadir.Entry, error) {
+	done, err := s.Revoked()
+	if err != nil {
+		return nil, err
+	}
+	keys, err := sel.keys(s, done, r)
+	if err != nil {
+		return nil, err
+	}
+	var byFile, chosen []cadir.Entry
+	for _, cert := range sel.Certs {
+		e, err := describe(s, cert)
+		if err != nil {
+			return nil, err
+		}
+		if keys[e.Key] = true; !s.Now.After(e.NotAfter) {
+			byFile = append(byFile, e)
+		}
+	}
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	for e, err := range s.Mentioning(slices.Collect(maps.Keys(keys))) {
+		if err != nil {
+			return nil, err
+		}
+		if keys[e.Key] && e.Event != cadir.Revoked && !s.Now.After(e.NotAfter) {
+			// A certificate has a second entry if its host was renamed.
+			if chosen = append(chosen, e); len(chosen) > 2*cadir.MaxRevoked {
+				return nil, store.ErrTooMany
+			}
+		}
+	}
+	// The ledger's own entry for a certificate goes first, since it says whose that is.
+	return append(chosen, byFile...), nil
+}
+
+// keys returns those of the holders' and the serials' certificates that are still to be revoked.
+func (sel Selection) keys(s *store.Store, done plan.Revoked, r *Revocation) (map[string]bool, error) {
+	type wish struct{ kind, name string }
+	// unmet holds each wish as it was given, until the ledger has an entry for it.
+	wanted, unmet, words := map[wish]bool{}, map[wish]string{}, []string(nil)
+	for kind, names := range map[string][]string{"host": sel.Hosts, "user": sel.Users, "serial": sel.Serials} {
+		for _, given := range names {
+			w := wish{kind, given}
+			if kind == "serial" {
+				w.name = plainSerial(given)
+			}
+			wanted[w], unmet[w], words = true, given, append(words, w.name)
+		}
+	}
+	keys, kinds := map[string]bool{}, map[string]string{}
+	for e, err := range s.Mentioning(words) {
+		if err != nil {
+			return nil, err
+		}
+		holder, serial := wish{"host", e.Host}, wish{"serial", e.Serial}
+		if e.OfUser() {
+			holder.kind = "user"
+		}
+		if wanted[wish{"host", e.Host}] || wanted[wish{"user", e.Host}] {
+			kinds[e.Host] = holder.kind
+		}
+		delete(unmet, holder)
+		delete(unmet, serial)
+		if (wanted[holder] || wanted[serial]) && e.Event != cadir.Revoked && !s.Now.After(e.NotAfter) && (!done[e.CA+"/"+e.Serial] || !done[e.Key]) {
+			if keys[e.Key] = true; len(keys) > cadir.MaxRevoked {
+				return nil, store.ErrTooMany
+			}
+		}
+	}
+	r.Unknown = slices.Sorted(maps.Values(unmet))
+	for _, name := range r.Unknown {
+		if kind := kinds[name]; kind != "" {
+			r.Mistaken = append(r.Mistaken, fmt.Sprintf("%s is a %s, so use --%[2]s", name, kind))
+		}
+	}
+	return keys, nil
+}
+
+// describe returns the ledger entry for a certificate of one of the directory's CAs, which the ledger need not know.
+func describe(s *store.Store, cert *x509.Certificate) (cadir.Entry, error) {
+	if cert.IsCA {
+		return cadir.Entry{}, fmt.Errorf("%q is a CA, which is replaced and not revoked; use the rotate_ca playbook", cert.Subject)
+	}
+	for _, row := range s.Layout.CAs {
+		ca, err := s.CA(row.Name)
+		if err != nil {
+			return cadir.Entry{}, err
+		}
+		if ca != nil && ca.Public.Trusted().Issued(cert) {
+			return ca.Found(cert, "", ""), nil
+		}
+	}
+	return cadir.Entry{}, fmt.Errorf("%q was not issued by a CA in %s; give the CA directory of its own cluster", cert.Subject, s.Path)
+}
+
+// limits says where a revocation by the named CA has no effect.
+func limits(s *store.Store, name string) []string {
+	var limits []string
+	if l := s.Layout; name == l.Signs.EtcdServer || name == l.Signs.EtcdPeer {
+		limits = append(limits, fmt.Sprintf("etcd refuses a revoked certificate only if it runs with --client-crl-file and --peer-crl-file, and only on new connections, "+
+			"once site has put %s beside its CA file", filepath.Base(layout.CRLPath(l.CA(name).Cert))))
+	} else {
+		limits = append(limits, fmt.Sprintf("Kubernetes ignores revocation lists, so the revoked certificates of the CA %s work until they expire. Remove their users' role bindings "+
+			"and delete a retired host's Node; for system:masters, only replacing the CA helps: %s", name, wire.RotateCA(name)))
+	}
+	return limits
+}
+
+// UpdateCRLs signs the revocation lists that are out of date, and returns a message
+// for each CA that has revoked certificates and cannot. always is Settings.CRL.
+func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
+	for _, row := range s.Layout.CAs {
+		ca, err := s.CA(row.Name)
+		if err != nil {
+			return nil, err
+		}
+		if ca == nil {
+			continue
+		}
+		forEtcd := row.Name == s.Layout.Signs.EtcdServer || row.Name == s.Layout.Signs.EtcdPeer
+		// In the other layouts an installer starts etcd, and names no list.
+		wanted := s.Layout.Name == layout.Default && slices.Contains(s.State.Generated, row.Name) && !s.Has(cadir.HostsFile)
+		if always != nil {
+			wanted = *always
+		}
+		switch err := s.UpdateCRL(ca, wanted && forEtcd); {
+		case err == nil:
+		case errors.Is(err, pki.ErrNoCRLSign) || errors.Is(err, pki.ErrExpired) || ca.Key == nil:
+			unable = append(unable, fmt.Sprintf("%s gets no revocation list, because %v. What it has revoked is reissued where it is wanted, but nothing refuses the old certificates; "+
+				"replace the CA with one that can: %s", s.Abs(row.Cert), err, wire.RotateCA(row.Name)))
+		default:
+			return nil, fmt.Errorf("cannot sign the revocation list of %s: %w", s.Abs(row.Cert), err)
+		}
+	}
+	return unable, nil
+}
+
+// markInBooks keeps the index of an "openssl ca" directory true.
+func markInBooks(s *store.Store, revoked []cadir.Entry) error {
+	paths := opensslca.PathsIn(s.Path)
+	if len(revoked) == 0 || len(s.Layout.CAs) > 1 || !paths.InUse() {
+		return nil
+	}
+	books, err := opensslca.Open(paths)
+	if err != nil {
+		return err
+	}
+	var serials []string
+	for _, e := range revoked {
+		serials = append(serials, e.Serial)
+	}
+	index := books.Revoke(serials, s.Now)
+	s.Files.Add(disk.File{Path: index.Path, Data: index.Data, Mode: 0o644, Owner: disk.Keep(index.Path)})
+	return nil
+}

@@ -1,0 +1,339 @@
+package backup
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/secret"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// An Outcome is what a restore did or, in check mode, would do.
+type Outcome struct {
+	Changes  []change.Change
+	Warnings []string
+}
+
+// Restore puts the backup into dir, which is empty or holds the same CAs. An older copy is
+// brought forward. Any other only gets back what it has lost, so that no rotation or
+// revocation is undone. Whatever is replaced moves to the folder of retired files.
+func (s *Snapshot) Restore(dir string, check bool, now time.Time) (*Outcome, error) {
+	lock, err := acquire(dir, check)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Release()
+	r := &restoration{backup: s.files, savedLedger: s.ledger, have: files{}, dir: dir, now: now}
+	if !lock.Absent() {
+		current, err := read(dir)
+		if err != nil {
+			return nil, err
+		}
+		defer current.Close()
+		r.have, r.ledger = current.files, current.ledger
+	}
+	if err := r.plan(); err != nil {
+		return nil, fmt.Errorf("nothing is restored: %w", err)
+	}
+	if check || len(r.Changes) == 0 {
+		return &r.Outcome, nil
+	}
+	if err := r.commit(lock, s.folders); err != nil {
+		return nil, fmt.Errorf("cannot write to %s: %w; nothing is lost, so remove the cause and run again", dir, err)
+	}
+	return &r.Outcome, nil
+}
+
+func acquire(dir string, check bool) (*disk.Lock, error) {
+	if check {
+		return disk.Shared(dir)
+	}
+	lock, err := disk.Exclusive(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := disk.Recover(dir); err != nil {
+		lock.Release()
+		return nil, err
+	}
+	return lock, nil
+}
+
+type restoration struct {
+	Outcome
+	backup, have, result files
+	savedLedger, ledger  ledger
+	dir                  string
+	now                  time.Time
+	// retired is the folder for what this restore replaces.
+	retired string
+}
+
+const elsewhere = "restore into an empty folder, and point pki_ca_dir there if the backup is the right one"
+
+func (r *restoration) plan() error {
+	saved, err := store.FromFiles("(backup)", r.backup)
+	if err != nil {
+		return err
+	}
+	var state cadir.State
+	_ = json.Unmarshal(r.have[cadir.StateFile].Data, &state) // A damaged state is restored like any damaged file.
+	if state.Version > store.Version {
+		_, err := store.FromFiles(r.dir, r.have)
+		return err
+	}
+	precious := preciousFiles(saved.Layout)
+	hasCA, err := r.sameCAs(saved, precious)
+	if err != nil {
+		return err
+	}
+	same := state.Version < 1 || state.ID == saved.State.ID
+	if !same && !hasCA {
+		return fmt.Errorf("%s is another cluster's CA directory; %s", r.dir, elsewhere)
+	}
+	older := same && state.Version >= 1 && state.Generation < saved.State.Generation
+	ahead := !same || state.Generation > saved.State.Generation
+	if ahead {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s has moved on since the backup, so only its lost CA files, secrets, revocations and ledger lines come back", r.dir))
+	}
+	r.result = maps.Clone(r.have)
+	for _, name := range slices.Sorted(maps.Keys(r.backup)) {
+		old, exists := r.have[name]
+		format, isPrecious := precious[name]
+		isIndex := !strings.Contains(name, "/") && path.Ext(name) == ".json"
+		damaged := exists && ((isPrecious && identify(format, old.Data) == nil) || (isIndex && !json.Valid(old.Data)))
+		switch {
+		case name == cadir.LedgerFile || name == cadir.ExtentFile:
+		case name == cadir.RevokedFile && !damaged && (exists || same):
+			r.put(name, united(r.backup[name], old, store.Beyond), change.Revoked)
+		case name == cadir.ExposedFile && !damaged && same:
+			r.put(name, united(r.backup[name], old, store.NewExposures), change.Revoked)
+		case ahead && (isPrecious || isIndex) && (damaged || (!exists && (isPrecious || name == cadir.HostsFile))):
+			if err := r.stillCurrent(name, isPrecious); err != nil {
+				return err
+			}
+			r.put(name, r.backup[name], change.Unreadable)
+		case damaged && !ahead:
+			r.put(name, r.backup[name], change.Unreadable)
+		case older || (!exists && !ahead):
+			r.put(name, r.backup[name], change.Content)
+		}
+	}
+	if older {
+		r.retireFinished()
+	}
+	if _, has := r.result[store.IgnoreFile]; !has && len(r.have) == 0 {
+		r.put(store.IgnoreFile, disk.File{Data: []byte(store.IgnoreAll), Mode: 0o644}, change.Missing)
+	}
+	if err := r.mergeLedger(); err != nil {
+		return fmt.Errorf("cannot read the ledger: %w", err)
+	}
+	if _, err := r.result.verify(r.dir); err != nil {
+		return fmt.Errorf("the backup does not fit what the directory has (%w); %s", err, elsewhere)
+	}
+	return nil
+}
+
+// preciousFiles gives the format of each file that cannot be made again. A certificate has none.
+func preciousFiles(l *layout.Layout) map[string]secret.Format {
+	formats := map[string]secret.Format{}
+	for _, ca := range l.CAs {
+		formats[ca.Cert], formats[ca.Key] = "", secret.PrivateKeys
+	}
+	for _, s := range l.Secrets {
+		if s.Path != "" {
+			formats[s.Path] = s.Format
+		}
+	}
+	return formats
+}
+
+// identify names the keys in a file, or returns nil if it is damaged.
+func identify(format secret.Format, data []byte) []string {
+	if format == "" {
+		certs, err := pki.ParseCerts(data)
+		if err != nil {
+			return nil
+		}
+		return plan.Certs(certs).KeyIDs()
+	}
+	if pki.IsEncrypted(data) {
+		return []string{plan.Sum(data)}
+	}
+	if parts, err := secret.Parts(format, data, nil); err == nil {
+		return parts
+	}
+	return nil
+}
+
+// known returns all that a file has held, as far as these files show.
+func (f files) known(name string, format secret.Format) (parts []string) {
+	for other, file := range f {
+		if inHistory(other, name) || other == name || other == path.Join(cadir.RotationDir, name) {
+			parts = append(parts, identify(format, file.Data)...)
+		}
+	}
+	return parts
+}
+
+func inHistory(other, name string) bool {
+	field := strings.SplitN(other, "/", 3)
+	return len(field) == 3 && field[0] == cadir.RetiredDir && field[2] == name
+}
+
+// sameCAs fails if the directory has a CA or secret that the backup has never had. It reports whether it has any CA.
+func (r *restoration) sameCAs(saved *store.Store, precious map[string]secret.Format) (bool, error) {
+	all := map[string]secret.Format{}
+	for _, l := range layout.All() {
+		maps.Copy(all, preciousFiles(l))
+	}
+	maps.Copy(all, precious)
+	hasCA := false
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		file, exists := r.have[name]
+		if !exists {
+			continue
+		}
+		parts := identify(all[name], file.Data)
+		// An encrypted key is known by its certificate, which is judged by itself.
+		if i := slices.IndexFunc(saved.Layout.CAs, func(ca layout.CA) bool { return ca.Key == name }); i >= 0 {
+			cert := saved.Layout.CAs[i].Cert
+			if (pki.IsEncrypted(file.Data) || pki.IsEncrypted(r.backup[name].Data)) && identify("", r.have[cert].Data) != nil {
+				continue
+			}
+		}
+		_, inLayout := precious[name]
+		if _, inBackup := r.backup[name]; inLayout && !inBackup {
+			continue // It was made after the backup, and stays.
+		}
+		if len(plan.Without(parts, r.backup.known(name, all[name]))) > 0 {
+			return false, fmt.Errorf("%s is a different CA or secret than the backup has, and is not overwritten; %s", filepath.Join(r.dir, name), elsewhere)
+		}
+		hasCA = hasCA || (all[name] == "" && parts != nil)
+	}
+	return hasCA, nil
+}
+
+// stillCurrent fails if the directory has replaced this file of the backup's since.
+func (r *restoration) stillCurrent(name string, isPrecious bool) error {
+	if !isPrecious && name != cadir.HostsFile {
+		return fmt.Errorf("%s is damaged, and the backup's is from an earlier generation; use a newer backup, or %s", filepath.Join(r.dir, name), elsewhere)
+	}
+	for other, file := range r.have {
+		if _, before := r.backup[other]; !before && inHistory(other, name) && bytes.Equal(file.Data, r.backup[name].Data) {
+			return fmt.Errorf("%s was replaced after the backup was made; use a newer backup, or take it from the hosts with pki_adopt: true", filepath.Join(r.dir, name))
+		}
+	}
+	return nil
+}
+
+// retireFinished retires what an older copy has of a rotation or a request that has ended since.
+func (r *restoration) retireFinished() {
+	for _, name := range slices.Sorted(maps.Keys(r.have)) {
+		if _, stays := r.backup[name]; !stays && (strings.HasPrefix(name, cadir.RotationDir) || strings.HasPrefix(name, cadir.RequestsDir)) {
+			r.retire(name)
+			delete(r.result, name)
+			r.Changes = append(r.Changes, change.Change{Path: filepath.Join(r.dir, name), Action: change.Remove, Reason: change.Content})
+		}
+	}
+}
+
+func (r *restoration) put(name string, f disk.File, reason change.Reason) {
+	c := change.Change{Path: filepath.Join(r.dir, name), Action: change.Replace, Reason: reason}
+	switch old, exists := r.have[name]; {
+	case !exists:
+		c.Action, c.Reason = change.Create, change.Missing
+	case f.From == nil && bytes.Equal(old.Data, f.Data):
+		return
+	case name != cadir.LedgerFile && name != cadir.ExtentFile:
+		r.retire(name)
+	}
+	r.result[name], r.Changes = f, append(r.Changes, c)
+}
+
+func (r *restoration) retire(name string) {
+	for n := 1; r.retired == ""; n++ {
+		dir := path.Join(cadir.RetiredDir, fmt.Sprintf("%s-restore-%d", r.now.UTC().Format("20060102T150405Z"), n))
+		if !disk.Exists(filepath.Join(r.dir, dir)) {
+			r.retired = dir
+		}
+	}
+	r.result[path.Join(r.retired, name)] = disk.File{Data: r.have[name].Data, Mode: 0o600}
+}
+
+// united returns a list with the entries of both files: one of the two, if that has them all.
+func united[T any](saved, current disk.File, beyond func(have, more []T) []T) disk.File {
+	var old, now []T
+	_, _ = json.Unmarshal(saved.Data, &old), json.Unmarshal(current.Data, &now) // Both are whole, or absent.
+	switch more := beyond(now, old); {
+	case len(more) == 0 && current.Data != nil:
+		return current
+	case len(beyond(old, now)) > 0:
+		saved.Data, _ = json.MarshalIndent(append(now, more...), "", " ") // It has just been read from JSON.
+	}
+	return saved
+}
+
+// mergeLedger gives the ledger the backup's lines that it lacks, which then do not count as lost.
+func (r *restoration) mergeLedger() error {
+	write, size, err := r.savedLedger.merge(r.ledger)
+	if err != nil {
+		return err
+	}
+	if write != nil {
+		r.put(cadir.LedgerFile, disk.File{From: write, Mode: 0o600}, change.Content)
+	}
+	extent := store.ReadExtent(r.have[cadir.ExtentFile].Data)
+	if extent == (store.Extent{}) {
+		extent = store.ReadExtent(r.backup[cadir.ExtentFile].Data)
+	} else if write == nil {
+		return nil
+	}
+	if extent != (store.Extent{}) {
+		extent = extent.At(r.ledger.size)
+		extent.Size, extent.Lost = size, max(0, extent.Lost-(size-r.ledger.size))
+		r.put(cadir.ExtentFile, disk.File{Data: extent.Bytes(), Mode: 0o600}, change.Content)
+	}
+	return nil
+}
+
+func (r *restoration) commit(lock *disk.Lock, folders []string) error {
+	if err := lock.Keep(); err != nil {
+		return err
+	}
+	tx := disk.Begin(r.dir)
+	if len(r.have) == 0 {
+		if err := disk.SetAccess(r.dir, 0o700, nil); err != nil {
+			return err
+		}
+		for _, name := range slices.Sorted(slices.Values(folders)) {
+			tx.Mkdir(filepath.Join(r.dir, name), 0o700, nil)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.result)) {
+		if old, exists := r.have[name]; !exists || r.result[name].From != nil || !bytes.Equal(old.Data, r.result[name].Data) {
+			f := r.result[name]
+			f.Path = filepath.Join(r.dir, name)
+			tx.Add(f)
+		}
+	}
+	for name := range r.have {
+		if _, stays := r.result[name]; !stays {
+			tx.Add(disk.File{Path: filepath.Join(r.dir, name), Remove: true})
+		}
+	}
+	return tx.Commit()
+}

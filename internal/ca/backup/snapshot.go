@@ -1,0 +1,127 @@
+package backup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// Take reads a CA directory under its lock, and verifies what it has read.
+func Take(dir string, now time.Time) (*Snapshot, error) {
+	lock, err := disk.Shared(dir)
+	if err == nil && disk.Interrupted(dir) {
+		lock.Release()
+		if lock, err = disk.Exclusive(dir); err == nil {
+			err = disk.Recover(dir)
+		}
+	}
+	if lock != nil {
+		defer lock.Release()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s, err := read(dir)
+	if err != nil {
+		return nil, err
+	}
+	verified, err := s.files.verify(dir)
+	if err != nil {
+		return nil, err
+	}
+	if extent, err := verified.ExtentAt(s.ledger.size); err != nil || extent.Lost > 0 {
+		return nil, cmp.Or(err, errors.New(verified.Loss()))
+	}
+	s.Manifest = Manifest{
+		Version: Version, Time: now.UTC().Truncate(time.Second), Files: len(s.files),
+		Cluster: verified.State.Cluster, Layout: verified.Layout.Name, Generation: verified.State.Generation,
+	}
+	return s, nil
+}
+
+// A restored lease would hold runs up, and only root can read the lost+found of a volume.
+var skipped = []string{ManifestFile, cadir.LeaseFile, "lost+found"}
+
+// read follows links, since a key that lives elsewhere is needed all the same.
+func read(dir string) (*Snapshot, error) {
+	s := &Snapshot{files: files{}}
+	left := int64(MaxSize)
+	var walk func(rel string, above []fs.FileInfo) error
+	walk = func(rel string, above []fs.FileInfo) error {
+		full := filepath.Join(dir, rel)
+		info, err := os.Stat(full)
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && rel != ".":
+			return nil // A dangling link. If it stood for a CA's file, that is missed later.
+		case err != nil:
+			return err
+		case len(s.files)+len(s.folders) >= MaxFiles || info.Size() > left || len(rel) > maxPath || !fs.ValidPath(rel):
+			return fmt.Errorf("%q is past a backup's limits (%d bytes, %d files, UTF-8 paths of %d bytes); move away what is not the CA's", full, MaxSize, MaxFiles, maxPath)
+		case info.Mode().IsRegular() && rel == cadir.LedgerFile:
+			// It is only appended to or replaced, so this much of it stays as it is after the lock is gone.
+			s.ledger.file, err = os.Open(full)
+			s.files[rel], s.ledger.size, left = disk.File{Mode: info.Mode().Perm()}, info.Size(), left-info.Size()
+			return err
+		case info.Mode().IsRegular() && rel != ".":
+			data, _, err := disk.Read(full, left)
+			s.files[rel], left = disk.File{Data: data, Mode: info.Mode().Perm()}, left-int64(len(data))
+			return err
+		case rel != "." && (!info.IsDir() || slices.ContainsFunc(above, func(a fs.FileInfo) bool { return os.SameFile(a, info) })):
+			return nil
+		case rel != ".":
+			s.folders = append(s.folders, rel)
+		}
+		entries, err := os.ReadDir(full)
+		for _, e := range entries {
+			if name := path.Join(rel, e.Name()); err == nil && !disk.Own(e.Name()) && !slices.Contains(skipped, name) {
+				err = walk(name, append(above, info))
+			}
+		}
+		return err
+	}
+	if err := walk(".", nil); err != nil {
+		return nil, fmt.Errorf("cannot read the CA directory: %w", err)
+	}
+	return s, nil
+}
+
+// verify checks all that can be checked without the keys' passphrase.
+func (f files) verify(name string) (*store.Store, error) {
+	s, err := store.FromFiles(name, f)
+	if err != nil {
+		return nil, err
+	}
+	found := false
+	for _, row := range s.Layout.CAs {
+		ca, err := s.CA(row.Name)
+		if ca != nil && !ca.Public.Keyless {
+			_, err = s.LoadCA(row.Cert, row.Key, !pki.IsEncrypted(f[row.Key].Data) && !pki.IsEncrypted(f[row.Cert].Data))
+		}
+		if err != nil {
+			return nil, err
+		}
+		found = found || ca != nil || s.Has(path.Join(cadir.RequestsDir, row.Key))
+	}
+	if !found {
+		return nil, fmt.Errorf("there is no CA in %s; give the folder that pki_ca_dir names", name)
+	}
+	for _, row := range s.Layout.Secrets {
+		if _, err := s.Secret(row.Name); err != nil {
+			return nil, err
+		}
+	}
+	_, hostsErr := s.Hosts()
+	_, revokedErr := s.Revocations()
+	return s, cmp.Or(hostsErr, revokedErr)
+}

@@ -1,0 +1,166 @@
+package login
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/core/kubeconfig"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/replace"
+)
+
+// A File says what a kubeconfig should hold besides its credentials.
+type File struct {
+	Dest, Server string
+	// The names of the entries. Empty ones get the usual.
+	Cluster, Context, User string
+	Namespace              string
+	Embed, Merge, Check    bool
+	Now                    time.Time
+}
+
+func (f *File) normalize() (err error) {
+	f.Server = strings.TrimSpace(f.Server)
+	u, err := url.Parse(f.Server)
+	if strings.Contains(f.Server, "@") {
+		return errors.New("the server's URL holds a user or a password; leave that out")
+	}
+	if err == nil && (u.Scheme != "https" || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[') {
+		err = errors.New("no https")
+	}
+	if err == nil {
+		_, err = pki.ParseName(u.Hostname())
+	}
+	if err == nil {
+		_, err = strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16)
+	}
+	if err != nil {
+		return fmt.Errorf("the server %.200q is not the URL of an API server; write it like https://api.example:6443 or https://[fd00::1]:6443", f.Server)
+	}
+	f.Dest, err = filepath.Abs(f.Dest)
+	return err
+}
+
+func (f *File) name(recorded string) {
+	f.Cluster = cmp.Or(f.Cluster, recorded, "kubernetes")
+	f.Context = cmp.Or(f.Context, f.User+"@"+f.Cluster)
+}
+
+// besidePaths are the files of issued credentials that are not embedded.
+func (f File) besidePaths() Paths {
+	base := f.Dest
+	if f.Merge {
+		base += "." + url.PathEscape(f.Context)
+	}
+	return Paths{base + ".ca.crt", base + ".client.crt", base + ".client.key"}
+}
+
+// A survey is the kubeconfig as it is now.
+type survey struct {
+	*hostkit.Found
+	// config is what it holds in the user's place, and have and key that place's pair.
+	config kubeconfig.Config
+	have   Have
+	key    []byte
+	// editable is set if the file is to be changed rather than written anew, and
+	// foreign if writing it anew loses something that is not the user's for this cluster.
+	editable, foreign bool
+}
+
+func (f File) survey(trust []byte) (*survey, error) {
+	s := &survey{Found: &hostkit.Found{Path: f.Dest}, config: kubeconfig.Config{User: f.User}}
+	data, info, err := disk.Read(f.Dest, kubeconfig.MaxSize)
+	if err == nil {
+		s.Data, s.File = data, &plan.File{Mode: info.Mode().Perm(), Owner: disk.OwnerOf(info)}
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = nil
+	case err != nil:
+		err = fmt.Errorf("cannot read the kubeconfig: %w; check its path and its owner", err)
+	case f.Merge:
+		err = f.place(s, trust)
+	default:
+		err = f.replace(s, trust)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !f.Embed && s.config.Cert.Path == "" && s.config.Cert.Data == nil {
+		// The pair outlives a kubeconfig that was deleted or damaged.
+		paths := f.besidePaths()
+		s.config.Cert.Path, s.config.Key.Path = paths.Cert, paths.Key
+	}
+	if data := f.content(s.config.Cert); data != nil {
+		s.have.Cert = &plan.File{}
+		s.have.Cert.ReadCerts(data)
+	}
+	if s.key = f.content(s.config.Key); s.key != nil {
+		s.have.Key = &plan.File{}
+		s.have.Key.ReadKey(s.key)
+	}
+	if s.File != nil && s.Damage != "" && s.have.Cert == nil {
+		s.have = Have{s.File, s.File}
+	}
+	return s, nil
+}
+
+func (f File) place(s *survey, trust []byte) (err error) {
+	s.editable = true
+	s.config, err = kubeconfig.Place(s.Data, kubeconfig.Config{Cluster: f.Cluster, Context: f.Context, User: f.User})
+	if err != nil {
+		return fmt.Errorf("cannot merge into %s, which is left as it is: %w", f.Dest, err)
+	}
+	if len(trust) > 0 && !f.sameCluster(s.config, trust) {
+		return fmt.Errorf("cannot merge into %s: its cluster %q has another server and another CA; choose another name for this cluster, or delete that entry", f.Dest, f.Cluster)
+	}
+	return nil
+}
+
+func (f File) replace(s *survey, trust []byte) error {
+	all, _ := kubeconfig.ParseAll(s.Data) // What fails here fails in Parse too.
+	current, err := kubeconfig.Parse(s.Data)
+	if err != nil {
+		if _, err := output(replace.Kubeconfig, false).Check(f.Dest); err != nil {
+			return err
+		}
+		s.Damaged(err)
+		s.foreign = len(bytes.TrimSpace(s.Data)) > 0
+		return nil
+	}
+	s.foreign = len(all) > 1 || !f.sameCluster(current, trust) || f.content(current.Cert) == nil && current.Cert.Path == ""
+	s.editable = !s.foreign && current.Cluster == f.Cluster && current.Context == f.Context && current.User == f.User
+	s.config, s.config.User = current, f.User
+	return nil
+}
+
+// sameCluster allows for a new address or a new CA, but not for both at once.
+func (f File) sameCluster(c kubeconfig.Config, trust []byte) bool {
+	theirs, _ := pki.ParseCerts(f.content(c.CA)) // Without certificates, the server decides.
+	ours, _ := pki.ParseCerts(trust)
+	return c.Server == "" || c.Server == f.Server || slices.ContainsFunc(ours, plan.Certs(theirs).HasKey)
+}
+
+// content is nil for a source that is unset or cannot be read.
+func (f File) content(s kubeconfig.Source) []byte {
+	if len(s.Data) > 0 || s.Path == "" {
+		return s.Data
+	}
+	if !filepath.IsAbs(s.Path) {
+		s.Path = filepath.Join(filepath.Dir(f.Dest), s.Path)
+	}
+	data, _, _ := disk.Read(s.Path, pki.MaxFileSize)
+	return data
+}

@@ -1,0 +1,87 @@
+package login
+
+import (
+	"bytes"
+	"cmp"
+	"crypto"
+	"crypto/x509"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// Paths are files that the user already has.
+type Paths struct{ CA, Cert, Key string }
+
+// Assemble writes the file from existing credentials. The passphrase opens their key.
+func (f File) Assemble(p Paths, passphrase string) (*Outcome, error) {
+	if err := f.normalize(); err != nil {
+		return nil, err
+	}
+	if !f.Embed {
+		// kubectl reads the file itself, and cannot ask for a passphrase.
+		passphrase = ""
+	}
+	cas, caErr := load(&p.CA, pki.ParseCerts)
+	certs, certErr := load(&p.Cert, pki.ParseCerts)
+	key, keyErr := load(&p.Key, func(data []byte) (crypto.Signer, error) { return pki.ParseKey(data, passphrase) })
+	if err := cmp.Or(caErr, certErr, keyErr); err != nil {
+		return nil, err
+	}
+	chain := leafFirst(certs, key)
+	if chain == nil {
+		return nil, fmt.Errorf("the key %s does not belong to the certificate %s; give a pair", p.Key, p.Cert)
+	}
+	keyData, err := pki.EncodeKey(key)
+	if err != nil {
+		return nil, err
+	}
+	leaf := chain[0]
+	switch {
+	case f.Now.After(leaf.NotAfter):
+		return nil, fmt.Errorf("%s expired on %s, so the API server would refuse it; renew it first", p.Cert, leaf.NotAfter.UTC().Format(time.DateOnly))
+	case pki.UsageOf(leaf)&pki.ClientAuth == 0:
+		return nil, fmt.Errorf("%s is not for client authentication, so the API server would refuse it; give a client's certificate", p.Cert)
+	case leaf.IsCA && (leaf.KeyUsage&x509.KeyUsageCertSign != 0 || plan.Certs(cas).HasKey(leaf)):
+		return nil, fmt.Errorf("%s is a CA's certificate, and its key belongs in no kubeconfig; give a client's pair, or issue one with ca_path", p.Cert)
+	}
+	f.User = cmp.Or(f.User, leaf.Subject.CommonName, "default")
+	f.name("")
+	release, err := f.lock()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return f.write(credentials{ca: pki.EncodeCerts(cas...), cert: pki.EncodeCerts(chain...), key: keyData, paths: &p, known: func(old *x509.Certificate) bool {
+		return bytes.Equal(old.RawSubject, leaf.RawSubject) && bytes.Equal(old.RawIssuer, leaf.RawIssuer) && bytes.Equal(old.AuthorityKeyId, leaf.AuthorityKeyId)
+	}})
+}
+
+// load makes path absolute, as a kubeconfig needs it, and parses the file.
+func load[T any](path *string, parse func([]byte) (T, error)) (v T, err error) {
+	var data []byte
+	if *path, err = filepath.Abs(*path); err == nil {
+		data, _, err = disk.Read(*path, pki.MaxFileSize)
+	}
+	if err == nil {
+		v, err = parse(data)
+	}
+	if err != nil {
+		err = fmt.Errorf("cannot use %s: %w", *path, err)
+	}
+	return v, err
+}
+
+// leafFirst puts the key's certificate first, where TLS wants it. It is nil if there is none.
+func leafFirst(certs []*x509.Certificate, key crypto.Signer) []*x509.Certificate {
+	for i, cert := range certs {
+		if pki.SameKey(cert.PublicKey, key.Public()) {
+			return append(append([]*x509.Certificate{cert}, certs[:i]...), certs[i+1:]...)
+		}
+	}
+	return nil
+}

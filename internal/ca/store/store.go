@@ -1,0 +1,401 @@
+// Package store is the CA directory: plain PEM files under their layout's names, a
+// state file, and a ledger. Changes gather in memory and reach the disk only in Commit,
+// so check mode is the same code without that call. Nothing that cannot be made again
+// is ever overwritten: the old file moves to retired/ in the same transaction.
+package store
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// Version is the newest format of the directory that this release reads, and the one that it writes.
+const Version = 1
+
+// Options say how to open a directory.
+type Options struct {
+	// Layout and Cluster must match what is recorded. An empty Layout is whichever the directory has.
+	Layout, Cluster string
+	Passphrase      string
+	// OldPassphrase opens the keys that Passphrase does not, so that EncryptKeys can change it.
+	OldPassphrase string
+	// ReadOnly creates nothing, not even a lock. Changes can be made, but not committed.
+	ReadOnly bool
+	// Public leaves CA keys unread.
+	Public bool
+	Now    time.Time
+}
+
+// A Store is an open, locked CA directory, which may not exist yet. It is not safe for concurrent use.
+type Store struct {
+	Path   string
+	Layout *layout.Layout
+	State  cadir.State
+	Now    time.Time
+	// Changes and Warnings are for the module's result.
+	Changes  []change.Change
+	Warnings []string
+	// Files takes the caller's own files, which Commit writes last.
+	Files *disk.Tx
+
+	options Options
+	lock    *disk.Lock
+	// detached is set if the store holds nothing but what is pending.
+	detached bool
+	// saved is the state on disk, or nil if there is none.
+	saved   []byte
+	unnamed bool
+	// pending holds the new CAs and secrets by relative path, and modes the fixes to old ones.
+	pending map[string]disk.File
+	modes   map[string]fs.FileMode
+	entries []cadir.Entry
+	cas     map[string]*CA
+	// hosts is the new content of HostsFile, or nil.
+	hosts map[string]*cadir.Host
+	// revocations is the content of RevokedFile, once that has been read.
+	revocations []cadir.Entry
+	// extent is the new content of ExtentFile, or nil.
+	extent *Extent
+	// mark is that of the next generation.
+	mark string
+}
+
+// ErrInterrupted means that a directory must be opened for writing before it can be read.
+var ErrInterrupted = errors.New("a write to it was interrupted; a run without check mode finishes it")
+
+func newStore(path string, o Options) *Store {
+	return &Store{
+		Path: path, Now: o.Now, Files: disk.Begin(path), options: o, mark: newMark(),
+		pending: map[string]disk.File{}, modes: map[string]fs.FileMode{}, cas: map[string]*CA{},
+	}
+}
+
+// FromFiles returns a read-only store of files that are in memory, by relative path. The name is for messages.
+func FromFiles(name string, files map[string]disk.File) (*Store, error) {
+	s := newStore(name, Options{ReadOnly: true, Public: true})
+	s.detached, s.pending = true, maps.Clone(files)
+	return s, s.readState()
+}
+
+// Open locks the directory, finishes an interrupted write, and reads the state.
+func Open(path string, o Options) (*Store, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	s := newStore(path, o)
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("the CA directory %s is a file; give the folder that holds the CA", path)
+	}
+	if o.ReadOnly {
+		if s.lock, err = disk.Shared(path); err == nil && disk.Interrupted(path) {
+			err = fmt.Errorf("the CA directory %s: %w", path, ErrInterrupted)
+		}
+	} else if s.lock, err = disk.Exclusive(path); err == nil {
+		err = disk.Recover(path)
+	}
+	if err == nil {
+		s.detached = s.lock.Absent()
+		err = s.readState()
+	}
+	if err != nil {
+		s.Close()
+		if errors.Is(err, fs.ErrPermission) {
+			err = fmt.Errorf("%w; run as the user who owns the CA directory, or as root (become)", err)
+		}
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close releases the lock and drops whatever was not committed.
+func (s *Store) Close() {
+	if s.lock != nil {
+		s.lock.Release()
+	}
+}
+
+func (s *Store) readState() error {
+	if err := s.ReadJSON(cadir.StateFile, &s.State); err != nil && s.State.Version <= Version {
+		return err
+	}
+	st, o := &s.State, s.options
+	switch {
+	case st.Version > Version:
+		return fmt.Errorf("the CA directory %s has format version %d, and this certwright reads up to %d; upgrade certwright", s.Path, st.Version, Version)
+	case st.Version < 1 && s.Has(cadir.StateFile):
+		return fmt.Errorf("%s has no format version; restore it from a backup", s.Abs(cadir.StateFile))
+	case st.Cluster != "" && o.Cluster != "" && st.Cluster != o.Cluster:
+		return fmt.Errorf("the CA directory %s belongs to the cluster %q, not to %q; correct pki_cluster_name or pki_ca_dir", s.Path, st.Cluster, o.Cluster)
+	}
+	var err error
+	if s.Layout, err = layout.Get(cmp.Or(o.Layout, st.Layout, s.guessLayout())); err != nil {
+		return err
+	}
+	if recorded, _ := layout.Get(st.Layout); recorded != nil && recorded != s.Layout && (recorded.Program == "" || recorded.Program != s.Layout.Program) {
+		return fmt.Errorf("the CA directory %s has the layout %s, not %s; correct the layout, or give this cluster a CA directory of its own", s.Path, st.Layout, s.Layout.Name)
+	}
+	if st.Version != 0 {
+		s.saved, s.unnamed = encode(st), st.Cluster == ""
+	}
+	// A key that was declared lost may have been put back.
+	st.Keyless = slices.DeleteFunc(st.Keyless, func(name string) bool { return s.Layout.CA(name) == nil || s.Has(s.Layout.CA(name).Key) })
+	st.Version, st.ID = Version, cmp.Or(st.ID, rand.Text())
+	st.Cluster, st.Layout = cmp.Or(st.Cluster, o.Cluster), cmp.Or(o.Layout, st.Layout)
+	return nil
+}
+
+// Unnamed reports whether the directory's state records no cluster name.
+func (s *Store) Unnamed() bool { return s.unnamed }
+
+// guessLayout recognises a folder that another tool made by its files' names.
+func (s *Store) guessLayout() string {
+	for _, l := range layout.All() {
+		if slices.ContainsFunc(l.CAs, func(ca layout.CA) bool { return s.Has(ca.Cert) || s.Has(ca.Key) }) {
+			return l.Name
+		}
+	}
+	return layout.Default
+}
+
+// Abs returns the absolute path of a file in the directory.
+func (s *Store) Abs(rel string) string { return filepath.Join(s.Path, rel) }
+
+// Has reports whether the file exists, or will after Commit.
+func (s *Store) Has(rel string) bool {
+	if f, ok := s.pending[rel]; ok {
+		return !f.Remove
+	}
+	return !s.detached && disk.Exists(s.Abs(rel))
+}
+
+// Read returns a CA's or a secret's file as it will be after Commit.
+func (s *Store) Read(rel string) ([]byte, error) { return s.read(rel, pki.MaxFileSize) }
+
+func (s *Store) read(rel string, limit int64) ([]byte, error) {
+	switch f, ok := s.pending[rel]; {
+	case f.Remove || (!ok && s.detached):
+		return nil, &fs.PathError{Op: "open", Path: s.Abs(rel), Err: fs.ErrNotExist}
+	case ok:
+		return f.Data, nil
+	}
+	data, _, err := disk.Read(s.Abs(rel), limit)
+	return data, err
+}
+
+// ReadJSON reads one of the directory's own files. An absent one leaves v as it is.
+func (s *Store) ReadJSON(rel string, v any) error {
+	data, err := s.read(rel, cadir.MaxIndexSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("%s is damaged (%w); restore it from a backup", s.Abs(rel), err)
+	}
+	return nil
+}
+
+func encode(v any) []byte {
+	data, err := json.MarshalIndent(v, "", " ")
+	if err != nil {
+		panic(err) // The directory's own types hold nothing that JSON cannot.
+	}
+	return append(data, '\n')
+}
+
+// Put sets a file that hosts depend on, and so starts a new generation. What it held moves to RetiredDir.
+func (s *Store) Put(rel string, data []byte, mode fs.FileMode, c change.Change) error {
+	c.Path, c.Action = s.Abs(rel), change.Create
+	if s.Has(rel) {
+		if c.Action = change.Replace; c.Reason == change.Missing {
+			c.Reason = change.Content
+		}
+		if err := s.Retire(rel, rel); err != nil {
+			return err
+		}
+	}
+	s.pending[rel] = disk.File{Path: c.Path, Data: data, Mode: mode}
+	if !slices.ContainsFunc(s.Changes, func(old change.Change) bool { return old.Path == c.Path }) {
+		s.Changes = append(s.Changes, c)
+	}
+	return nil
+}
+
+// Retire moves the file at from to RetiredDir, under the name as.
+func (s *Store) Retire(from, as string) error {
+	data, err := s.Read(from)
+	if err != nil {
+		return err
+	}
+	for n := 1; ; n++ {
+		rel := filepath.Join(cadir.RetiredDir, fmt.Sprintf("%s-%d", s.Now.UTC().Format("20060102T150405Z"), n), as)
+		if !s.Has(rel) {
+			s.pending[rel] = disk.File{Path: s.Abs(rel), Data: data, Mode: 0o600}
+			s.pending[from] = disk.File{Path: s.Abs(from), Remove: true}
+			return nil
+		}
+	}
+}
+
+// Discard removes a file whose content is kept elsewhere, or is worth nothing.
+func (s *Store) Discard(rel string) {
+	if s.Has(rel) {
+		s.pending[rel] = disk.File{Path: s.Abs(rel), Remove: true}
+	}
+}
+
+// retiredPaths returns the places where earlier contents of a file may be.
+func (s *Store) retiredPaths(rel string) []string {
+	var paths []string
+	dirs, _ := os.ReadDir(s.Abs(cadir.RetiredDir)) // Without it, hosts' old files count as unknown, which is safe.
+	for _, d := range dirs {
+		paths = append(paths, filepath.Join(cadir.RetiredDir, d.Name(), rel))
+	}
+	for path := range s.pending {
+		if ok, _ := filepath.Match(filepath.Join(cadir.RetiredDir, "*", rel), path); ok {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// retired returns every earlier content of a file that can still be read.
+func (s *Store) retired(rel string) [][]byte {
+	var all [][]byte
+	for _, path := range s.retiredPaths(rel) {
+		if data, err := s.Read(path); err == nil {
+			all = append(all, data)
+		}
+	}
+	return all
+}
+
+// Warn adds a warning, once.
+func (s *Store) Warn(format string, args ...any) {
+	if w := fmt.Sprintf(format, args...); !slices.Contains(s.Warnings, w) {
+		s.Warnings = append(s.Warnings, w)
+	}
+}
+
+// Protect takes other users' access away from a secret file.
+func (s *Store) Protect(rel string) {
+	info, err := os.Stat(s.Abs(rel))
+	loose := fs.FileMode(0o077)
+	if !slices.Contains(s.State.Made, rel) {
+		loose = 0o007 // Another tool's group may need it.
+	}
+	if _, replaced := s.pending[rel]; err != nil || replaced || info.Mode()&loose == 0 || s.modes[rel] != 0 {
+		return
+	}
+	s.modes[rel] = 0o600
+	s.Changes = append(s.Changes, change.Change{
+		Path: s.Abs(rel), Action: change.Chmod, Reason: change.Mode, Before: fmt.Sprintf("mode: %04o\n", info.Mode().Perm()), After: "mode: 0600\n",
+	})
+}
+
+// Generation is State.Generation as it will be after Commit.
+func (s *Store) Generation() int {
+	if len(s.pending) > 0 {
+		return s.State.Generation + 1
+	}
+	return s.State.Generation
+}
+
+func newMark() string { return rand.Text()[:10] }
+
+// marks is State.Marks as it will be after Commit.
+func (s *Store) marks() []string {
+	if len(s.pending) > 0 {
+		return append(slices.Clip(s.State.Marks), s.mark)
+	}
+	return s.State.Marks
+}
+
+// CatchUp has the directory count a host's generation as one of its own.
+func (s *Store) CatchUp(generation int, mark string) {
+	if s.State.Generation = max(s.State.Generation, generation); mark != "" && !slices.Contains(s.State.Marks, mark) {
+		s.State.Marks = slices.Insert(s.State.Marks, 0, mark)
+	}
+}
+
+// Commit writes the CAs and secrets with the state, then the ledger, then Files. In
+// that order, a crash leaves no certificate that the ledger lacks, and no ledger entry
+// whose CA was lost. A store that is ReadOnly writes nothing.
+func (s *Store) Commit() error {
+	if s.options.ReadOnly {
+		return nil
+	}
+	if err := s.commit(); err != nil {
+		return fmt.Errorf("cannot write to the CA directory %s: %w; nothing is lost, so remove the cause and run again", s.Path, err)
+	}
+	return nil
+}
+
+func (s *Store) commit() error {
+	for rel, mode := range s.modes {
+		if err := disk.SetAccess(s.Abs(rel), mode, nil); err != nil {
+			return err
+		}
+	}
+	if err := s.measure(); err != nil {
+		return err
+	}
+	if s.hosts != nil {
+		s.Files.Add(disk.File{Path: s.Abs(cadir.HostsFile), Data: encode(s.hosts), Mode: 0o600})
+		s.hosts = nil
+	}
+	s.State.Generation, s.State.Marks, s.mark = s.Generation(), s.marks(), newMark()
+	state := encode(s.State)
+	newState := string(state) != string(s.saved)
+	// Another tool's folder gets no file of ours until there is something to record.
+	if len(s.pending)+len(s.entries) == 0 && s.Files.Empty() && s.extent == nil && (!newState || s.saved == nil) {
+		return nil
+	}
+	if err := s.lock.Keep(); err != nil {
+		return err
+	}
+	names, _ := os.ReadDir(s.Path)
+	if len(names) == 1 {
+		if err := disk.SetAccess(s.Path, 0o700, nil); err != nil {
+			return err
+		}
+	}
+	tx := disk.Begin(s.Path)
+	if s.saved == nil && (len(names) == 1 || len(s.State.Made) > 0) && !s.Has(IgnoreFile) {
+		tx.Add(disk.File{Path: s.Abs(IgnoreFile), Data: s.ignored(len(names) == 1), Mode: 0o644})
+	}
+	for _, rel := range slices.Sorted(maps.Keys(s.pending)) {
+		tx.Add(s.pending[rel])
+	}
+	if newState {
+		tx.Add(disk.File{Path: s.Abs(cadir.StateFile), Data: state, Mode: 0o600})
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	s.saved = state
+	clear(s.pending)
+	if err := s.appendLedger(); err != nil {
+		return err
+	}
+	return s.Files.Commit()
+}

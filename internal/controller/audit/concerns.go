@@ -1,0 +1,123 @@
+package audit
+
+import (
+	"crypto/x509"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+)
+
+// concerns reports what the CA host says is wrong with its directory.
+func (a *audit) concerns() {
+	dir := a.c.Directory
+	at := func(rel string) place { return place{a.c.CAHost, path.Join(dir.Path, rel)} }
+	for _, e := range dir.Exposed {
+		a.find(at(""), report.Warning, change.Revoked, a.fixes.exposed(e, a.c.Layout, a.members), "%s", e.Problem())
+	}
+	agent := func(m *member) bool { return !m.Host.Is(layout.ControlPlane) }
+	if _, made := a.view.Secrets[layout.Passwd]; made && !a.view.AgentToken && slices.ContainsFunc(a.members, agent) {
+		a.find(at(""), report.OK, change.Content, "", "agents hold the servers' password, which opens the datastore's copy of every CA key; "+
+			`give them their own with pki_agent_token, and change the servers', by the steps under "Once a server has started" in docs/layouts/k3s.md`)
+	}
+	if dir.Loss != "" {
+		a.find(at(cadir.LedgerFile), report.Critical, change.Content, a.fixes.site("-e", "pki_adopt=true"), "%s; the command does the second", dir.Loss)
+	}
+	if dir.Abandoned != "" {
+		a.find(at(""), report.Warning, change.Content, a.fixes.on(a.c.CAHost, list(dir.Path)), "%s", dir.Abandoned)
+	}
+	for _, row := range a.c.Layout.CAs {
+		if signs := a.c.Layout.Signs; dir.Revoked[row.Name] > 0 && row.Name != signs.EtcdServer && row.Name != signs.EtcdPeer {
+			a.find(at(row.Cert), report.OK, change.Revoked, a.fixes.rotateCA(row.Name), "Kubernetes reads no revocation list, and so accepts %s of this CA",
+				report.Plural(dir.Revoked[row.Name], "revoked certificate"))
+		}
+		if former := dir.Lingering[row.Name]; len(former) > 0 {
+			a.find(at(row.Cert), report.Warning, report.Rotation, a.fixes.rotateCA(row.Name),
+				"hosts still trust %s, which it has replaced, and so accept all that the old key signs; the next rotation drops that too", former)
+		}
+	}
+}
+
+// dropped finds a file that trusts a CA which a rotation has dropped, as on a host that was rolled back.
+func (a *audit) dropped(m *member, it *layout.Item, file string, f *plan.File) {
+	name, trusted := it.CA, f.Certs
+	if f.Client != nil && it.Client != nil {
+		name, trusted = it.Client.Trusts, f.Client.CA
+	} else if it.Kind != layout.Trust {
+		return
+	}
+	ca := a.view.CAs[name]
+	if ca == nil || !slices.ContainsFunc(trusted, ca.Dropped) || othersKeep(it) || a.fixes.rotating {
+		return
+	}
+	fix := a.fixes.playbook("renew", "--limit", m.Host.ID)
+	if it.Bootstrap && m.have.Started {
+		fix = a.fixes.rotateCA(name) // Only a rotation reaches the server's datastore.
+	}
+	m.said[finding{file, change.Content}] = true
+	a.say(m, file, report.Critical, change.Issuer, fix, "it still trusts %s, which was dropped", slices.DeleteFunc(slices.Clone(trusted), func(c *x509.Certificate) bool { return !ca.Dropped(c) }))
+}
+
+// strayKey finds a CA key on a host of a cluster that is to have none there. The command removes
+// it only if the CA directory has it and no static pod reads it.
+func (a *audit) strayKey(m *member, it *layout.Item, file string, f *plan.File) {
+	inDirectory := a.managed() && m.Host.ID == a.c.CAHost && strings.HasPrefix(file, a.c.Directory.Path+"/")
+	if !m.Host.Cluster.ExternalCA || it.Presence != layout.Observed || inDirectory {
+		return
+	}
+	remove := Command("rm", "-f", file)
+	if manifest := m.want.Manifest(layout.ServiceControllerManager); manifest != "" {
+		// kubespray's manifests may name the file through a link to its folder.
+		name := "/" + path.Base(file)
+		if path.Base(path.Dir(file)) == "etcd" {
+			name = "/etcd" + name
+		}
+		remove = "! " + Command("grep", "-rsF", "-e", name, path.Dir(manifest)) + " && " + remove
+	}
+	fix := a.fixes.on(m.Host.ID, remove)
+	_, trusted := m.trusted(it.CA)
+	switch ca := a.view.CAs[it.CA]; {
+	case len(f.Parts) > 0 && ca != nil && !ca.Keyless && ca.Keys().Knows(f.Parts):
+	case len(f.Parts) > 0 && a.fixes.adopt && slices.Equal(trusted.KeyIDs(), f.Parts):
+		fix = a.fixes.site() + " && " + fix // Adoption takes the key, or fails.
+	default:
+		fix = a.fixes.on(m.Host.ID, look(file))
+	}
+	a.say(m, file, report.Warning, change.Content, fix, "it is a CA key, which pki_ca_keys_on_nodes keeps off the hosts; "+
+		"it can go once the CA directory has it and the controller manager's manifest does not name it")
+}
+
+// enforcement finds an etcd that lets revoked certificates in.
+func (a *audit) enforcement(m *member, s wire.Served) {
+	name, flag := a.c.Layout.Signs.EtcdServer, "--client-crl-file"
+	if s.Peers {
+		name, flag = a.c.Layout.Signs.EtcdPeer, "--peer-crl-file"
+	}
+	if !s.Listless || !a.managed() || a.c.Directory.Revoked[name] == 0 {
+		return
+	}
+	advice := "its CA can sign no list, so replace the CA, as the command does"
+	if i := slices.IndexFunc(m.items, func(it layout.Item) bool { return it.Kind == layout.CRL && it.CA == name }); i >= 0 && a.view.CAs[name].CRLSum != "" {
+		advice = fmt.Sprintf("start it with %s %s, or replace the CA, as the command does", flag, m.items[i].Path)
+	}
+	a.find(place{m.Host.ID, s.Address}, report.Warning, change.Revoked, a.fixes.rotateCA(name),
+		"etcd reads no revocation list here, and so accepts %s; %s", report.Plural(a.c.Directory.Revoked[name], "revoked certificate"), advice)
+}
+
+// findLoneKeys marks the hosts whose encryption configuration an overwrite would take a key from.
+func (a *audit) findLoneKeys() {
+	copies := a.holdings(func(it *layout.Item) bool { return it.Secret == layout.EncryptionConfig })
+	stored, made := a.view.Secrets[layout.EncryptionConfig]
+	for _, h := range copies {
+		h.loneKey = !stored.Knows(h.parts) && (made || slices.ContainsFunc(copies, func(other holding) bool {
+			return len(other.parts) > 0 && len(plan.Without(h.parts, other.parts)) > 0
+		}))
+	}
+}

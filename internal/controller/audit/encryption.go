@@ -1,0 +1,31 @@
+package audit
+
+import (
+	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+)
+
+// encryption judges whether the host's shared secrets are the ones in use, and will last.
+func (a *audit) encryption(m *member) {
+	for _, problem := range m.plan.Unkept {
+		fix := a.fixes.site("-e", "pki_adopt=true")
+		if api := m.Host.Found.API; api != nil {
+			if _, unused := api.Unused[problem.Item.Secret]; unused {
+				fix = a.fixes.on(m.Host.ID, Command("grep", "-e", "-file=", "-e", "-config=", m.want.Manifest(layout.ServiceAPIServer)))
+			}
+		}
+		if a.managed() {
+			a.say(m, problem.Item.Path, report.Warning, problem.Reason, fix, "%s", problem.Msg)
+		}
+	}
+	for i := range m.want.Items {
+		it := &m.want.Items[i]
+		f := m.have.Files[it.Path]
+		if it.Secret != layout.EncryptionConfig || f == nil || f.Misfit == "" {
+			continue
+		}
+		a.say(m, it.Path, report.Critical, change.Content, a.fixes.playbook("rotate_secrets", "-e", "pki_rotate_secrets=encryption", "-e", "pki_rotate_older_than="),
+			"%s, so %s's next run would fail or leave Secrets unreadable", f.Misfit, m.want.Layout.Name)
+	}
+}

@@ -1,0 +1,65 @@
+package audit
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"path/filepath"
+
+	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// readDirectory notes the keys that dir has revoked, if it is a CA directory.
+func (in *inspection) readDirectory(dir string) {
+	path := filepath.Join(dir, cadir.RevokedFile)
+	if in.folders[path] || !disk.Exists(path) || !disk.Exists(filepath.Join(dir, cadir.StateFile)) {
+		return
+	}
+	in.folders[path] = true
+	var entries []cadir.Entry
+	data, _, err := disk.Read(path, cadir.MaxIndexSize)
+	if err == nil {
+		err = json.Unmarshal(data, &entries)
+	}
+	if err != nil {
+		in.cannotRead(path, err, report.Unknown)
+	}
+	for _, e := range entries {
+		in.revoked[e.Key] = true
+	}
+}
+
+// readDirectoryAbove is readDirectory for a path inside a CA directory.
+func (in *inspection) readDirectoryAbove(path string) {
+	for dir := realPath(path); dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		in.readDirectory(dir)
+	}
+}
+
+// readRevocations notes the serials in a file, if it is a revocation list.
+func (in *inspection) readRevocations(path string, data []byte) {
+	if block, _ := pem.Decode(data); block != nil && block.Type == "X509 CRL" {
+		data = block.Bytes
+	} else if filepath.Ext(path) != ".crl" {
+		return
+	}
+	if list, err := x509.ParseRevocationList(data); err == nil {
+		for _, e := range list.RevokedCertificateEntries {
+			in.revoked[string(list.RawIssuer)+e.SerialNumber.String()] = true
+		}
+	}
+}
+
+func (in *inspection) checkRevoked(b bundle) {
+	for _, cert := range b.certs {
+		if len(in.revoked) > 0 && isLeaf(cert) && (in.revoked[pki.KeyID(cert.PublicKey)] || in.revoked[string(cert.RawIssuer)+cert.SerialNumber.String()]) {
+			b.cert = cert
+			in.find(b.place, report.Critical, change.Revoked, anyAudit, "%s is revoked (serial %s); run the task or playbook that made it again, or remove it", b.name(), pki.Serial(cert))
+		}
+	}
+}

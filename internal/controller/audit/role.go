@@ -1,0 +1,90 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// shownFindings keeps a playbook's output short. The reports have them all.
+const shownFindings = 40
+
+// Audit is Examine for the role: it writes the reports on the controller, and then fails if told to.
+func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
+	cluster, err := config.NewCluster(withLayout(job.Inventory, ""))
+	if err != nil {
+		return nil, err
+	}
+	v := cluster.Vars
+	dir, failOn := cmp.Or(config.ReadText(v, disk.ExpandHome, "pki_audit_dir"), "pki-audit"), cmp.Or(config.Read(v, parseFailOn, "pki_audit_fail_on"), report.Unknown)
+	caller := Caller{Playbook: true}
+	sources, _ := v.Raw("pki_audit_inventory")
+	if list, ok := sources.([]any); ok {
+		for _, source := range list {
+			caller.Inventories = append(caller.Inventories, fmt.Sprint(source))
+		}
+	}
+	if dir, err = filepath.Abs(dir); cmp.Or(v.Err, err) != nil {
+		return nil, cmp.Or(v.Err, err)
+	}
+	r, err := Examine(ctx, job, AuditOptions{Caller: caller})
+	if err != nil {
+		return nil, err
+	}
+
+	result := &site.Result{Hosts: map[string]*site.HostResult{}, Report: r.Brief(shownFindings)}
+	for _, h := range r.Hosts {
+		result.Hosts[h.Name] = &site.HostResult{Facts: map[string]any{"pki_audit_status": h.Status}}
+	}
+	where := "check mode writes no reports"
+	if !job.Check {
+		if err := saveReports(r, dir, result); err != nil {
+			return result, fmt.Errorf("%w; set pki_audit_dir", err)
+		}
+		where = "the reports are in " + dir
+	}
+	if failOn != never && r.Status.Compare(failOn) >= 0 {
+		return result, fmt.Errorf("%s; %s. To go on regardless, set pki_audit_fail_on: never", r.Summary(), where)
+	}
+	result.Report = append(result.Report, "", strings.ToUpper(where[:1])+where[1:])
+	return result, nil
+}
+
+const never report.Severity = "never"
+
+func parseFailOn(raw any) (report.Severity, error) {
+	s := report.Severity(strings.ToLower(strings.TrimSpace(fmt.Sprint(raw))))
+	if s == "false" {
+		return never, nil
+	}
+	if !slices.Contains([]report.Severity{report.Warning, report.Unknown, report.Critical, never}, s) {
+		return "", fmt.Errorf("%q is not one of warning, unknown, critical and never", s)
+	}
+	return s, nil
+}
+
+func saveReports(r *report.Report, dir string, result *site.Result) error {
+	for name, format := range map[string]string{"audit.json": "json", "audit.prom": "prometheus", "audit.html": "html"} {
+		var text bytes.Buffer
+		if err := r.Write(&text, format, report.Style{}); err != nil {
+			return err
+		}
+		notice, err := report.Save(filepath.Join(dir, name), text.Bytes())
+		if err != nil {
+			return err
+		}
+		if notice != "" {
+			result.Warnings = append(result.Warnings, notice)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,239 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+)
+
+// AuditOptions are what a caller knows besides the inventory.
+type AuditOptions struct {
+	// Warning and Critical override the inventory's thresholds, unless they are empty.
+	Warning, Critical string
+	Caller            Caller
+}
+
+// An audit needs none of these, so one that is in a vault must not stop it.
+var secretVariables = []string{"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_token", "pki_agent_token", "token"}
+
+// An auditor has a Run for each layout that the cluster may have.
+type auditor struct {
+	runs    []*site.Run
+	cluster *Cluster
+	salt    []byte
+}
+
+// Examine audits the selected hosts, in one call each, and changes nothing. It fails only
+// for a fault in the inventory: whatever goes wrong on a host is a finding.
+func Examine(ctx context.Context, job *site.Job, o AuditOptions) (*report.Report, error) {
+	a, err := newAuditor(job, o)
+	if err != nil {
+		return nil, err
+	}
+	if a.cluster.CAHost != "" {
+		a.look(ctx)
+	}
+	var names []string
+	for _, r := range a.runs {
+		if len(r.Targets) > len(names) {
+			names = r.Targets
+		}
+	}
+	members, err := a.ask(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+
+	// A worker's few files fit several layouts, so the hosts with the most decide.
+	votes := map[string]int{}
+	for _, m := range members {
+		if m.Err == nil {
+			votes[m.Answer.Layout] = max(votes[m.Answer.Layout], len(m.Answer.Have.Files))
+		}
+	}
+	r := slices.MaxFunc(a.runs, func(x, y *site.Run) int { return votes[x.Cluster.Layout.Name] - votes[y.Cluster.Layout.Name] })
+	a.runs, a.cluster.Layout = []*site.Run{r}, r.Cluster.Layout
+	again, err := a.ask(ctx, slices.DeleteFunc(slices.Clone(r.Targets), func(name string) bool {
+		m := members[name]
+		return m != nil && (m.Err != nil || m.Answer.Layout == r.Cluster.Layout.Name)
+	}))
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(members, again)
+	for _, name := range r.Targets {
+		members[name].Host, _ = r.Host(name) // Start has read it.
+		if m := members[name]; m.Err == nil {
+			m.Host.Found = m.Answer.Have.Discovered
+		}
+		a.cluster.Members = append(a.cluster.Members, members[name])
+	}
+	a.cluster.Strangers = a.strangers(ctx)
+	a.cluster.Now, a.cluster.Warnings = time.Now(), r.Result.Warnings
+	if a.cluster.Undone = r.Cluster.Unsafe != nil; r.Unsafe != nil {
+		a.cluster.Warnings = append(a.cluster.Warnings, r.Unsafe.Error())
+	}
+	return Judge(a.cluster), nil
+}
+
+func newAuditor(job *site.Job, o AuditOptions) (*auditor, error) {
+	first, err := config.NewCluster(withLayout(job.Inventory, ""))
+	if err != nil {
+		return nil, err
+	}
+	v := first.Vars
+	c := &Cluster{Name: first.Settings.Cluster, CAHost: first.CAHost, Detected: v.String("pki_layout") == "", Caller: o.Caller}
+	warning, critical := any(o.Warning), any(o.Critical)
+	if o.Warning == "" && v.Duration("pki_audit_warning") != 0 {
+		warning, _ = v.Raw("pki_audit_warning")
+	}
+	if o.Critical == "" && v.Duration("pki_audit_critical") != 0 {
+		critical, _ = v.Raw("pki_audit_critical")
+	}
+	if c.Limits, err = ParseLimits(warning, critical); cmp.Or(v.Err, err) != nil {
+		return nil, cmp.Or(v.Err, err)
+	}
+	// ParseLimits has read both.
+	c.Stated.Warning, _ = pki.ParseDuration(warning)
+	c.Stated.Critical, _ = pki.ParseDuration(critical)
+	c.CAValidFor = first.Settings.CA.ValidFor
+	a, candidates := &auditor{cluster: c}, []string{first.Layout.Name}
+	if c.Detected {
+		candidates = layout.Names()
+	}
+	var firstErr error
+	for _, name := range candidates {
+		readOnly := *job
+		readOnly.Inventory, readOnly.Check = withLayout(job.Inventory, name), true
+		r, err := site.Inspect(&readOnly)
+		if firstErr = cmp.Or(firstErr, err); err == nil && len(r.Targets) > 0 {
+			a.runs = append(a.runs, r)
+		}
+	}
+	if len(a.runs) == 0 {
+		return nil, cmp.Or(firstErr, errors.New("none of the chosen hosts has files to audit; widen --limit, or put them in the groups of the layout"))
+	}
+	a.salt = a.runs[0].Cluster.Settings.RunKey.Salt()
+	return a, nil
+}
+
+// withLayout returns a copy of the inventory without its secrets, and with this layout unless that is empty.
+func withLayout(inv *inventory.Inventory, name string) *inventory.Inventory {
+	hosts := make(map[string]*inventory.Host, len(inv.Hosts))
+	for id, h := range inv.Hosts {
+		clone := &inventory.Host{Name: h.Name, Vars: map[string]any{}, Unresolved: maps.Clone(h.Unresolved)}
+		maps.Copy(clone.Vars, h.Vars)
+		for _, variable := range secretVariables {
+			delete(clone.Vars, variable)
+			delete(clone.Unresolved, variable)
+		}
+		if hosts[id] = clone; name != "" {
+			clone.Vars["pki_layout"] = name
+		}
+	}
+	return &inventory.Inventory{Hosts: hosts, Groups: inv.Groups}
+}
+
+// look reads the CA directory's public side. One that holds a CA settles the layout.
+func (a *auditor) look(ctx context.Context) {
+	r := a.runs[0]
+	if r.Cluster.Settings.Public = true; a.cluster.Detected {
+		r.Cluster.Settings.Layout = ""
+	}
+	if a.cluster.DirectoryErr = r.Look(ctx); a.cluster.DirectoryErr != nil {
+		return
+	}
+	a.cluster.Directory = r.CA
+	i := slices.IndexFunc(a.runs, func(other *site.Run) bool { return other.Cluster.Layout.Name == r.CA.State.Layout })
+	if len(r.CA.View.CAs) > 0 && i >= 0 {
+		a.runs = a.runs[i : i+1]
+	}
+}
+
+func (a *auditor) ask(ctx context.Context, names []string) (map[string]*Member, error) {
+	members, requests := map[string]*Member{}, map[string]*wire.Examination{}
+	for _, name := range names {
+		var err error
+		if requests[name], err = a.request(name); err != nil {
+			return nil, err
+		}
+		members[name] = &Member{}
+	}
+	r := a.runs[0]
+	r.Each("audit", names, func(name string) error {
+		m := members[name]
+		result, err := site.Call[struct{ Examined *wire.Examined }](ctx, r.Job, name, "cert_survey", map[string]any{"examine": requests[name]})
+		if m.Received, m.Err = time.Now(), err; err != nil {
+			return nil
+		}
+		if m.Answer = result.Examined; m.Answer == nil || m.Answer.Have == nil || slices.Contains(slices.Collect(maps.Values(m.Answer.Have.Files)), (*plan.File)(nil)) {
+			m.Err = errors.New("its survey is damaged")
+		}
+		return nil
+	})
+	return members, ctx.Err()
+}
+
+func (a *auditor) request(name string) (*wire.Examination, error) {
+	v := config.HostVars(a.runs[0].Inventory.Hosts[name])
+	e := &wire.Examination{
+		Salt: a.salt, AgentToken: a.cluster.Directory != nil && a.cluster.Directory.View.AgentToken,
+		Timeout: config.Read(v, parseTimeout, "pki_audit_timeout"),
+	}
+	e.Lists = a.cluster.Directory != nil && len(a.cluster.Directory.Revoked) > 0
+	if d := a.cluster.Directory; d != nil && d.Hosts[name] != nil {
+		e.Kept = d.Hosts[name].Kept
+	}
+	for _, r := range a.runs {
+		h, err := r.Host(name)
+		if err != nil {
+			return nil, err
+		}
+		e.Hosts = append(e.Hosts, h)
+	}
+	return e, v.Err
+}
+
+// parseTimeout refuses a bare number, which would be days.
+func parseTimeout(raw any) (time.Duration, error) {
+	d, err := pki.ParseDuration(raw)
+	if err == nil && d > 5*time.Minute {
+		err = fmt.Errorf("%v is longer than 5m, since a bare number is days; write it as 10s", raw)
+	}
+	return d, err
+}
+
+// strangers asks one API server that the audit has met for the Nodes that the inventory lacks.
+// Where none can be asked, the findings about its listener and its host's pairs say why.
+func (a *auditor) strangers(ctx context.Context) (names []string) {
+	const patience = 15 * time.Second
+	r := a.runs[0]
+	i := slices.IndexFunc(a.cluster.Members, func(m *Member) bool {
+		return m.Err == nil && slices.ContainsFunc(m.Answer.Served, func(s wire.Served) bool {
+			return len(s.Chain) > 0 && s.Chain[0].Subject.CommonName == "kube-apiserver"
+		})
+	})
+	if i < 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	reply, _ := site.Ask(ctx, r.Job, wire.Context{Host: a.cluster.Members[i].Host, View: &plan.View{}}, wire.Inquire{})
+	for _, n := range r.Strangers(reply.Answer.Nodes) {
+		names = append(names, n.Name)
+	}
+	return names
+}

@@ -1,0 +1,182 @@
+// Package cli is the command line of certwright's binaries: a table of commands, their
+// help, and the entry point that Ansible uses for a plain binary module. Results go to
+// standard output and logs to standard error. It decides nothing about certificates.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/pflag"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/core/shown"
+	"github.com/certwright/certwright/internal/core/words"
+)
+
+// Version is the release of the binaries and of the collection.
+const Version = "0.1.0"
+
+// A Program is one binary. Besides its Commands it has module, version and help.
+type Program struct {
+	Name, Summary string
+	Modules       []ansible.Module
+	Commands      []Command
+	// Siblings maps a module that this binary leaves out to the binary that has it.
+	Siblings map[string]string
+}
+
+// A Command is one subcommand.
+type Command struct {
+	Name string
+	// Usage is what follows the name, as in "[flags] PATH...". Summary is one line.
+	Usage, Summary, Description, Examples string
+	// Hidden commands are for the collection, and are left out of the help.
+	Hidden bool
+	// ErrorStatus, if set, is the exit status for every error that is not an ExitError.
+	// Otherwise it is 2 for wrong usage and 1 for the rest.
+	ErrorStatus int
+	// Setup declares the flags, and returns what to run once they are parsed.
+	// Every command also has --help and --verbose.
+	Setup func(flags *pflag.FlagSet) Run
+}
+
+// Run is the body of a command. Args are what is left after the flags. The context ends
+// at the first SIGINT, SIGTERM or SIGHUP.
+type Run func(ctx context.Context, env *Env, args []string) error
+
+// An Env is what a command may use of its process.
+type Env struct {
+	Program        *Program
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Log            *logrus.Logger
+}
+
+// An ExitError ends the program with Status. Err is printed unless it is nil.
+type ExitError struct {
+	Status int
+	Err    error
+}
+
+func (e *ExitError) Error() string {
+	if e.Err == nil {
+		return fmt.Sprintf("exit status %d", e.Status)
+	}
+	return e.Err.Error()
+}
+
+func (e *ExitError) Unwrap() error { return e.Err }
+
+type usageError struct{ error }
+
+// Usagef makes an error about how a command was called, which points to its help.
+func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs the program on the process's arguments, and exits.
+func (p *Program) Main() {
+	os.Exit(p.Run(p.interruptible(), os.Args, os.Stdin, os.Stdout, os.Stderr))
+}
+
+// Run runs the program on argv, which starts with its name, and returns the exit status.
+func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	env := &Env{Program: p, Stdin: stdin, Stdout: stdout, Stderr: stderr, Log: logrus.New()}
+	env.Log.SetOutput(stderr)
+	env.Log.SetFormatter(&logFormat{logrus.TextFormatter{DisableTimestamp: true}})
+
+	args := argv[1:]
+	if name := p.calledAsModule(argv); name != "" {
+		args = []string{"module", "--", name, argv[1]}
+	}
+	if len(args) == 0 {
+		_, _ = io.WriteString(stderr, p.help())
+		return 2
+	}
+	command, err := p.command(args[0])
+	if err == nil {
+		err = command.run(ctx, env, args[1:])
+	}
+	return p.report(stderr, command, err)
+}
+
+type logFormat struct{ logrus.TextFormatter }
+
+func (f *logFormat) Format(e *logrus.Entry) ([]byte, error) {
+	e.Message = shown.Text(e.Message)
+	return f.TextFormatter.Format(e)
+}
+
+func (p *Program) commands() []Command {
+	return slices.Concat(p.Commands, []Command{moduleCommand(p), versionCommand(), helpCommand(), generateCommand()})
+}
+
+func (p *Program) command(name string) (Command, error) {
+	switch name {
+	case "-h", "--help":
+		name = "help"
+	case "--version":
+		name = "version"
+	}
+	var names []string
+	for _, c := range p.commands() {
+		if c.Name == name {
+			return c, nil
+		}
+		if !c.Hidden {
+			names = append(names, c.Name)
+		}
+	}
+	if near := words.Nearest(name, names); near != "" {
+		return Command{}, Usagef("unknown command %q; did you mean %q?", name, near)
+	}
+	return Command{}, Usagef("unknown command %q", name)
+}
+
+func (c Command) run(ctx context.Context, env *Env, args []string) error {
+	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SortFlags = false
+	run := c.Setup(flags)
+	verbose := flags.BoolP("verbose", "v", false, "log each step on standard error")
+	help := flags.BoolP("help", "h", false, "show this help")
+	if err := flags.Parse(args); err != nil {
+		return usageError{err}
+	}
+	if *help {
+		_, err := io.WriteString(env.Stdout, env.Program.commandHelp(c, flags))
+		return err
+	}
+	if *verbose {
+		env.Log.SetLevel(logrus.DebugLevel)
+	}
+	return run(ctx, env, flags.Args())
+}
+
+func (p *Program) report(stderr io.Writer, c Command, err error) int {
+	if err == nil {
+		return 0
+	}
+	status, text := 1, fmt.Sprintf("%s: %v\n", p.Name, err)
+	if errors.As(err, new(usageError)) {
+		topic := p.Name + " help"
+		if c.Name != "" && c.Name != "help" {
+			topic += " " + c.Name
+		}
+		status, text = 2, text+fmt.Sprintf("Run %q for usage.\n", topic)
+	}
+	if c.ErrorStatus != 0 {
+		status = c.ErrorStatus
+	}
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		if status = exit.Status; exit.Err == nil {
+			return status
+		}
+	}
+	_, _ = io.WriteString(stderr, shown.Text(text))
+	return status
+}

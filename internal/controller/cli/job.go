@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/controller/transport/direct"
+)
+
+// jobFlags are the flags of every command that works on an inventory. They are spelled
+// as Ansible's are.
+type jobFlags struct {
+	flags              *pflag.FlagSet
+	sources            inventory.Sources
+	limit              string
+	forks              int
+	vaultPasswordFiles []string
+	askBecomePassword  bool
+}
+
+// connectionFlags stand for a variable, which as in Ansible the inventory overrides.
+var connectionFlags = map[string]string{
+	"user": "ansible_user", "private-key": "ansible_private_key_file", "become": "ansible_become",
+	"timeout": "ansible_timeout", "ssh-common-args": "ansible_ssh_common_args",
+}
+
+func addJobFlags(flags *pflag.FlagSet) *jobFlags {
+	f := &jobFlags{flags: flags}
+	flags.StringArrayVarP(&f.sources.Paths, "inventory", "i", nil, "inventory `PATH`: a YAML, INI or JSON file, or a folder; may be repeated")
+	flags.StringVarP(&f.limit, "limit", "l", "", "work only on the hosts that match this Ansible `PATTERN`")
+	flags.StringArrayVarP(&f.sources.ExtraVars, "extra-vars", "e", nil, "`VARS` that override the inventory: name=value, a JSON object, or @file")
+	flags.IntVarP(&f.forks, "forks", "f", direct.DefaultForks, "work on `N` hosts at once")
+	flags.StringP("user", "u", "", "log in as `USER` where the inventory names none")
+	flags.String("private-key", "", "log in with the key in `FILE` where the inventory names none")
+	flags.String("ssh-common-args", "", "`OPTIONS` of ssh, where the inventory gives none")
+	flags.IntP("timeout", "T", 10, "`SECONDS` to wait for a host to answer a connection")
+	flags.BoolP("become", "b", false, "use sudo where the inventory does not say")
+	flags.BoolVarP(&f.askBecomePassword, "ask-become-pass", "K", false, "ask for sudo's password on the terminal")
+	flags.StringArrayVar(&f.vaultPasswordFiles, "vault-password-file", nil, "open ansible-vault's files and values with the password in `FILE`")
+	flags.StringVar(&f.sources.PlaybookDir, "playbook-dir", "", "also read the group_vars and host_vars in `DIR`")
+	return f
+}
+
+// job turns the flags into a Job on the direct transport. Call done when the operation
+// has returned and before printing: it closes the connections and clears the progress line.
+func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.Job, done func(), err error) {
+	if len(args) > 0 {
+		return nil, nil, Usagef("an argument belongs to no flag; give an inventory with -i, hosts with --limit, and each variable with -e, in quotes if it has spaces")
+	}
+	if f.forks < 1 {
+		return nil, nil, Usagef("--forks must be at least 1")
+	}
+	inv, err := f.inventory(ctx, env)
+	if err != nil {
+		return nil, nil, err
+	}
+	selected := inv.Groups["all"]
+	if f.flags.Changed("limit") {
+		if selected, err = inv.Limit(f.limit); err != nil {
+			return nil, nil, err
+		}
+	}
+	// Other hosts of the inventory are never asked, so they must not count as up to date.
+	// What is wrong with the cluster's settings is for the operation to say.
+	if cluster, err := config.NewCluster(inv); err == nil {
+		if selected = slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return !cluster.IsMember(name) }); len(selected) == 0 {
+			return nil, nil, fmt.Errorf("--limit %q leaves no host of the cluster's groups", f.limit)
+		}
+	}
+	direct := direct.New(inv, direct.Options{Forks: f.forks, Debugf: env.Log.Debugf})
+	line := newProgress(env)
+	quiet := context.AfterFunc(ctx, func() {
+		line.clear()
+		env.Log.Warn("interrupted: waiting for the calls in progress; a second Ctrl-C leaves at once")
+	})
+	done = func() {
+		quiet()
+		line.clear()
+		direct.Close()
+	}
+	return &site.Job{Inventory: inv, Selected: selected, Transport: direct, Progress: line.update}, done, nil
+}
+
+func (f *jobFlags) inventory(ctx context.Context, env *Env) (*inventory.Inventory, error) {
+	settings, err := inventory.ReadConfig()
+	if err != nil {
+		return nil, err
+	}
+	src := f.sources
+	if src.Defaults = settings.Defaults; len(src.Paths) == 0 {
+		if src.Paths = settings.Inventory; len(src.Paths) == 0 {
+			return nil, Usagef("name an inventory with -i")
+		}
+	}
+	for flag, variable := range connectionFlags {
+		if f.flags.Changed(flag) {
+			src.Defaults[variable] = f.flags.Lookup(flag).Value.String()
+		}
+	}
+	if f.askBecomePassword {
+		password, err := askPassword(ctx, env, "sudo password: ")
+		if err != nil {
+			return nil, err
+		}
+		src.Defaults["ansible_become_password"] = inventory.Verbatim(password)
+	}
+	files := f.vaultPasswordFiles
+	if len(files) == 0 && settings.VaultPasswordFile != "" {
+		files = []string{settings.VaultPasswordFile}
+	}
+	for _, file := range files {
+		password, err := inventory.ReadVaultPassword(file)
+		if err == nil {
+			src.VaultPasswords = append(src.VaultPasswords, password)
+		} else if f.flags.Changed("vault-password-file") {
+			return nil, err
+		} else {
+			// The one in ansible.cfg may serve other playbooks and not be needed here.
+			env.Log.Warn(err)
+		}
+	}
+	ours, others := regexp.MustCompile(config.VariablePattern()), slices.Concat(direct.Variables(), config.Variables())
+	src.Keep = func(name string) bool { return ours.MatchString(name) || slices.Contains(others, name) }
+	src.Implied, src.Vital = config.ImpliedGroups(), ours.MatchString
+	inv, warnings, err := inventory.Load(src)
+	for _, warning := range warnings {
+		env.Log.Warn(warning)
+	}
+	return inv, err
+}
+
+// terminal returns a stream's descriptor if it is a terminal.
+func terminal(stream any) (fd int, ok bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+func askPassword(ctx context.Context, env *Env, prompt string) (string, error) {
+	fd, ok := terminal(env.Stdin)
+	if !ok {
+		return "", Usagef("there is no terminal to ask for a password on; set ansible_become_password")
+	}
+	state, err := term.GetState(fd)
+	if err != nil {
+		return "", err
+	}
+	fmt.Fprint(env.Stderr, prompt)
+	defer fmt.Fprintln(env.Stderr)
+	var password []byte
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		password, err = term.ReadPassword(fd)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return string(password), err
+	case <-ctx.Done():
+		_ = term.Restore(fd, state)
+		return "", ctx.Err()
+	}
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/core/words"
+	"github.com/certwright/certwright/internal/sys/launch"
+)
+
+func moduleCommand(p *Program) Command {
+	description := `ARGS.json holds the module's options as a JSON object; - is standard input.
+"_ansible_check_mode": true changes nothing, and "_ansible_diff": true adds a diff.
+The exit status is 1 if the result says "failed".
+
+Modules (for their options: ansible-doc certwright.kube.NAME):
+`
+	for _, m := range p.Modules {
+		description += fmt.Sprintf("  %-20s %s\n", m.Name, m.Doc.Short)
+	}
+	for name, binary := range p.Siblings {
+		description += fmt.Sprintf("  %-20s Run by %s\n", name, binary)
+	}
+	example := "NAME"
+	if len(p.Modules) > 0 {
+		example = p.Modules[0].Name
+	}
+	return Command{
+		Name: "module", Usage: "NAME ARGS.json", Summary: "Run a module without Ansible and print its JSON result",
+		Description: description,
+		Examples:    fmt.Sprintf("%[1]s module %[2]s args.json\n%[1]s module %[2]s - < args.json", p.Name, example),
+		Setup:       func(*pflag.FlagSet) Run { return runModule },
+	}
+}
+
+func runModule(ctx context.Context, env *Env, args []string) error {
+	if len(args) != 2 {
+		return Usagef("module takes a module's name and a file of arguments")
+	}
+	if binary, ok := env.Program.Siblings[args[0]]; ok {
+		return runSibling(ctx, binary, args)
+	}
+	if err := launch.RestoreWorkingDir(); err != nil {
+		return err
+	}
+	frame := launch.Frame()
+	out, ok := moduleResult(ctx, env, args[0], args[1])
+	if _, err := env.Stdout.Write(slices.Concat([]byte(frame), out, []byte("\n"))); err != nil {
+		return err
+	}
+	if !ok {
+		return &ExitError{Status: 1}
+	}
+	return nil
+}
+
+// runSibling replaces this process, so that signals and the exit status need no relay.
+func runSibling(ctx context.Context, binary string, args []string) error {
+	path, err := launch.Binary(ctx, binary, launch.Native)
+	if err != nil {
+		return err
+	}
+	err = syscall.Exec(path, append([]string{path, "module", "--"}, args...), os.Environ()) //nolint:gosec // The path is our own binary's.
+	return fmt.Errorf("cannot run %s: %w", path, err)
+}
+
+func moduleResult(ctx context.Context, env *Env, name, file string) (out []byte, ok bool) {
+	names := env.Program.moduleNames()
+	i := slices.Index(names, strings.TrimPrefix(name, "certwright.kube."))
+	if i < 0 {
+		hint := "the modules are " + strings.Join(names, ", ")
+		if near := words.Nearest(name, names); near != "" {
+			hint = fmt.Sprintf("did you mean %q?", near)
+		}
+		return ansible.Failure(fmt.Sprintf("unknown module %q; %s", name, hint)), false
+	}
+	args, err := readArgs(env.Stdin, file)
+	if err != nil {
+		return ansible.Failure(fmt.Sprintf("%s: %v", name, err)), false
+	}
+	return env.Program.Modules[i].Run(ctx, args)
+}
+
+func readArgs(stdin io.Reader, file string) ([]byte, error) {
+	if file == "-" {
+		return ansible.ReadArgs(stdin)
+	}
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return ansible.ReadArgs(f)
+}
+
+func (p *Program) moduleNames() []string {
+	names := make([]string, len(p.Modules))
+	for i, m := range p.Modules {
+		names[i] = m.Name
+	}
+	return names
+}
+
+// calledAsModule returns a module's name if argv is how Ansible runs a plain binary
+// module: a renamed copy, whose one argument is the path of a JSON file.
+func (p *Program) calledAsModule(argv []string) string {
+	if len(argv) != 2 {
+		return ""
+	}
+	if _, err := p.command(argv[1]); err == nil {
+		return ""
+	}
+	if name := strings.TrimPrefix(filepath.Base(argv[0]), "AnsiballZ_"); slices.Contains(p.moduleNames(), name) {
+		return name
+	}
+	if info, err := os.Stat(argv[1]); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	args, _ := readArgs(strings.NewReader(""), argv[1]) // What cannot be read names no module.
+	return ansible.ModuleName(args)
+}

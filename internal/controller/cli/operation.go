@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/controller/summary"
+)
+
+// Exit statuses of the commands that change hosts. 2 is wrong usage.
+const (
+	statusFailed      = 1
+	statusPending     = 3
+	statusUnreachable = 4
+	statusInterrupted = 130
+)
+
+const operationStatusHelp = `Exit status: 0 success; 1 the run stopped or a host failed; 2 wrong usage;
+4 some hosts were unreachable and the rest succeeded; 130 interrupted.`
+
+// operationSetup is the Setup of a command that runs an operation on an inventory and
+// prints what changed. With preview it never changes anything; otherwise it has --check.
+func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet) Run {
+	return func(flags *pflag.FlagSet) Run {
+		hosts := addJobFlags(flags)
+		format := flags.String("format", "table", "`FORMAT` of the result: table, json, prometheus or html")
+		diff := flags.BoolP("diff", "D", false, "also show subjects, names and dates, before and after")
+		check, exitCode := preview, false
+		if preview {
+			flags.BoolVar(&exitCode, "exit-code", false, "exit with status 3 if anything would change, or a restart is pending")
+		} else {
+			flags.BoolVarP(&check, "check", "C", false, "change nothing, and show what would change")
+		}
+		return func(ctx context.Context, env *Env, args []string) error {
+			write := summary.Formats()[*format]
+			if write == nil {
+				return Usagef("--format is %q; use one of %s", *format, strings.Join(slices.Sorted(maps.Keys(summary.Formats())), ", "))
+			}
+			job, done, err := hosts.job(ctx, env, args)
+			if err != nil {
+				if errors.As(err, new(usageError)) {
+					return err
+				}
+				// A program that reads the output learns of a refused inventory as of any other stop.
+				return errors.Join(err, write(env.Stdout, summary.New(&site.Job{Inventory: &inventory.Inventory{}, Check: check}, nil, err)))
+			}
+			job.Check, job.Diff = check, *diff
+			result, err := operation(ctx, job)
+			done()
+			if ctx.Err() != nil && (err == nil || errors.Is(err, context.Canceled)) {
+				err = errors.New("interrupted; run the command again to finish")
+			}
+			s := summary.New(job, result, err)
+			if err := write(env.Stdout, s); err != nil {
+				return err
+			}
+			switch {
+			case ctx.Err() != nil:
+				return &ExitError{Status: statusInterrupted, Err: err}
+			case err != nil || len(s.FailedHosts) > 0:
+				return &ExitError{Status: statusFailed, Err: err}
+			case len(s.UnreachableHosts) > 0:
+				return &ExitError{Status: statusUnreachable}
+			case exitCode && (s.Changed || len(s.RestartHosts) > 0):
+				return &ExitError{Status: statusPending}
+			}
+			return nil
+		}
+	}
+}

@@ -1,0 +1,119 @@
+// Package plugin runs a fleet operation for the action plugin cluster_pki, which lends it
+// Ansible's inventory and connections. It never logs what the two say to each other.
+//
+// They talk in lines of JSON:
+//
+//	to the plugin    {"wants": ...}     once: which variables to resolve
+//	from the plugin  a request          once: the operation and the inventory
+//	to the plugin    {"call": ...}      run a module on a host
+//	from the plugin  a reply            to each call, in any order
+//	to the plugin    {"progress": ...}  a line for the operator
+//	to the plugin    {"result": ...}    last: the task's result
+//
+// The end of the plugin's output cancels the operation.
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/controller/transport/direct"
+	"github.com/certwright/certwright/internal/core/shown"
+)
+
+type wants struct {
+	// Groups are those that the plugin adds to the inventory first.
+	Groups    []inventory.Implied `json:"groups"`
+	Pattern   string              `json:"pattern"`
+	Variables []string            `json:"variables"`
+	// Direct is wanted too for a host whose pki_transport is direct.
+	Direct []string `json:"direct"`
+}
+
+type request struct {
+	Operation string                     `json:"operation"`
+	Check     bool                       `json:"check"`
+	Diff      bool                       `json:"diff"`
+	Forks     int                        `json:"forks"`
+	Groups    map[string][]string        `json:"groups"`
+	Hosts     map[string]*inventory.Host `json:"hosts"`
+	Selected  []string                   `json:"selected"`
+}
+
+// Serve runs the one of operations that the plugin asks for. The operation's own error
+// goes to the plugin; Serve fails only if the two cannot talk.
+func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[string]site.Operation) error {
+	p := &plugin{in: json.NewDecoder(in), out: json.NewEncoder(out), waiting: map[int]chan reply{}, gone: make(chan struct{})}
+	p.in.UseNumber()
+	err := p.send("wants", wants{config.ImpliedGroups(), config.VariablePattern(), append(config.Variables(), "playbook_dir"), direct.Variables()})
+	if err != nil {
+		return err
+	}
+	var req request
+	if err := p.in.Decode(&req); err != nil {
+		return errors.New("no job arrived; this command is only for the action plugin certwright.kube.cluster_pki")
+	}
+	for name, host := range req.Hosts {
+		host.Name = name
+	}
+	p.slots = make(chan struct{}, max(req.Forks, 1))
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		p.receive()
+		cancel()
+	}()
+	result, err := run(ctx, p, &req, operations)
+	return p.send("result", present(&req, result, err))
+}
+
+func run(ctx context.Context, p *plugin, req *request, operations map[string]site.Operation) (*site.Result, error) {
+	operation, ok := operations[req.Operation]
+	if !ok {
+		return nil, fmt.Errorf("unknown operation %q; the operations are %s",
+			req.Operation, strings.Join(slices.Sorted(maps.Keys(operations)), ", "))
+	}
+	inv := &inventory.Inventory{Hosts: req.Hosts, Groups: req.Groups}
+	routes, err := newRouter(inv, p, req.Forks)
+	if err != nil {
+		return nil, err
+	}
+	defer routes.close()
+	return operation(ctx, &site.Job{
+		Inventory: inv, Selected: req.Selected, Transport: routes,
+		Check: req.Check, Diff: req.Diff, Progress: progress(p),
+	})
+}
+
+// progress keeps a short run silent, and a long one from looking stuck. A step that has
+// only begun, such as a restart, is always told.
+func progress(p *plugin) func(stage string, done, total int) {
+	// A count of a few hosts tells nothing.
+	const interval, few = 5 * time.Second, 5
+	var mu sync.Mutex
+	last := time.Now()
+	return func(stage string, done, total int) {
+		mu.Lock()
+		defer mu.Unlock()
+		if done > 0 && (time.Since(last) < interval || total <= few) {
+			return
+		}
+		last = time.Now()
+		if total > 1 {
+			stage = fmt.Sprintf("%s: %d of %d", stage, done, total)
+		}
+		_ = p.send("progress", shown.Text(stage)) // A lost plugin cancels the operation anyway.
+	}
+}

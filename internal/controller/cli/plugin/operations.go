@@ -1,0 +1,23 @@
+package plugin
+
+import (
+	"github.com/certwright/certwright/internal/controller/audit"
+	"github.com/certwright/certwright/internal/controller/rollout"
+	"github.com/certwright/certwright/internal/controller/rotate"
+	"github.com/certwright/certwright/internal/controller/site"
+)
+
+// Operations returns what the option "operation" of cluster_pki can name.
+func Operations() map[string]site.Operation {
+	return map[string]site.Operation{
+		"audit": audit.Audit,
+		// One line an operation.
+		"site":            site.Site,
+		"undo":            site.Undo,
+		"renew":           rotate.Renew,
+		"rotate_ca":       rotate.CAs,
+		"rotate_secrets":  rotate.Secrets,
+		"user_kubeconfig": site.UserKubeconfig,
+		"pod_security":    rollout.Operation,
+	}
+}

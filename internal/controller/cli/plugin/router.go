@@ -1,0 +1,58 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/transport"
+	"github.com/certwright/certwright/internal/controller/transport/direct"
+)
+
+const transportVariable = "pki_transport"
+
+// A router sends each host's calls the way that its pki_transport names.
+type router struct {
+	ansible  transport.Transport
+	direct   *direct.Transport
+	isDirect map[string]bool
+}
+
+func newRouter(inv *inventory.Inventory, ansible transport.Transport, forks int) (*router, error) {
+	r := &router{ansible: ansible, isDirect: map[string]bool{}}
+	for _, name := range slices.Sorted(maps.Keys(inv.Hosts)) {
+		switch way, err := inv.Hosts[name].Lookup(transportVariable); {
+		case err != nil:
+			return nil, err
+		case way == "direct":
+			r.isDirect[name] = true
+		case way != nil && way != "" && way != "ansible":
+			return nil, fmt.Errorf("host %s: %s is %q; set it to ansible or direct", name, transportVariable, fmt.Sprint(way))
+		}
+	}
+	if len(r.isDirect) > 0 {
+		// Ansible's default of five is made for Python processes; any other number is the user's.
+		const ansibleDefault = 5
+		if forks == ansibleDefault {
+			forks = 0
+		}
+		r.direct = direct.New(inv, direct.Options{Forks: forks})
+	}
+	return r, nil
+}
+
+// Call implements transport.Transport.
+func (r *router) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
+	if r.isDirect[host] {
+		return r.direct.Call(ctx, host, module, args)
+	}
+	return r.ansible.Call(ctx, host, module, args)
+}
+
+func (r *router) close() {
+	if r.direct != nil {
+		r.direct.Close()
+	}
+}

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/core/words"
+	"github.com/certwright/certwright/roles"
+)
+
+const variablePrefix = "pki_"
+
+// protective are the variables without which a key is written in the clear, or goes where it
+// was not meant to. Correcting a name afterwards takes neither back.
+var protective = []string{
+	"pki_ca_passphrase", "pki_ca_encrypt_keys", "pki_ca_keys_on_nodes", "pki_ca_csr", "pki_parent_cert", "pki_parent_key",
+	"pki_encrypt_secrets", "pki_agent_token", "pki_retired_hosts",
+}
+
+// userVariables belong to the playbook user_kubeconfig, which has no role to declare them.
+var userVariables = []string{
+	"pki_user", "pki_user_cluster", "pki_user_context", "pki_user_dest", "pki_user_force", "pki_user_groups", "pki_user_key_type",
+	"pki_user_merge", "pki_user_namespace", "pki_user_server", "pki_user_valid_for",
+}
+
+// VariablePattern matches, in Go and in Python, the names of certwright's own inventory
+// variables, and those of the protective ones with a slip in their prefix.
+func VariablePattern() string {
+	return "^(?:" + variablePrefix + "|(?i:.{3,5}(?:" + strings.ReplaceAll(strings.Join(protective, "|"), variablePrefix, "") + "))$)"
+}
+
+// A spelling is the set of all variables that an inventory has.
+type spelling map[string]bool
+
+func SpellingOf(inv *inventory.Inventory) spelling {
+	set := spelling{}
+	for _, h := range inv.Hosts {
+		for name, value := range h.Vars {
+			set[name] = set[name] || !empty(value)
+		}
+		for name := range h.Unresolved {
+			set[name] = true
+		}
+	}
+	return set
+}
+
+func knownVariables() []string { return slices.Concat(roles.Variables(), userVariables) }
+
+// unknown returns the names that are none of certwright's.
+func (s spelling) unknown() []string {
+	known := slices.Concat(knownVariables(), Variables())
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(name string) bool { return slices.Contains(known, name) })
+}
+
+// Warnings names each variable that has our prefix and no effect. It may be the user's own.
+func (s spelling) Warnings() (lines []string) {
+	parts := knownVariables()
+	for i, name := range parts {
+		parts[i] = strings.TrimPrefix(name, variablePrefix)
+	}
+	for _, name := range s.unknown() {
+		word, ours := strings.CutPrefix(name, variablePrefix)
+		if !ours {
+			continue
+		}
+		const mostLetters = 2
+		line := name + " is not a variable of certwright and has no effect"
+		if near := words.Nearest(word, parts); near != "" && max(len(near)-len(word), len(word)-len(near)) <= mostLetters {
+			line += "; did you mean " + variablePrefix + near + "?"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// Slip returns an error if a name is one edit from a protective variable that is unset.
+func (s spelling) Slip() error {
+	for _, name := range s.unknown() {
+		for _, meant := range protective {
+			if len(name) <= len(meant)+1 && !s[meant] && words.Distance(strings.ToLower(name), meant) <= 1 {
+				return fmt.Errorf("%s is not a variable of certwright, and %s, which protects keys, is not set, so nothing is done; "+
+					"correct the name or, if the variable is your own, give it a less similar one", name, meant)
+			}
+		}
+	}
+	return nil
+}

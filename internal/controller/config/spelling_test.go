@@ -1,0 +1,35 @@
+package config
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestEveryUnknownVariableIsNamed(t *testing.T) {
+	for name, want := range map[string]string{
+		"pki_ca_passphase": "pki_ca_passphrase?", "pki_extra_san": "pki_extra_sans?", "pki_address": "pki_addresses?",
+		"pki_ca_passphrase_in_vault": "has no effect", "pki_vendor": "has no effect", "pki_user_ttl": "has no effect",
+		"pki_root": "", "pki_changed": "", "pki_user_groups": "", "extra_san": "",
+	} {
+		if got := strings.Join(spelling{name: true}.Warnings(), "\n"); !strings.HasSuffix(got, want) || (got == "") != (want == "") || (got != "" && !strings.HasPrefix(got, name)) {
+			t.Errorf("%s gave %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestOnlyASlipInAProtectiveVariableStops(t *testing.T) {
+	read := regexp.MustCompile(VariablePattern())
+	for name, stops := range map[string]bool{
+		"pki_ca_passphase": true, "pki_ca_keys_on_node": true, "pki_ca_passphraes": true, "pki_encrypt_secret": true, "pki_retired_host": true,
+		"pk_ca_passphrase": true, "kpi_ca_passphrase": true, "PKI_CA_PASSPHRASE": true,
+		"pki_data_dir": false, "pki_extra_san": false, "pki_ca_passphrase_old": false, "my_ca_passphrase": false,
+	} {
+		if err := (spelling{name: true}).Slip(); (err != nil) != stops || !read.MatchString(name) {
+			t.Errorf("%s gave %v, or is not read from the inventory", name, err)
+		}
+	}
+	if err := (spelling{"pki_ca_passphrase2": true, "pki_ca_passphrase": true}).Slip(); err != nil {
+		t.Errorf("with the right variable set: %v", err)
+	}
+}

@@ -1,0 +1,96 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/node/admission/server"
+	"github.com/certwright/certwright/internal/podsecurity"
+)
+
+var errTwoClusters = errors.New("these are two clusters, and nothing was changed")
+
+// inspect learns from the hosts which cluster they are, and what their files show.
+// It fails if none of them can tell the former.
+func (r *rollout) inspect(ctx context.Context, s *servers) error {
+	var mu sync.Mutex
+	answers := map[string]*server.Status{}
+	silent := s.run.Each("inspect", s.names, func(name string) error {
+		// The module wants a default, though it makes no use of one here.
+		status, err := s.call(ctx, name, true, map[string]any{"inspect": true, "default": podsecurity.Default{Level: "baseline", Minor: 1}})
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			answers[name] = status
+		}
+		return err
+	})
+	r.findings, r.doubts = podsecurity.Findings{}, nil
+	id, _ := r.options["cluster_id"].(string)
+	source := "pod_security_cluster_id"
+	for _, name := range s.names {
+		status := answers[name]
+		if status == nil {
+			r.doubts = append(r.doubts, fmt.Sprintf("host %s: its admission configuration was not checked: %v", name, silent[name]))
+			continue
+		}
+		if status.Unread != "" {
+			r.doubts = append(r.doubts, fmt.Sprintf("host %s: its admission configuration was not checked: %s", name, status.Unread))
+		}
+		r.merge(name, status.Findings)
+		switch {
+		case status.ClusterID == "":
+			silent[name] = errors.New(status.Unhealthy)
+		case id == "":
+			id, source = status.ClusterID, "host "+name
+			r.options["cluster_id"] = id
+		case !strings.EqualFold(strings.TrimSpace(id), status.ClusterID):
+			return fmt.Errorf("kube-system has the UID %s on host %s, and %.60s by %s: %w; correct the inventory", status.ClusterID, name, id, source, errTwoClusters)
+		}
+	}
+	if id == "" && len(r.findings.ClientCAs) == 0 {
+		return fmt.Errorf("no control-plane host could show its API server or its CA:\n%s", strings.TrimSuffix(site.Explain(silent), "\n"))
+	}
+	return nil
+}
+
+func (r *rollout) merge(host string, f podsecurity.Findings) {
+	union := func(into *[]string, prefix string, items []string) {
+		for _, item := range items {
+			if !slices.Contains(*into, prefix+item) {
+				*into = append(*into, prefix+item)
+			}
+		}
+	}
+	all, on := &r.findings, "host "+host+", "
+	union(&all.Users, "", f.Users)
+	union(&all.RuntimeClasses, "", f.RuntimeClasses)
+	union(&all.Namespaces, "", f.Namespaces)
+	union(&all.ClientCAs, "", f.ClientCAs)
+	union(&all.Obstacles, on, f.Obstacles)
+	union(&all.BeforeUpgrade, on, f.BeforeUpgrade)
+	union(&all.WithUpgrade, on, f.WithUpgrade)
+	all.RancherFile = max(all.RancherFile, f.RancherFile)
+}
+
+// identified decides what follows if the hosts could not tell which cluster they are.
+func (r *rollout) identified(why error, state string) error {
+	if why == nil || errors.Is(why, errTwoClusters) {
+		return why
+	}
+	if r.options["cluster_id"] != nil {
+		r.doubts = append(r.doubts, fmt.Sprintf("the servers' admission configuration was not checked: %v", why))
+		return nil
+	}
+	err := podsecurity.Unidentified(why)
+	if state != "" && state != podsecurity.Planned && !r.job.Check {
+		return err
+	}
+	r.doubts = []string{err.Error()}
+	return nil
+}

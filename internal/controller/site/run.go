@@ -1,0 +1,247 @@
+package site
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/transport"
+	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/core/words"
+)
+
+// A Run is a Job under way. Operations are written against it.
+type Run struct {
+	*Job
+	Cluster *config.Cluster
+	// Targets are the selected hosts for which the layout has files, in the order of Cluster.Members.
+	Targets []string
+	// CA is the CA directory as of the last Look or Converge.
+	CA     *wire.Overview
+	Result *Result
+
+	// Unsafe says why nothing may be changed under this inventory.
+	Unsafe error
+	// mu guards hosts and Result, since hosts are worked on concurrently.
+	mu    sync.Mutex
+	hosts map[string]layout.Host
+}
+
+// Start checks the inventory. It calls no host.
+func Start(job *Job) (*Run, error) {
+	r, err := Inspect(job)
+	if err != nil {
+		return nil, err
+	}
+	return r, r.Unsafe
+}
+
+// Inspect is Start for an operation that only looks, and so may go on with settings that are unsafe.
+func Inspect(job *Job) (*Run, error) {
+	cluster, err := config.NewCluster(job.Inventory)
+	if err != nil {
+		return nil, err
+	}
+	cluster.Settings.RunKey = bundle.NewKey()
+	r := &Run{Job: job, Cluster: cluster, hosts: map[string]layout.Host{}, Result: &Result{Hosts: map[string]*HostResult{}}}
+	for _, name := range job.Selected {
+		r.HostResult(name)
+	}
+	selected := slices.DeleteFunc(slices.Clone(cluster.Members), func(name string) bool { return r.Result.Hosts[name] == nil })
+	if r.Targets, err = r.Served(selected); err != nil {
+		return nil, err
+	}
+	names := config.SpellingOf(job.Inventory)
+	misfits, err := r.misfits()
+	r.Warn(append(names.Warnings(), misfits...)...)
+	r.Unsafe = errors.Join(names.Slip(), err, cluster.Unsafe)
+	if len(r.Targets) == 0 {
+		if all, err := r.Served(cluster.Members); err == nil && len(all) == 0 {
+			return nil, fmt.Errorf("the layout %s has no files for the groups of this inventory; set pki_layout, or put the hosts in its groups", cluster.Layout.Name)
+		}
+	}
+	return r, nil
+}
+
+// Served reads the hosts' settings, and returns those for which the layout has files.
+func (r *Run) Served(names []string) ([]string, error) {
+	var served []string
+	for _, name := range names {
+		h, err := r.Host(name)
+		if err != nil {
+			return nil, err
+		}
+		w, err := layout.For(h)
+		if err != nil {
+			return nil, err
+		}
+		if len(w.Items) > 0 {
+			served = append(served, name)
+		}
+	}
+	return served, nil
+}
+
+// Host returns a member's settings.
+func (r *Run) Host(name string) (layout.Host, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if h, ok := r.hosts[name]; ok {
+		return h, nil
+	}
+	h, err := r.Cluster.Host(name)
+	if err == nil {
+		r.hosts[name] = h
+	}
+	return h, err
+}
+
+// HostResult returns a host's part of the result, with the facts that every operation sets.
+func (r *Run) HostResult(name string) *HostResult {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.Result.Hosts[name] == nil {
+		r.Result.Hosts[name] = &HostResult{Facts: map[string]any{"pki_changed": false}}
+		r.Result.Hosts[name].SetPending(nil)
+	}
+	return r.Result.Hosts[name]
+}
+
+// Warn adds warnings about the cluster as a whole, each once.
+func (r *Run) Warn(warnings ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Result.Warnings = addNew(r.Result.Warnings, warnings)
+}
+
+// withdraw takes back the warnings about exposed keys that this run has since replaced.
+func (r *Run) withdraw(before, after []wire.Exposure) {
+	among := func(all []wire.Exposure, warning string) bool {
+		return slices.ContainsFunc(all, func(e wire.Exposure) bool { return e.String() == warning })
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Result.Warnings = slices.DeleteFunc(r.Result.Warnings, func(w string) bool { return among(before, w) && !among(after, w) })
+}
+
+func addNew(list, more []string) []string {
+	for _, s := range more {
+		if !slices.Contains(list, s) {
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
+// Each runs do for all the hosts at once; the transport limits how many are called. It returns the failures.
+func (r *Run) Each(stage string, names []string, do func(name string) error) map[string]error {
+	failures := map[string]error{}
+	var done atomic.Int64
+	var wg sync.WaitGroup
+	for _, name := range names {
+		wg.Go(func() {
+			if err := do(name); err != nil {
+				r.mu.Lock()
+				failures[name] = err
+				r.mu.Unlock()
+			}
+			if r.Progress != nil {
+				r.Progress(stage, int(done.Add(1)), len(names))
+			}
+		})
+	}
+	wg.Wait()
+	return failures
+}
+
+// Fail marks hosts as failed or unreachable.
+func (r *Run) Fail(failures map[string]error) {
+	for name, err := range failures {
+		result := r.HostResult(name)
+		_, result.Unreachable = errors.AsType[*transport.UnreachableError](err)
+		if result.Failed, result.Msg = !result.Unreachable, err.Error(); result.Failed {
+			result.Msg = fmt.Sprintf("host %s: %v", name, err)
+		}
+	}
+}
+
+// Explain lists failures for a message, a line per host.
+func Explain(failures map[string]error) string {
+	const most = 10
+	var text string
+	for i, name := range slices.Sorted(maps.Keys(failures)) {
+		if i == most {
+			return text + fmt.Sprintf("  and %d more\n", len(failures)-most)
+		}
+		text += fmt.Sprintf("  %s: %v\n", name, failures[name])
+	}
+	return text
+}
+
+// Call runs a module on a host, in the job's check and diff modes, and decodes its result as a T.
+func Call[T any](ctx context.Context, job *Job, host, module string, options map[string]any) (*T, error) {
+	options["_ansible_check_mode"], options["_ansible_diff"] = job.Check, job.Diff
+	args, err := json.Marshal(options)
+	if err != nil {
+		return nil, err
+	}
+	out, err := job.Transport.Call(ctx, host, module, args)
+	if err != nil {
+		return nil, err
+	}
+	var status struct {
+		Failed bool   `json:"failed"`
+		Msg    string `json:"msg"`
+	}
+	result := new(T)
+	if err := errors.Join(json.Unmarshal(out, &status), json.Unmarshal(out, result)); err != nil && !status.Failed {
+		return nil, fmt.Errorf("the answer of %s is damaged: %w", module, err)
+	}
+	if status.Failed {
+		return result, errors.New(status.Msg)
+	}
+	return result, nil
+}
+
+// CallCA is Call on the CA host, whose name goes in any error.
+func CallCA[T any](ctx context.Context, r *Run, module string, options map[string]any) (*T, error) {
+	if r.Cluster.CAHost == "" {
+		return nil, errors.New("pki_ca_host is not set; name the inventory host that keeps the CAs, or localhost. It has no default, so that reordering the inventory cannot move them")
+	}
+	result, err := Call[T](ctx, r.Job, r.Cluster.CAHost, module, options)
+	if err != nil {
+		return nil, fmt.Errorf("CA host %s: %w", r.Cluster.CAHost, err)
+	}
+	return result, nil
+}
+
+// Look reads the CA directory into r.CA, and makes sure that it is this cluster's.
+func (r *Run) Look(ctx context.Context) error {
+	result, err := CallCA[struct{ Overview *wire.Overview }](ctx, r, "cluster_cert", map[string]any{"state": "read", "settings": &r.Cluster.Settings})
+	if err != nil {
+		return err
+	}
+	if result.Overview == nil || !result.Overview.View.Valid() {
+		return fmt.Errorf("CA host %s: its answer is damaged", r.Cluster.CAHost)
+	}
+	if r.CA != nil {
+		r.withdraw(r.CA.Exposed, result.Overview.Exposed)
+	}
+	r.CA = result.Overview
+	r.Warn(r.CA.Warnings...)
+	known := slices.Sorted(maps.Keys(r.CA.Hosts))
+	if len(known) > 0 && !slices.ContainsFunc(known, r.Cluster.IsMember) && !r.Cluster.ConfirmDir {
+		return fmt.Errorf("the CA directory %s on %s serves the hosts %s, and this inventory has none of them, but %s. "+
+			"If this is another cluster, give it a pki_ca_dir or pki_cluster_name of its own; if the hosts were renamed or replaced, set pki_confirm_ca_dir: true",
+			r.CA.Path, r.Cluster.CAHost, words.List(known), words.List(r.Cluster.Members))
+	}
+	return nil
+}

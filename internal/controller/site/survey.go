@@ -1,0 +1,81 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+)
+
+// A Survey is one host's report, with the plan that follows from it and r.CA.
+type Survey struct {
+	Host   layout.Host
+	Known  cadir.Host
+	Want   *layout.Want
+	Report *wire.Surveyed
+	Plan   *plan.Plan
+}
+
+// Survey asks the hosts what they have. Each request goes through adjust first, unless that is nil.
+func (r *Run) Survey(ctx context.Context, names []string, adjust func(*wire.Survey)) (surveys map[string]*Survey, failures map[string]error) {
+	surveys = map[string]*Survey{}
+	var mu sync.Mutex
+	failures = r.Each("survey", names, func(name string) error {
+		s, err := r.survey(ctx, name, adjust)
+		if err == nil {
+			mu.Lock()
+			surveys[name] = s
+			mu.Unlock()
+		}
+		return err
+	})
+	return surveys, failures
+}
+
+func (r *Run) survey(ctx context.Context, name string, adjust func(*wire.Survey)) (*Survey, error) {
+	h, err := r.Host(name)
+	if err != nil {
+		return nil, err
+	}
+	s := &Survey{Host: h}
+	if known := r.CA.Hosts[name]; known != nil {
+		s.Known = *known
+	}
+	if s.Want, err = r.CA.View.Want(h, s.Known.Kept); err != nil {
+		return nil, err
+	}
+	request := &wire.Survey{Host: h, View: r.CA.View.For(s.Want), Known: s.Known, Now: r.CA.Now, Salt: r.Cluster.Settings.RunKey.Salt()}
+	if adjust != nil {
+		adjust(request)
+	}
+	if s.Report, err = r.report(ctx, request); err != nil {
+		return nil, err
+	}
+	// A host hears only of its own revoked certificates, for which it must make new keys.
+	if request.View.Revoked = r.CA.View.Revoked.On(s.Want, s.Report.Have); request.Stage && !r.Check && len(request.View.Revoked) > 0 {
+		if s.Report, err = r.report(ctx, request); err != nil {
+			return nil, err
+		}
+	}
+	if s.Host.Found = s.Report.Have.Discovered; !reflect.ValueOf(s.Host.Found).IsZero() {
+		s.Want, _ = r.CA.View.Want(s.Host, s.Known.Kept) // It has the same layout as before.
+	}
+	s.Plan = plan.Make(plan.Input{Want: s.Want, Have: s.Report.Have, View: r.CA.View, Now: r.CA.Now, Force: request.Force})
+	return s, nil
+}
+
+func (r *Run) report(ctx context.Context, request *wire.Survey) (*wire.Surveyed, error) {
+	result, err := Call[struct{ Report *wire.Surveyed }](ctx, r.Job, request.Host.ID, "cert_survey", map[string]any{"request": request})
+	if err != nil {
+		return nil, err
+	}
+	if result.Report == nil || result.Report.Have == nil {
+		return nil, errors.New("its survey is empty")
+	}
+	return result.Report, nil
+}

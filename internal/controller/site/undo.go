@@ -1,0 +1,97 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+)
+
+// Undo puts back the files that the last run replaced or, under a limit, those of each selected
+// host's last install. It asks the CA host what must not come back, but does without an answer.
+func Undo(ctx context.Context, job *Job) (*Result, error) {
+	r, err := Start(job)
+	if err != nil {
+		return nil, err
+	}
+	if r.Cluster.Settings.Public = true; r.Cluster.CAHost != "" && len(r.Targets) > 0 {
+		if err := r.Look(ctx); err != nil {
+			r.CA = nil
+			r.Warn(fmt.Sprintf("only the hosts' own files tell what has been revoked or dropped: %v", err))
+		}
+	}
+	names := r.Targets
+	if len(names) > 1 && len(plan.Without(r.Cluster.Members, job.Selected)) == 0 {
+		if names, err = r.lastRun(ctx); err != nil {
+			return nil, err
+		}
+	}
+	r.Fail(r.Each("undo", names, func(name string) error { return r.UndoHost(ctx, name, false) }))
+	return r.Result, ctx.Err()
+}
+
+// lastRun returns the hosts that the last run changed.
+func (r *Run) lastRun(ctx context.Context) ([]string, error) {
+	const wayOut = "name the hosts with --limit, and each goes back one change"
+	var mu sync.Mutex
+	var last wire.Stamp
+	stamps := map[string]wire.Stamp{}
+	silent := r.Each("survey", r.Targets, func(name string) error {
+		h, _ := r.Host(name) // Start has read it.
+		got, err := Call[wire.Installed](ctx, r.Job, name, "cert_install", map[string]any{"rollback": &wire.Rollback{Host: h, Ask: true}})
+		if err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		// An install with a stamp is later than any without.
+		if stamps[name] = got.Last; (got.Last.Run != "" || last.Run == "") && (got.Last.Time.After(last.Time) || got.Last.Run != "" && last.Run == "") {
+			last = got.Last
+		}
+		return nil
+	})
+	if len(silent) > 0 {
+		return nil, fmt.Errorf("nothing is undone while a host cannot say whether the last run was its own:\n%sReach it, or %s", Explain(silent), wayOut)
+	}
+	for _, s := range stamps {
+		if last.Run == "" && !s.Time.IsZero() && last.Time.Sub(s.Time) > time.Second {
+			return nil, errors.New("nothing is undone: the hosts' last changes may be from different runs. See their times with --check --diff under a limit; " + wayOut)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(r.Targets), func(name string) bool { return stamps[name].Run != last.Run }), nil
+}
+
+// UndoHost undoes one host's last install or, with sinceRestart, all that its services have not picked up.
+func (r *Run) UndoHost(ctx context.Context, name string, sinceRestart bool) error {
+	h, err := r.Host(name)
+	if err != nil {
+		return err
+	}
+	rollback := &wire.Rollback{Host: h, SinceRestart: sinceRestart, Salt: r.Cluster.Settings.RunKey.Salt()}
+	if w, err := layout.For(h); err == nil && r.CA != nil {
+		rollback.View = r.CA.View.For(w)
+		rollback.View.Revoked = r.CA.View.Revoked
+	}
+	got, err := Call[struct {
+		wire.Installed
+		Undone []change.Change
+	}](ctx, r.Job, name, "cert_install", map[string]any{"rollback": rollback})
+	if err != nil {
+		return err
+	}
+	if len(got.Undone) > 0 {
+		got.Changes = got.Undone
+	}
+	result := r.HostResult(name)
+	result.Record(got.Changes)
+	result.SetPending(got.Pending)
+	result.Warn(got.Warnings...)
+	return nil
+}

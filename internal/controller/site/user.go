@@ -1,0 +1,92 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/certwright/certwright/internal/ca/login"
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// userLifetime is short because Kubernetes checks no revocation list.
+const userLifetime = 30 * pki.Day
+
+// UserKubeconfig gives a person a kubeconfig on the controller. The key is made here,
+// and the only host that is called, the CA host, sees a certificate request.
+func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
+	cluster, err := config.NewCluster(job.Inventory)
+	if err != nil {
+		return nil, err
+	}
+	file, request, err := readUser(cluster)
+	if err != nil {
+		return nil, err
+	}
+	file.Check, file.Now = job.Check, time.Now()
+	run, s := &Run{Job: job, Cluster: cluster}, cluster.Settings
+	outcome, err := file.Issue(request, func(r login.Request) (*login.Answer, error) {
+		return CallCA[login.Answer](ctx, run, "user_cert", map[string]any{
+			"ca_path": s.Path, "cluster_name": s.Cluster, "passphrase": s.Passphrase,
+			"user": r.User, "groups": r.Groups, "key_type": r.KeyType, "valid_for": r.ValidFor, "default_valid_for": r.Usual, "force": r.Force,
+			"have": r.Have, "csr": r.CSR, "dest": r.Dest,
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Place: "controller", Changes: outcome.Changes, Warnings: outcome.Warnings}
+	if outcome.Cert != nil {
+		result.Report = []string{fmt.Sprintf("%s has the context %q, valid until %s.", outcome.Dest, outcome.Context, outcome.Cert.NotAfter.UTC().Format(time.RFC3339))}
+	}
+	return result, nil
+}
+
+func readUser(c *config.Cluster) (login.File, login.Request, error) {
+	v := c.Vars
+	var r login.Request
+	r.User, r.Groups = v.String("pki_user"), config.Read(v, config.ParseGroups, "pki_user_groups")
+	r.Usual = pki.FormatDuration(userLifetime)
+	if stated := v.Duration("pki_user_valid_for"); stated != 0 {
+		r.ValidFor = pki.FormatDuration(stated)
+	}
+	r.KeyType, r.Force = string(config.ReadText(v, c.KeyType, "pki_user_key_type")), new(v.Bool("pki_user_force"))
+	f := login.File{
+		Server: cmp.Or(config.ReadText(v, config.ParseEndpoint, "pki_user_server"), userEndpoint(c)),
+		Dest:   v.String("pki_user_dest"), Merge: v.Bool("pki_user_merge"), Embed: true,
+		Cluster: v.String("pki_user_cluster", "pki_cluster_name"), Context: v.String("pki_user_context"), Namespace: v.String("pki_user_namespace"),
+	}
+	usual := "~/.kube/config"
+	if !f.Merge {
+		usual = "~/.kube/" + url.PathEscape(r.User+"@"+cmp.Or(f.Cluster, "kubernetes")) + ".conf"
+	}
+	var err error
+	switch {
+	case v.Err != nil:
+		err = v.Err
+	case r.User == "":
+		err = errors.New("pki_user is not set; name the person, as in: -e pki_user=jo -e pki_user_groups=developers")
+	case c.Layout.ServiceCIDR == "":
+		err = fmt.Errorf("the layout %s has no Kubernetes CA; set pki_layout to the cluster's", c.Layout.Name)
+	case f.Server == "":
+		err = errors.New("the inventory has no control-plane host; set pki_api_endpoint")
+	default:
+		f.Dest, err = disk.ExpandHome(cmp.Or(f.Dest, usual))
+	}
+	return f, r, err
+}
+
+// userEndpoint is where kubectl reaches the API server.
+func userEndpoint(c *config.Cluster) string {
+	// RKE2's nodes join through the supervisor's port, where there is no API.
+	if u, err := url.Parse(c.Shared.Endpoint); err == nil && c.Layout.Program == "rke2" && u.Port() == "9345" {
+		return layout.URL(u.Hostname(), cmp.Or(c.Shared.APIPort, 6443))
+	}
+	return c.Shared.Endpoint
+}

@@ -1,0 +1,78 @@
+package direct
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/sys/launch"
+)
+
+// ByHand returns the words with which a person runs a shell command on a host as the
+// transport would, through OpenSSH's client and sudo. They are safe to print, and so are
+// nil where the way in takes a key from a variable, or a command, which may hold a secret.
+func (t *Transport) ByHand(name, command string) []string {
+	tg, err := t.targets.get(name, func() (*target, error) { return t.target(name) })
+	if err != nil {
+		return nil
+	}
+	words := []string{"sh", "-c", command}
+	if tg.sudo != nil {
+		if words = slices.Concat(tg.sudo.command, []string{"-u", tg.sudo.user}, words); tg.link != nil {
+			command = quoteAll(words)
+		}
+	}
+	if tg.link == nil {
+		return words
+	}
+	words = sshWords(t.inventory.Hosts[name], tg.sudo != nil && tg.sudo.password != "")
+	if words == nil {
+		return nil
+	}
+	return append(words, command)
+}
+
+func sshWords(h *inventory.Host, terminal bool) []string {
+	req := (&reader{host: h}).request()
+	if req.key != "" {
+		return nil
+	}
+	words := []string{"ssh"}
+	if terminal {
+		words = append(words, "-t")
+	}
+	if req.file != "" {
+		words = append(words, "-F", req.file)
+	}
+	for _, o := range req.options {
+		switch key := o.Key(); {
+		case strings.HasSuffix(key, "command"):
+			return nil
+		case key == "setenv", key == "stricthostkeychecking", strings.HasPrefix(key, "control"):
+			// The first may hold a secret, and the transport obeys neither of the others.
+		default:
+			line := o.Name + "="
+			for _, arg := range o.Args {
+				if strings.ContainsAny(arg, " \t\"'\\#") {
+					arg = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(arg) + `"`
+				}
+				line += arg + " "
+			}
+			words = append(words, "-o", strings.TrimSuffix(line, " "))
+		}
+	}
+	if strings.HasPrefix(req.alias, "-") {
+		return nil
+	}
+	return append(words, req.alias)
+}
+
+func quoteAll(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !plainWord.MatchString(strings.TrimPrefix(word, "-")) {
+			quoted[i] = launch.Quote(word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}

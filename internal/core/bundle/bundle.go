@@ -1,0 +1,160 @@
+// Package bundle is the tarball that the CA host makes for one host, and the sealing
+// of the secrets in it. A tarball is safe to log: it holds certificates and ciphertext.
+// Its members are never unpacked by name; the installer looks up the ones that it needs.
+package bundle
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+)
+
+// Version is the format of the tarball.
+const Version = 1
+
+// Limits on a tarball. The largest layout has about 50 members and 100 kB.
+const (
+	MaxSize    = 32 << 20
+	MaxMembers = 1000
+)
+
+const (
+	manifestName = "manifest.json"
+	filesPrefix  = "files/"
+)
+
+// A Manifest says whom a tarball is for and what it was planned against.
+type Manifest struct {
+	Version int    `json:"version"`
+	Host    string `json:"host"`
+	Root    string `json:"root"`
+	// Digest is Have.Digest at the survey.
+	Digest string     `json:"digest"`
+	Time   time.Time  `json:"time"`
+	View   *plan.View `json:"view"`
+	Kept   plan.Kept  `json:"kept,omitempty"`
+	Force  bool       `json:"force,omitempty"`
+}
+
+// A Bundle is a tarball's content.
+type Bundle struct {
+	Manifest
+	// Files holds, by item ID, a new certificate, a revocation list or a sealed secret.
+	Files map[string][]byte
+}
+
+// A compressor is expensive to set up, and a batch needs thousands.
+var compressors = sync.Pool{New: func() any {
+	w, _ := gzip.NewWriterLevel(nil, gzip.HuffmanOnly) // The level is valid.
+	return w
+}}
+
+// Pack returns the tarball.
+func (b *Bundle) Pack() ([]byte, error) {
+	b.Version = Version
+	manifest, err := json.Marshal(b.Manifest)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	zip, _ := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(zip)
+	zip.Reset(&out)
+	archive := tar.NewWriter(zip)
+	add := func(name string, data []byte) {
+		if err == nil {
+			err = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data)), ModTime: b.Time.Truncate(time.Second)})
+		}
+		if err == nil {
+			_, err = archive.Write(data)
+		}
+	}
+	add(manifestName, manifest)
+	for _, id := range slices.Sorted(maps.Keys(b.Files)) {
+		add(filesPrefix+id, b.Files[id])
+	}
+	err = errors.Join(err, archive.Close(), zip.Close())
+	return out.Bytes(), err
+}
+
+// Unpack reads a tarball in bounded memory.
+func Unpack(data []byte) (*Bundle, error) {
+	zip, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("it is not a gzip file: %w", err)
+	}
+	limited := &io.LimitedReader{R: zip, N: MaxSize}
+	members, err := readMembers(tar.NewReader(limited))
+	if err == nil {
+		// The checksum comes last.
+		if _, err = io.Copy(io.Discard, limited); err != nil {
+			err = fmt.Errorf("it is damaged: %w", err)
+		}
+	}
+	if limited.N == 0 {
+		return nil, fmt.Errorf("it unpacks to more than %d bytes", MaxSize)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{Files: map[string][]byte{}}
+	err = json.Unmarshal(members[manifestName], &b.Manifest)
+	if b.Version > Version {
+		return nil, fmt.Errorf("it has format version %d, and this certwright reads up to %d", b.Version, Version)
+	}
+	if err != nil || b.Version < 1 || !b.View.Valid() || slices.Contains(slices.Collect(maps.Values(b.Kept)), nil) {
+		return nil, errors.New("its manifest is missing or damaged")
+	}
+	for name, content := range members {
+		if id, ok := strings.CutPrefix(name, filesPrefix); ok {
+			b.Files[id] = content
+		}
+	}
+	return b, nil
+}
+
+func sizeLimit(member string) int64 {
+	if member == layout.CRLPath(member) {
+		return MaxSize
+	}
+	return 2 * pki.MaxFileSize
+}
+
+func readMembers(archive *tar.Reader) (map[string][]byte, error) {
+	members := map[string][]byte{}
+	for {
+		h, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return members, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("it is damaged: %w", err)
+		}
+		_, twice := members[h.Name]
+		switch {
+		case !fs.ValidPath(h.Name) || (h.Name != manifestName && !strings.HasPrefix(h.Name, filesPrefix)):
+			return nil, fmt.Errorf("its member %.200q is outside the root", h.Name)
+		case h.Typeflag != tar.TypeReg || twice:
+			return nil, fmt.Errorf("its member %.200q is repeated, or is not a regular file", h.Name)
+		case len(members) >= MaxMembers || h.Size > MaxSize || (h.Name != manifestName && h.Size > sizeLimit(h.Name)):
+			return nil, fmt.Errorf("it has more than %d members, or its member %.200q is too large", MaxMembers, h.Name)
+		}
+		if members[h.Name], err = io.ReadAll(archive); err != nil {
+			return nil, fmt.Errorf("it is damaged: %w", err)
+		}
+	}
+}

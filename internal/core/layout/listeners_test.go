@@ -1,0 +1,53 @@
+package layout
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/certwright/certwright/internal/core/pki"
+)
+
+func TestListenersNameTheRightItems(t *testing.T) {
+	ports := map[string]string{
+		"etcd": "2379 2380", "openshift": "2379 2380", "kubeadm": "2379 2380 6443 10250", "kubespray": "2379 2380 6443 10250",
+		"k3s": "2379 2380 6444 6443 10250", "k3s-legacy": "2379 2380 6444 6443 10250", "rke2": "2379 2380 6443 9345 10250",
+	}
+	for _, name := range Names() {
+		w, err := For(Host{Name: "a", Layout: name, Roles: Etcd | ControlPlane, Addresses: []string{"10.0.0.1"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, l := range w.Listeners() {
+			got = append(got, l.Address[strings.LastIndex(l.Address, ":")+1:])
+			if client := w.Item(l.Client); client == nil || client.Kind != Leaf || client.Cert.Usage&pki.ClientAuth == 0 {
+				t.Errorf("%s: %s has no client pair", name, l.Address)
+			}
+			if leaf := w.Item(l.Leaf); !l.SelfManaged && (leaf.Cert.Usage&pki.ServerAuth == 0 || !slices.Contains(leaf.Restart, l.Service)) {
+				t.Errorf("%s: %s cannot serve %s", name, l.Service, l.Leaf)
+			}
+		}
+		if strings.Join(got, " ") != ports[name] {
+			t.Errorf("%s: ports %v, want %s", name, got, ports[name])
+		}
+	}
+}
+
+func TestEndpointsReplaceTheDefaults(t *testing.T) {
+	w, _ := For(Host{Name: "a", Layout: "etcd", Roles: Etcd})
+	endpoints, err := ParseEndpoints([]any{"https://A.example:2380/, [FD00::1]:99", "a.example:2380", ""})
+	w.Host.Endpoints = endpoints
+	got := w.Listeners()
+	if err != nil || len(got) != 2 || got[0].Address != "a.example:2380" || got[0].Leaf != "peer.crt" || got[1] != (Listener{Address: "[fd00::1]:99", Named: true}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if w.Host.Endpoints, _ = ParseEndpoints([]any{}); len(w.Listeners()) != 0 {
+		t.Error("an empty list left listeners")
+	}
+	for _, bad := range []any{"a", 2379, "a:0", "a:https", ":1", "fd00::1:2379", "http://a:1", true} {
+		if _, err := ParseEndpoints(bad); err == nil {
+			t.Errorf("%v was taken", bad)
+		}
+	}
+}

@@ -1,0 +1,37 @@
+package plan
+
+import (
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+)
+
+// lastsTillReload reports whether a service may go on with the item's old pair until it has
+// read the new one. An open connection keeps the certificate that it began with, so one
+// that is revoked, or from a CA that is on its way out, ends only with a restart.
+func (p *planner) lastsTillReload(it *layout.Item) bool {
+	old, ca := p.Have.Files[it.Path].Cert(), p.View.CAs[it.CA]
+	return it.Reloads > 0 && old != nil && ca != nil && pki.IssuedBy(old, ca.Signer()) &&
+		!p.View.Revoked.Has(it.CA, old) && old.NotAfter.Sub(p.Now) > it.Reloads
+}
+
+// loaders names the services whose files the plan writes, by whether they can take them by themselves.
+func (p *Plan) loaders(reloads bool) (services []string) {
+	for _, s := range p.Steps {
+		if s.Write && s.Reloads == reloads {
+			services = sorted(services, s.Item.Restart)
+		}
+	}
+	return services
+}
+
+// Reloads names the services that can take all of their new files without a restart.
+func (p *Plan) Reloads() []string { return Without(p.loaders(true), p.loaders(false)) }
+
+// Restarts names the services that will hold old files once the plan is applied, or cannot
+// be seen not to. Nothing can be running on a host that has never had any.
+func (p *Plan) Restarts(have *Have) []string {
+	if len(have.Files) == 0 && have.StoreID == "" {
+		return nil
+	}
+	return sorted(p.loaders(false), Without(p.Reloads(), have.Visible))
+}

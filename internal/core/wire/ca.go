@@ -1,0 +1,94 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/secret"
+)
+
+// CASettings are what the inventory says about the CA directory.
+type CASettings struct {
+	// Path is empty for the default.
+	Path       string `json:"path,omitempty"`
+	Layout     string `json:"layout"`
+	Cluster    string `json:"cluster,omitempty"`
+	Passphrase string `json:"passphrase,omitempty"`
+	// OldPassphrase opens the keys that are to get Passphrase instead.
+	OldPassphrase string `json:"old_passphrase,omitempty"`
+	// RunKey lasts for one run. It names secrets, and opens those that hosts hand over.
+	RunKey bundle.Key `json:"run_key"`
+	// Public reads no CA key, changes nothing, and takes an expired CA as it is.
+	Public bool `json:"public,omitempty"`
+
+	CA      CAOptions     `json:"ca"`
+	Secrets SecretOptions `json:"secrets"`
+	// Defaults replace the layout's for the CAs that they name.
+	Defaults map[string]CADefaults `json:"defaults,omitempty"`
+
+	// Members are the inventory's hosts. Retired ones have left the cluster, and RetiredCAHost is this host if it is among them.
+	Members       []string `json:"members,omitempty"`
+	Retired       []string `json:"retired,omitempty"`
+	RetiredCAHost string   `json:"retired_ca_host,omitempty"`
+	// CRL says whether etcd has a revocation list before anything is revoked. With no choice, a new cluster of the layout etcd does.
+	CRL *bool `json:"crl,omitempty"`
+	// KeysOnNodes is the user's word that hosts may have the CA keys that none had.
+	KeysOnNodes bool `json:"keys_on_nodes,omitempty"`
+
+	Adopt bool `json:"adopt,omitempty"`
+	// AdoptOnly serves no host, and takes CAs that cannot sign: a rotation is about to replace them.
+	AdoptOnly bool `json:"adopt_only,omitempty"`
+	// KeyLost adopts a CA whose key no host has, so that it can be rotated away.
+	KeyLost bool `json:"key_lost,omitempty"`
+	// DropNames and DropAdopted give up the names, or everything, that adoption kept.
+	DropNames   bool `json:"drop_names,omitempty"`
+	DropAdopted bool `json:"drop_adopted,omitempty"`
+}
+
+// CAOptions say how CAs are made.
+type CAOptions struct {
+	// KeyType and ValidFor are zero for the layout's.
+	KeyType  pki.KeyType   `json:"key_type,omitempty"`
+	ValidFor time.Duration `json:"valid_for,omitempty"`
+	// ParentCert and ParentKey are the files of the CA that signs ours.
+	ParentCert       string `json:"parent_cert,omitempty"`
+	ParentKey        string `json:"parent_key,omitempty"`
+	ParentPassphrase string `json:"parent_passphrase,omitempty"`
+	// Request has an offline root sign ours instead. SignedCerts is its answer: PEM text, or
+	// the path of a file or a folder.
+	Request     bool   `json:"request,omitempty"`
+	SignedCerts string `json:"signed_certs,omitempty"`
+	// AcceptSharedRoot is the user's word that the cluster may trust all that its CAs' parent signs.
+	AcceptSharedRoot bool `json:"accept_shared_root,omitempty"`
+	// LeaveParent lets a CA that has a parent be succeeded by a self-signed one.
+	LeaveParent bool `json:"leave_parent,omitempty"`
+	// EncryptKeys is the choice for store.EncryptKeys.
+	EncryptKeys *bool `json:"encrypt_keys,omitempty"`
+	// Renew gives a CA that is in the last third of its life a new end, with the same key.
+	Renew bool `json:"renew,omitempty"`
+	// Ephemeral says why the directory may vanish with the job. Persistent is the user's word that it lasts.
+	Ephemeral  string `json:"ephemeral,omitempty"`
+	Persistent bool   `json:"persistent,omitempty"`
+	// Workspaces are the controller's, if it is the CA host.
+	Workspaces map[string]string `json:"workspaces,omitempty"`
+}
+
+func (o *CAOptions) HasParent() bool { return o.ParentCert != "" || o.Offline() }
+
+func (o *CAOptions) Offline() bool { return o.Request || o.SignedCerts != "" }
+
+// CADefaults are what an installer would give a CA. Each may be zero.
+type CADefaults struct {
+	KeyType  pki.KeyType   `json:"key_type,omitempty"`
+	ValidFor time.Duration `json:"valid_for,omitempty"`
+}
+
+// SecretOptions are the user's choices about shared secrets.
+type SecretOptions struct {
+	// Passwords are from secret.ParseToken, and empty where none was given.
+	Passwords secret.Passwords `json:"passwords"`
+	Encrypt   bool             `json:"encrypt,omitempty"`
+	// Shape replaces the layout's, where the installer's variables give another.
+	Shape *secret.Shape `json:"shape,omitempty"`
+}

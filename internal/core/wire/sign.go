@@ -1,0 +1,51 @@
+package wire
+
+import (
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+)
+
+// A Batch is the surveys of a run's hosts.
+type Batch struct {
+	CASettings
+	Hosts []*Member `json:"hosts"`
+	// Complete means that Hosts is the whole cluster. Only then can a CA or secret come about.
+	Complete bool `json:"complete,omitempty"`
+	// Claim holds the addresses of all members, if it is in doubt whether they are the directory's cluster.
+	Claim []string `json:"claim,omitempty"`
+	// ClaimOnly has the claim judged, and nothing else done.
+	ClaimOnly bool `json:"claim_only,omitempty"`
+}
+
+// A Member is one surveyed host.
+type Member struct {
+	Host   layout.Host `json:"host"`
+	Report *Surveyed   `json:"report"`
+	// Selected hosts are served. The others are only witnesses.
+	Selected bool `json:"selected,omitempty"`
+	Force    bool `json:"force,omitempty"`
+}
+
+// Signed is the CA host's answer to a Batch. It is safe to log.
+type Signed struct {
+	// Changes are those in the CA directory.
+	Changes  []change.Change    `json:"changes,omitempty"`
+	Warnings []string           `json:"warnings,omitempty"`
+	View     *plan.View         `json:"view,omitempty"`
+	Hosts    map[string]*Answer `json:"hosts,omitempty"`
+	// NeedAll means that nothing was done, because the batch must be Complete.
+	NeedAll bool `json:"need_all,omitempty"`
+}
+
+// An Answer is one host's part.
+type Answer struct {
+	Changes  []change.Change `json:"changes,omitempty"`
+	Warnings []string        `json:"warnings,omitempty"`
+	Restarts []string        `json:"restarts,omitempty"`
+	// Tarball is absent in check mode, and when nothing changes.
+	Tarball []byte `json:"tarball,omitempty"`
+	// Again means that the host must be surveyed against the new view first.
+	Again bool   `json:"again,omitempty"`
+	Error string `json:"error,omitempty"`
+}

@@ -1,0 +1,212 @@
+package files
+
+import (
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/kubeconfig"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/secret"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// found is a host's files: Have, which may leave the host, and their content, which may not.
+type found struct {
+	*plan.Have
+	want *layout.Want
+	data map[string][]byte
+	// keys holds the file with each certificate's private key, by item ID.
+	keys map[string][]byte
+}
+
+func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
+	f := &found{want: w, data: map[string][]byte{}, keys: map[string][]byte{}, Have: &plan.Have{
+		Files: map[string]*plan.File{}, Owners: owners(w), UID: os.Geteuid(), Clock: now, Discovered: w.Host.Found,
+		StoreID: s.StoreID, Generation: s.Generation, Mark: s.Mark, Pending: s.pending(),
+		Started: slices.ContainsFunc(w.Layout.StartMarks, func(mark string) bool { return disk.Exists(w.Abs(mark)) }),
+	}}
+	digest := fmt.Appendln(nil, f.Started)
+	for i := range w.Items {
+		it := &w.Items[i]
+		for _, path := range []string{it.Path, it.KeyPath, it.Former} {
+			if file := f.read(it, path); file != nil {
+				digest = fmt.Appendln(digest, path, file.Mode, file.Owner, file.Link, plan.Sum(f.data[path]))
+				if file.Denied == "" && file.Damage == "" {
+					f.parse(it, path, salt)
+				}
+			}
+		}
+	}
+	f.Digest = secret.Digest(digest, salt)
+	return f
+}
+
+func (f *found) read(it *layout.Item, path string) *plan.File {
+	if path == "" {
+		return nil
+	}
+	file := &plan.File{}
+	file.Link, _ = os.Readlink(path) // Most files are no link.
+	data, info, err := disk.Read(path, sizeLimit(it))
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && (it.Kind != layout.Link || file.Link == ""):
+		return nil
+	case errors.Is(err, disk.ErrTooLarge):
+		file.Damage = fmt.Sprintf("it is larger than %d bytes", sizeLimit(it))
+	case errors.Is(err, disk.ErrNotRegular):
+		file.Denied = disk.ErrNotRegular.Error()
+	case err != nil:
+		file.Denied = err.Error()
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			file.Denied = errno.Error()
+		}
+	}
+	if info != nil {
+		file.Mode, file.Owner = info.Mode().Perm(), disk.OwnerOf(info)
+	}
+	f.Files[path], f.data[path] = file, data
+	return file
+}
+
+func (f *found) parse(it *layout.Item, path string, salt []byte) {
+	file, data := f.Files[path], f.data[path]
+	defer func() { file.Odd = f.isPEM(it) && file.Damage == "" && !pki.Plain(data) }()
+	switch {
+	case path == it.KeyPath || it.Kind == layout.BareKey:
+		file.ReadKey(data)
+		f.keys[it.ID] = data
+	case it.Kind == layout.Trust || it.Kind == layout.Leaf:
+		file.ReadCerts(data)
+	case it.Kind == layout.CAKey || it.Kind == layout.Shared:
+		var err error
+		file.Parts, err = secret.Parts(plan.Format(f.want.Layout, it), data, salt)
+		if file.Damaged(err); it.Secret == layout.EncryptionConfig {
+			if api := f.want.Host.Found.API; api == nil || api.Moved[it.Secret] == "" {
+				file.Misfit = f.want.Host.Cluster.Encryption.Misfit(data)
+			}
+		}
+	case it.Kind == layout.CRL:
+		_, err := x509.ParseRevocationList(data)
+		if file.Damaged(err); err == nil {
+			file.Sum = plan.Sum(data)
+		}
+	case it.Kind == layout.Text:
+		// Whatever else is in this place may be a secret, which a plain hash would expose.
+		if string(data) == it.Content || slices.Contains(it.Variants, string(data)) {
+			file.Sum = plan.Sum(data)
+		}
+	case it.Kind == layout.Kubeconfig:
+		config, err := kubeconfig.Own(data, plan.Owner(it))
+		if file.Damaged(err); err != nil {
+			return
+		}
+		file.ReadKubeconfig(config)
+		if want, have := it.Client, file.Client; want != nil && sameFile(have.CAPath, want.CAPath) && sameFile(have.CertPath, want.CertPath) && sameFile(have.KeyPath, want.KeyPath) {
+			have.CAPath, have.CertPath, have.KeyPath = want.CAPath, want.CertPath, want.KeyPath // A link may lead to the root.
+		}
+		if f.keys[it.ID] = config.Key.Data; plan.SelfRotated(it, file) {
+			f.followKubelet(it, file)
+		}
+	}
+}
+
+func (f *found) isPEM(it *layout.Item) bool {
+	if it.Kind == layout.Shared {
+		return slices.Contains([]secret.Format{secret.PrivateKeys, secret.PublicKeys}, plan.Format(f.want.Layout, it))
+	}
+	return slices.Contains([]layout.Kind{layout.Trust, layout.CAKey, layout.Leaf, layout.BareKey}, it.Kind)
+}
+
+// followKubelet reads the pair that a kubeconfig points at. A fault in it is no fault of the kubeconfig.
+func (f *found) followKubelet(it *layout.Item, file *plan.File) {
+	read := func(path string) []byte {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(it.Path), path)
+		}
+		data, _, _ := disk.Read(path, pki.MaxFileSize)
+		return data
+	}
+	f.keys[it.ID] = read(file.Client.KeyPath)
+	file.ReadCerts(read(file.Client.CertPath))
+	file.ReadKey(f.keys[it.ID])
+	file.Damage = ""
+}
+
+// key returns the private key that the item has now.
+func (f *found) key(it *layout.Item) (crypto.Signer, error) { return pki.ParseKey(f.keys[it.ID], "") }
+
+// owners resolves every owner that the host's files may have.
+func owners(w *layout.Want) map[string]disk.Owner {
+	resolved, tried := map[string]disk.Owner{}, map[string]bool{}
+	add := func(a layout.Access) {
+		for _, spec := range append([]string{a.Owner}, a.OtherOwners...) {
+			if tried[spec] {
+				continue
+			}
+			tried[spec] = true
+			if o, err := resolveOwner(spec, &w.Host); err == nil {
+				resolved[spec] = o
+			}
+		}
+	}
+	for _, folder := range w.Folders {
+		add(folder.Access)
+	}
+	for i := range w.Items {
+		add(w.Items[i].Access)
+		add(w.Items[i].KeyAccess)
+	}
+	return resolved
+}
+
+func resolveOwner(spec string, h *layout.Host) (disk.Owner, error) {
+	name, group, _ := strings.Cut(spec, ":")
+	var o disk.Owner
+	var err error
+	switch uid := os.Geteuid(); {
+	case uid != 0 && h.Owner == "":
+		// Without root, the layout's owners give way to the connecting user.
+		o, group = disk.Owner{UID: uid, GID: -1}, h.Group
+	case name != "":
+		o, err = lookupUser(name)
+	}
+	if err != nil || group == "" {
+		return o, err
+	}
+	if g, err := user.LookupGroup(group); err == nil {
+		group = g.Gid
+	}
+	o.GID, err = strconv.Atoi(group)
+	return o, err
+}
+
+// LookupOwner resolves "user" or "user:group", by names or numbers.
+func LookupOwner(spec string) (disk.Owner, error) {
+	return resolveOwner(spec, &layout.Host{Owner: spec})
+}
+
+func lookupUser(name string) (o disk.Owner, err error) {
+	u, err := user.Lookup(name)
+	if err != nil {
+		if u, err = user.LookupId(name); err != nil {
+			u = &user.User{Uid: name, Gid: "-1"} // A number needs no account, as for a container's user.
+		}
+	}
+	if o.UID, err = strconv.Atoi(u.Uid); err == nil {
+		o.GID, err = strconv.Atoi(u.Gid)
+	}
+	return o, err
+}

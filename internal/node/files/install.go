@@ -1,0 +1,122 @@
+package files
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// Install verifies a tarball and then switches all of its files at once. It makes the
+// plan again by itself, so a tarball can bring about nothing but what that plan says.
+func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error) {
+	b, err := bundle.Unpack(d.Tarball)
+	if err != nil {
+		return nil, fmt.Errorf("the tarball is refused: %w", err)
+	}
+	w, err := wanted(d.Host, b.View, b.Kept)
+	if err != nil {
+		return nil, err
+	}
+	if b.Host != w.Host.ID || b.Root != w.Host.Root {
+		return nil, fmt.Errorf("the tarball is refused: it is for %.200q in %.200q, not for %q in %q", b.Host, b.Root, w.Host.ID, w.Host.Root)
+	}
+	s, err := openState(w, check)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if !check {
+		if err := s.claim(); err != nil {
+			return nil, err
+		}
+	}
+	f := inspect(w, s, d.Salt, now)
+	if f.Digest != b.Digest {
+		return nil, wire.ErrStale
+	}
+	p := plan.Make(plan.Input{Want: w, Have: f.Have, View: b.View, Now: b.Time, Force: b.Force})
+	if problems := slices.Concat(p.Conflicts, p.Obstacles); len(problems) > 0 {
+		return nil, fmt.Errorf("the tarball is refused: %s", problems[0].Msg)
+	}
+	r := &renderer{found: f, bundle: b, state: s, salt: d.Salt, now: now}
+	files, err := r.all(p)
+	if err == nil {
+		err = guard(w, files)
+	}
+	if err != nil {
+		return nil, err
+	}
+	restarts, out := p.Restarts(f.Have), &wire.Installed{Changes: p.Changes()}
+	s.needRestart(plan.Without(restarts, p.Reloads()), now)
+	if len(w.AllServices()) == 0 && slices.ContainsFunc(p.Steps, func(step *plan.Step) bool {
+		return step.Write && step.Item.Kind == layout.Trust && f.Files[step.Item.Path] != nil
+	}) {
+		s.Untended = now
+	}
+	if s.expectReload(p.Reloads(), now); !check {
+		s.StoreID, s.Generation, s.Mark, s.Last = b.View.ID, b.View.Generation, b.View.Mark(), stamp(d.Salt, b.Time)
+		if err = s.apply(p, f, files, len(restarts) > 0); err == nil {
+			out.Reloaded, err = s.awaitReloads(f)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot install: %w; nothing is lost, so remove the cause and run again", err)
+		}
+	}
+	out.Pending = s.pending()
+	return out, nil
+}
+
+func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) error {
+	tx := disk.Begin(s.dir)
+	for _, folder := range f.want.Folders {
+		// A folder whose owner is unknown holds files whose owner is, and then there is no plan.
+		if owner, ok := f.Owner(folder.Owner); ok {
+			tx.Mkdir(folder.Path, folder.Mode, &owner)
+		}
+	}
+	if err := s.keep(tx, p, f, restarts); err != nil {
+		return err
+	}
+	for _, file := range files {
+		tx.Add(file)
+	}
+	for i := range f.want.Items {
+		if staged := s.stagedPath(&f.want.Items[i]); disk.Exists(staged) {
+			tx.Add(disk.File{Path: staged, Remove: true})
+		}
+	}
+	if err := s.save(tx); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	s.prune()
+	return setAccess(p)
+}
+
+// setAccess corrects modes and owners in place.
+func setAccess(p *plan.Plan) error {
+	for _, step := range p.Steps {
+		for _, c := range step.Changes {
+			if c.Action != change.Chmod && c.Action != change.Chown {
+				continue
+			}
+			a := step.Access
+			if c.Path == step.Item.KeyPath {
+				a = step.KeyAccess
+			}
+			if err := disk.SetAccess(c.Path, a.Mode, &a.Owner); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

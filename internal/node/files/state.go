@@ -1,0 +1,203 @@
+// Package files is what runs on a cluster host: it surveys the files there, makes the
+// host's keys, and installs or undoes a change. A key that it makes never leaves the host.
+package files
+
+import (
+	"crypto"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/statedir"
+)
+
+// state is the host's private folder for one pki_root.
+type state struct {
+	Version    int    `json:"version"`
+	Root       string `json:"root"`
+	StoreID    string `json:"store_id,omitempty"`
+	Generation int    `json:"generation,omitempty"`
+	Mark       string `json:"mark,omitempty"`
+	// Last is the run that made the last install.
+	Last wire.Stamp `json:"last,omitzero"`
+	// Pending says since when each service has needed a restart.
+	Pending map[string]time.Time `json:"pending,omitempty"`
+	// Reloading are those of them that need none once a handshake shows their new certificates.
+	Reloading []string `json:"reloading,omitempty"`
+	// Untended is when a host that has no service last had its CAs replaced, for a restart command that comes later.
+	Untended time.Time `json:"untended,omitzero"`
+	// Backup numbers the newest folder in replacedDir. FirstPending is the oldest whose
+	// files a service may still be using, and Undone the newest that was put back.
+	Backup       int `json:"backup,omitempty"`
+	FirstPending int `json:"first_pending,omitempty"`
+	Undone       int `json:"undone,omitempty"`
+
+	dir      string
+	lock     *disk.Lock
+	writable bool
+}
+
+// CheckPrivate refuses a state folder that another user could have written. It may be absent.
+func CheckPrivate(dir string) error {
+	if info, err := os.Lstat(dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
+		return &wire.StateFault{Path: dir, Message: dir + " must be a folder that only this user can write, since it holds keys; correct that, or set pki_state_dir"}
+	}
+	return nil
+}
+
+// wanted is View.Want for a request that came over the wire.
+func wanted(h layout.Host, view *plan.View, kept plan.Kept) (*layout.Want, error) {
+	if !view.Valid() {
+		return nil, errors.New("the view of the CA directory is missing or damaged")
+	}
+	if err := h.Check(); err != nil {
+		return nil, err
+	}
+	h.Found = layout.Found{}
+	w, err := view.Want(h, nil)
+	if err != nil {
+		return nil, err
+	}
+	h.Found = discover(w)
+	return view.Want(h, kept)
+}
+
+// openState locks and reads the state. Unless readOnly is set, it also finishes an
+// interrupted install. It creates nothing.
+func openState(w *layout.Want, readOnly bool) (*state, error) {
+	base, err := disk.ExpandHome(w.Host.StateDir)
+	if err == nil && base == "" {
+		base, err = statedir.DataDir()
+		base = filepath.Join(base, "hosts")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; set pki_state_dir", err)
+	}
+	s := &state{Root: w.Host.Root, dir: filepath.Join(base, plan.Sum([]byte(w.Host.Root))[:16])}
+	if err := CheckPrivate(s.dir); err != nil {
+		return nil, err
+	}
+	if readOnly || !disk.Exists(s.dir) {
+		if s.lock, err = disk.Shared(s.dir); err == nil {
+			err = s.read()
+		}
+	} else {
+		err = s.claim()
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// claim makes the folder if need be, and takes it for writing.
+func (s *state) claim() (err error) {
+	if s.writable {
+		return nil
+	}
+	s.close()
+	if s.lock, err = disk.Exclusive(s.dir); err != nil {
+		return fmt.Errorf("%w; pki_state_dir moves this folder", err)
+	}
+	s.writable = true
+	if err := errors.Join(s.lock.Keep(), disk.Recover(s.dir)); err != nil {
+		return fmt.Errorf("cannot finish an interrupted install: %w", err)
+	}
+	return s.read()
+}
+
+func (s *state) read() error {
+	data, _, err := disk.Read(s.path(statedir.File), pki.MaxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		err = json.Unmarshal(data, s)
+	}
+	if s.Version > statedir.Version {
+		return &wire.StateFault{Path: s.path(statedir.File), Message: fmt.Sprintf("%s has format version %d, and this certwright reads up to %d; upgrade certwright", s.path(statedir.File), s.Version, statedir.Version)}
+	}
+	if err == nil || errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return &wire.StateFault{
+		Path: s.path(statedir.File), Damaged: true,
+		Message: fmt.Sprintf("cannot read %s: %v; remove it, and restart this host's services if their files have changed", s.path(statedir.File), err),
+	}
+}
+
+func (s *state) close() {
+	if s.lock != nil {
+		s.lock.Release()
+	}
+}
+
+func (s *state) path(rel ...string) string { return filepath.Join(s.dir, filepath.Join(rel...)) }
+
+// save adds the state file to a transaction.
+func (s *state) save(tx *disk.Tx) error {
+	if s.Version = statedir.Version; len(s.Pending) == 0 {
+		s.FirstPending = 0
+	}
+	data, err := json.Marshal(s)
+	tx.Add(disk.File{Path: s.path(statedir.File), Data: data, Mode: 0o600})
+	return err
+}
+
+func (s *state) pending() []string { return slices.Sorted(maps.Keys(s.Pending)) }
+
+func (s *state) needRestart(services []string, now time.Time) {
+	for _, service := range services {
+		if s.Pending == nil {
+			s.Pending = map[string]time.Time{}
+		}
+		s.Pending[service] = now
+	}
+	s.Reloading = plan.Without(s.Reloading, services)
+}
+
+func (s *state) forget(services ...string) {
+	for _, service := range services {
+		delete(s.Pending, service)
+	}
+	s.Reloading = plan.Without(s.Reloading, services)
+}
+
+// sealingKey returns the key to which the CA host seals this host's secrets, or nil.
+func (s *state) sealingKey() bundle.Key {
+	if key, _, err := disk.Read(s.path(statedir.SealingFile), bundle.KeySize); err == nil && len(key) == bundle.KeySize {
+		return key
+	}
+	return nil
+}
+
+func (s *state) stagedPath(it *layout.Item) string {
+	return s.path(statedir.StagedDir, plan.Sum([]byte(it.ID))[:16]+".key")
+}
+
+// staged returns the key that waits for the item's next certificate, or nil. It outlasts
+// a failed run, so that two runs at once ask for the same key.
+func (s *state) staged(it *layout.Item, t pki.KeyType) crypto.Signer {
+	data, _, err := disk.Read(s.stagedPath(it), pki.MaxFileSize)
+	if err != nil {
+		return nil
+	}
+	key, err := pki.ParseKey(data, "")
+	if err != nil || pki.TypeOf(key.Public()) != t {
+		return nil
+	}
+	return key
+}

@@ -1,0 +1,126 @@
+package service
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/certwright/certwright/internal/core/kubeconfig"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
+	"github.com/certwright/certwright/internal/sys/listener"
+	"github.com/certwright/certwright/internal/sys/proc"
+)
+
+// administrators returns the host's pairs that may have full rights, the surest first.
+func (m *machine) administrators() (pairs []tls.Certificate) {
+	for _, group := range []string{layout.Masters, "kubeadm:cluster-admins"} {
+		for i := range m.Want.Items {
+			it := &m.Want.Items[i]
+			if it.Cert == nil || it.CA != m.Want.Layout.Signs.APIClient {
+				continue
+			}
+			certFile, keyFile := listener.Read(it.Path), listener.Read(it.KeyPath)
+			if it.Kind == layout.Kubeconfig {
+				config, _ := kubeconfig.Own(certFile, plan.Owner(it)) // A damaged one yields no pair.
+				certFile, keyFile = config.Cert.Data, config.Key.Data
+			}
+			if certs, _ := pki.ParseCerts(certFile); len(certs) > 0 && slices.Contains(certs[0].Subject.Organization, group) {
+				pairs = append(pairs, listener.Pair(certFile, keyFile)...)
+			}
+		}
+	}
+	return pairs
+}
+
+// asAdministrator returns a client whose pair the server gives full rights.
+func (m *machine) asAdministrator(ctx context.Context, connect func([]tls.Certificate) *kubeapi.Client) (*kubeapi.Client, error) {
+	err := errors.New("this host has no administrator's certificate")
+	for _, p := range m.administrators() {
+		client := connect([]tls.Certificate{p})
+		if err = client.Get(ctx, "/api/v1/namespaces?limit=1", nil); err == nil {
+			return client, nil
+		}
+		client.Close()
+		if err = fmt.Errorf("the API server at %s: %w", client.Address, err); kubeapi.Status(err) != http.StatusUnauthorized && kubeapi.Status(err) != http.StatusForbidden {
+			break
+		}
+	}
+	return nil, err
+}
+
+// apiCAs returns the CAs of the API servers. An audit may have no view, and then takes the host's word.
+func (m *machine) apiCAs() plan.Certs {
+	name := m.Want.Layout.Signs.APIServer
+	if ca := m.View.CAs[name]; ca != nil {
+		return ca.Trusted()
+	}
+	for i := range m.Want.Items {
+		if it := &m.Want.Items[i]; it.Kind == layout.Trust && it.CA == name {
+			return listener.ReadCerts(it.Path)
+		}
+	}
+	return nil
+}
+
+// withAPI runs do against this host's API server or, if none is found, the cluster's endpoint.
+// Leaving a listener out of pki_endpoints spares it the handshakes, never these calls: they
+// are what keeps a rotation from dropping a key that is still needed.
+func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) error {
+	endpoint, err := url.Parse(m.Want.Host.Cluster.Endpoint)
+	roots := m.apiCAs()
+	if err != nil || len(roots) == 0 {
+		return errors.New("the cluster has no API endpoint, or no CA for it")
+	}
+	address := endpoint.Host
+	for _, c := range listener.All(ctx, m.Want) {
+		if layout.IsEtcd(c.Service) || c.SelfManaged {
+			continue
+		}
+		if c.Shake(ctx); c.IsAPI() {
+			address = c.Address
+			break
+		}
+	}
+	connect := func(pairs []tls.Certificate) *kubeapi.Client {
+		// Every API server's certificate has this name, whichever address it is reached at.
+		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: pool(roots), ServerName: "kubernetes"}}
+	}
+	client, err := m.asAdministrator(ctx, connect)
+	// An endpoint that is down does not show that this host's server is.
+	own := net.JoinHostPort(m.Want.Host.Address(), strconv.Itoa(m.Want.Host.APIPort()))
+	if errors.Is(err, syscall.ECONNREFUSED) && proc.Socket(own) != "" {
+		address = own
+		client, err = m.asAdministrator(ctx, connect)
+	}
+	if err != nil {
+		m.out.Absent = errors.Is(err, syscall.ECONNREFUSED)
+		return err
+	}
+	defer client.Close()
+	return do(client)
+}
+
+func inquire(ctx context.Context, q wire.Inquire, m *machine) (out wire.Inquired, err error) {
+	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
+		out.Nodes, err = client.Nodes(ctx)
+		if err == nil && len(q.Going) > 0 {
+			out.Callees, err = dependentCallees(ctx, client, q.Going)
+		}
+		if err == nil && len(q.TokenKeys) > 0 {
+			out.Tokens, err = client.TokensWithout(ctx, q.TokenKeys)
+		}
+		return err
+	})
+	return out, err
+}

@@ -1,0 +1,169 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/listener"
+	"github.com/certwright/certwright/internal/sys/proc"
+)
+
+const pollPause = 100 * time.Millisecond
+
+func restartServices(ctx context.Context, r wire.Restart, m *machine) (wire.Done, error) {
+	if len(r.Services) == 0 {
+		return wire.Done{}, errors.New("the message names no service")
+	}
+	all := layout.InOrder(r.Services, r.Later)
+	// An interruption from here on leaves the restart on record.
+	if err := m.NeedRestart(plan.Without(all, m.Pending())...); err != nil {
+		return wire.Done{}, err
+	}
+	if err := errors.Join(m.handOverKubelet(all), m.repinTokens(), m.triggerDynamic(ctx, all)); err != nil {
+		return wire.Done{}, err
+	}
+	if slices.ContainsFunc(r.Services, func(s string) bool { return s == layout.ServiceEtcd || s == layout.ServiceServer }) {
+		m.handOverEtcd(ctx)
+	}
+	if r.StartOnly {
+		err := m.start(ctx, r.Services)
+		if err == nil && r.Linger {
+			m.linger(ctx, r.Services)
+		}
+		return wire.Done{}, cmp.Or(err, ctx.Err())
+	}
+	return wire.Done{}, m.cycle(ctx, wire.Await{Services: r.Services, Later: r.Later, Blind: r.Blind})
+}
+
+func awaitServices(ctx context.Context, a wire.Await, m *machine) (wire.Done, error) {
+	if len(a.Services) == 0 {
+		return wire.Done{}, errors.New("the message names no service")
+	}
+	return wire.Done{}, m.await(ctx, a, traces{})
+}
+
+func (m *machine) cycle(ctx context.Context, then wire.Await) error {
+	services := then.Services
+	how, before := m.method(services...), m.trace(ctx, services...)
+	// Not every host runs all that its layout has files for.
+	mayLack := m.RestartCommand == "" && !layout.Vital(services[0]) && len(before.sockets)+len(before.processes[services[0]]) == 0
+	err := how.launch(ctx, services...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); mayLack && (how.run == nil || (ok && exit.ExitCode() == unitNotFound)) {
+		m.warn("%s is not restarted, because it has no process, static pod or systemd unit here", services[0])
+		return m.Restarted(services...)
+	}
+	if err != nil {
+		return err
+	}
+	m.out.Restarted = layout.InOrder(m.out.Restarted, services)
+	if then.Blind {
+		m.linger(ctx, services)
+	}
+	return m.await(ctx, then, before)
+}
+
+// start returns once a member listens again. A command is left to itself, since systemd
+// waits for a quorum that only the next member's restart will bring.
+func (m *machine) start(ctx context.Context, services []string) error {
+	how, before := m.method(services...), m.trace(ctx, services[0])
+	failed := make(chan error, 1)
+	if m.isPod(services[0]) {
+		failed <- how.launch(ctx, services...)
+	} else {
+		go func() { failed <- how.launch(context.WithoutCancel(ctx), services...) }()
+	}
+	var failure error
+	ended := false
+	err := poll(ctx, cmp.Or(m.Timeout, how.patience), func(ctx context.Context) error {
+		select {
+		case failure = <-failed:
+			ended = true
+		default:
+		}
+		if failure != nil {
+			return nil
+		}
+		if err := m.replaced(before); err != nil {
+			return err
+		}
+		listens := func(c *listener.Contact) bool {
+			return (c.Service == "" || c.Service == services[0]) && proc.Socket(c.Address) != ""
+		}
+		// With nothing to tell the new process by, only the command's end shows that it has acted.
+		if contacts := listener.All(ctx, m.Want); slices.ContainsFunc(contacts, listens) || (ended && len(contacts) == 0) {
+			return nil
+		}
+		return errors.New("none of its listeners is open; if it has other ports than the usual ones, name them in pki_endpoints")
+	})
+	if err != nil {
+		return fmt.Errorf("%s has not started: %w", services[0], err)
+	}
+	if failure == nil {
+		m.out.Restarted = layout.InOrder(m.out.Restarted, services)
+	}
+	return failure
+}
+
+// await waits until new processes are healthy and use their files, and records that.
+func (m *machine) await(ctx context.Context, a wire.Await, before traces) error {
+	services := a.Services
+	var status *wire.Status
+	err := poll(ctx, cmp.Or(m.Timeout, m.method(services...).patience), func(ctx context.Context) error {
+		if err := m.replaced(before); err != nil {
+			return err
+		}
+		status, _ = m.examine(ctx, services, len(a.Later) == 0)
+		return fault(status, a.Blind)
+	})
+	if err != nil {
+		return fmt.Errorf("%s did not come back: %w", strings.Join(services, ", "), err)
+	}
+	for _, service := range services {
+		if layout.Vital(service) && !status.Services[service].Seen && m.Host.Endpoints == nil {
+			m.warn("%s does not listen on its usual port, so no handshake confirmed its certificates; name its listeners in pki_endpoints", service)
+		}
+	}
+	return m.Restarted(services...)
+}
+
+// poll tries until there is no error, and otherwise returns the last that the time limit did not cause.
+func poll(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var last error
+	for begun := time.Now(); ; {
+		err := try(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("after %s (pki_restart_timeout): %w", limit, cmp.Or(last, err))
+		}
+		last = err
+		select {
+		case <-ctx.Done():
+		case <-time.After(pollPause + time.Since(begun)/40):
+		}
+	}
+}
+
+var errNotYet = errors.New("not yet")
+
+// within reports whether something has come about within the limit.
+func within(ctx context.Context, limit time.Duration, done func() bool) bool {
+	return poll(ctx, limit, func(context.Context) error {
+		if done() {
+			return nil
+		}
+		return errNotYet
+	}) == nil
+}

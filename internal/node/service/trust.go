@@ -1,0 +1,127 @@
+package service
+
+import (
+	"context"
+	"crypto/x509"
+	"fmt"
+	"slices"
+
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
+	"github.com/certwright/certwright/internal/sys/probe"
+)
+
+func publish(ctx context.Context, _ wire.Publish, m *machine) (lagging []string, err error) {
+	ca := m.View.CAs[m.Want.Layout.Signs.APIServer]
+	err = m.withAPI(ctx, func(client *kubeapi.Client) error {
+		if m.Want.Layout.Discovery != "" {
+			changed, err := client.PublishCA(ctx, ca.TrustFile())
+			if err != nil {
+				return err
+			}
+			if changed {
+				m.changed("configmap kube-public/cluster-info")
+			}
+		}
+		return client.RootCAs(ctx, func(namespace, file string) {
+			if have, _ := pki.ParseCerts([]byte(file)); !ca.Current(have) {
+				lagging = append(lagging, namespace)
+			}
+		})
+	})
+	return lagging, err
+}
+
+func distrust(ctx context.Context, _ wire.Distrust, m *machine) (wire.Done, error) {
+	var dropped plan.Certs
+	for _, ca := range m.View.CAs {
+		dropped = append(dropped, slices.DeleteFunc(slices.Clone(ca.Retired), slices.Concat(ca.Chain, ca.Trusted()).HasKey)...)
+	}
+	return wire.Done{}, m.withAPI(ctx, func(client *kubeapi.Client) error {
+		// API servers merge their CAs into this one, and metrics-server and its like take their clients from it.
+		const name = "extension-apiserver-authentication"
+		changed, err := client.EditConfigMap(ctx, "kube-system", name, func(file string) string {
+			if rest, had := without([]byte(file), dropped); had && len(rest) > 0 {
+				return string(pki.EncodeCerts(rest...))
+			}
+			return file
+		}, "client-ca-file", "requestheader-client-ca-file")
+		if err != nil {
+			return err
+		}
+		if changed {
+			m.changed("configmap kube-system/" + name)
+		}
+		callees, err := client.Callees(ctx)
+		for _, callee := range callees {
+			rest, had := without(callee.CABundle, dropped)
+			if !had {
+				continue
+			}
+			// A webhook that the API server can no longer call may stop every write.
+			_, failure := verifies(ctx, client, callee, rest)
+			if failure == nil {
+				failure = client.SetCABundle(ctx, callee, pki.EncodeCerts(rest...))
+			}
+			if failure == nil {
+				m.changed(callee.Object)
+			} else {
+				m.warn("the caBundle of %s keeps the old CA, since %v; take it out once that server has a certificate from another", callee.Object, failure)
+			}
+		}
+		return err
+	})
+}
+
+// without returns a bundle's certificates other than those of some CAs, and whether it had any of those.
+func without(bundle []byte, cas plan.Certs) (rest plan.Certs, had bool) {
+	all, _ := pki.ParseCerts(bundle) // What cannot be read trusts nobody.
+	rest = slices.DeleteFunc(slices.Clone(all), cas.HasKey)
+	return rest, len(rest) < len(all)
+}
+
+// verifies returns nil if what a callee serves is from one of the CAs. answered says whether it could be seen at all.
+func verifies(ctx context.Context, client *kubeapi.Client, callee kubeapi.Callee, cas plan.Certs) (answered bool, err error) {
+	address, name, err := client.AddressOf(ctx, callee)
+	var result *probe.Result
+	if err == nil {
+		result, err = probe.Handshake(ctx, probe.Target{Address: address, Name: name})
+	}
+	if err != nil {
+		return false, fmt.Errorf("its server cannot be reached (%w)", err)
+	}
+	options := x509.VerifyOptions{Roots: pool(cas), Intermediates: pool(result.Chain[1:])}
+	if _, err := result.Chain[0].Verify(options); err != nil {
+		return true, fmt.Errorf("its server has a certificate from %q", result.Chain[0].Issuer)
+	}
+	return true, nil
+}
+
+func pool(certs plan.Certs) *x509.CertPool {
+	p := x509.NewCertPool()
+	for _, cert := range certs {
+		p.AddCert(cert)
+	}
+	return p
+}
+
+func dependentCallees(ctx context.Context, client *kubeapi.Client, going plan.Certs) (found []wire.Callee, err error) {
+	callees, err := client.Callees(ctx)
+	for _, callee := range callees {
+		rest, had := without(callee.CABundle, going)
+		if !had {
+			continue
+		}
+		dependent := wire.Callee{Kind: callee.Kind, Name: callee.Name, Object: callee.Object}
+		if len(rest) > 0 {
+			answered, err := verifies(ctx, client, callee, rest)
+			dependent.Serves = answered && err != nil
+		}
+		if (len(rest) == 0 || dependent.Serves) && !slices.Contains(found, dependent) {
+			found = append(found, dependent)
+		}
+	}
+	return found, err
+}

@@ -1,0 +1,169 @@
+package launch
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+// Native is the platform that this process runs on.
+const Native = runtime.GOOS + "-" + runtime.GOARCH
+
+const (
+	mainBinary     = "certwright"
+	binDirVariable = "CERTWRIGHT_BIN_DIR"
+)
+
+// buildID names this build in the hosts' caches. The binaries for other platforms are
+// built from the same sources, so they go by the same name.
+var buildID = sync.OnceValues(func() (string, error) {
+	self, err := ownBinary()
+	if err != nil {
+		return "", err
+	}
+	return contentHash(self)
+})
+
+func ownBinary() (string, error) {
+	if dir := os.Getenv(binDirVariable); dir != "" {
+		return filepath.Join(dir, Native, mainBinary), nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(self)
+}
+
+func contentHash(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	h := sha256.New()
+	_, err = io.Copy(h, f)
+	return hex.EncodeToString(h.Sum(nil)[:8]), err
+}
+
+// Binary returns the path of one of the collection's binaries for a platform such as
+// "linux-arm64". They live in bin/<platform>/, or in $CERTWRIGHT_BIN_DIR/<platform>/ for
+// a program that is not itself certwright. In a checkout they are built when out of date.
+func Binary(ctx context.Context, name, platform string) (string, error) {
+	if !slices.Contains([]string{Native, "linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"}, platform) {
+		return "", fmt.Errorf("certwright does not run on %.40q", platform)
+	}
+	if dir := os.Getenv(binDirVariable); dir != "" {
+		return filepath.Join(dir, platform, name), nil
+	}
+	self, err := ownBinary()
+	if err != nil || name == mainBinary && platform == Native {
+		return self, err
+	}
+
+	here := filepath.Dir(self)
+	for _, bin := range []string{here, filepath.Dir(here)} {
+		if root := filepath.Dir(bin); filepath.Base(bin) == "bin" && exists(root, "go.mod") && exists(root, "internal/sys/launch/launch.sh") {
+			return build(ctx, root, name, platform)
+		}
+		if exists(bin, platform, name) {
+			return filepath.Join(bin, platform, name), nil
+		}
+	}
+	if platform == Native && exists(here, name) {
+		return filepath.Join(here, name), nil
+	}
+	return "", fmt.Errorf("there is no %s for %s; copy it from the collection's bin/%[2]s to %s", name, platform, filepath.Join(here, platform))
+}
+
+func exists(path ...string) bool {
+	_, err := os.Stat(filepath.Join(path...))
+	return err == nil
+}
+
+func build(ctx context.Context, root, name, platform string) (string, error) {
+	for _, target := range [][2]string{{mainBinary, Native}, {name, platform}} {
+		cmd := exec.CommandContext(ctx, "/bin/sh", filepath.Join(root, "scripts", "build.sh"), target[0], target[1])
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("cannot build %s for %s: %w: %s", target[0], target[1], err, bytes.TrimSpace(out))
+		}
+	}
+	if name == mainBinary {
+		// Another version must not enter a host's cache under this one's name.
+		fresh, err := contentHash(filepath.Join(root, "bin", Native, mainBinary))
+		if id, _ := buildID(); err != nil || id != fresh {
+			return "", fmt.Errorf("this binary is older than the sources in %s; run make build, then try again", root)
+		}
+	}
+	return filepath.Join(root, "bin", platform, name), nil
+}
+
+// GzipLevel is how hard an upload is compressed. Higher levels take twice as long to save 5%.
+const GzipLevel = 2
+
+// An upload is a binary as it travels. Size is its length once unpacked.
+type upload struct {
+	data []byte
+	size int
+}
+
+// All hosts of a platform share one upload, compressed once.
+var uploads = struct {
+	sync.Mutex
+	made map[[2]string]upload
+}{made: map[[2]string]upload{}}
+
+func uploadFor(ctx context.Context, platform, encoding string) (upload, error) {
+	uploads.Lock()
+	defer uploads.Unlock()
+	key := [2]string{platform, encoding}
+	if u, ok := uploads.made[key]; ok {
+		return u, nil
+	}
+	path, err := Binary(ctx, mainBinary, platform)
+	if err != nil {
+		return upload{}, err
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return upload{}, err
+	}
+	u := upload{data, len(data)}
+	if encoding == "gzip" {
+		// Neither a valid level nor a buffer can fail.
+		var packed bytes.Buffer
+		w, _ := gzip.NewWriterLevel(&packed, GzipLevel)
+		_, _ = w.Write(data)
+		_ = w.Close()
+		u.data = packed.Bytes()
+	}
+	uploads.made[key] = u
+	return u, nil
+}
+
+// RestoreWorkingDir undoes launch.sh's move into the cache, so that relative paths mean
+// what they do for any other module.
+func RestoreWorkingDir() error {
+	const name = "CERTWRIGHT_CWD"
+	dir, ok := os.LookupEnv(name)
+	if !ok {
+		return nil
+	}
+	// After sudo, the login's folder may be closed to this user.
+	if os.Chdir(dir) != nil {
+		if err := os.Chdir("/"); err != nil {
+			return err
+		}
+	}
+	return os.Unsetenv(name)
+}
