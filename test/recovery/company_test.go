@@ -8,7 +8,7 @@ import (
 	"github.com/certwright/certwright/test/lab"
 )
 
-// The openssl commands are those of docs/company-pki.md.
+// The openssl commands are those of docs/tasks/company-pki.md.
 func TestAnOfflineRootAndAVaultedPassphrase(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)

@@ -90,7 +90,7 @@ func (s *etcdSite) backdate(theCA bool) {
 	}
 }
 
-// The steps are the runbooks of docs/recovery.md, one after the other on one cluster.
+// The steps are the runbooks of docs/tasks/recover.md, one after the other on one cluster.
 func TestRecoveries(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -1,5 +1,5 @@
 ---
-# OpenShift's variables, with OpenShift's defaults. docs/openshift.md describes them.
+# OpenShift's variables, with OpenShift's defaults. docs/layouts/openshift.md describes them.
 # These roles have no argument_specs, which would refuse the further parameters that
 # OpenShift's playbooks pass. The modules check the values.
 etcd_conf_dir: /etc/etcd
