@@ -53,7 +53,7 @@ func (r *signing) guardClaim() error {
 	if len(plan.Without(r.Claim, addresses)) < len(r.Claim) {
 		return nil
 	}
-	for e, err := range r.store.Mentioning(r.Claim) {
+	for e, err := range r.store.Ledger.Mentioning(r.Claim) {
 		if err != nil || (e.OfRoles() && len(plan.Without(e.Names, r.Claim)) < len(e.Names)) {
 			return err
 		}

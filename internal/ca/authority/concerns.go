@@ -15,19 +15,19 @@ func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
 			c.Lingering[row.Name] = lingering(s, ca)
 		}
 	}
-	revocations, err := s.Revocations()
+	revocations, err := s.Revocations.All()
 	if err != nil {
 		return c, err
 	}
-	for _, e := range s.Live(revocations) {
+	for _, e := range s.Revocations.Live(revocations) {
 		c.Revoked[e.CA]++
 	}
-	extent, err := s.Extent()
+	extent, err := s.Ledger.Extent()
 	if err != nil {
 		return c, err
 	}
 	if extent.Lost > 0 {
-		c.Loss = s.Loss()
+		c.Loss = s.Ledger.Loss()
 	}
 	c.Exposed, err = Exposed(s)
 	return c, err

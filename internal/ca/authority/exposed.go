@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -70,7 +71,7 @@ func expose(s *store.Store, holders []string) error {
 	if err != nil {
 		return err
 	}
-	var exposures []store.Exposure
+	var exposures []ledger.Exposure
 	for _, holder := range holders {
 		if known[holder] == nil {
 			continue
@@ -86,15 +87,15 @@ func expose(s *store.Store, holders []string) error {
 			} else if name == layout.EncryptionConfig && n > 0 {
 				parts = parts[:1]
 			}
-			exposures = append(exposures, store.Exposure{Host: holder, Name: name, Parts: parts})
+			exposures = append(exposures, ledger.Exposure{Host: holder, Name: name, Parts: parts})
 		}
 	}
-	return s.Expose(exposures)
+	return s.Revocations.Expose(exposures)
 }
 
 // Exposed lists the exposures.
 func Exposed(s *store.Store) ([]wire.Exposure, error) {
-	exposures, err := s.Exposures()
+	exposures, err := s.Revocations.Exposures()
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 	if i < 0 || (ca.CRL == nil && list.NextUpdate.Before(signers[i].NotAfter) && list.NextUpdate.Before(ca.NotAfter())) {
 		return nil
 	}
-	revocations, err := s.Revocations()
+	revocations, err := s.Revocations.All()
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 		return nil
 	}
 	serials := slices.Sorted(maps.Keys(lacking))
-	for e, err := range s.Mentioning(serials) {
+	for e, err := range s.Ledger.Mentioning(serials) {
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 	for i, serial := range serials {
 		entries[i] = lacking[serial]
 	}
-	_, err = s.Revoke(entries)
+	_, err = s.Revocations.Add(entries)
 	return err
 }
 

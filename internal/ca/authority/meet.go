@@ -114,7 +114,7 @@ func (r *signing) lookUp(strangers []stranger) (map[string]*cadir.Entry, error) 
 	for _, s := range strangers {
 		serials = append(serials, pki.Serial(s.cert))
 	}
-	for e, err := range r.store.Mentioning(serials) {
+	for e, err := range r.store.Ledger.Mentioning(serials) {
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +143,7 @@ func (r *signing) keep(s stranger, entry *cadir.Entry, firstContact bool) error 
 		if err != nil {
 			return err
 		}
-		r.store.Record(ca.Found(s.cert, m.Host.ID, s.item.ID))
+		r.store.Ledger.Record(ca.Found(s.cert, m.Host.ID, s.item.ID))
 	}
 	if m.Host.Overwrite {
 		return nil

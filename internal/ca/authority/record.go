@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -19,7 +20,7 @@ func keepRecord(s *store.Store, o *wire.CASettings) error {
 	if warning := abandoned(s, o); warning != "" {
 		s.Warn("%s", warning)
 	}
-	extent, err := s.Extent()
+	extent, err := s.Ledger.Extent()
 	if err != nil {
 		return err
 	}
@@ -38,11 +39,11 @@ func keepRecord(s *store.Store, o *wire.CASettings) error {
 			h.Serials = nil
 		}
 		s.PutHosts(known)
-		s.PutExtent(store.Extent{Size: extent.Size, Incomplete: true}, "the lost lines are given up")
+		s.Changes = append(s.Changes, s.Ledger.PutExtent(ledger.Extent{Size: extent.Size, Incomplete: true}, "the lost lines are given up"))
 	case lost && slices.ContainsFunc(o.Retired, func(name string) bool { return known[name] != nil }):
-		return errors.New("no host is retired: " + s.Loss())
+		return errors.New("no host is retired: " + s.Ledger.Loss())
 	case lost:
-		s.Warn("%s", s.Loss())
+		s.Warn("%s", s.Ledger.Loss())
 	}
 	// A certificate that two names share shows a host that was renamed.
 	owners, newNames := formerOwners(known, o), map[string]string{}
@@ -75,13 +76,13 @@ func rename(s *store.Store, known map[string]*cadir.Host, newNames map[string]st
 	if len(newNames) == 0 {
 		return nil
 	}
-	for e, err := range s.Mentioning(slices.Collect(maps.Keys(newNames))) {
+	for e, err := range s.Ledger.Mentioning(slices.Collect(maps.Keys(newNames))) {
 		if err != nil {
 			return err
 		}
 		if name := newNames[e.Host]; name != "" && e.OfRoles() && e.Event != cadir.Revoked && !s.Now.After(e.NotAfter) {
 			e.Event, e.Host, e.Formerly = cadir.Seen, name, e.Host
-			s.Record(e)
+			s.Ledger.Record(e)
 		}
 	}
 	for old, name := range newNames {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/opensslca"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
@@ -54,7 +55,7 @@ func Revoke(s *store.Store, sel Selection) (*Revocation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Revoked, err = s.Revoke(chosen); err != nil {
+	if r.Revoked, err = s.Revocations.Add(chosen); err != nil {
 		return nil, err
 	}
 	for _, e := range r.Revoked {
@@ -72,7 +73,7 @@ func Revoke(s *store.Store, sel Selection) (*Revocation, error) {
 
 // find reads the ledger twice, for the keys and then for their certificates, and keeps only what is chosen.
 func (sel Selection) find(s *store.Store, r *Revocation) ([]cadir.Entry, error) {
-	done, err := s.Revoked()
+	done, err := s.Revocations.Set()
 	if err != nil {
 		return nil, err
 	}
@@ -93,14 +94,14 @@ func (sel Selection) find(s *store.Store, r *Revocation) ([]cadir.Entry, error) 
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	for e, err := range s.Mentioning(slices.Collect(maps.Keys(keys))) {
+	for e, err := range s.Ledger.Mentioning(slices.Collect(maps.Keys(keys))) {
 		if err != nil {
 			return nil, err
 		}
 		if keys[e.Key] && e.Event != cadir.Revoked && !s.Now.After(e.NotAfter) {
 			// A certificate has a second entry if its host was renamed.
 			if chosen = append(chosen, e); len(chosen) > 2*cadir.MaxRevoked {
-				return nil, store.ErrTooMany
+				return nil, ledger.ErrTooMany
 			}
 		}
 	}
@@ -123,7 +124,7 @@ func (sel Selection) keys(s *store.Store, done plan.Revoked, r *Revocation) (map
 		}
 	}
 	keys, kinds := map[string]bool{}, map[string]string{}
-	for e, err := range s.Mentioning(words) {
+	for e, err := range s.Ledger.Mentioning(words) {
 		if err != nil {
 			return nil, err
 		}
@@ -138,7 +139,7 @@ func (sel Selection) keys(s *store.Store, done plan.Revoked, r *Revocation) (map
 		delete(unmet, serial)
 		if (wanted[holder] || wanted[serial]) && e.Event != cadir.Revoked && !s.Now.After(e.NotAfter) && (!done[e.CA+"/"+e.Serial] || !done[e.Key]) {
 			if keys[e.Key] = true; len(keys) > cadir.MaxRevoked {
-				return nil, store.ErrTooMany
+				return nil, ledger.ErrTooMany
 			}
 		}
 	}

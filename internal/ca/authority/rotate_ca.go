@@ -228,10 +228,10 @@ func (r *caRotor) drop(rot *cadir.Rotation) error {
 		}
 	}
 	// What the ledger has lost was issued by the CAs that have just gone.
-	extent, err := s.Extent()
+	extent, err := s.Ledger.Extent()
 	if extent.Incomplete && !rot.Abandoned && !slices.ContainsFunc(s.Layout.CAs, func(row layout.CA) bool { return s.Has(row.Cert) && !slices.Contains(rot.CAs, row.Name) }) {
 		extent.Incomplete = false
-		s.PutExtent(extent, "no trusted CA has unrecorded certificates")
+		s.Changes = append(s.Changes, s.Ledger.PutExtent(extent, "no trusted CA has unrecorded certificates"))
 	}
 	return err
 }
@@ -259,7 +259,7 @@ func (r *caRotor) cutOff(rot *cadir.Rotation, out *wire.Stepped) error {
 	for _, name := range slices.Concat(r.step.Members, r.step.Retired) {
 		skip[name] = true
 	}
-	revoked, err := s.Revoked()
+	revoked, err := s.Revocations.Set()
 	if err != nil {
 		return err
 	}
@@ -267,7 +267,7 @@ func (r *caRotor) cutOff(rot *cadir.Rotation, out *wire.Stepped) error {
 	place := func(e cadir.Entry, host string) string {
 		return fmt.Sprintf("%q %q %q %q", host, e.File, e.CA, e.Subject)
 	}
-	for e, err := range s.Ledger() {
+	for e, err := range s.Ledger.All() {
 		if err != nil {
 			return err
 		}
@@ -284,7 +284,7 @@ func (r *caRotor) cutOff(rot *cadir.Rotation, out *wire.Stepped) error {
 	for _, key := range slices.Sorted(maps.Keys(last)) {
 		out.Live = append(out.Live, last[key])
 	}
-	extent, err := s.Extent()
+	extent, err := s.Ledger.Extent()
 	out.Unrecorded = extent.Lost > 0 || extent.Incomplete
 	return err
 }

@@ -59,7 +59,7 @@ type Snapshot struct {
 	Manifest
 	// files has the ledger's mode, but not its content.
 	files   files
-	ledger  ledger
+	ledger  ledgerFile
 	folders []string
 }
 

@@ -58,10 +58,10 @@ func TestADirectoryOfFormat1(t *testing.T) {
 	must(t, err)
 	hosts, err := s.Hosts()
 	must(t, err)
-	revoked, err := s.Revocations()
+	revoked, err := s.Revocations.All()
 	must(t, err)
 	var ledger []cadir.Entry
-	for e, err := range s.Ledger() {
+	for e, err := range s.Ledger.All() {
 		must(t, err)
 		ledger = append(ledger, e)
 	}

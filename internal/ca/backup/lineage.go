@@ -102,7 +102,7 @@ func (s *Snapshot) Supersedes(path string, with ...age.Identity) bool {
 }
 
 // sum names the first bytes of the ledger, which appending leaves as they are. It fits no other sum if they cannot be read.
-func (l ledger) sum(size int64) string {
+func (l ledgerFile) sum(size int64) string {
 	hash := sha256.New()
 	if _, err := io.CopyN(hash, l.reader(), size); err != nil {
 		return rand.Text()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
@@ -75,7 +76,7 @@ func acquire(dir string, check bool) (*disk.Lock, error) {
 type restoration struct {
 	Outcome
 	backup, have, result files
-	savedLedger, ledger  ledger
+	savedLedger, ledger  ledgerFile
 	dir                  string
 	now                  time.Time
 	// retired is the folder for what this restore replaces.
@@ -118,9 +119,9 @@ func (r *restoration) plan() error {
 		switch {
 		case name == cadir.LedgerFile || name == cadir.ExtentFile:
 		case name == cadir.RevokedFile && !damaged && (exists || same):
-			r.put(name, united(r.backup[name], old, store.Beyond), change.Revoked)
+			r.put(name, united(r.backup[name], old, ledger.Beyond), change.Revoked)
 		case name == cadir.ExposedFile && !damaged && same:
-			r.put(name, united(r.backup[name], old, store.NewExposures), change.Revoked)
+			r.put(name, united(r.backup[name], old, ledger.NewExposures), change.Revoked)
 		case ahead && (isPrecious || isIndex) && (damaged || (!exists && (isPrecious || name == cadir.HostsFile))):
 			if err := r.stillCurrent(name, isPrecious); err != nil {
 				return err
@@ -296,16 +297,16 @@ func (r *restoration) mergeLedger() error {
 	if write != nil {
 		r.put(cadir.LedgerFile, disk.File{From: write, Mode: 0o600}, change.Content)
 	}
-	extent := store.ReadExtent(r.have[cadir.ExtentFile].Data)
-	if extent == (store.Extent{}) {
-		extent = store.ReadExtent(r.backup[cadir.ExtentFile].Data)
+	extent := ledger.ReadExtent(r.have[cadir.ExtentFile].Data)
+	if extent == (ledger.Extent{}) {
+		extent = ledger.ReadExtent(r.backup[cadir.ExtentFile].Data)
 	} else if write == nil {
 		return nil
 	}
-	if extent != (store.Extent{}) {
+	if extent != (ledger.Extent{}) {
 		extent = extent.At(r.ledger.size)
 		extent.Size, extent.Lost = size, max(0, extent.Lost-(size-r.ledger.size))
-		r.put(cadir.ExtentFile, disk.File{Data: extent.Bytes(), Mode: 0o600}, change.Content)
+		r.put(cadir.ExtentFile, disk.File{Data: cadir.Encode(extent), Mode: 0o600}, change.Content)
 	}
 	return nil
 }

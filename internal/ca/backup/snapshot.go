@@ -40,8 +40,8 @@ func Take(dir string, now time.Time) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if extent, err := verified.ExtentAt(s.ledger.size); err != nil || extent.Lost > 0 {
-		return nil, cmp.Or(err, errors.New(verified.Loss()))
+	if extent, err := verified.Ledger.ExtentAt(s.ledger.size); err != nil || extent.Lost > 0 {
+		return nil, cmp.Or(err, errors.New(verified.Ledger.Loss()))
 	}
 	s.Manifest = Manifest{
 		Version: Version, Time: now.UTC().Truncate(time.Second), Files: len(s.files),
@@ -122,6 +122,6 @@ func (f files) verify(name string) (*store.Store, error) {
 		}
 	}
 	_, hostsErr := s.Hosts()
-	_, revokedErr := s.Revocations()
+	_, revokedErr := s.Revocations.All()
 	return s, cmp.Or(hostsErr, revokedErr)
 }

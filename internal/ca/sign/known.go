@@ -58,7 +58,7 @@ func (is *Issuer) Withdrawn(cert *x509.Certificate) bool {
 // the whole ledger, and is not safe for concurrent use.
 func (is *Issuer) Made(cert *x509.Certificate) (bool, error) {
 	serial, key := pki.Serial(cert), pki.KeyID(cert.PublicKey)
-	for e, err := range is.Ledger() {
+	for e, err := range is.Ledger.All() {
 		if err != nil || e.Event == cadir.Issued && e.Serial == serial && e.Key == key {
 			return err == nil, err
 		}

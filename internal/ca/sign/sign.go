@@ -31,7 +31,7 @@ func (is *Issuer) Admits(pub crypto.PublicKey) error {
 func (is *Issuer) readBarred() (map[string]error, error) {
 	is.mu.Lock()
 	defer is.mu.Unlock()
-	revoked, err := is.Revocations()
+	revoked, err := is.Revocations.All()
 	barred := map[string]error{}
 	for _, e := range revoked {
 		barred[e.Key] = ErrRevokedKey
@@ -78,7 +78,7 @@ func (is *Issuer) sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, holder
 	entry.User = holder.User
 	is.mu.Lock()
 	defer is.mu.Unlock()
-	if is.Record(entry); is.books != nil {
+	if is.Ledger.Record(entry); is.books != nil {
 		is.books.Record(cert)
 	}
 	return cert, nil

@@ -247,7 +247,7 @@ func (s *Store) Trace(name string) (string, error) {
 	if len(s.retired(row.Cert)) > 0 {
 		return s.Abs(cadir.RetiredDir), nil
 	}
-	for e, err := range s.Ledger() {
+	for e, err := range s.Ledger.All() {
 		if err != nil || e.CA == name {
 			return s.Abs(cadir.LedgerFile), err
 		}

@@ -91,12 +91,12 @@ func FuzzLedger(f *testing.F) {
 		if err := os.WriteFile(s.Abs(cadir.LedgerFile), []byte(`{"serial":"first"}`+"\n"+debris), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		s.Record(cadir.Entry{Event: cadir.Issued, Serial: "last"})
+		s.Ledger.Record(cadir.Entry{Event: cadir.Issued, Serial: "last"})
 		if err := s.Commit(); err != nil {
 			t.Fatal(err)
 		}
 		var serials []string
-		for e, err := range s.Ledger() {
+		for e, err := range s.Ledger.All() {
 			if serials = append(serials, e.Serial); err != nil {
 				t.Fatal(err)
 			}

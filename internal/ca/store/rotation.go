@@ -21,7 +21,7 @@ func (s *Store) Lease() (lease *cadir.Lease, err error) {
 
 // PutLease sets the lease or, with nil, ends it.
 func (s *Store) PutLease(lease *cadir.Lease) {
-	s.Files.Add(disk.File{Path: s.Abs(cadir.LeaseFile), Data: encode(lease), Mode: 0o600, Remove: lease == nil})
+	s.Files.Add(disk.File{Path: s.Abs(cadir.LeaseFile), Data: cadir.Encode(lease), Mode: 0o600, Remove: lease == nil})
 }
 
 // Beside is the place of the file that a rotation keeps beside rel.

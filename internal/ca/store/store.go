@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -52,6 +53,9 @@ type Store struct {
 	Warnings []string
 	// Files takes the caller's own files, which Commit writes last.
 	Files *disk.Tx
+	// Ledger and Revocations gather their changes for Commit too.
+	Ledger      *ledger.Ledger
+	Revocations *ledger.Revocations
 
 	options Options
 	lock    *disk.Lock
@@ -63,14 +67,9 @@ type Store struct {
 	// pending holds the new CAs and secrets by relative path, and modes the fixes to old ones.
 	pending map[string]disk.File
 	modes   map[string]fs.FileMode
-	entries []cadir.Entry
 	cas     map[string]*CA
 	// hosts is the new content of HostsFile, or nil.
 	hosts map[string]*cadir.Host
-	// revocations is the content of RevokedFile, once that has been read.
-	revocations []cadir.Entry
-	// extent is the new content of ExtentFile, or nil.
-	extent *Extent
 	// mark is that of the next generation.
 	mark string
 }
@@ -131,6 +130,8 @@ func (s *Store) Close() {
 }
 
 func (s *Store) readState() error {
+	s.Ledger = ledger.Open(s, !s.detached, s.Now)
+	s.Revocations = s.Ledger.Revocations(&s.State.Revocations)
 	if err := s.ReadJSON(cadir.StateFile, &s.State); err != nil && s.State.Version <= Version {
 		return err
 	}
@@ -151,7 +152,7 @@ func (s *Store) readState() error {
 		return fmt.Errorf("the CA directory %s has the layout %s, not %s; correct the layout, or give this cluster a CA directory of its own", s.Path, st.Layout, s.Layout.Name)
 	}
 	if st.Version != 0 {
-		s.saved, s.unnamed = encode(st), st.Cluster == ""
+		s.saved, s.unnamed = cadir.Encode(st), st.Cluster == ""
 	}
 	// A key that was declared lost may have been put back.
 	st.Keyless = slices.DeleteFunc(st.Keyless, func(name string) bool { return s.Layout.CA(name) == nil || s.Has(s.Layout.CA(name).Key) })
@@ -213,14 +214,6 @@ func (s *Store) ReadJSON(rel string, v any) error {
 	return nil
 }
 
-func encode(v any) []byte {
-	data, err := json.MarshalIndent(v, "", " ")
-	if err != nil {
-		panic(err) // The directory's own types hold nothing that JSON cannot.
-	}
-	return append(data, '\n')
-}
-
 // Put sets a file that hosts depend on, and so starts a new generation. What it held moves to RetiredDir.
 func (s *Store) Put(rel string, data []byte, mode fs.FileMode, c change.Change) error {
 	c.Path, c.Action = s.Abs(rel), change.Create
@@ -237,6 +230,17 @@ func (s *Store) Put(rel string, data []byte, mode fs.FileMode, c change.Change) 
 		s.Changes = append(s.Changes, c)
 	}
 	return nil
+}
+
+// Update sets a file whose old content is of no further use.
+func (s *Store) Update(rel string, data []byte, mode fs.FileMode, c change.Change) {
+	if c.Path, c.Action = s.Abs(rel), change.Create; disk.Exists(c.Path) {
+		c.Action = change.Replace
+	}
+	s.pending[rel] = disk.File{Path: c.Path, Data: data, Mode: mode}
+	if !slices.ContainsFunc(s.Changes, func(old change.Change) bool { return old.Path == c.Path }) {
+		s.Changes = append(s.Changes, c)
+	}
 }
 
 // Retire moves the file at from to RetiredDir, under the name as.
@@ -356,18 +360,15 @@ func (s *Store) commit() error {
 			return err
 		}
 	}
-	if err := s.measure(); err != nil {
-		return err
-	}
 	if s.hosts != nil {
-		s.Files.Add(disk.File{Path: s.Abs(cadir.HostsFile), Data: encode(s.hosts), Mode: 0o600})
+		s.Files.Add(disk.File{Path: s.Abs(cadir.HostsFile), Data: cadir.Encode(s.hosts), Mode: 0o600})
 		s.hosts = nil
 	}
 	s.State.Generation, s.State.Marks, s.mark = s.Generation(), s.marks(), newMark()
-	state := encode(s.State)
+	state := cadir.Encode(s.State)
 	newState := string(state) != string(s.saved)
 	// Another tool's folder gets no file of ours until there is something to record.
-	if len(s.pending)+len(s.entries) == 0 && s.Files.Empty() && s.extent == nil && (!newState || s.saved == nil) {
+	if len(s.pending) == 0 && !s.Ledger.Waiting() && s.Files.Empty() && (!newState || s.saved == nil) {
 		return nil
 	}
 	if err := s.lock.Keep(); err != nil {
@@ -394,7 +395,7 @@ func (s *Store) commit() error {
 	}
 	s.saved = state
 	clear(s.pending)
-	if err := s.appendLedger(); err != nil {
+	if err := s.Ledger.Flush(s.Files); err != nil {
 		return err
 	}
 	return s.Files.Commit()

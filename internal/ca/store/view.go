@@ -14,7 +14,7 @@ import (
 // View returns the directory's public side as it will be after Commit, with secrets named under salt.
 func (s *Store) View(salt []byte) (*plan.View, error) {
 	v := &plan.View{Generation: s.Generation(), Marks: s.marks(), OffNodes: s.State.OffNodes, CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
-	if s.saved != nil || len(s.pending)+len(s.entries) > 0 {
+	if s.saved != nil || len(s.pending) > 0 || s.Ledger.Waiting() {
 		v.ID = s.State.ID
 	}
 	for _, row := range s.Layout.CAs {
@@ -53,7 +53,7 @@ func (s *Store) View(salt []byte) (*plan.View, error) {
 	}
 	v.LeftOut = slices.DeleteFunc(slices.Clone(s.State.LeftOut), func(name string) bool { return v.CAs[name] != nil || v.Secrets[name].Parts != nil })
 	var err error
-	v.Revoked, err = s.Revoked()
+	v.Revoked, err = s.Revocations.Set()
 	return v, err
 }
 

@@ -74,13 +74,13 @@ func TestEveryStoredFieldIsRead(t *testing.T) {
 			must(t, err)
 			defer s.Close()
 			var ledger []cadir.Entry
-			for e, err := range s.Ledger() {
+			for e, err := range s.Ledger.All() {
 				must(t, err)
 				ledger = append(ledger, e)
 			}
 			files["ledger.jsonl"] = "[" + strings.ReplaceAll(strings.TrimSpace(files["ledger.jsonl"]), "\n", ",") + "]"
 			for file, value := range map[string]any{
-				"certwright.json": s.State, "ledger.jsonl": ledger, "known-hosts.json": mt.Must(s.Hosts()), "revoked.json": mt.Must(s.Revocations()), "lease.json": mt.Must(s.Lease()),
+				"certwright.json": s.State, "ledger.jsonl": ledger, "known-hosts.json": mt.Must(s.Hosts()), "revoked.json": mt.Must(s.Revocations.All()), "lease.json": mt.Must(s.Lease()),
 			} {
 				if files[file] == "" {
 					continue

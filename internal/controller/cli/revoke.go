@@ -95,10 +95,10 @@ func (f *revokeFlags) run(env *Env) error {
 		return err
 	}
 	defer s.Close()
-	if extent, err := s.Extent(); err != nil {
+	if extent, err := s.Ledger.Extent(); err != nil {
 		return err
 	} else if extent.Lost > 0 && len(sel.Hosts)+len(sel.Users) > 0 {
-		return fmt.Errorf("nothing is revoked: %s. --cert needs no ledger", s.Loss())
+		return fmt.Errorf("nothing is revoked: %s. --cert needs no ledger", s.Ledger.Loss())
 	}
 	r, err := authority.Revoke(s, sel)
 	if err != nil {

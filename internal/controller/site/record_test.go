@@ -185,7 +185,7 @@ func TestManyRevocations(t *testing.T) {
 	fill := func(host string, n int) {
 		must(t, inStore(t, c, func(s *store.Store) error {
 			for i := range n {
-				s.Record(cadir.Entry{Event: cadir.Issued, CA: "ca", Host: host, File: "client.crt", Key: fmt.Sprint(host, i), Serial: fmt.Sprintf("7%039x", n+i), NotAfter: s.Now.Add(time.Hour)})
+				s.Ledger.Record(cadir.Entry{Event: cadir.Issued, CA: "ca", Host: host, File: "client.crt", Key: fmt.Sprint(host, i), Serial: fmt.Sprintf("7%039x", n+i), NotAfter: s.Now.Add(time.Hour)})
 			}
 			return nil
 		}))
@@ -214,7 +214,7 @@ func TestManyRevocations(t *testing.T) {
 		for i := range more {
 			more[i] = cadir.Entry{CA: "ca", Serial: fmt.Sprint(i), NotAfter: s.Now.Add(time.Hour)}
 		}
-		_, err := s.Revoke(more)
+		_, err := s.Revocations.Add(more)
 		return err
 	})
 	says(t, err, "the limit is 50000")

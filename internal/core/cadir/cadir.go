@@ -3,6 +3,7 @@
 package cadir
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/plan"
@@ -75,4 +76,13 @@ type Host struct {
 	Lists []string `json:"lists,omitempty"`
 	// Addresses are the inventory's.
 	Addresses []string `json:"addresses,omitempty"`
+}
+
+// Encode returns the content of one of the directory's JSON files.
+func Encode(v any) []byte {
+	data, err := json.MarshalIndent(v, "", " ")
+	if err != nil {
+		panic(err) // The directory's own types hold nothing that JSON cannot.
+	}
+	return append(data, '\n')
 }

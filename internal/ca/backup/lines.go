@@ -8,17 +8,17 @@ import (
 	"os"
 	"slices"
 
-	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/ca/ledger"
 )
 
-// A ledger is the start of an open file, which may be far larger than memory should be. The zero ledger is empty.
-type ledger struct {
+// A ledgerFile is the start of an open file, which may be far larger than memory should be. The zero value is empty.
+type ledgerFile struct {
 	file *os.File
 	size int64
 }
 
 // spool copies a ledger to a file without a name.
-func spool(from io.Reader) (l ledger, err error) {
+func spool(from io.Reader) (l ledgerFile, err error) {
 	if l.file, err = os.CreateTemp("", "certwright-ledger"); err != nil {
 		return l, err
 	}
@@ -27,9 +27,9 @@ func spool(from io.Reader) (l ledger, err error) {
 	return l, cmp.Or(removeErr, err)
 }
 
-func (l ledger) reader() io.Reader { return io.NewSectionReader(l.file, 0, l.size) }
+func (l ledgerFile) reader() io.Reader { return io.NewSectionReader(l.file, 0, l.size) }
 
-func (l ledger) close() {
+func (l ledgerFile) close() {
 	if l.file != nil {
 		_ = l.file.Close() // It was only read.
 	}
@@ -38,8 +38,8 @@ func (l ledger) close() {
 var seed = maphash.MakeSeed()
 
 // hashes names the ledger's lines, in eight bytes each and sorted.
-func (l ledger) hashes() (all []uint64, err error) {
-	lines := store.Lines(l.reader())
+func (l ledgerFile) hashes() (all []uint64, err error) {
+	lines := ledger.Lines(l.reader())
 	for lines.Scan() {
 		all = append(all, maphash.Bytes(seed, lines.Bytes()))
 	}
@@ -48,8 +48,8 @@ func (l ledger) hashes() (all []uint64, err error) {
 }
 
 // beyond writes the lines that are not among the hashes, and returns their size.
-func (l ledger) beyond(hashes []uint64, out io.Writer) (size int64, err error) {
-	lines, buffered := store.Lines(l.reader()), bufio.NewWriter(out)
+func (l ledgerFile) beyond(hashes []uint64, out io.Writer) (size int64, err error) {
+	lines, buffered := ledger.Lines(l.reader()), bufio.NewWriter(out)
 	for lines.Scan() {
 		if _, found := slices.BinarySearch(hashes, maphash.Bytes(seed, lines.Bytes())); !found && len(lines.Bytes()) > 0 {
 			_, _ = buffered.Write(lines.Bytes()) // Flush reports it.
@@ -61,7 +61,7 @@ func (l ledger) beyond(hashes []uint64, out io.Writer) (size int64, err error) {
 }
 
 // merge returns a function that writes l and then the rest of current, with the size of that. It is nil if current has every line of l.
-func (l ledger) merge(current ledger) (write func(io.Writer) error, size int64, err error) {
+func (l ledgerFile) merge(current ledgerFile) (write func(io.Writer) error, size int64, err error) {
 	hashes, err := current.hashes()
 	if err != nil {
 		return nil, 0, err
