@@ -3,17 +3,7 @@
 requires_ansible: ">=2.14.0"
 plugin_routing:
   modules:
-    cert_install:
-      action_plugin: certwright.kube.host_module
-    cert_service:
-      action_plugin: certwright.kube.host_module
-    cert_survey:
-      action_plugin: certwright.kube.host_module
     cluster_ca:
-      action_plugin: certwright.kube.host_module
-    cluster_cert:
-      action_plugin: certwright.kube.host_module
-    cluster_rotation:
       action_plugin: certwright.kube.host_module
     cluster_secrets:
       action_plugin: certwright.kube.host_module

@@ -3,13 +3,15 @@
 package modules
 
 import (
+	"context"
+	"slices"
+
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/modules/certinstall"
-	"github.com/certwright/certwright/modules/certservice"
-	"github.com/certwright/certwright/modules/certsurvey"
+	"github.com/certwright/certwright/internal/ansible/dispatch"
+	"github.com/certwright/certwright/internal/ca"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/node"
 	"github.com/certwright/certwright/modules/clusterca"
-	"github.com/certwright/certwright/modules/clustercert"
-	"github.com/certwright/certwright/modules/clusterrotation"
 	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
 	"github.com/certwright/certwright/modules/kubeconfig"
@@ -23,11 +25,6 @@ func All() []ansible.Module {
 		// One line a module.
 		clusterca.Module,
 		clustersecrets.Module,
-		certsurvey.Module,
-		clustercert.Module,
-		certinstall.Module,
-		certservice.Module,
-		clusterrotation.Module,
 		etcdcert.Module,
 		kubeconfig.Module,
 		kubeconfig.UserCert,
@@ -37,4 +34,13 @@ func All() []ansible.Module {
 		openshift.Install,
 		podsecurityconfig.Module,
 	}
+}
+
+// Messages returns the handlers of the private messages, for cluster hosts and for the CA host.
+func Messages() []wire.Handler { return slices.Concat(node.Handlers, ca.Handlers) }
+
+// Call runs a module, or answers a message, in this process.
+func Call(ctx context.Context, name string, args []byte) []byte {
+	out, _ := dispatch.Table{Modules: All(), Messages: Messages()}.Run(ctx, name, args)
+	return out
 }

@@ -14,6 +14,7 @@ func main() {
 		Name:     "certwright",
 		Summary:  "certwright issues, distributes, rotates and audits the PKI of etcd and Kubernetes clusters.",
 		Modules:  modules.All(),
+		Messages: modules.Messages(),
 		Commands: cli.Commands(),
 		Siblings: map[string]string{"pod_security": "certwright-pod-security"},
 	}

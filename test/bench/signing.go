@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -19,10 +20,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/modules"
 	"github.com/certwright/certwright/test/lab"
 )
@@ -76,7 +77,7 @@ func benchMemory(b *bench) {
 		peaks[module] = max(peaks[module], u.Peak)
 		return out
 	}
-	b.show("hosts in the call of cluster_cert", b.scaled(30))
+	b.show("hosts in the batch of the roles", b.scaled(30))
 	_, err := b.siteOnFolders(b.scaled(30), func(module string, args []byte) ([]byte, error) { return []byte(call(module, args)), nil })
 	b.check(err)
 	ca := b.Path("kubeadm-ca")
@@ -106,22 +107,20 @@ func benchSigning(b *bench) {
 	ctx, cores := context.Background(), make(chan struct{}, 4*runtime.NumCPU())
 	_, err := b.siteOnFolders(n, func(name string, args []byte) ([]byte, error) {
 		switch name {
-		case "cluster_cert":
+		case "ca.describe", "ca.batch":
 			out, u := b.module(name, args)
 			signed.Wall, signed.CPU, signed.Peak = signed.Wall+u.Wall, signed.CPU+u.CPU, max(signed.Peak, u.Peak)
 			return []byte(out), nil
-		case "cert_install":
-			return ansible.Failure("the benchmark installs nothing"), nil
+		case "node.install":
+			return wire.Failure(errors.New("the benchmark installs nothing")), nil
 		}
 		cores <- struct{}{}
 		defer func() { <-cores }()
-		all := modules.All()
-		out, _ := all[slices.IndexFunc(all, func(m ansible.Module) bool { return m.Name == name })].Run(ctx, args)
-		return out, nil
+		return modules.Call(ctx, name, args), nil
 	})
 	b.check(err)
 	b.expectLedger(b.CADir, 3*n)
-	judge("cluster_cert", signed)
+	judge("a batch of the roles", signed)
 
 	large, small := b.Path("large-ca"), b.Path("small-ca")
 	b.module("cluster_ca", lab.Vars{"path": large})

@@ -81,7 +81,7 @@ func TestCtrlCLeavesEveryHostConsistent(t *testing.T) {
 	// Each install waits for the test, so that the signal comes while one is under way.
 	hosts := l.Hosts("etcd", 3, lab.HostOptions{SharedHome: true})
 	for _, h := range hosts {
-		h.Install("uname", `case $SSH_ORIGINAL_COMMAND in *cert_install*)
+		h.Install("uname", `case $SSH_ORIGINAL_COMMAND in *node.install*)
   touch "$HOME/installing"; until [ -e "$HOME/go" ]; do sleep 0.05; done
 esac; exec /bin/uname "$@"`)
 	}

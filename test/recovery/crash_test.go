@@ -71,7 +71,7 @@ func TestKills(t *testing.T) {
 	running.Vars["pki_key_type"], running.Vars["pki_encrypt_secrets"] = "ecdsa-p384", true
 	clusters := []*sitetest.Cluster{fresh, running}
 	rewinds := []func(){fresh.Checkpoint(), running.Checkpoint()}
-	modules := []string{"cert_survey", "cluster_cert", "cert_install"}
+	modules := []string{"node.survey", "ca.batch", "node.install"}
 
 	random := rand.New(rand.NewPCG(1, 2))
 	// The first try of each kind runs to its end, to measure how long it writes on this disk.
@@ -89,7 +89,7 @@ func TestKills(t *testing.T) {
 		rewinds[kind%2]()
 		before := c.Precious()
 		c.Intercept = func(_, module string, args []byte) ([]byte, error) {
-			if module != victim || bytes.Contains(args, []byte(`"state":"read"`)) {
+			if module != victim {
 				return args, nil
 			}
 			hit, wrote := kill(t, l, c, module, args, after)

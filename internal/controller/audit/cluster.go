@@ -45,7 +45,7 @@ type Cluster struct {
 // A Member is one host and its answer, or the reason why there is none.
 type Member struct {
 	Host     layout.Host
-	Answer   *wire.Examined
+	Answer   *wire.Audited
 	Received time.Time
 	Err      error
 }

@@ -158,7 +158,7 @@ func TestHealthyClustersHaveNoFindings(t *testing.T) {
 			job := c.Job()
 			job.Inventory.Hosts["a"].Unresolved = map[string]string{"pki_ca_passphrase": "it is in a vault"}
 			managed := c.auditJob(job)
-			if slices.Sort(c.Calls); !slices.Equal(c.Calls, []string{"a cert_survey", "b cert_survey", "localhost cluster_cert", "w cert_survey"}) {
+			if slices.Sort(c.Calls); !slices.Equal(c.Calls, []string{"a node.audit", "b node.audit", "localhost ca.describe", "w node.audit"}) {
 				t.Errorf("calls: %q", c.Calls)
 			}
 			r := c.untouched().audit()

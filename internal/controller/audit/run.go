@@ -164,7 +164,7 @@ func (a *auditor) look(ctx context.Context) {
 }
 
 func (a *auditor) ask(ctx context.Context, names []string) (map[string]*Member, error) {
-	members, requests := map[string]*Member{}, map[string]*wire.Examination{}
+	members, requests := map[string]*Member{}, map[string]*wire.Audit{}
 	for _, name := range names {
 		var err error
 		if requests[name], err = a.request(name); err != nil {
@@ -175,11 +175,11 @@ func (a *auditor) ask(ctx context.Context, names []string) (map[string]*Member, 
 	r := a.runs[0]
 	r.Each("audit", names, func(name string) error {
 		m := members[name]
-		result, err := site.Call[struct{ Examined *wire.Examined }](ctx, r.Job, name, "cert_survey", map[string]any{"examine": requests[name]})
+		answer, err := site.Ask(ctx, r.Job, name, requests[name])
 		if m.Received, m.Err = time.Now(), err; err != nil {
 			return nil
 		}
-		if m.Answer = result.Examined; m.Answer == nil || m.Answer.Have == nil || slices.Contains(slices.Collect(maps.Values(m.Answer.Have.Files)), (*plan.File)(nil)) {
+		if m.Answer = answer; m.Answer.Have == nil || slices.Contains(slices.Collect(maps.Values(m.Answer.Have.Files)), (*plan.File)(nil)) {
 			m.Err = errors.New("its survey is damaged")
 		}
 		return nil
@@ -187,9 +187,9 @@ func (a *auditor) ask(ctx context.Context, names []string) (map[string]*Member, 
 	return members, ctx.Err()
 }
 
-func (a *auditor) request(name string) (*wire.Examination, error) {
+func (a *auditor) request(name string) (*wire.Audit, error) {
 	v := config.HostVars(a.runs[0].Inventory.Hosts[name])
-	e := &wire.Examination{
+	e := &wire.Audit{
 		Salt: a.salt, AgentToken: a.cluster.Directory != nil && a.cluster.Directory.View.AgentToken,
 		Timeout: config.Read(v, parseTimeout, "pki_audit_timeout"),
 	}
@@ -231,7 +231,7 @@ func (a *auditor) strangers(ctx context.Context) (names []string) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, _ := site.Ask(ctx, r.Job, wire.Context{Host: a.cluster.Members[i].Host, View: &plan.View{}}, wire.Inquire{})
+	reply, _ := site.AskServices(ctx, r.Job, wire.Context{Host: a.cluster.Members[i].Host, View: &plan.View{}}, wire.Inquire{})
 	for _, n := range r.Strangers(reply.Answer.Nodes) {
 		names = append(names, n.Name)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/core/shown"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
 )
 
@@ -26,6 +27,7 @@ const Version = "0.1.0"
 type Program struct {
 	Name, Summary string
 	Modules       []ansible.Module
+	Messages      []wire.Handler
 	Commands      []Command
 	// Siblings maps a module that this binary leaves out to the binary that has it.
 	Siblings map[string]string

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/core/words"
+	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/sys/launch"
 )
 
@@ -74,20 +74,11 @@ func runSibling(ctx context.Context, binary string, args []string) error {
 }
 
 func moduleResult(ctx context.Context, env *Env, name, file string) (out []byte, ok bool) {
-	names := env.Program.moduleNames()
-	i := slices.Index(names, strings.TrimPrefix(name, "certwright.kube."))
-	if i < 0 {
-		hint := "the modules are " + strings.Join(names, ", ")
-		if near := words.Nearest(name, names); near != "" {
-			hint = fmt.Sprintf("did you mean %q?", near)
-		}
-		return ansible.Failure(fmt.Sprintf("unknown module %q; %s", name, hint)), false
-	}
 	args, err := readArgs(env.Stdin, file)
 	if err != nil {
 		return ansible.Failure(fmt.Sprintf("%s: %v", name, err)), false
 	}
-	return env.Program.Modules[i].Run(ctx, args)
+	return dispatch.Table{Modules: env.Program.Modules, Messages: env.Program.Messages}.Run(ctx, name, args)
 }
 
 func readArgs(stdin io.Reader, file string) ([]byte, error) {

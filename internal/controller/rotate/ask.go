@@ -15,12 +15,12 @@ import (
 )
 
 // ask sends a host a message, and records what that changed. The reply is never nil.
-func ask[A any](ctx context.Context, r *run, m *member, message wire.Message[A]) (*wire.Reply[A], error) {
+func ask[A any](ctx context.Context, r *run, m *member, message wire.ServiceMessage[A]) (*wire.Reply[A], error) {
 	return askExpecting(ctx, r, m, wire.Expect{}, message)
 }
 
 // askExpecting is ask for a message that judges running services by a rotation's phase.
-func askExpecting[A any](ctx context.Context, r *run, m *member, expect wire.Expect, message wire.Message[A]) (*wire.Reply[A], error) {
+func askExpecting[A any](ctx context.Context, r *run, m *member, expect wire.Expect, message wire.ServiceMessage[A]) (*wire.Reply[A], error) {
 	// A client of etcd's CA can read all of the cluster, so it goes only where that CA has a listener.
 	expect.Probes = maps.Clone(expect.Probes)
 	maps.DeleteFunc(expect.Probes, func(ca string, _ []byte) bool {
@@ -33,7 +33,7 @@ func askExpecting[A any](ctx context.Context, r *run, m *member, expect wire.Exp
 	if !m.vital() {
 		c.View = &plan.View{CAs: r.CA.View.CAs}
 	}
-	reply, err := site.Ask(ctx, r.Job, c, message)
+	reply, err := site.AskServices(ctx, r.Job, c, message)
 	if len(reply.Changes)+len(reply.Warnings) > 0 {
 		r.HostResult(m.name).Record(reply.Changes)
 		r.HostResult(m.name).Warn(reply.Warnings...)
@@ -45,7 +45,7 @@ func askExpecting[A any](ctx context.Context, r *run, m *member, expect wire.Exp
 var errNoAPI = errors.New("no API server listens")
 
 // askAPI asks the first control-plane host that can reach an API server.
-func askAPI[A any](ctx context.Context, r *run, message wire.Message[A]) (answer A, err error) {
+func askAPI[A any](ctx context.Context, r *run, message wire.ServiceMessage[A]) (answer A, err error) {
 	var failure error
 	for _, m := range r.where(func(m *member) bool { return m.want.Host.Is(layout.ControlPlane) && m.want.Layout.ServiceCIDR != "" }) {
 		reply, err := ask(ctx, r, m, message)
@@ -60,7 +60,7 @@ func askAPI[A any](ctx context.Context, r *run, message wire.Message[A]) (answer
 }
 
 // askAnyAPI is askAPI for a question whose answer is empty where no API server runs.
-func askAnyAPI[A any](ctx context.Context, r *run, message wire.Message[A]) (A, error) {
+func askAnyAPI[A any](ctx context.Context, r *run, message wire.ServiceMessage[A]) (A, error) {
 	answer, err := askAPI(ctx, r, message)
 	if !errors.Is(err, errNoAPI) {
 		return answer, err

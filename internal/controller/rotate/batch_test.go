@@ -27,7 +27,7 @@ type waves struct {
 }
 
 func (v *waves) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
-	if !bytes.Contains(args, []byte(`"action":"restart"`)) {
+	if module != "node.restart" {
 		return v.Transport.Call(ctx, host, module, args)
 	}
 	v.mu.Lock()

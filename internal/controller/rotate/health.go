@@ -22,7 +22,7 @@ const (
 // examine asks how the hosts' services are.
 func (r *run) examine(ctx context.Context, members []*member) {
 	r.each("health", members, func(m *member) error {
-		reply, err := askExpecting(ctx, r, m, r.expect, wire.Look{})
+		reply, err := askExpecting(ctx, r, m, r.expect, wire.Health{})
 		if m.status, m.silence = reply.Answer, err; err == nil && m.status == nil {
 			m.silence = errors.New("its answer is empty")
 		}

@@ -108,8 +108,8 @@ func TestOneRunRestartsAtATime(t *testing.T) {
 	w := restartingWorld(t)
 	job := w.Job()
 	var second error
-	w.Intercept = func(_, _ string, args []byte) ([]byte, error) {
-		if second == nil && bytes.Contains(args, []byte(`"action":"restart"`)) {
+	w.Intercept = func(_, name string, args []byte) ([]byte, error) {
+		if second == nil && name == "node.restart" {
 			_, second = rotate.CAs(t.Context(), job)
 		}
 		return args, nil

@@ -43,7 +43,7 @@ func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect wire.
 			r.say("%s: restarted %s", t.name, list(restarted))
 		}
 	}()
-	send := func(message wire.Message[wire.Done]) error {
+	send := func(message wire.ServiceMessage[wire.Done]) error {
 		reply, err := askExpecting(ctx, r, t.member, expect, message)
 		if len(reply.Restarted) > 0 || err == nil {
 			result.SetPending(reply.Pending)

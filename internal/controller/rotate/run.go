@@ -191,14 +191,11 @@ func (r *run) step(ctx context.Context, st wire.Step) (*wire.Stepped, error) {
 	}
 	st.CASettings, st.Lease = r.Cluster.Settings, r.lease.Lease
 	for {
-		got, err := site.CallCA[struct{ Stepped *wire.Stepped }](ctx, r.Run, "cluster_rotation", map[string]any{"step": &st})
+		out, err := site.AskCA(ctx, r.Run, st)
 		if err != nil {
 			return nil, err
 		}
-		out := got.Stepped
 		switch {
-		case out == nil:
-			return nil, fmt.Errorf("CA host %s: its answer is damaged", r.Cluster.CAHost)
 		case out.HeldBy == nil:
 			r.lease.held = true
 			r.Result.Changes = append(r.Result.Changes, out.Changes...)

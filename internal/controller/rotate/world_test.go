@@ -289,14 +289,12 @@ func (w *world) phase(subject cadir.Subject) cadir.Phase {
 func writes(module string, args []byte) bool {
 	has := func(text string) bool { return strings.Contains(string(args), text) }
 	switch module {
-	case "cert_survey":
+	case "node.survey":
 		return has(`"stage":true`)
-	case "cluster_cert":
-		return has(`"state":"signed"`)
+	case "ca.step":
+		return !has(`"action":"hold"`)
 	}
-	return !slices.ContainsFunc([]string{"look", "hold", "inquire", "oldpods", "siblings", "tokens", "staletokens"}, func(action string) bool {
-		return has(`"action":"` + action + `"`)
-	})
+	return !slices.Contains([]string{"ca.describe", "node.health", "node.inquire", "node.oldpods", "node.siblings", "node.tokens", "node.staletokens"}, module)
 }
 
 // interrupt runs an operation whose controller dies in place of the nth call that writes, and reports whether it came to that.

@@ -67,7 +67,7 @@ type clones struct{ *sitetest.Cluster }
 func (c clones) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
 	// Each can see only its own state folder.
 	for name, vars := range c.HostVars {
-		if dir, _ := vars["pki_state_dir"].(string); name != host && module == "cert_survey" {
+		if dir, _ := vars["pki_state_dir"].(string); name != host && module == "node.survey" {
 			args = []byte(strings.ReplaceAll(string(args), dir, dir+"-elsewhere"))
 		}
 	}

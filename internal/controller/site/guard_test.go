@@ -18,19 +18,18 @@ import (
 	"github.com/certwright/certwright/internal/node/files"
 )
 
-// heldBack runs site up to the calls of a module, and returns the option that each host would have got.
-func heldBack[T any](c *sitetest.Cluster, module, option string) map[string]*T {
+// heldBack runs site up to the messages of a name, and returns the one that each host would have got.
+func heldBack[T any](c *sitetest.Cluster, message string) map[string]*T {
 	var mu sync.Mutex
 	held := map[string]*T{}
 	c.Intercept = func(host, name string, args []byte) ([]byte, error) {
-		var options map[string]json.RawMessage
-		if err := json.Unmarshal(args, &options); err != nil || name != module || options[option] == nil {
-			return args, err
+		if name != message {
+			return args, nil
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		held[host] = new(T)
-		return nil, errors.Join(json.Unmarshal(options[option], held[host]), errors.New("held back"))
+		return nil, errors.Join(json.Unmarshal(args, &wire.Request[*T]{Message: held[host]}), errors.New("held back"))
 	}
 	_, _ = sitetest.Try(site.Site, c.Job()) // It fails on purpose.
 	c.Intercept = nil
@@ -40,7 +39,7 @@ func heldBack[T any](c *sitetest.Cluster, module, option string) map[string]*T {
 func TestABadTarballInstallsNothing(t *testing.T) {
 	const server, peer = "pki/etcd/server.crt", "pki/etcd/peer.crt"
 	c := cluster(t, t.TempDir(), "kubeadm")
-	held := heldBack[wire.Install](c, "cert_install", "delivery")
+	held := heldBack[wire.Install](c, "node.install")
 	theirs, err := bundle.Unpack(held["b"].Tarball)
 	must(t, err)
 	edited := func(edit func(*bundle.Bundle)) []byte {
@@ -89,7 +88,7 @@ func TestABadRequestIsNotSigned(t *testing.T) {
 	for _, name := range []string{"a", "b"} {
 		must(t, os.Remove(c.Path(name, "server.key")))
 	}
-	batch := heldBack[wire.Batch](c, "cluster_cert", "batch")["localhost"]
+	batch := heldBack[wire.Batch](c, "ca.batch")["localhost"]
 	sign := func(csr string) *wire.Answer {
 		var fresh wire.Batch
 		data, err := json.Marshal(batch)

@@ -1,9 +1,6 @@
 package site
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -25,17 +22,4 @@ func (r *Run) Strangers(nodes []wire.Node) []wire.Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n wire.Node) bool {
 		return known[n.Name] || slices.ContainsFunc(n.Addresses, func(a string) bool { return known[a] })
 	})
-}
-
-// Ask sends a message to a host's services. The reply is never nil.
-func Ask[A any](ctx context.Context, job *Job, c wire.Context, message wire.Message[A]) (*wire.Reply[A], error) {
-	envelope, err := wire.Wrap(message, c)
-	if err != nil {
-		return &wire.Reply[A]{}, err
-	}
-	got, err := Call[struct{ Reply *wire.Reply[A] }](ctx, job, c.Host.ID, "cert_service", map[string]any{"request": envelope})
-	if got == nil || got.Reply == nil {
-		return &wire.Reply[A]{}, cmp.Or(err, errors.New("its answer is empty"))
-	}
-	return got.Reply, err
 }

@@ -48,7 +48,7 @@ func (r *Run) Belong(ctx context.Context) error {
 	for _, s := range surveys {
 		batch.Hosts = append(batch.Hosts, &wire.Member{Host: s.Host, Report: s.Report})
 	}
-	_, err = CallCA[struct{}](ctx, r, "cluster_cert", map[string]any{"state": "signed", "batch": batch})
+	_, err = AskCA(ctx, r, batch)
 	return err
 }
 

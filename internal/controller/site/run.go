@@ -214,7 +214,7 @@ func Call[T any](ctx context.Context, job *Job, host, module string, options map
 // CallCA is Call on the CA host, whose name goes in any error.
 func CallCA[T any](ctx context.Context, r *Run, module string, options map[string]any) (*T, error) {
 	if r.Cluster.CAHost == "" {
-		return nil, errors.New("pki_ca_host is not set; name the inventory host that keeps the CAs, or localhost. It has no default, so that reordering the inventory cannot move them")
+		return nil, errNoCAHost
 	}
 	result, err := Call[T](ctx, r.Job, r.Cluster.CAHost, module, options)
 	if err != nil {
@@ -225,17 +225,17 @@ func CallCA[T any](ctx context.Context, r *Run, module string, options map[strin
 
 // Look reads the CA directory into r.CA, and makes sure that it is this cluster's.
 func (r *Run) Look(ctx context.Context) error {
-	result, err := CallCA[struct{ Overview *wire.Overview }](ctx, r, "cluster_cert", map[string]any{"state": "read", "settings": &r.Cluster.Settings})
+	overview, err := AskCA(ctx, r, wire.Describe{CASettings: r.Cluster.Settings})
 	if err != nil {
 		return err
 	}
-	if result.Overview == nil || !result.Overview.View.Valid() {
+	if !overview.View.Valid() {
 		return fmt.Errorf("CA host %s: its answer is damaged", r.Cluster.CAHost)
 	}
 	if r.CA != nil {
-		r.withdraw(r.CA.Exposed, result.Overview.Exposed)
+		r.withdraw(r.CA.Exposed, overview.Exposed)
 	}
-	r.CA = result.Overview
+	r.CA = overview
 	r.Warn(r.CA.Warnings...)
 	known := slices.Sorted(maps.Keys(r.CA.Hosts))
 	if len(known) > 0 && !slices.ContainsFunc(known, r.Cluster.IsMember) && !r.Cluster.ConfirmDir {

@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -178,14 +179,14 @@ func (c *convergence) sign(ctx context.Context, names []string, needAll bool) (*
 			return nil, err
 		}
 		c.batch.Claim = c.claim(c.surveys)
-		result, err := CallCA[struct{ Signed *wire.Signed }](ctx, c.Run, "cluster_cert", map[string]any{"state": "signed", "batch": &c.batch})
+		signed, err := AskCA(ctx, c.Run, &c.batch)
 		switch {
 		case err != nil:
 			return nil, err
-		case result.Signed == nil || (!result.Signed.NeedAll && !result.Signed.View.Valid()):
+		case !signed.NeedAll && !signed.View.Valid():
 			return nil, fmt.Errorf("CA host %s: its answer is damaged", c.Cluster.CAHost)
-		case !result.Signed.NeedAll:
-			return result.Signed, nil
+		case !signed.NeedAll:
+			return signed, nil
 		case needAll:
 			return nil, fmt.Errorf("no CA or shared secret is made, adopted or changed while a host cannot be asked whether it already has one:\n%s"+
 				"Reach it, take it out of the inventory, or set pki_ignore_unreachable: true if it is known to have none", Explain(silent))
@@ -250,10 +251,7 @@ func (c *convergence) deliver(ctx context.Context, signed *wire.Signed) (again [
 	}
 	failures := c.Each("install", receivers, func(name string) error {
 		delivery := &wire.Install{Host: c.surveys[name].Host, Salt: c.batch.RunKey.Salt(), Tarball: signed.Hosts[name].Tarball}
-		got, err := Call[installed](ctx, c.Job, name, "cert_install", map[string]any{"delivery": delivery})
-		if got != nil && got.Stale {
-			return wire.ErrStale
-		}
+		got, err := Ask(ctx, c.Job, name, delivery)
 		if err == nil {
 			c.HostResult(name).Record(signed.Hosts[name].Changes)
 			c.HostResult(name).SetPending(got.Pending)
@@ -262,17 +260,11 @@ func (c *convergence) deliver(ctx context.Context, signed *wire.Signed) (again [
 		return err
 	})
 	for name, err := range failures {
-		if errors.Is(err, wire.ErrStale) {
+		if problem.Is(err, problem.Stale) {
 			again = append(again, name)
 		} else {
 			c.failures[name] = err
 		}
 	}
 	return again
-}
-
-// installed is the result of cert_install.
-type installed struct {
-	wire.Installed
-	Stale bool `json:"stale"`
 }

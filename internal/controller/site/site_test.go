@@ -152,7 +152,7 @@ func TestAddingAHostChangesOnlyThatHost(t *testing.T) {
 		if r := c.Site("d"); len(r.Hosts) != 1 || !r.Hosts["d"].Changed || len(r.Changes) > 0 {
 			t.Fatalf("%s: %q", layoutName, c.Changes(r))
 		}
-		if slices.Contains(c.Calls, "a cert_survey") {
+		if slices.Contains(c.Calls, "a node.survey") {
 			t.Errorf("%s: a host outside the limit was called", layoutName)
 		}
 		c.Settled()

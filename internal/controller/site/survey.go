@@ -70,12 +70,12 @@ func (r *Run) survey(ctx context.Context, name string, adjust func(*wire.Survey)
 }
 
 func (r *Run) report(ctx context.Context, request *wire.Survey) (*wire.Surveyed, error) {
-	result, err := Call[struct{ Report *wire.Surveyed }](ctx, r.Job, request.Host.ID, "cert_survey", map[string]any{"request": request})
+	report, err := Ask(ctx, r.Job, request.Host.ID, request)
 	if err != nil {
 		return nil, err
 	}
-	if result.Report == nil || result.Report.Have == nil {
+	if report.Have == nil {
 		return nil, errors.New("its survey is empty")
 	}
-	return result.Report, nil
+	return report, nil
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -45,7 +44,7 @@ func (r *Run) lastRun(ctx context.Context) ([]string, error) {
 	stamps := map[string]wire.Stamp{}
 	silent := r.Each("survey", r.Targets, func(name string) error {
 		h, _ := r.Host(name) // Start has read it.
-		got, err := Call[wire.Installed](ctx, r.Job, name, "cert_install", map[string]any{"rollback": &wire.Rollback{Host: h, Ask: true}})
+		got, err := Ask(ctx, r.Job, name, wire.Rollback{Host: h, Ask: true})
 		if err != nil {
 			return err
 		}
@@ -79,15 +78,9 @@ func (r *Run) UndoHost(ctx context.Context, name string, sinceRestart bool) erro
 		rollback.View = r.CA.View.For(w)
 		rollback.View.Revoked = r.CA.View.Revoked
 	}
-	got, err := Call[struct {
-		wire.Installed
-		Undone []change.Change
-	}](ctx, r.Job, name, "cert_install", map[string]any{"rollback": rollback})
+	got, err := Ask(ctx, r.Job, name, rollback)
 	if err != nil {
 		return err
-	}
-	if len(got.Undone) > 0 {
-		got.Changes = got.Undone
 	}
 	result := r.HostResult(name)
 	result.Record(got.Changes)

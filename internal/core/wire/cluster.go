@@ -8,6 +8,7 @@ import (
 
 // Inquire asks the API server what may depend on an old key.
 type Inquire struct {
+	toServices[Inquired]
 	// Going are CAs whose webhooks are asked for, and TokenKeys the keys whose tokens are not.
 	Going     plan.Certs `json:"going,omitempty"`
 	TokenKeys []string   `json:"token_keys,omitempty"`
@@ -31,35 +32,39 @@ type Callee struct {
 
 // Publish brings the cluster's own copies of its CAs up to the view's. It answers with the
 // namespaces whose pods do not get the present ones yet, which is the controller manager's to do.
-type Publish struct{}
+type Publish struct{ toServices[[]string] }
 
 // Distrust takes the CAs that were dropped out of the cluster's objects that only ever gain some.
-type Distrust struct{}
+type Distrust struct{ toServices[Done] }
 
 // OldPods asks for the pods, of all namespaces, whose programs have run since before a time.
 type OldPods struct {
+	toServices[[]Pod]
 	Before time.Time `json:"before"`
 }
 
 // Siblings asks for all pods of the workloads that these are of.
 type Siblings struct {
+	toServices[[]Pod]
 	Of []Pod `json:"of"`
 }
 
 // Evict asks the API server to end pods. It answers with the reason for each that was refused, by its UID.
 type Evict struct {
+	toServices[map[string]string]
 	Pods []Pod `json:"pods"`
 }
 
 // Tokens asks which keys signed the tokens that this host's kubelet has given its pods. It
 // answers with the number of tokens by key ID, and never with a token.
-type Tokens struct{}
+type Tokens struct{ toServices[map[string]int] }
 
 // StaleTokens asks how often this host's API server has been shown a token that its pod should have read anew.
-type StaleTokens struct{}
+type StaleTokens struct{ toServices[float64] }
 
 // Rewrite has the API server store a resource's objects again, from Cursor on.
 type Rewrite struct {
+	toServices[Rewritten]
 	Resource string `json:"resource"`
 	Cursor   string `json:"cursor,omitempty"`
 }
@@ -72,6 +77,7 @@ type Rewritten struct {
 
 // Scan looks through this host's etcd member for values with one of the prefixes, from Cursor on.
 type Scan struct {
+	toServices[Scanned]
 	Prefixes []string `json:"prefixes"`
 	Cursor   []byte   `json:"cursor,omitempty"`
 }

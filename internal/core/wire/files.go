@@ -1,17 +1,18 @@
 package wire
 
 import (
-	"errors"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // A Survey asks a host what it has.
 type Survey struct {
+	toNode[*Surveyed]
 	Host layout.Host `json:"host"`
 	View *plan.View  `json:"view"`
 	// Known is the CA directory's memory of this host.
@@ -53,6 +54,7 @@ type Surveyed struct {
 
 // A Install is a tarball for one host.
 type Install struct {
+	toNode[*Installed]
 	Host    layout.Host `json:"host"`
 	Salt    []byte      `json:"salt"`
 	Tarball []byte      `json:"tarball"`
@@ -70,8 +72,8 @@ type Installed struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// ErrStale means that the host changed after its survey. A new survey puts that right.
-var ErrStale = errors.New("the host's files have changed since the tarball was planned")
+// ErrStale refuses a tarball for a host that changed after its survey.
+var ErrStale = problem.New(problem.Stale, "", "the host's files have changed since the tarball was planned")
 
 // A Stamp tells one run from another.
 type Stamp struct {
@@ -82,6 +84,7 @@ type Stamp struct {
 
 // A Rollback asks for a host's replaced files back.
 type Rollback struct {
+	toNode[*Installed]
 	Host layout.Host `json:"host"`
 	// SinceRestart undoes every install that a service has not picked up yet, not only the last.
 	SinceRestart bool `json:"since_restart,omitempty"`

@@ -6,8 +6,8 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
-// Look asks how a host's services are.
-type Look struct{}
+// Health asks how a host's services are.
+type Health struct{ toServices[*Status] }
 
 // A State says whether a service is of use to the cluster.
 type State string
@@ -66,6 +66,7 @@ type EtcdMember struct {
 
 // Restart restarts services by the method of the first, and waits until they are healthy and use their files.
 type Restart struct {
+	toServices[Done]
 	Services []string `json:"services"`
 	// Later are those that further messages will restart. The health command is for the
 	// host as a whole, so it is asked only when there are none.
@@ -80,6 +81,7 @@ type Restart struct {
 
 // Await is the rest of a Restart that only started its services.
 type Await struct {
+	toServices[Done]
 	Services []string `json:"services"`
 	Later    []string `json:"later,omitempty"`
 	Blind    bool     `json:"blind,omitempty"`
@@ -87,7 +89,7 @@ type Await struct {
 
 // Prepare readies a host for a CA rotation. It points the controller manager at a file that
 // will hold only the signer, since it does not start with a signing file of two certificates.
-type Prepare struct{}
+type Prepare struct{ toServices[Done] }
 
 // A Membership is a member's place in its cluster.
 type Membership struct {

@@ -9,6 +9,12 @@ import (
 	"github.com/certwright/certwright/internal/core/words"
 )
 
+// Describe asks the CA host for the public side of its directory.
+type Describe struct {
+	toCA[*Overview]
+	CASettings
+}
+
 // An Overview is the CA directory as a run first finds it. It is safe to log.
 type Overview struct {
 	Path  string                 `json:"path"`

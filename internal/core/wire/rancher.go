@@ -3,14 +3,15 @@ package wire
 import "github.com/certwright/certwright/internal/core/cadir"
 
 // Release fails unless this server's release of k3s or RKE2 can be handed CAs and keys.
-type Release struct{}
+type Release struct{ toServices[Done] }
 
 // SealingKey asks for the public key to which this host's secrets are sealed.
-type SealingKey struct{}
+type SealingKey struct{ toServices[[]byte] }
 
 // Stage has a k3s or RKE2 server put the view's CAs and the sealed keys in its datastore.
 // The live files stay as they are; the server replaces them when it next starts.
 type Stage struct {
+	toServices[Done]
 	// Sealed are keys by their path under the root.
 	Sealed map[string][]byte `json:"sealed"`
 }
@@ -18,6 +19,7 @@ type Stage struct {
 // Encrypt runs the secrets-encrypt command of k3s or RKE2 for a phase, unless the server's
 // stage shows that it has run. The answer is the files that it leaves, sealed.
 type Encrypt struct {
+	toServices[map[string][]byte]
 	Phase cadir.Phase `json:"phase"`
 	// Salt is that of the view's secrets.
 	Salt   []byte `json:"salt"`

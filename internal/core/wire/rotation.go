@@ -28,6 +28,7 @@ const (
 
 // A Step is what a run that restarts services asks of the CA host.
 type Step struct {
+	toCA[*Stepped]
 	CASettings
 	Action Action      `json:"action"`
 	Lease  cadir.Lease `json:"lease"`

@@ -1,20 +1,13 @@
-// Package wire has every message and problem that crosses a machine. It only describes
-// them: the controller sends, and the packages below ca and node answer.
 package wire
 
 import (
-	"encoding/json"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 )
-
-// Done is the answer to a message that has nothing to say beyond its Reply.
-type Done struct{}
 
 // Context is what a host is told with every message.
 type Context struct {
@@ -46,13 +39,6 @@ type Expect struct {
 	TokenKeys bool `json:"token_keys,omitempty"`
 }
 
-// An Envelope carries a message to a host.
-type Envelope struct {
-	Action string          `json:"action"`
-	Body   json.RawMessage `json:"body"`
-	Context
-}
-
 // A Reply is a message's answer, and what it did to the host even if it failed.
 type Reply[A any] struct {
 	Answer A `json:"answer"`
@@ -70,36 +56,21 @@ type Effects struct {
 	Absent bool `json:"absent,omitempty"`
 }
 
-// A Message is one thing that a host is asked, and A is its answer. Answers are safe to log.
-type Message[A any] interface {
-	answer(A)
+// A ServiceMessage is one thing that a host is asked about its services, and A is its answer. It travels InContext.
+type ServiceMessage[A any] interface {
+	serviceAnswer(A)
 }
 
-// Wrap returns the envelope for a message.
-func Wrap[A any](message Message[A], c Context) (*Envelope, error) {
-	body, err := json.Marshal(message)
-	return &Envelope{NameOf(reflect.TypeOf(message)), body, c}, err
+// toServices marks a ServiceMessage.
+type toServices[A any] struct{}
+
+func (toServices[A]) serviceAnswer(A) {}
+
+// InContext is the Message that carries a ServiceMessage, whose name it takes.
+type InContext[M ServiceMessage[A], A any] struct {
+	toNode[*Reply[A]]
+	Context
+	Message M `json:"body"`
 }
 
-// NameOf is what a message is called between machines.
-func NameOf(message reflect.Type) string { return strings.ToLower(message.Name()) }
-
-// Each message has one type of answer.
-func (Look) answer(*Status)              {}
-func (Release) answer(Done)              {}
-func (Inquire) answer(Inquired)          {}
-func (Scan) answer(Scanned)              {}
-func (OldPods) answer([]Pod)             {}
-func (Siblings) answer([]Pod)            {}
-func (Tokens) answer(map[string]int)     {}
-func (StaleTokens) answer(float64)       {}
-func (Restart) answer(Done)              {}
-func (Await) answer(Done)                {}
-func (Prepare) answer(Done)              {}
-func (Publish) answer([]string)          {}
-func (Distrust) answer(Done)             {}
-func (Evict) answer(map[string]string)   {}
-func (Rewrite) answer(Rewritten)         {}
-func (SealingKey) answer([]byte)         {}
-func (Stage) answer(Done)                {}
-func (Encrypt) answer(map[string][]byte) {}
+func (c InContext[M, A]) name(reflect.Type) string { return c.toNode.name(typeOf(c.Message)) }

@@ -8,6 +8,7 @@ import (
 
 // A Batch is the surveys of a run's hosts.
 type Batch struct {
+	toCA[*Signed]
 	CASettings
 	Hosts []*Member `json:"hosts"`
 	// Complete means that Hosts is the whole cluster. Only then can a CA or secret come about.

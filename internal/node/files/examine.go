@@ -23,8 +23,8 @@ import (
 const readLimit = 30 * time.Second
 
 // Examine reads the host's files and shakes hands with its listeners. It writes nothing.
-func Examine(ctx context.Context, e *wire.Examination) (*wire.Examined, error) {
-	answer := &wire.Examined{}
+func Examine(ctx context.Context, e *wire.Audit) (*wire.Audited, error) {
+	answer := &wire.Audited{}
 	var f *found
 	done := make(chan error, 1)
 	go func() {
@@ -58,7 +58,7 @@ func Examine(ctx context.Context, e *wire.Examination) (*wire.Examined, error) {
 	return answer, nil
 }
 
-func chooseLayout(e *wire.Examination) (best *layout.Want, err error) {
+func chooseLayout(e *wire.Audit) (best *layout.Want, err error) {
 	most := -1
 	for _, h := range e.Hosts {
 		w, err := wanted(h, &plan.View{AgentToken: e.AgentToken}, e.Kept)
@@ -81,7 +81,7 @@ func chooseLayout(e *wire.Examination) (best *layout.Want, err error) {
 	return best, nil
 }
 
-func readExamined(a *wire.Examined, w *layout.Want, salt []byte) *found {
+func readExamined(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	s, err := openState(w, true)
 	if err != nil {
 		s, a.StateFault = &state{}, faultOf(err)

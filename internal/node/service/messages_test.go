@@ -1,12 +1,14 @@
 package service
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/certwright/certwright/internal/ansible/dispatch"
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -31,10 +33,13 @@ func newCommanded(t *testing.T) *commanded {
 }
 
 // expect sends a message. It checks the error, and then the commands that ran and the reply's lists.
-func expect[A any](h *commanded, message wire.Message[A], failure, want string) {
+func expect[A any](h *commanded, message wire.ServiceMessage[A], failure, want string) {
 	h.t.Helper()
 	log := mt.Write(h.t, h.dir+"/log", nil)
-	reply, err := Do(h.t.Context(), mt.Must(wire.Wrap(message, h.Context)), h.check)
+	m := wire.InContext[wire.ServiceMessage[A], A]{Context: h.Context, Message: message}
+	request := mt.Must(json.Marshal(wire.Request[any]{Message: m, Check: h.check}))
+	response, _ := dispatch.Table{Messages: Handlers}.Run(h.t.Context(), wire.Name(m), request)
+	reply, err := wire.Decode[*wire.Reply[A]](wire.Name(m), response)
 	if (err == nil) != (failure == "") || !strings.Contains(fmt.Sprint(err), failure) {
 		h.t.Fatalf("got the error %v, want %q", err, failure)
 	}
@@ -80,7 +85,7 @@ func TestCheckModeRestartsAndWritesNothing(t *testing.T) {
 	h := newCommanded(t)
 	h.check = true
 	expect(h, etcdAlone, "", "restarted [], pending []")
-	expect(h, wire.Look{}, "", "health; restarted [], pending []")
+	expect(h, wire.Health{}, "", "health; restarted [], pending []")
 	if _, err := os.Stat(h.Host.StateDir); err == nil {
 		t.Error("the state folder was made")
 	}

@@ -33,7 +33,7 @@ func fault(s *wire.Status, blind bool) error {
 	return nil
 }
 
-func look(ctx context.Context, _ wire.Look, m *machine) (*wire.Status, error) {
+func look(ctx context.Context, _ wire.Health, m *machine) (*wire.Status, error) {
 	services := m.Want.AllServices()
 	status, _ := m.examine(ctx, services, true)
 	for _, service := range services {

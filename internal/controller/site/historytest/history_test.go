@@ -171,7 +171,7 @@ func (h *history) turn() string {
 	var installs atomic.Int32
 	victim, last := pick(h, h.hosts()), h.Int32N(8)
 	h.Intercept = func(host, module string, args []byte) ([]byte, error) {
-		if host == victim && module == "cert_install" && installs.Add(1) > last {
+		if host == victim && module == "node.install" && installs.Add(1) > last {
 			return nil, &transport.UnreachableError{Host: host, Err: errors.New("it has gone away")}
 		}
 		return args, nil

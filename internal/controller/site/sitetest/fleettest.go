@@ -15,7 +15,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
@@ -123,8 +122,7 @@ func (c *Cluster) Call(ctx context.Context, host, module string, args []byte) (o
 			return nil, err
 		}
 	}
-	all := modules.All()
-	out = all[slices.IndexFunc(all, func(m ansible.Module) bool { return m.Name == module })].Call(ctx, args)
+	out = modules.Call(ctx, module, args)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.Calls, c.Output = append(c.Calls, host+" "+module), append(c.Output, out...)

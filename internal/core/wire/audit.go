@@ -7,8 +7,9 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
-// An Examination asks a host for all that an audit needs.
-type Examination struct {
+// Audit asks a host for all that an audit needs.
+type Audit struct {
+	toNode[*Audited]
 	// Hosts is this host under each layout that it may have. The one with the most files present is taken.
 	Hosts      []layout.Host `json:"hosts"`
 	AgentToken bool          `json:"agent_token,omitempty"`
@@ -21,8 +22,8 @@ type Examination struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
-// Examined is the answer. It is safe to log.
-type Examined struct {
+// Audited is the answer. It is safe to log.
+type Audited struct {
 	Layout string `json:"layout"`
 	// Have includes the items of Want.Foreign for KubeletDir. Its clock is read last.
 	Have       *plan.Have `json:"have"`

@@ -1,0 +1,18 @@
+// Package ca lists the messages that the CA host answers. The packages below it do the work.
+package ca
+
+import (
+	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/core/wire"
+)
+
+// Handlers has a row for each message.
+var Handlers = []wire.Handler{
+	wire.Handle(func(c wire.Call, m *wire.Describe) (*wire.Overview, error) {
+		return authority.Look(&m.CASettings, c.Check, c.Now)
+	}),
+	wire.Handle(func(c wire.Call, m *wire.Batch) (*wire.Signed, error) {
+		return authority.Sign(m, c.Check, c.Diff, c.Now)
+	}),
+	wire.Handle(func(c wire.Call, m *wire.Step) (*wire.Stepped, error) { return authority.Take(m, c.Check, c.Now) }),
+}
