@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/controller/summary"
+	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/test/lab"
 )
 
 // A run is a finished "certwright plan" or "certwright apply".
 type run struct {
 	*lab.Result
-	summary.Summary
+	report.Run
 }
 
 func certwright(t *testing.T, l *lab.Lab, env []string, args ...string) *run {
@@ -25,7 +25,7 @@ func certwright(t *testing.T, l *lab.Lab, env []string, args ...string) *run {
 	if result.Stdout == "" {
 		t.Fatalf("certwright %s: exit status %d\n%s", args, result.Code, result.Output)
 	}
-	return &run{result, decode[summary.Summary](t, result.Stdout)}
+	return &run{result, decode[report.Run](t, result.Stdout)}
 }
 
 // alias returns another inventory host on the same sshd, with files of its own. A nil

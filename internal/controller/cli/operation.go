@@ -3,15 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
-	"github.com/certwright/certwright/internal/controller/summary"
 )
 
 // Exit statuses of the commands that change hosts. 2 is wrong usage.
@@ -39,9 +36,8 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 			flags.BoolVarP(&check, "check", "C", false, "change nothing, and show what would change")
 		}
 		return func(ctx context.Context, env *Env, args []string) error {
-			write := summary.Formats()[*format]
-			if write == nil {
-				return Usagef("--format is %q; use one of %s", *format, strings.Join(slices.Sorted(maps.Keys(summary.Formats())), ", "))
+			if err := checkFormat(*format); err != nil {
+				return err
 			}
 			job, done, err := hosts.job(ctx, env, args)
 			if err != nil {
@@ -49,7 +45,7 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 					return err
 				}
 				// A program that reads the output learns of a refused inventory as of any other stop.
-				return errors.Join(err, write(env.Stdout, summary.New(&site.Job{Inventory: &inventory.Inventory{}, Check: check}, nil, err)))
+				return errors.Join(err, report.NewRun(&site.Job{Inventory: &inventory.Inventory{}, Check: check}, nil, err).Write(env.Stdout, *format, report.Style{}))
 			}
 			job.Check, job.Diff = check, *diff
 			result, err := operation(ctx, job)
@@ -57,8 +53,8 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 			if ctx.Err() != nil && (err == nil || errors.Is(err, context.Canceled)) {
 				err = errors.New("interrupted; run the command again to finish")
 			}
-			s := summary.New(job, result, err)
-			if err := write(env.Stdout, s); err != nil {
+			s := report.NewRun(job, result, err)
+			if err := s.Write(env.Stdout, *format, report.Style{}); err != nil {
 				return err
 			}
 			switch {

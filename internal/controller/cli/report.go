@@ -33,10 +33,17 @@ func addReportFlags(flags *pflag.FlagSet) *reportFlags {
 	return f
 }
 
+func checkFormat(format string) error {
+	if !slices.Contains(report.Formats(), format) {
+		return Usagef("--format is %q; use one of %s", format, strings.Join(report.Formats(), ", "))
+	}
+	return nil
+}
+
 // check refuses wrong flags before any work is done.
 func (f *reportFlags) check() (audit.Limits, error) {
-	if !slices.Contains(report.Formats(), f.format) {
-		return audit.Limits{}, Usagef("--format is %q; use one of %s", f.format, strings.Join(report.Formats(), ", "))
+	if err := checkFormat(f.format); err != nil {
+		return audit.Limits{}, err
 	}
 	limits, err := audit.ParseLimits(f.warning, f.critical)
 	if err != nil {

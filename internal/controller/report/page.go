@@ -3,42 +3,35 @@ package report
 import (
 	"cmp"
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
-	"encoding/json"
-	"html"
+	"html/template"
 	"io"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/shown"
 )
 
 var (
-	//go:embed page/page.html
-	pageHTML string
+	//go:embed page/*.html
+	pages embed.FS
 	//go:embed page/page.css
 	pageCSS string
 	//go:embed page/page.js
 	pageJS string
 )
 
-// writePage fills the slots by hand. html/template would keep the linker from
-// dropping unused methods, in a binary that is copied to every host.
+func fill(w io.Writer, page string, data any) error {
+	return template.Must(template.ParseFS(pages, "page/"+page)).Execute(w, data)
+}
+
+//nolint:gosec // The style and the script are the program's own.
 func (r *Report) writePage(w io.Writer) error {
-	// Marshal escapes <, > and &, so no string can end the script element.
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	var plain strings.Builder
-	if err := r.writeTable(&plain, Style{}); err != nil {
-		return err
-	}
-	// A Replacer makes one pass, so a slot's name inside a value stays as it is.
-	_, err = strings.NewReplacer(
-		"{{title}}", html.EscapeString(Printable(cmp.Or(r.Cluster, "Certificate")+" audit: "+string(r.Status))),
-		"{{policy}}", "default-src 'none'; img-src data:; style-src "+allow(pageCSS)+"; script-src "+allow(pageJS),
-		"{{style}}", pageCSS, "{{script}}", pageJS, "{{data}}", string(data), "{{plain}}", html.EscapeString(plain.String()),
-	).WriteString(w, pageHTML)
-	return err
+	return fill(w, "page.html", map[string]any{
+		"Title":  shown.Line(cmp.Or(r.Cluster, "Certificate") + " audit: " + string(r.Status)),
+		"Policy": "default-src 'none'; img-src data:; style-src " + allow(pageCSS) + "; script-src " + allow(pageJS),
+		"Style":  template.CSS(pageCSS), "Script": template.JS(pageJS), "Data": r, "Plain": r.table(Style{}),
+	})
 }
 
 // allow names one inline element in a content security policy.

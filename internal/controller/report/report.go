@@ -1,5 +1,5 @@
-// Package report holds what an audit saw, and writes it as a terminal table, JSON,
-// Prometheus text or one HTML page.
+// Package report holds what an audit saw (Report) and what an operation did (Run), and
+// writes either as a terminal table, JSON, Prometheus text or one HTML page.
 //
 // It judges nothing and holds no secret. All its strings may come from a hostile
 // certificate, so each format keeps them as text.
@@ -7,7 +7,6 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -233,23 +232,7 @@ func (r *Report) Summary() string {
 	return line
 }
 
-// Formats lists the names that Write takes.
-func Formats() []string { return []string{"table", "json", "prometheus", "html"} }
-
-// Write writes a finished report in one of Formats. Only the table has a style.
+// Write writes a finished report in one of Formats.
 func (r *Report) Write(w io.Writer, format string, style Style) error {
-	switch format {
-	case "table":
-		return r.writeTable(w, style)
-	case "json":
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(r)
-	case "prometheus":
-		return r.writeMetrics(w)
-	case "html":
-		return r.writePage(w)
-	}
-	return fmt.Errorf("%q is not a format; choose one of %s", format, strings.Join(Formats(), ", "))
+	return write(w, r, format, style)
 }

@@ -62,6 +62,9 @@ func TestTextStaysText(t *testing.T) {
 	if page := render(t, r, "html"); strings.Contains(page, "<b>") || strings.Count(page, "</script>") != 2 {
 		t.Error("the page took a name for markup")
 	}
+	if page := render(t, r, "html"); !strings.Contains(page, "<script>"+pageJS+"</script>") || !strings.Contains(page, "<style>"+pageCSS+"</style>") {
+		t.Error("the script or the style is not what the page's policy allows")
+	}
 	var back Report
 	if err := json.Unmarshal([]byte(render(t, r, "json")), &back); err != nil || back.Findings[0] != r.Findings[0] {
 		t.Errorf("JSON: %v, %v", back.Findings, err)

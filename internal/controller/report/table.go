@@ -1,13 +1,13 @@
 package report
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"unicode/utf8"
+	"text/tabwriter"
+
+	"github.com/certwright/certwright/internal/core/shown"
 )
 
 // A Style says how the table is drawn.
@@ -17,17 +17,13 @@ type Style struct {
 	All bool
 }
 
-const (
-	// briefRows is the length of the lists that are not findings, unless all is asked for.
-	briefRows = 15
-	// widestColumn keeps one long cell from pushing all other rows off the screen.
-	widestColumn = 64
-)
+// briefRows is the length of the lists that are not findings, unless all is asked for.
+const briefRows = 15
 
 var colours = map[Severity]string{OK: "32", Warning: "33", Unknown: "35", Critical: "1;31"}
 
 type table struct {
-	*bufio.Writer
+	*strings.Builder
 	Style
 	// local is set when there is one nameless machine, and so no column of hosts.
 	local bool
@@ -35,24 +31,22 @@ type table struct {
 
 // Brief returns the lines of the summary and of the worst findings, at most limit of them.
 func (r *Report) Brief(limit int) []string {
-	var text strings.Builder
-	t := table{Writer: bufio.NewWriter(&text)}
+	t := table{Builder: &strings.Builder{}}
 	t.findings(r, limit)
-	_ = t.Flush() // A Builder takes everything.
-	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
+	return strings.Split(strings.TrimSuffix(t.String(), "\n"), "\n")
 }
 
-func (r *Report) writeTable(w io.Writer, style Style) error {
-	t := table{bufio.NewWriter(w), style, len(r.Hosts) == 0}
+func (r *Report) table(style Style) string {
+	t := table{&strings.Builder{}, style, len(r.Hosts) == 0}
 	t.findings(r, len(r.Findings))
 	t.inventory(r)
-	return t.Flush()
+	return t.String()
 }
 
 func (t table) findings(r *Report, limit int) {
 	fmt.Fprintln(t, t.paint(colours[r.Status], r.Summary()))
 	if r.Basis != "" {
-		fmt.Fprintln(t, Printable(r.Basis))
+		fmt.Fprintln(t, shown.Line(r.Basis))
 	}
 
 	var rows [][]string
@@ -77,7 +71,7 @@ func (t table) findings(r *Report, limit int) {
 		fmt.Fprintln(t)
 	}
 	for i, fix := range fixes {
-		fmt.Fprintf(t, "[%d] %s\n", i+1, Printable(fix))
+		fmt.Fprintf(t, "[%d] %s\n", i+1, shown.Line(fix))
 	}
 }
 
@@ -118,35 +112,35 @@ func (t table) section(header string, rows [][]string, limit int) {
 		rows, hidden = rows[:limit], len(rows)-limit
 	}
 	rows = append([][]string{strings.Fields(header)}, rows...)
-	widths := make([]int, len(rows[0]))
-	for i, row := range rows {
+	for i := range rows {
 		if t.local {
-			row = slices.Delete(row, 1, 2)
-			rows[i] = row
-		}
-		for column, cell := range row {
-			row[column] = cmp.Or(Printable(cell), "-")
-			widths[column] = max(widths[column], min(utf8.RuneCountInString(row[column]), widestColumn))
+			rows[i] = slices.Delete(rows[i], 1, 2)
 		}
 	}
-	fmt.Fprintln(t)
-	for i, row := range rows {
-		for column, cell := range row {
-			gap := strings.Repeat(" ", max(widths[column]-utf8.RuneCountInString(cell), 0)+2)
-			if column == len(row)-1 {
-				gap = "\n"
-			}
-			if i == 0 {
-				cell = t.paint("1", cell)
-			} else if column == 0 {
-				cell = t.paint(colours[Severity(cell)], cell)
-			}
-			fmt.Fprint(t, cell, gap)
-		}
+	// Colours come after the layout, in which they would count as width.
+	lines := columns(rows)
+	fmt.Fprintf(t, "\n%s\n", t.paint("1", lines[0]))
+	for _, line := range lines[1:] {
+		first, rest, _ := strings.Cut(line, " ")
+		fmt.Fprintln(t, t.paint(colours[Severity(first)], first), rest)
 	}
 	if hidden > 0 {
 		fmt.Fprintf(t, "and %d more, which --all lists\n", hidden)
 	}
+}
+
+// columns returns a line for each row, with the cells aligned and safe for a terminal.
+func columns(rows [][]string) []string {
+	var text strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(shown.Line(cell), "-")
+		}
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // A Builder takes everything.
+	return strings.Split(text.String(), "\n")[:len(rows)]
 }
 
 func (t table) paint(colour, text string) string {

@@ -3,8 +3,6 @@ package report
 import (
 	"fmt"
 	"time"
-
-	"github.com/certwright/certwright/internal/core/shown"
 )
 
 // Plural counts a noun whose plural ends in "s".
@@ -41,7 +39,3 @@ func Ends(end, now time.Time) string {
 
 // Date is the day of t in UTC.
 func Date(t time.Time) string { return t.UTC().Format(time.DateOnly) }
-
-// Printable spells out what a terminal would obey or hide: escape sequences, line breaks
-// and changes of writing direction.
-func Printable(s string) string { return shown.Line(s) }

@@ -1,4 +1,4 @@
-// Package plugin runs a fleet operation for the action plugin cluster_pki, which lends it
+// Package plugin runs an operation for the action plugin cluster_pki, which lends it
 // Ansible's inventory and connections. It never logs what the two say to each other.
 //
 // They talk in lines of JSON:
@@ -15,7 +15,6 @@ package plugin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,6 +28,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
+	"github.com/certwright/certwright/internal/controller/transport/playbook"
 	"github.com/certwright/certwright/internal/core/shown"
 )
 
@@ -54,43 +54,38 @@ type request struct {
 // Serve runs the one of operations that the plugin asks for. The operation's own error
 // goes to the plugin; Serve fails only if the two cannot talk.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[string]site.Operation) error {
-	p := &plugin{in: json.NewDecoder(in), out: json.NewEncoder(out), waiting: map[int]chan reply{}, gone: make(chan struct{})}
-	p.in.UseNumber()
-	err := p.send("wants", wants{config.ImpliedGroups(), config.VariablePattern(), append(config.Variables(), "playbook_dir"), direct.Variables()})
+	p := playbook.NewConn(in, out)
+	err := p.Send("wants", wants{config.ImpliedGroups(), config.VariablePattern(), append(config.Variables(), "playbook_dir"), direct.Variables()})
 	if err != nil {
 		return err
 	}
 	var req request
-	if err := p.in.Decode(&req); err != nil {
+	if err := p.Read(&req); err != nil {
 		return errors.New("no job arrived; this command is only for the action plugin certwright.kube.cluster_pki")
 	}
 	for name, host := range req.Hosts {
 		host.Name = name
 	}
-	p.slots = make(chan struct{}, max(req.Forks, 1))
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		p.receive()
-		cancel()
-	}()
+	p.Listen(req.Forks, cancel)
 	result, err := run(ctx, p, &req, operations)
-	return p.send("result", present(&req, result, err))
+	return p.Send("result", present(&req, result, err))
 }
 
-func run(ctx context.Context, p *plugin, req *request, operations map[string]site.Operation) (*site.Result, error) {
+func run(ctx context.Context, p *playbook.Conn, req *request, operations map[string]site.Operation) (*site.Result, error) {
 	operation, ok := operations[req.Operation]
 	if !ok {
 		return nil, fmt.Errorf("unknown operation %q; the operations are %s",
 			req.Operation, strings.Join(slices.Sorted(maps.Keys(operations)), ", "))
 	}
 	inv := &inventory.Inventory{Hosts: req.Hosts, Groups: req.Groups}
-	routes, err := newRouter(inv, p, req.Forks)
+	routes, err := playbook.NewRouter(inv, p, req.Forks)
 	if err != nil {
 		return nil, err
 	}
-	defer routes.close()
+	defer routes.Close()
 	return operation(ctx, &site.Job{
 		Inventory: inv, Selected: req.Selected, Transport: routes,
 		Check: req.Check, Diff: req.Diff, Progress: progress(p),
@@ -99,7 +94,7 @@ func run(ctx context.Context, p *plugin, req *request, operations map[string]sit
 
 // progress keeps a short run silent, and a long one from looking stuck. A step that has
 // only begun, such as a restart, is always told.
-func progress(p *plugin) func(stage string, done, total int) {
+func progress(p *playbook.Conn) func(stage string, done, total int) {
 	// A count of a few hosts tells nothing.
 	const interval, few = 5 * time.Second, 5
 	var mu sync.Mutex
@@ -114,6 +109,6 @@ func progress(p *plugin) func(stage string, done, total int) {
 		if total > 1 {
 			stage = fmt.Sprintf("%s: %d of %d", stage, done, total)
 		}
-		_ = p.send("progress", shown.Text(stage)) // A lost plugin cancels the operation anyway.
+		_ = p.Send("progress", shown.Text(stage)) // A lost plugin cancels the operation anyway.
 	}
 }

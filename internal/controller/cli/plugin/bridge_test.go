@@ -18,7 +18,10 @@ import (
 )
 
 type message struct {
-	Call   *call
+	Call *struct {
+		ID   int
+		Host string
+	}
 	Result *taskResult
 }
 
@@ -50,7 +53,7 @@ func serve(t *testing.T, request string, operation site.Operation) (replies io.W
 
 func TestCallsAreBoundedByForksAndAnsweredInAnyOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		answers := map[string]reply{"a": {Output: "{}"}, "b": {Error: "no route", Unreachable: true}, "c": {Error: "no sudo"}, "d": {Output: "[]"}}
+		answers := map[string]map[string]any{"a": {"output": "{}"}, "b": {"error": "no route", "unreachable": true}, "c": {"error": "no sudo"}, "d": {"output": "[]"}}
 		var got sync.Map
 		replies, messages := serve(t, `{"operation": "test", "forks": 2}`, func(ctx context.Context, job *site.Job) (*site.Result, error) {
 			var calls sync.WaitGroup
@@ -70,7 +73,7 @@ func TestCallsAreBoundedByForksAndAnsweredInAnyOrder(t *testing.T) {
 			first, second := <-messages, <-messages
 			for _, m := range []message{second, first} {
 				r := answers[m.Call.Host]
-				r.ID = m.Call.ID
+				r["id"] = m.Call.ID
 				if err := json.NewEncoder(replies).Encode(r); err != nil {
 					t.Fatal(err)
 				}
@@ -94,7 +97,7 @@ func TestLosingThePluginEndsCallsAndTheOperation(t *testing.T) {
 		})
 		<-messages
 		_ = replies.Close()
-		if result := (<-messages).Result; result.Msg != errGone.Error() {
+		if result := (<-messages).Result; result.Msg != "the playbook was stopped" {
 			t.Errorf("got %+v", result)
 		}
 	})

@@ -10,8 +10,7 @@ import (
 // Operations returns what the option "operation" of cluster_pki can name.
 func Operations() map[string]site.Operation {
 	return map[string]site.Operation{
-		"audit": audit.Audit,
-		// One line an operation.
+		"audit":           audit.Audit,
 		"site":            site.Site,
 		"undo":            site.Undo,
 		"renew":           rotate.Renew,

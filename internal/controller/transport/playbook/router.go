@@ -1,4 +1,4 @@
-package plugin
+package playbook
 
 import (
 	"context"
@@ -13,15 +13,16 @@ import (
 
 const transportVariable = "pki_transport"
 
-// A router sends each host's calls the way that its pki_transport names.
-type router struct {
+// A Router sends each host's calls the way that its pki_transport names.
+type Router struct {
 	ansible  transport.Transport
 	direct   *direct.Transport
 	isDirect map[string]bool
 }
 
-func newRouter(inv *inventory.Inventory, ansible transport.Transport, forks int) (*router, error) {
-	r := &router{ansible: ansible, isDirect: map[string]bool{}}
+// NewRouter reads every host's pki_transport.
+func NewRouter(inv *inventory.Inventory, ansible transport.Transport, forks int) (*Router, error) {
+	r := &Router{ansible: ansible, isDirect: map[string]bool{}}
 	for _, name := range slices.Sorted(maps.Keys(inv.Hosts)) {
 		switch way, err := inv.Hosts[name].Lookup(transportVariable); {
 		case err != nil:
@@ -44,14 +45,15 @@ func newRouter(inv *inventory.Inventory, ansible transport.Transport, forks int)
 }
 
 // Call implements transport.Transport.
-func (r *router) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
+func (r *Router) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
 	if r.isDirect[host] {
 		return r.direct.Call(ctx, host, module, args)
 	}
 	return r.ansible.Call(ctx, host, module, args)
 }
 
-func (r *router) close() {
+// Close ends the direct connections.
+func (r *Router) Close() {
 	if r.direct != nil {
 		r.direct.Close()
 	}

@@ -1,9 +1,12 @@
-package plugin
+// Package playbook is the transport of a run that a playbook started. It has the action
+// plugin make each call over Ansible's own connection, unless pki_transport says direct.
+package playbook
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"sync"
 
 	"github.com/certwright/certwright/internal/controller/transport"
@@ -27,8 +30,8 @@ type (
 
 var errGone = errors.New("the playbook was stopped")
 
-// A plugin is the action plugin, as a transport.
-type plugin struct {
+// A Conn is the pair of pipes to the action plugin, which carry lines of JSON.
+type Conn struct {
 	in *json.Decoder
 	// slots holds a token for each call that the plugin is working on.
 	slots chan struct{}
@@ -42,14 +45,34 @@ type plugin struct {
 	waiting map[int]chan reply
 }
 
-func (p *plugin) send(kind string, message any) error {
+// NewConn returns a connection that reads the plugin's output from in.
+func NewConn(in io.Reader, out io.Writer) *Conn {
+	p := &Conn{in: json.NewDecoder(in), out: json.NewEncoder(out), waiting: map[int]chan reply{}, gone: make(chan struct{})}
+	p.in.UseNumber()
+	return p
+}
+
+// Read decodes the plugin's next line. It may be used only before Listen.
+func (p *Conn) Read(message any) error { return p.in.Decode(message) }
+
+// Listen allows forks calls at a time. It calls gone when the plugin's output ends.
+func (p *Conn) Listen(forks int, gone func()) {
+	p.slots = make(chan struct{}, max(forks, 1))
+	go func() {
+		p.receive()
+		gone()
+	}()
+}
+
+// Send writes one line to the plugin.
+func (p *Conn) Send(kind string, message any) error {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	return p.out.Encode(map[string]any{kind: message})
 }
 
 // receive hands out replies until the plugin's output ends.
-func (p *plugin) receive() {
+func (p *Conn) receive() {
 	defer close(p.gone)
 	for {
 		var r reply
@@ -68,7 +91,7 @@ func (p *plugin) receive() {
 }
 
 // Call implements transport.Transport.
-func (p *plugin) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
+func (p *Conn) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
 	select {
 	case p.slots <- struct{}{}:
 	case <-ctx.Done():
@@ -88,7 +111,7 @@ func (p *plugin) Call(ctx context.Context, host, module string, args []byte) ([]
 	id := p.lastID
 	p.waiting[id] = answer
 	p.mu.Unlock()
-	if p.send("call", call{id, host, module, string(args)}) != nil {
+	if p.Send("call", call{id, host, module, string(args)}) != nil {
 		return nil, errGone
 	}
 

@@ -1,4 +1,4 @@
-package summary
+package report
 
 import (
 	"errors"
@@ -12,11 +12,11 @@ import (
 
 const odd = `<b>"z"\`
 
-func render(t *testing.T, format string, result *site.Result, err error) string {
+func renderRun(t *testing.T, format string, result *site.Result, err error) string {
 	t.Helper()
 	job := &site.Job{Diff: true, Inventory: &inventory.Inventory{Groups: map[string][]string{"all": {odd, "b", "a", "c"}}}}
 	var out strings.Builder
-	if err := Formats()[format](&out, New(job, result, err)); err != nil {
+	if err := NewRun(job, result, err).Write(&out, format, Style{}); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -34,7 +34,7 @@ func mixed() *site.Result {
 	}}
 }
 
-func TestTable(t *testing.T) {
+func TestTableOfARun(t *testing.T) {
 	want := odd + `
   failed: disk\x1b[2J full
 
@@ -53,7 +53,7 @@ Done: 1 host changed, 1 unchanged, 1 failed, 1 unreachable.
 Failed: ` + odd + `
 Unreachable: a
 `
-	if got := render(t, "table", mixed(), nil); got != want {
+	if got := renderRun(t, "table", mixed(), nil); got != want {
 		t.Errorf("got:\n%s", got)
 	}
 }
@@ -64,7 +64,7 @@ func TestNamesStayText(t *testing.T) {
 		"prometheus": `certwright_run_host_success{host="<b>\"z\"\\"} 0`,
 		"json":       `"<b>\"z\"\\": {`,
 	} {
-		if got := render(t, format, mixed(), nil); !strings.Contains(got, want) {
+		if got := renderRun(t, format, mixed(), nil); !strings.Contains(got, want) {
 			t.Errorf("%s lacks %s:\n%s", format, want, got)
 		}
 	}
@@ -72,7 +72,7 @@ func TestNamesStayText(t *testing.T) {
 
 func TestAStoppedRunNeverLooksFine(t *testing.T) {
 	for format, want := range map[string]string{"html": "no CA", "prometheus": "certwright_run_success 0", "json": `"failed": true`, "table": ""} {
-		if got := render(t, format, nil, errors.New("no CA")); !strings.Contains(got, want) || strings.Contains(got, "No changes") {
+		if got := renderRun(t, format, nil, errors.New("no CA")); !strings.Contains(got, want) || strings.Contains(got, "No changes") {
 			t.Errorf("%s:\n%s", format, got)
 		}
 	}
