@@ -23,7 +23,7 @@ var Install = ansible.New("openshift_install", ansible.Doc{
 	Short:       "Install a host's OpenShift etcd certificates",
 	Description: `Runs on an etcd member or client, for the OpenShift roles. Opens what the CA host sealed, verifies it, and switches all files together. It also repairs modes and owners. It restarts nothing.`,
 	Examples:    example("etcd_server_certificates"),
-}, install)
+}, put)
 
 const (
 	fileMode = 0o600
@@ -41,7 +41,7 @@ type installResult struct {
 	Replaced bool `json:"replaced" doc:"Whether the content of a file changed, so that its user must restart."`
 }
 
-func install(c *ansible.Context, o *installOptions) (*installResult, error) {
+func put(c *ansible.Context, o *installOptions) (*installResult, error) {
 	t := o.Target
 	var s *state
 	var members map[string][]byte

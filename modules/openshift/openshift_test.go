@@ -144,7 +144,7 @@ func TestInstallVerifiesFirst(t *testing.T) {
 	}
 	mt.Untouched(t, f.dir, func() {
 		mt.Call(t, Install, mt.Args{"target": f.target.With("host", "n2"), "delivery": given}).Fails("another host")
-		if _, err := install(&ansible.Context{Now: time.Now().Add(-2 * pki.Backdate)}, &o); err == nil || !strings.Contains(err.Error(), "behind") {
+		if _, err := put(&ansible.Context{Now: time.Now().Add(-2 * pki.Backdate)}, &o); err == nil || !strings.Contains(err.Error(), "behind") {
 			t.Errorf("a slow clock gives %v", err)
 		}
 	})

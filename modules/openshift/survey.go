@@ -16,6 +16,7 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/node/files"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
@@ -143,7 +144,7 @@ func (t target) owner() (*disk.Owner, error) {
 	root := os.Geteuid() == 0
 	switch {
 	case t.Owner != "":
-		owner, err := files.LookupOwner(t.Owner)
+		owner, err := install.LookupOwner(t.Owner)
 		if err != nil {
 			return nil, fmt.Errorf("the files' owner %q does not exist; create it first, or correct etcd_cert_owner (numbers work too)", t.Owner)
 		}
@@ -152,7 +153,7 @@ func (t target) owner() (*disk.Owner, error) {
 		}
 		return &owner, nil
 	case root && t.ForEtcd:
-		if owner, err := files.LookupOwner("etcd:etcd"); err == nil {
+		if owner, err := install.LookupOwner("etcd:etcd"); err == nil {
 			return &owner, nil
 		}
 	case root && slices.Equal(t.Profiles, []string{"client"}):

@@ -47,3 +47,6 @@ type Change struct {
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
 }
+
+// Writes reports whether the file gets new content.
+func (c Change) Writes() bool { return c.Action == Create || c.Action == Replace }

@@ -31,6 +31,10 @@ const (
 	CRL Kind = "revocation list"
 	// Text holds Content.
 	Text Kind = "text"
+	// Copy holds Content that may be secret. It is for a Want that never leaves its process.
+	Copy Kind = "copy"
+	// Directory is a folder whose mode and owner are kept right.
+	Directory Kind = "directory"
 )
 
 // A Presence says when an item is written.

@@ -20,6 +20,8 @@ import (
 type Have struct {
 	// Files has an entry for each absolute path that exists.
 	Files map[string]*File `json:"files,omitempty"`
+	// Requested has, by item ID, the key of a Leaf without a KeyPath, which a certificate request brought.
+	Requested map[string]*File `json:"-"`
 	// Digest covers the content and access of all those files.
 	Digest string `json:"digest"`
 	// Owners resolves each "user:group" that the host's files may have. Unknown ones are absent.

@@ -134,7 +134,10 @@ func (p *planner) issue(s *Step, v Verdict) {
 func (p *planner) leaf(s *Step) {
 	it := s.Item
 	f, ca := p.Have.Files[it.Path], p.View.CAs[it.CA]
-	if v := p.judge(it, f, p.Have.Files[it.KeyPath]); v.Reason != "" {
+	if v := p.judge(it, f, cmp.Or(p.Have.Requested[it.ID], p.Have.Files[it.KeyPath])); v.Reason != "" {
+		if it.KeyPath == "" {
+			v.NewKey = ""
+		}
 		if p.issue(s, v); v.NewKey != "" {
 			s.Changes = append(s.Changes, p.change(it.KeyPath, v.Reason))
 		}
@@ -258,6 +261,20 @@ func (p *planner) text(s *Step) {
 	if f := p.Have.Files[s.Item.Path]; f == nil || f.Sum != Sum([]byte(s.Item.Content)) {
 		p.write(s, stale(f), func() (string, string) { return "", s.Item.Content })
 	}
+}
+
+func (p *planner) copy(s *Step) {
+	f, content := p.Have.Files[s.Item.Path], []byte(s.Item.Content)
+	if f != nil && f.Sum == Sum(content) {
+		return
+	}
+	p.write(s, stale(f), func() (before, after string) {
+		if f != nil {
+			before = describe(f.Certs)
+		}
+		certs, _ := pki.ParseCerts(content) // Nothing else is shown.
+		return before, describe(certs)
+	})
 }
 
 func (p *planner) crl(s *Step) {

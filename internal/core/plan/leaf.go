@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/shown"
 )
 
 // A Leaf is one certificate to be judged.
@@ -34,6 +36,8 @@ type Verdict struct {
 	Profile pki.Profile
 	// Warning follows the file's name in a message.
 	Warning string
+
+	leaf Leaf
 }
 
 // Check judges the certificate.
@@ -42,7 +46,7 @@ func (l Leaf) Check() Verdict {
 		want := *l.Want
 		want.Groups, want.OtherGroups, l.Want = g.Groups, g.Others, &want
 	}
-	v := Verdict{Reason: l.keyReason(), Profile: l.Want.Profile}
+	v := Verdict{Reason: l.keyReason(), Profile: l.Want.Profile, leaf: l}
 	newKey := v.Reason != ""
 	if !newKey {
 		v.Reason = l.identityReason()
@@ -168,14 +172,20 @@ func ExtraNames(want *layout.Cert, cert *x509.Certificate) []string {
 	return Without(pki.NamesOf(cert), slices.Concat(want.Names, want.OptionalNames))
 }
 
-// DescribeProfile is pki.Describe for a certificate that is not signed yet.
+// DescribeProfile is pki.Describe, field for field, for a certificate that is not signed yet.
 func DescribeProfile(v Verdict) string {
-	subject := "CN=" + v.Profile.CommonName
-	for _, g := range v.Profile.Groups {
-		subject += ",O=" + g
+	l, keyType, issuer := v.leaf, v.NewKey, "a new CA"
+	if keyType == "" && l.Key != nil {
+		keyType = l.Key.KeyType
 	}
-	return fmt.Sprintf("subject: %s\nnames: %s\nusage: %s\nkey: %s\nvalid for: %s\n", subject, strings.Join(v.Profile.Names, ", "),
-		v.Profile.Usage, cmp.Or(string(v.NewKey), "unchanged"), pki.FormatDuration(v.Profile.ValidFor))
+	end := l.Now.Add(v.Profile.ValidFor)
+	if l.CA != nil {
+		issuer, end = l.CA.Signer().Subject.String(), slices.MinFunc([]time.Time{end, l.CA.CA().NotAfter()}, time.Time.Compare)
+	}
+	subject := pkix.Name{CommonName: v.Profile.CommonName, Organization: v.Profile.Groups}
+	return fmt.Sprintf("subject: %s\nissuer: %s\nnames: %s\nusage: %s\nkey type: %s\nnot before: %s\nnot after: %s\n",
+		shown.Line(subject.String()), shown.Line(issuer), strings.Join(v.Profile.Names, ", "), v.Profile.Usage, keyType,
+		l.Now.Add(-pki.Backdate).UTC().Format(time.RFC3339), end.UTC().Format(time.RFC3339))
 }
 
 // Without returns the members of all that are not in some.

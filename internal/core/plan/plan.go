@@ -147,6 +147,8 @@ func (p *planner) item(it *layout.Item) {
 		p.text(s)
 	case layout.CRL:
 		p.crl(s)
+	case layout.Copy:
+		p.copy(s)
 	}
 	p.plain(s)
 	if s.Write && it.Bootstrap && p.Have.Started && p.Have.Files[it.Path] != nil {

@@ -78,8 +78,8 @@ func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked .
 			file := oldFile{Item: it.ID, Path: path, Name: fmt.Sprintf("%d-%s", len(b.Files), filepath.Base(path)), Mode: old.Mode, Owner: old.Owner}
 			file.Revoked = slices.Contains(revoked, it)
 			b.Files = append(b.Files, file)
-			b.Forever = b.Forever || irreplaceable(f.want, it)
-			tx.Add(disk.File{Path: s.path(statedir.ReplacedDir, dir, file.Name), Data: f.data[path], Mode: 0o600})
+			b.Forever = b.Forever || irreplaceable(f.Want, it)
+			tx.Add(disk.File{Path: s.path(statedir.ReplacedDir, dir, file.Name), Data: f.Data[path], Mode: 0o600})
 		}
 	}
 	// An install that replaces nothing is recorded too, or undoing it would undo the one before.

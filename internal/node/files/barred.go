@@ -47,7 +47,7 @@ func dropsCA(ca *plan.Authority, was, now plan.Certs) bool {
 }
 
 func dropsKey(it *layout.Item, view *plan.View, was, now []string, f *found) bool {
-	if format := plan.Format(f.want.Layout, it); !format.Irreplaceable() && format != secret.PublicKeys {
+	if format := plan.Format(f.Want.Layout, it); !format.Irreplaceable() && format != secret.PublicKeys {
 		return false
 	}
 	if s, ok := view.Secrets[it.Secret]; ok {
@@ -65,11 +65,11 @@ func shrank(was, now []string) bool {
 
 // listed reports whether the host's own revocation list has the certificate.
 func (f *found) listed(ca string, cert *x509.Certificate) bool {
-	return slices.ContainsFunc(f.want.Items, func(it layout.Item) bool {
+	return slices.ContainsFunc(f.Want.Items, func(it layout.Item) bool {
 		if it.Kind != layout.CRL || it.CA != ca {
 			return false
 		}
-		list, err := x509.ParseRevocationList(f.data[it.Path])
+		list, err := x509.ParseRevocationList(f.Data[it.Path])
 		return err == nil && slices.ContainsFunc(list.RevokedCertificateEntries, func(e x509.RevocationListEntry) bool { return e.SerialNumber.Cmp(cert.SerialNumber) == 0 })
 	})
 }

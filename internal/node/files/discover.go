@@ -2,7 +2,6 @@ package files
 
 import (
 	"cmp"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/node/distro/rancher"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
 
@@ -124,7 +124,9 @@ func (s *apiServer) describe(w *layout.Want) *layout.APIServer {
 	image, _, _ := strings.Cut(s.image, "@")
 	api := &layout.APIServer{Version: layout.ParseVersion(image[strings.LastIndexByte(image, ':')+1:]), Moved: map[string]string{}, Unused: map[string]string{}}
 	ours := func(file string) bool {
-		return slices.ContainsFunc(w.Items, func(it layout.Item) bool { return sameFile(file, it.Path) || sameFile(file, it.KeyPath) })
+		return slices.ContainsFunc(w.Items, func(it layout.Item) bool {
+			return install.SameFile(file, it.Path) || install.SameFile(file, it.KeyPath)
+		})
 	}
 	usual := func(secret string) string {
 		return w.Items[slices.IndexFunc(w.Items, func(it layout.Item) bool { return it.Secret == secret })].Path
@@ -140,8 +142,8 @@ func (s *apiServer) describe(w *layout.Want) *layout.APIServer {
 	// A key in the usual place may still sign for the controller manager, so another beside it is no substitute.
 	signer, verifiers := s.file(w, "service-account-signing-key-file"), s.files(w, "service-account-key-file")
 	switch key := usual(layout.ServiceAccountKey); {
-	case signer == "" || sameFile(signer, key):
-	case !ours(signer) && !disk.Exists(key) && len(verifiers) == 1 && !sameFile(verifiers[0], signer):
+	case signer == "" || install.SameFile(signer, key):
+	case !ours(signer) && !disk.Exists(key) && len(verifiers) == 1 && !install.SameFile(verifiers[0], signer):
 		api.Moved[layout.ServiceAccountKey], api.Moved[layout.ServiceAccountPub] = signer, verifiers[0]
 	default:
 		api.Unused[layout.ServiceAccountKey] = signer
@@ -156,17 +158,4 @@ func (s *apiServer) describe(w *layout.Want) *layout.APIServer {
 		}
 	}
 	return api
-}
-
-// sameFile reports whether two paths lead to one file, whether or not that exists.
-func sameFile(a, b string) bool {
-	if a == "" || b == "" || a == b {
-		return a != "" && a == b
-	}
-	x, errX := os.Stat(a)
-	y, errY := os.Stat(b)
-	if errX != nil && errY != nil {
-		return path.Base(a) == path.Base(b) && sameFile(path.Dir(a), path.Dir(b))
-	}
-	return errX == nil && errY == nil && os.SameFile(x, y)
 }

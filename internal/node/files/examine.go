@@ -42,7 +42,7 @@ func Examine(ctx context.Context, e *wire.Audit) (*wire.Audited, error) {
 	case <-time.After(readLimit):
 		return nil, fmt.Errorf("its files could not be read within %s; look for a hung mount, or another run that holds its lock", readLimit)
 	}
-	listeners := listener.Of(f.want)
+	listeners := listener.Of(f.Want)
 	answer.Served = make([]wire.Served, len(listeners))
 	var wg sync.WaitGroup
 	for i, l := range listeners {
@@ -51,10 +51,10 @@ func Examine(ctx context.Context, e *wire.Audit) (*wire.Audited, error) {
 	wg.Wait()
 	for i := range answer.Served {
 		if s := &answer.Served[i]; e.Lists && len(s.Chain) > 0 {
-			findList(s, f.want)
+			findList(s, f.Want)
 		}
 	}
-	answer.Layout, answer.Have, f.Clock = f.want.Layout.Name, f.Have, time.Now()
+	answer.Layout, answer.Have, f.Clock = f.Want.Layout.Name, f.Have, time.Now()
 	return answer, nil
 }
 
@@ -102,9 +102,9 @@ func readExamined(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	}
 	for _, it := range w.Foreign(a.KubeletDir) {
 		for _, path := range slices.Compact([]string{it.Path, it.KeyPath}) {
-			if file := f.read(&it, path); file != nil && file.Denied == "" && file.Damage == "" && f.unwrap(path) {
-				if f.parse(&it, path, salt); it.Path == it.KeyPath {
-					file.ReadCerts(f.data[path])
+			if file := f.Load(&it, path); file != nil && file.Denied == "" && file.Damage == "" && f.unwrap(path) {
+				if f.Parse(&it, path, salt); it.Path == it.KeyPath {
+					file.ReadCerts(f.Data[path])
 				}
 			}
 		}
@@ -115,7 +115,7 @@ func readExamined(a *wire.Audited, w *layout.Want, salt []byte) *found {
 func (f *found) handshake(ctx context.Context, l layout.Listener, timeout time.Duration) wire.Served {
 	if !l.Named {
 		var leaf *plan.File
-		if it := f.want.Item(l.Leaf); it != nil {
+		if it := f.Want.Item(l.Leaf); it != nil {
 			leaf = f.Files[it.Path]
 		}
 		l.Address = probe.OnThisHost(ctx, l.Address, leaf.Cert())
@@ -135,13 +135,13 @@ func (f *found) handshake(ctx context.Context, l layout.Listener, timeout time.D
 // clientPairs returns the listener's own client pair or, for a port that the layout does not
 // know, all that the host has. etcd logs an error for each caller that shows none.
 func (f *found) clientPairs(l layout.Listener) (pairs []tls.Certificate) {
-	for i := range f.want.Items {
-		it := &f.want.Items[i]
+	for i := range f.Want.Items {
+		it := &f.Want.Items[i]
 		file := f.Files[it.Path]
 		if it.Kind != layout.Leaf || file.Cert() == nil || pki.UsageOf(file.Cert())&pki.ClientAuth == 0 || (l.Service != "" && it.ID != l.Client) {
 			continue
 		}
-		if key, err := f.key(it); err == nil && pki.SameKey(key.Public(), file.Cert().PublicKey) {
+		if key, err := f.Key(it); err == nil && pki.SameKey(key.Public(), file.Cert().PublicKey) {
 			pairs = append(pairs, probe.Pair(file.Certs, key))
 		}
 	}

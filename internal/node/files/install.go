@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/bundle"
-	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/install"
 )
 
 // Install verifies a tarball and then switches all of its files at once. It makes the
@@ -75,20 +75,15 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 
 func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) error {
 	tx := disk.Begin(s.dir)
-	for _, folder := range f.want.Folders {
-		// A folder whose owner is unknown holds files whose owner is, and then there is no plan.
-		if owner, ok := f.Owner(folder.Owner); ok {
-			tx.Mkdir(folder.Path, folder.Mode, &owner)
-		}
-	}
+	f.MakeFolders(tx)
 	if err := s.keep(tx, p, f, restarts); err != nil {
 		return err
 	}
 	for _, file := range files {
 		tx.Add(file)
 	}
-	for i := range f.want.Items {
-		if staged := s.stagedPath(&f.want.Items[i]); disk.Exists(staged) {
+	for i := range f.Want.Items {
+		if staged := s.stagedPath(&f.Want.Items[i]); disk.Exists(staged) {
 			tx.Add(disk.File{Path: staged, Remove: true})
 		}
 	}
@@ -99,24 +94,5 @@ func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) 
 		return err
 	}
 	s.prune()
-	return setAccess(p)
-}
-
-// setAccess corrects modes and owners in place.
-func setAccess(p *plan.Plan) error {
-	for _, step := range p.Steps {
-		for _, c := range step.Changes {
-			if c.Action != change.Chmod && c.Action != change.Chown {
-				continue
-			}
-			a := step.Access
-			if c.Path == step.Item.KeyPath {
-				a = step.KeyAccess
-			}
-			if err := disk.SetAccess(c.Path, a.Mode, &a.Owner); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return install.SetAccess(p)
 }

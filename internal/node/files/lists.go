@@ -7,28 +7,19 @@ import (
 
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
 
-// sizeLimit is the most that is read of an item's file.
-func sizeLimit(it *layout.Item) int64 {
-	if it.Kind == layout.CRL {
-		return cadir.MaxListSize
-	}
-	return pki.MaxFileSize
-}
-
 // lists returns, by item ID, the revocation lists that may have entries which the CA directory lacks.
 func (f *found) lists(view *plan.View, known []string) map[string][]byte {
 	lists := map[string][]byte{}
-	for i := range f.want.Items {
-		it := &f.want.Items[i]
+	for i := range f.Want.Items {
+		it := &f.Want.Items[i]
 		file, ca := f.Files[it.Path], view.CAs[it.CA]
 		if it.Kind == layout.CRL && file != nil && file.Sum != "" && !slices.Contains(known, cadir.ShortSum(file.Sum)) && (ca == nil || ca.CRLSum != file.Sum) {
-			lists[it.ID] = f.data[it.Path]
+			lists[it.ID] = f.Data[it.Path]
 		}
 	}
 	return lists

@@ -4,13 +4,13 @@ import "github.com/certwright/certwright/internal/core/layout"
 
 // unwrap turns the dynamic pair of k3s or RKE2 into PEM, and reports whether path has anything to parse.
 func (f *found) unwrap(path string) bool {
-	if path != f.want.Abs(layout.DynamicCert) {
+	if path != f.Want.Abs(layout.DynamicCert) {
 		return true
 	}
-	dynamic, err := layout.ParseDynamic(f.data[path])
+	dynamic, err := layout.ParseDynamic(f.Data[path])
 	if f.Files[path].Damaged(err); err == nil && (dynamic.PEM == nil || dynamic.Static) {
 		delete(f.Files, path) // A pair that the user supplied may have any issuer, and is judged where it is served.
 	}
-	f.data[path] = dynamic.PEM
+	f.Data[path] = dynamic.PEM
 	return err == nil && f.Files[path] != nil
 }

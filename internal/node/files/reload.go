@@ -92,7 +92,7 @@ func (s *state) awaitReloads(f *found) (reloaded []string, err error) {
 		replaced = append(replaced, file.Certs...)
 	}
 	for end := time.Now().Add(reloadPatience); ; time.Sleep(reloadPause) {
-		done, lagging := s.forgetReloaded(f.want)
+		done, lagging := s.forgetReloaded(f.Want)
 		if reloaded = append(reloaded, done...); !slices.ContainsFunc(lagging, replaced.Has) || time.Now().After(end) {
 			break
 		}

@@ -101,7 +101,7 @@ func (s *state) stage(p *plan.Plan, f *found, report *wire.Surveyed) error {
 			g.Go(func() error {
 				key, file, err := s.keyFor(step, f)
 				if made[i] = file; err == nil {
-					csrs[i], err = request(key, f.want, step.Item)
+					csrs[i], err = request(key, f.Want, step.Item)
 				}
 				return err
 			})
@@ -136,7 +136,7 @@ func (s *state) stage(p *plan.Plan, f *found, report *wire.Surveyed) error {
 // keyFor returns the key that a step's certificate is for and, if that is new, its file.
 func (s *state) keyFor(step *plan.Step, f *found) (key crypto.Signer, file []byte, err error) {
 	if step.NewKey == "" {
-		key, err = f.key(step.Item)
+		key, err = f.Key(step.Item)
 		return key, nil, err
 	}
 	if key = s.staged(step.Item, step.NewKey); key != nil {
@@ -150,14 +150,14 @@ func (s *state) keyFor(step *plan.Step, f *found) (key crypto.Signer, file []byt
 
 func (f *found) proofs(known []string) map[string]string {
 	proofs := map[string]string{}
-	for i := range f.want.Items {
-		it := &f.want.Items[i]
+	for i := range f.Want.Items {
+		it := &f.Want.Items[i]
 		if cert := f.Files[it.Path].Cert(); it.Cert == nil || cert == nil || slices.Contains(known, cadir.ShortSerial(cert)) {
 			continue
 		}
 		// A key that cannot sign proves nothing, and the plan replaces it.
-		if key, err := f.key(it); err == nil {
-			proofs[it.ID], _ = request(key, f.want, it)
+		if key, err := f.Key(it); err == nil {
+			proofs[it.ID], _ = request(key, f.Want, it)
 		}
 	}
 	return proofs
@@ -166,23 +166,23 @@ func (f *found) proofs(known []string) map[string]string {
 // exports seals the CAs and secrets that the view does not know.
 func (f *found) exports(view *plan.View, to []byte) (map[string][]byte, error) {
 	exports := map[string][]byte{}
-	for i := range f.want.Items {
-		it := &f.want.Items[i]
-		path, file := f.Found(it)
-		if file == nil || len(f.data[path]) == 0 {
+	for i := range f.Want.Items {
+		it := &f.Want.Items[i]
+		path, file := f.Have.Found(it)
+		if file == nil || len(f.Data[path]) == 0 {
 			continue
 		}
 		var unknown bool
 		switch ca := view.CAs[it.CA]; {
 		case it.Kind == layout.Trust:
 			unknown = ca == nil || len(ca.Unknown(file.Certs)) > 0
-		case it.Kind == layout.CAKey || (it.Kind == layout.Shared && f.want.Layout.Secret(it.Secret).Path != ""):
+		case it.Kind == layout.CAKey || (it.Kind == layout.Shared && f.Want.Layout.Secret(it.Secret).Path != ""):
 			known, made := view.Secret(it)
 			unknown = !made || !known.Knows(file.Parts) || (ca != nil && ca.Keyless)
 		}
 		if unknown {
 			var err error
-			if exports[it.ID], err = bundle.Seal(to, f.want.Host.ID, it.ID, f.data[path]); err != nil {
+			if exports[it.ID], err = bundle.Seal(to, f.Want.Host.ID, it.ID, f.Data[path]); err != nil {
 				return nil, err
 			}
 		}

@@ -78,7 +78,7 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 			files = append(files, file.File)
 			out.Changes = append(out.Changes, change.Change{
 				Path: file.Path, Action: change.Replace, Reason: change.Forced,
-				Before: describe(f.data[file.Path]), After: describe(file.Data) + "as it was until " + file.replaced.UTC().Format(time.RFC3339) + "\n",
+				Before: describe(f.Data[file.Path]), After: describe(file.Data) + "as it was until " + file.replaced.UTC().Format(time.RFC3339) + "\n",
 			})
 		}
 		if len(back) > 0 {
@@ -160,7 +160,7 @@ func (s *state) oldFiles(first int) (map[string]savedFile, error) {
 // restorable returns the item's old files that differ from today's, or says why they must not come back.
 func restorable(r *wire.Rollback, it *layout.Item, old map[string]savedFile, f *found, now time.Time) (files []savedFile, why string, err error) {
 	for _, path := range []string{it.KeyPath, it.Path} {
-		if file, ok := old[path]; ok && it.Kind != layout.Link && !bytes.Equal(file.Data, f.data[path]) {
+		if file, ok := old[path]; ok && it.Kind != layout.Link && !bytes.Equal(file.Data, f.Data[path]) {
 			files = append(files, file)
 		}
 	}
@@ -183,7 +183,7 @@ func restorable(r *wire.Rollback, it *layout.Item, old map[string]savedFile, f *
 	case layout.CRL:
 		return nil, "a revocation is not taken back", nil
 	case layout.Shared:
-		format := plan.Format(f.want.Layout, it)
+		format := plan.Format(f.Want.Layout, it)
 		was.Parts, _ = secret.Parts(format, data, r.Salt) // An unreadable file has none of today's.
 		if current := f.Files[it.Path]; current != nil && (format.Irreplaceable() || format == secret.PublicKeys) && len(plan.Without(current.Parts, was.Parts)) > 0 {
 			return nil, "its old content lacks a key that may be in use by now", nil

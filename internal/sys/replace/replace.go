@@ -40,6 +40,8 @@ type Output struct {
 	// Ours recognises an earlier version of the same output, which needs no copy. It is
 	// asked only about a file that has content and is no CA's.
 	Ours func(path string) bool
+	// Private is set for a folder that only certwright uses, where a file that is absent needs no look.
+	Private bool
 }
 
 // Check says whether the output may go to path, and whether what is there must be kept.
@@ -49,6 +51,9 @@ func (o Output) Check(path string) (keep bool, err error) {
 			path += ", which leads to " + target + ","
 		}
 		return false, fmt.Errorf("%s %s and is left as it is; choose another place for %s, or remove a link that leads there", path, why, o.What)
+	}
+	if o.Private && !disk.Exists(path) {
+		return false, nil
 	}
 	if dir := Keeper(path); dir != "" {
 		return refuse("is a file of the CA directory " + dir)

@@ -1,4 +1,7 @@
-package files
+// Package install reads the files of a layout.Want, and turns a plan for them into verified
+// files that switch together. It does so on a cluster host, for a host's folder on the CA
+// host, and for a user's kubeconfig. It signs nothing, and knows of no other machine.
+package install
 
 import (
 	"crypto"
@@ -15,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -23,29 +27,30 @@ import (
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-// found is a host's files: Have, which may leave the host, and their content, which may not.
-type found struct {
+// Found is the files of a Want: Have, which may leave the machine, and their content, which may not.
+type Found struct {
 	*plan.Have
-	want *layout.Want
-	data map[string][]byte
+	Want *layout.Want
+	// Data is the content, by path.
+	Data map[string][]byte
 	// keys holds the file with each certificate's private key, by item ID.
 	keys map[string][]byte
 }
 
-func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
-	f := &found{want: w, data: map[string][]byte{}, keys: map[string][]byte{}, Have: &plan.Have{
+// Read looks at every file of a Want. Secrets are named under the salt.
+func Read(w *layout.Want, salt []byte, now time.Time) *Found {
+	f := &Found{Want: w, Data: map[string][]byte{}, keys: map[string][]byte{}, Have: &plan.Have{
 		Files: map[string]*plan.File{}, Owners: owners(w), UID: os.Geteuid(), Clock: now, Discovered: w.Host.Found,
-		StoreID: s.StoreID, Generation: s.Generation, Mark: s.Mark, Pending: s.pending(),
 		Started: slices.ContainsFunc(w.Layout.StartMarks, func(mark string) bool { return disk.Exists(w.Abs(mark)) }),
 	}}
 	digest := fmt.Appendln(nil, f.Started)
 	for i := range w.Items {
 		it := &w.Items[i]
 		for _, path := range []string{it.Path, it.KeyPath, it.Former} {
-			if file := f.read(it, path); file != nil {
-				digest = fmt.Appendln(digest, path, file.Mode, file.Owner, file.Link, plan.Sum(f.data[path]))
+			if file := f.Load(it, path); file != nil {
+				digest = fmt.Appendln(digest, path, file.Mode, file.Owner, file.Link, plan.Sum(f.Data[path]))
 				if file.Denied == "" && file.Damage == "" {
-					f.parse(it, path, salt)
+					f.Parse(it, path, salt)
 				}
 			}
 		}
@@ -54,13 +59,17 @@ func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
 	return f
 }
 
-func (f *found) read(it *layout.Item, path string) *plan.File {
+// Load reads one of an item's files, and returns nil if there is none.
+func (f *Found) Load(it *layout.Item, path string) *plan.File {
 	if path == "" {
 		return nil
 	}
 	file := &plan.File{}
 	file.Link, _ = os.Readlink(path) // Most files are no link.
 	data, info, err := disk.Read(path, sizeLimit(it))
+	if it.Kind == layout.Directory {
+		info, err = os.Stat(path)
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && (it.Kind != layout.Link || file.Link == ""):
 		return nil
@@ -77,12 +86,13 @@ func (f *found) read(it *layout.Item, path string) *plan.File {
 	if info != nil {
 		file.Mode, file.Owner = info.Mode().Perm(), disk.OwnerOf(info)
 	}
-	f.Files[path], f.data[path] = file, data
+	f.Files[path], f.Data[path] = file, data
 	return file
 }
 
-func (f *found) parse(it *layout.Item, path string, salt []byte) {
-	file, data := f.Files[path], f.data[path]
+// Parse fills in what a file that was loaded holds.
+func (f *Found) Parse(it *layout.Item, path string, salt []byte) {
+	file, data := f.Files[path], f.Data[path]
 	defer func() { file.Odd = f.isPEM(it) && file.Damage == "" && !pki.Plain(data) }()
 	switch {
 	case path == it.KeyPath || it.Kind == layout.BareKey:
@@ -92,10 +102,10 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 		file.ReadCerts(data)
 	case it.Kind == layout.CAKey || it.Kind == layout.Shared:
 		var err error
-		file.Parts, err = secret.Parts(plan.Format(f.want.Layout, it), data, salt)
+		file.Parts, err = secret.Parts(plan.Format(f.Want.Layout, it), data, salt)
 		if file.Damaged(err); it.Secret == layout.EncryptionConfig {
-			if api := f.want.Host.Found.API; api == nil || api.Moved[it.Secret] == "" {
-				file.Misfit = f.want.Host.Cluster.Encryption.Misfit(data)
+			if api := f.Want.Host.Found.API; api == nil || api.Moved[it.Secret] == "" {
+				file.Misfit = f.Want.Host.Cluster.Encryption.Misfit(data)
 			}
 		}
 	case it.Kind == layout.CRL:
@@ -108,13 +118,18 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 		if string(data) == it.Content || slices.Contains(it.Variants, string(data)) {
 			file.Sum = plan.Sum(data)
 		}
+	case it.Kind == layout.Copy:
+		file.Sum = plan.Sum(data)
+		if strings.HasPrefix(it.Content, "-----BEGIN CERTIFICATE-----") {
+			file.ReadCerts(data)
+		}
 	case it.Kind == layout.Kubeconfig:
 		config, err := kubeconfig.Own(data, plan.Owner(it))
 		if file.Damaged(err); err != nil {
 			return
 		}
 		file.ReadKubeconfig(config)
-		if want, have := it.Client, file.Client; want != nil && sameFile(have.CAPath, want.CAPath) && sameFile(have.CertPath, want.CertPath) && sameFile(have.KeyPath, want.KeyPath) {
+		if want, have := it.Client, file.Client; want != nil && SameFile(have.CAPath, want.CAPath) && SameFile(have.CertPath, want.CertPath) && SameFile(have.KeyPath, want.KeyPath) {
 			have.CAPath, have.CertPath, have.KeyPath = want.CAPath, want.CertPath, want.KeyPath // A link may lead to the root.
 		}
 		if f.keys[it.ID] = config.Key.Data; plan.SelfRotated(it, file) {
@@ -123,15 +138,15 @@ func (f *found) parse(it *layout.Item, path string, salt []byte) {
 	}
 }
 
-func (f *found) isPEM(it *layout.Item) bool {
+func (f *Found) isPEM(it *layout.Item) bool {
 	if it.Kind == layout.Shared {
-		return slices.Contains([]secret.Format{secret.PrivateKeys, secret.PublicKeys}, plan.Format(f.want.Layout, it))
+		return slices.Contains([]secret.Format{secret.PrivateKeys, secret.PublicKeys}, plan.Format(f.Want.Layout, it))
 	}
 	return slices.Contains([]layout.Kind{layout.Trust, layout.CAKey, layout.Leaf, layout.BareKey}, it.Kind)
 }
 
 // followKubelet reads the pair that a kubeconfig points at. A fault in it is no fault of the kubeconfig.
-func (f *found) followKubelet(it *layout.Item, file *plan.File) {
+func (f *Found) followKubelet(it *layout.Item, file *plan.File) {
 	read := func(path string) []byte {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(filepath.Dir(it.Path), path)
@@ -145,8 +160,8 @@ func (f *found) followKubelet(it *layout.Item, file *plan.File) {
 	file.Damage = ""
 }
 
-// key returns the private key that the item has now.
-func (f *found) key(it *layout.Item) (crypto.Signer, error) { return pki.ParseKey(f.keys[it.ID], "") }
+// Key returns the private key that the item has.
+func (f *Found) Key(it *layout.Item) (crypto.Signer, error) { return pki.ParseKey(f.keys[it.ID], "") }
 
 // owners resolves every owner that the host's files may have.
 func owners(w *layout.Want) map[string]disk.Owner {
@@ -209,4 +224,25 @@ func lookupUser(name string) (o disk.Owner, err error) {
 		o.GID, err = strconv.Atoi(u.Gid)
 	}
 	return o, err
+}
+
+// sizeLimit is the most that is read of an item's file.
+func sizeLimit(it *layout.Item) int64 {
+	if it.Kind == layout.CRL || it.Kind == layout.Copy {
+		return cadir.MaxListSize
+	}
+	return pki.MaxFileSize
+}
+
+// SameFile reports whether two paths lead to one file, whether or not that exists.
+func SameFile(a, b string) bool {
+	if a == "" || b == "" || a == b {
+		return a != "" && a == b
+	}
+	x, errX := os.Stat(a)
+	y, errY := os.Stat(b)
+	if errX != nil && errY != nil {
+		return filepath.Base(a) == filepath.Base(b) && SameFile(filepath.Dir(a), filepath.Dir(b))
+	}
+	return errX == nil && errY == nil && os.SameFile(x, y)
 }

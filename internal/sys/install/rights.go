@@ -1,0 +1,96 @@
+package install
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/sys/disk"
+)
+
+// Ownership is the options of a module that writes a user's files.
+type Ownership struct {
+	Owner string `json:"owner" doc:"The user, by name or number, who owns the files and their folder. Only root can give files away. Unset, a file keeps its owner."`
+	Group string `json:"group" doc:"Their group, by name or number. Unset, the primary group of I(owner) if that is given. Otherwise a file keeps its group."`
+	Mode  any    `json:"mode" doc:"The mode of the files that hold a key, in quotes, such as C('0640'). Unset, C('0600'). New certificates get C('0644'). A folder lets in whoever may read the keys."`
+}
+
+// Rights are an Ownership, checked and resolved on this machine. The zero value states nothing.
+type Rights struct {
+	owner *disk.Owner
+	// groupOnly is set if the user in owner was not asked for.
+	groupOnly bool
+	mode      fs.FileMode
+}
+
+// Rights checks the options.
+func (o Ownership) Rights() (r Rights, err error) {
+	if r.mode, err = parseMode(o.Mode); err != nil || o.Owner+o.Group == "" {
+		return r, err
+	}
+	owner, err := LookupOwner(cmp.Or(o.Owner, strconv.Itoa(os.Geteuid())) + ":" + o.Group)
+	if err != nil {
+		return r, fmt.Errorf("the owner %q or the group %q does not exist; create it first, or give a number", o.Owner, o.Group)
+	}
+	if uid := os.Geteuid(); uid != 0 && owner.UID != uid {
+		return r, fmt.Errorf("only root can give files to %q; use become, or leave the owner unset", o.Owner)
+	}
+	r.owner, r.groupOnly = &owner, o.Owner == ""
+	return r, nil
+}
+
+// parseMode reads text as octal. A number is what YAML made of an unquoted 0640.
+func parseMode(v any) (fs.FileMode, error) {
+	text, base := fmt.Sprint(v), 8
+	if v == nil || text == "" {
+		return 0, nil
+	}
+	if _, number := v.(json.Number); number {
+		base = 10
+	}
+	n, err := strconv.ParseUint(text, base, 32)
+	if err != nil || n&^0o664 != 0 || n&0o400 == 0 || n&0o060 == 0o020 {
+		return 0, fmt.Errorf("the mode %.40s is none for a key; write it in octal and in quotes, such as '0640'", text)
+	}
+	return fs.FileMode(n), nil
+}
+
+// Private is the access of a file that holds a key.
+func (r Rights) Private(path string) layout.Access {
+	return r.access(path, cmp.Or(r.mode, 0o600))
+}
+
+// Public is that of a certificate. Any mode stays that lets no one else write.
+func (r Rights) Public(path string) layout.Access {
+	if info, err := os.Stat(path); err == nil && info.Mode()&0o022 == 0 {
+		return r.access(path, info.Mode().Perm())
+	}
+	return r.access(path, 0o644)
+}
+
+// Folder is that of the folder of such files. One that exists loses no permission.
+func (r Rights) Folder(path string) layout.Access {
+	readers := r.mode & 0o044
+	mode := 0o700 | readers | readers>>2
+	if info, err := os.Stat(path); err == nil {
+		mode |= info.Mode().Perm()
+	}
+	return r.access(path, mode)
+}
+
+// Stated reports whether any of the options was given.
+func (r Rights) Stated() bool { return r != Rights{} }
+
+func (r Rights) access(path string, mode fs.FileMode) layout.Access {
+	owner := *cmp.Or(disk.Keep(path), &disk.Owner{UID: os.Geteuid(), GID: -1})
+	if r.groupOnly {
+		owner.GID = r.owner.GID
+	} else if r.owner != nil {
+		owner = *r.owner
+	}
+	return layout.Access{Mode: mode, Owner: fmt.Sprintf("%d:%d", owner.UID, owner.GID)}
+}
