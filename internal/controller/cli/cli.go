@@ -9,21 +9,22 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
-	"github.com/certwright/certwright/internal/core/words"
 )
 
 // Version is the release of the binaries and of the collection.
 const Version = "0.1.0"
 
-// A Program is one binary. Besides its Commands it has module, version and help.
+// A Program is one binary. Besides its Commands it has module, version, completion and help.
 type Program struct {
 	Name, Summary string
 	Modules       []ansible.Module
@@ -46,6 +47,8 @@ type Command struct {
 	// Setup declares the flags, and returns what to run once they are parsed.
 	// Every command also has --help and --verbose.
 	Setup func(flags *pflag.FlagSet) Run
+	// Sub are the commands below one that has no Setup, as "list" is below "ledger".
+	Sub []Command
 }
 
 // Run is the body of a command. Args are what is left after the flags. The context ends
@@ -91,18 +94,12 @@ func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	env.Log.SetOutput(stderr)
 	env.Log.SetFormatter(&logFormat{logrus.TextFormatter{DisableTimestamp: true}})
 
-	args := argv[1:]
-	if name := p.calledAsModule(argv); name != "" {
-		args = []string{"module", "--", name, argv[1]}
+	root := p.tree(env)
+	root.SetArgs(argv[1:])
+	if name := p.calledAsModule(root, argv); name != "" {
+		root.SetArgs([]string{"module", "--", name, argv[1]})
 	}
-	if len(args) == 0 {
-		_, _ = io.WriteString(stderr, p.help())
-		return 2
-	}
-	command, err := p.command(args[0])
-	if err == nil {
-		err = command.run(ctx, env, args[1:])
-	}
+	command, err := root.ExecuteContextC(ctx)
 	return p.report(stderr, command, err)
 }
 
@@ -113,66 +110,18 @@ func (f *logFormat) Format(e *logrus.Entry) ([]byte, error) {
 	return f.TextFormatter.Format(e)
 }
 
-func (p *Program) commands() []Command {
-	return slices.Concat(p.Commands, []Command{moduleCommand(p), versionCommand(), helpCommand(), generateCommand()})
-}
-
-func (p *Program) command(name string) (Command, error) {
-	switch name {
-	case "-h", "--help":
-		name = "help"
-	case "--version":
-		name = "version"
-	}
-	var names []string
-	for _, c := range p.commands() {
-		if c.Name == name {
-			return c, nil
-		}
-		if !c.Hidden {
-			names = append(names, c.Name)
-		}
-	}
-	if near := words.Nearest(name, names); near != "" {
-		return Command{}, Usagef("unknown command %q; did you mean %q?", name, near)
-	}
-	return Command{}, Usagef("unknown command %q", name)
-}
-
-func (c Command) run(ctx context.Context, env *Env, args []string) error {
-	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.SortFlags = false
-	run := c.Setup(flags)
-	verbose := flags.BoolP("verbose", "v", false, "log each step on standard error")
-	help := flags.BoolP("help", "h", false, "show this help")
-	if err := flags.Parse(args); err != nil {
-		return usageError{err}
-	}
-	if *help {
-		_, err := io.WriteString(env.Stdout, env.Program.commandHelp(c, flags))
-		return err
-	}
-	if *verbose {
-		env.Log.SetLevel(logrus.DebugLevel)
-	}
-	return run(ctx, env, flags.Args())
-}
-
-func (p *Program) report(stderr io.Writer, c Command, err error) int {
+// report prints an error, and returns the exit status.
+func (p *Program) report(stderr io.Writer, c *cobra.Command, err error) int {
 	if err == nil {
 		return 0
 	}
 	status, text := 1, fmt.Sprintf("%s: %v\n", p.Name, err)
 	if errors.As(err, new(usageError)) {
-		topic := p.Name + " help"
-		if c.Name != "" && c.Name != "help" {
-			topic += " " + c.Name
-		}
-		status, text = 2, text+fmt.Sprintf("Run %q for usage.\n", topic)
+		topic := strings.TrimSuffix(strings.TrimPrefix(c.CommandPath(), p.Name), " help")
+		status, text = 2, text+fmt.Sprintf("Run %q for usage.\n", p.Name+" help"+topic)
 	}
-	if c.ErrorStatus != 0 {
-		status = c.ErrorStatus
+	if own, err := strconv.Atoi(c.Annotations[errorStatus]); err == nil && own != 0 {
+		status = own
 	}
 	if exit, ok := errors.AsType[*ExitError](err); ok {
 		if status = exit.Status; exit.Err == nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ansible"
@@ -103,11 +104,11 @@ func (p *Program) moduleNames() []string {
 
 // calledAsModule returns a module's name if argv is how Ansible runs a plain binary
 // module: a renamed copy, whose one argument is the path of a JSON file.
-func (p *Program) calledAsModule(argv []string) string {
+func (p *Program) calledAsModule(root *cobra.Command, argv []string) string {
 	if len(argv) != 2 {
 		return ""
 	}
-	if _, err := p.command(argv[1]); err == nil {
+	if c, _, _ := root.Find(argv[1:]); c != root || strings.HasPrefix(argv[1], "-") {
 		return ""
 	}
 	if name := strings.TrimPrefix(filepath.Base(argv[0]), "AnsiballZ_"); slices.Contains(p.moduleNames(), name) {

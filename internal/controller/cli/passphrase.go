@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/certwright/certwright/internal/core/textfile"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -51,7 +52,7 @@ func readSecretFile(env *Env, path string) (string, error) {
 	if len(data) > maxPassphraseFile {
 		err = fmt.Errorf("%s is larger than %d bytes, so it is not a passphrase or a key", path, maxPassphraseFile)
 	}
-	return strings.TrimPrefix(string(data), "\ufeff"), err
+	return textfile.Decode(data), err
 }
 
 // readPassphrase takes exactly what a person would type at a prompt.
