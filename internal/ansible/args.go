@@ -1,12 +1,13 @@
 package ansible
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/textfile"
 )
 
 // Limits on a module's arguments.
@@ -44,7 +45,7 @@ func parseArgs(args []byte) (map[string]json.RawMessage, error) {
 		return nil, fmt.Errorf("the arguments are nested more than %d deep", maxArgsDepth)
 	}
 	var object map[string]json.RawMessage
-	err := json.Unmarshal(bytes.TrimPrefix(args, []byte("\uFEFF")), &object)
+	err := json.Unmarshal([]byte(textfile.Decode(args)), &object)
 	if wrapped, ok := object["ANSIBLE_MODULE_ARGS"]; ok && err == nil {
 		object = nil
 		err = json.Unmarshal(wrapped, &object)

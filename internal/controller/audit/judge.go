@@ -10,9 +10,9 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io/fs"
-	"regexp"
-	"strings"
 	"time"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
@@ -223,15 +223,5 @@ func exposure(mode fs.FileMode, secret bool) string {
 	return ""
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 // Command joins words into a line for a POSIX shell.
-func Command(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
+func Command(words ...string) string { return shellescape.QuoteCommand(words) }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hbollon/go-edlib"
+
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/core/words"
 	"github.com/certwright/certwright/roles"
@@ -81,7 +83,7 @@ func (s spelling) Warnings() (lines []string) {
 func (s spelling) Slip() error {
 	for _, name := range s.unknown() {
 		for _, meant := range protective {
-			if len(name) <= len(meant)+1 && !s[meant] && words.Distance(strings.ToLower(name), meant) <= 1 {
+			if len(name) <= len(meant)+1 && !s[meant] && edlib.OSADamerauLevenshteinDistance(strings.ToLower(name), meant) <= 1 {
 				return fmt.Errorf("%s is not a variable of certwright, and %s, which protects keys, is not set, so nothing is done; "+
 					"correct the name or, if the variable is your own, give it a less similar one", name, meant)
 			}

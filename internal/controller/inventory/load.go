@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf16"
+
+	"github.com/certwright/certwright/internal/core/textfile"
 )
 
 // Limits on input. Past one, reading stops with an error.
@@ -226,18 +226,6 @@ func readText(path string) (string, error) {
 
 // normalize undoes what editors and PowerShell's ">" do to a text file.
 func normalize(data []byte) string {
-	text := string(data)
-	if little := bytes.HasPrefix(data, []byte{0xff, 0xfe}); little || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			high, low := data[2*i], data[2*i+1]
-			if little {
-				high, low = low, high
-			}
-			units[i] = uint16(high)<<8 | uint16(low)
-		}
-		text = string(utf16.Decode(units))
-	}
-	text = strings.TrimSuffix(strings.TrimLeft(text, "\ufeff"), "\x1a")
+	text := strings.TrimSuffix(strings.TrimLeft(textfile.Decode(data), "\ufeff"), "\x1a")
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\n\ufeff", "\n").Replace(text)
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // Limits on a kubeconfig. One with 500 clusters stays inside them.
@@ -82,7 +84,7 @@ func decode(data []byte) (*yaml.Node, error) {
 				return nil, fmt.Errorf("it is not valid YAML near %s", line[1])
 			}
 			return nil, errors.New("it is not valid YAML")
-		case len(next.Content) == 0 || isNull(next.Content[0]):
+		case len(next.Content) == 0 || yamlnode.IsNull(next.Content[0]):
 		case top != nil:
 			return nil, errors.New("it holds several YAML documents, of which kubectl reads only the first")
 		default:
@@ -163,17 +165,17 @@ func flatten(mapping *yaml.Node) error {
 func (d *document) index() error {
 	known := len(d.root.Content) == 0
 	for _, key := range []string{"kind", "clusters", "users", "contexts", "current-context", "preferences"} {
-		known = known || child(d.root, key) != nil
+		known = known || yamlnode.Child(d.root, key) != nil
 	}
 	if kind := text(d.root, "kind"); d.root.Kind != yaml.MappingNode || !known || kind != "" && kind != "Config" {
 		return errors.New("it is not a kubeconfig")
 	}
 	for _, kind := range []string{"cluster", "user", "context"} {
-		if list := child(d.root, kind+"s"); !isNull(list) && list.Kind != yaml.SequenceNode {
+		if list := yamlnode.Child(d.root, kind+"s"); !yamlnode.IsNull(list) && list.Kind != yaml.SequenceNode {
 			return fmt.Errorf("its %ss in line %d are not a list", kind, list.Line)
 		}
 		for _, entry := range d.entries(kind) {
-			if body := child(entry, kind); entry.Kind != yaml.MappingNode || !isNull(body) && body.Kind != yaml.MappingNode {
+			if body := yamlnode.Child(entry, kind); entry.Kind != yaml.MappingNode || !yamlnode.IsNull(body) && body.Kind != yaml.MappingNode {
 				return fmt.Errorf("its %s in line %d is not a mapping", kind, entry.Line)
 			}
 			id := [2]string{kind, text(entry, "name")}
@@ -188,7 +190,7 @@ func (d *document) index() error {
 
 // entries lists the file's clusters, users or contexts; kind is the singular.
 func (d *document) entries(kind string) []*yaml.Node {
-	if list := child(d.root, kind+"s"); list != nil {
+	if list := yamlnode.Child(d.root, kind+"s"); list != nil {
 		return list.Content
 	}
 	return nil

@@ -7,6 +7,8 @@ import (
 	"errors"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // Render writes a kubeconfig that holds c alone. Empty names become "default",
@@ -52,7 +54,7 @@ func Update(existing []byte, c Config) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	context := child(entry, "context")
+	context := yamlnode.Child(entry, "context")
 	c.Cluster, c.User = text(context, "cluster"), text(context, "user")
 	if c.Cluster == "" || c.User == "" {
 		return nil, errors.New("its current context names no cluster or no user")

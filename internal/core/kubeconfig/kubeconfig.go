@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // Source is a certificate or key: embedded, or the path of a file. A relative
@@ -91,7 +93,7 @@ func (d *document) current() (*yaml.Node, error) {
 }
 
 func (d *document) config(entry *yaml.Node) (Config, error) {
-	context := child(entry, "context")
+	context := yamlnode.Child(entry, "context")
 	c := Config{
 		Context:   text(entry, "name"),
 		Cluster:   text(context, "cluster"),
@@ -104,7 +106,7 @@ func (d *document) config(entry *yaml.Node) (Config, error) {
 
 // fill reads the cluster and the user that c names.
 func (d *document) fill(c *Config) error {
-	cluster, user := child(d.find("cluster", c.Cluster), "cluster"), child(d.find("user", c.User), "user")
+	cluster, user := yamlnode.Child(d.find("cluster", c.Cluster), "cluster"), yamlnode.Child(d.find("user", c.User), "user")
 	c.Server = text(cluster, "server")
 	var errCA, errCert, errKey error
 	c.CA, errCA = d.source(cluster, keyCA)
@@ -119,7 +121,7 @@ func (d *document) source(parent *yaml.Node, key string) (Source, error) {
 		return s, nil
 	}
 	// Many contexts may share one entry; decoding it once bounds the memory.
-	node := child(parent, key+dataSuffix)
+	node := yamlnode.Child(parent, key+dataSuffix)
 	if s.Data = d.decoded[node]; s.Data != nil {
 		return s, nil
 	}

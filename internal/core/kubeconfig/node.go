@@ -6,31 +6,12 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
-// position returns the index of key in a mapping's content, or -1.
-func position(mapping *yaml.Node, key string) int {
-	if mapping != nil && mapping.Kind == yaml.MappingNode {
-		for i := 0; i+1 < len(mapping.Content); i += 2 {
-			if mapping.Content[i].Value == key {
-				return i
-			}
-		}
-	}
-	return -1
-}
-
-func child(mapping *yaml.Node, key string) *yaml.Node {
-	if i := position(mapping, key); i >= 0 {
-		return mapping.Content[i+1]
-	}
-	return nil
-}
-
-func isNull(n *yaml.Node) bool { return n == nil || n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
-
 func text(mapping *yaml.Node, key string) string {
-	if n := child(mapping, key); !isNull(n) {
+	if n := yamlnode.Child(mapping, key); !yamlnode.IsNull(n) {
 		return n.Value
 	}
 	return ""
@@ -56,7 +37,7 @@ func (d *document) put(mapping *yaml.Node, key string, value *yaml.Node) {
 	if len(mapping.Content) == 0 {
 		mapping.Style = 0
 	}
-	i := position(mapping, key)
+	i := yamlnode.Position(mapping, key)
 	if i < 0 {
 		mapping.Content = append(mapping.Content, scalar(key), value)
 		return
@@ -70,7 +51,7 @@ func (d *document) put(mapping *yaml.Node, key string, value *yaml.Node) {
 // liftComment moves the comment behind a block collection to its key, the only
 // place where the encoder writes it.
 func liftComment(mapping *yaml.Node, key string) {
-	i := position(mapping, key)
+	i := yamlnode.Position(mapping, key)
 	if value := mapping.Content[i+1]; value.Kind != yaml.ScalarNode && value.LineComment != "" {
 		mapping.Content[i].LineComment, value.LineComment = value.LineComment, ""
 	}
@@ -89,17 +70,17 @@ func (d *document) setDefault(mapping *yaml.Node, key, value string) {
 }
 
 func (d *document) remove(mapping *yaml.Node, key string) {
-	if i := position(mapping, key); i >= 0 {
+	if i := yamlnode.Position(mapping, key); i >= 0 {
 		mapping.Content, d.changed = slices.Delete(mapping.Content, i, i+2), true
 	}
 }
 
 // collection returns the mapping or list under key, ready to be added to.
 func (d *document) collection(parent *yaml.Node, key string, kind yaml.Kind) *yaml.Node {
-	if isNull(child(parent, key)) {
+	if yamlnode.IsNull(yamlnode.Child(parent, key)) {
 		d.put(parent, key, &yaml.Node{Kind: kind})
 	}
-	n := child(parent, key)
+	n := yamlnode.Child(parent, key)
 	if len(n.Content) == 0 {
 		n.Style = 0
 		liftComment(parent, key)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // Place finds where c can go in a kubeconfig without taking another's entry, and
@@ -18,7 +20,7 @@ func Place(existing []byte, c Config) (Config, error) {
 		return Config{}, err
 	}
 	candidates := []string{c.User, c.User + "@" + c.Cluster}
-	if context := child(doc.find("context", c.Context), "context"); context != nil {
+	if context := yamlnode.Child(doc.find("context", c.Context), "context"); context != nil {
 		if text(context, "cluster") != c.Cluster {
 			return Config{}, fmt.Errorf("its context %q is for another cluster than %q; choose another name for the context", c.Context, c.Cluster)
 		}
@@ -38,13 +40,13 @@ func Place(existing []byte, c Config) (Config, error) {
 func (d *document) userIsFree(name, cluster string) bool {
 	used := false
 	for _, entry := range d.entries("context") {
-		if context := child(entry, "context"); text(context, "user") == name {
+		if context := yamlnode.Child(entry, "context"); text(context, "user") == name {
 			if used = true; text(context, "cluster") != cluster {
 				return false
 			}
 		}
 	}
-	user := child(d.find("user", name), "user")
-	otherLogin := cmp.Or(child(user, "exec"), child(user, "auth-provider"), child(user, "token"), child(user, "tokenFile"), child(user, "username"))
-	return isNull(user) || len(user.Content) == 0 || used && otherLogin == nil
+	user := yamlnode.Child(d.find("user", name), "user")
+	otherLogin := cmp.Or(yamlnode.Child(user, "exec"), yamlnode.Child(user, "auth-provider"), yamlnode.Child(user, "token"), yamlnode.Child(user, "tokenFile"), yamlnode.Child(user, "username"))
+	return yamlnode.IsNull(user) || len(user.Content) == 0 || used && otherLogin == nil
 }

@@ -1,16 +1,15 @@
 package pki
 
 import (
-	"bytes"
 	"encoding/asn1"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode/utf16"
+
+	"github.com/certwright/certwright/internal/core/textfile"
 )
 
 // MaxFileSize is the most that any reader takes. A bundle of all public web
@@ -31,7 +30,8 @@ func blocks(data []byte) ([]*pem.Block, error) {
 	if isDER(data) {
 		return []*pem.Block{{Type: typeDER, Bytes: data}}, nil
 	}
-	text := decodeText(data)
+	// After cat, a byte-order mark can be in the middle of a file.
+	text := strings.NewReplacer("\ufeff", "", "\r", "\n").Replace(textfile.Decode(data))
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("it is empty")
 	}
@@ -95,28 +95,6 @@ func isDER(data []byte) bool {
 		data = rest
 	}
 	return false
-}
-
-// decodeText undoes what editors and Windows do to text: UTF-16, byte-order
-// marks (also in the middle, after cat) and carriage returns.
-func decodeText(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
-	}
-	text := string(data)
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	return strings.ReplaceAll(strings.ReplaceAll(text, "\ufeff", ""), "\r", "\n")
 }
 
 func decodeBody(kind, body string) (*pem.Block, bool) {

@@ -36,7 +36,7 @@ func asSaved(clean string) map[string]string {
 		"folded":            strings.ReplaceAll(clean, "\n", " "),
 		"text around":       "0 Certificate:\n  Subject: CN=M\xfcller\n" + clean + "---\nthe end\n",
 		"UTF-16":            inUTF16(binary.LittleEndian, "\ufeff"+crlf),
-		"UTF-16 BE":         inUTF16(binary.BigEndian, clean),
+		"UTF-16 BE":         inUTF16(binary.BigEndian, "\ufeff"+clean),
 	}
 }
 

@@ -7,6 +7,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"slices"
+	"strings"
+
+	"github.com/certwright/certwright/internal/core/textfile"
 )
 
 // The users of k3s's passwd file that are ours to keep right.
@@ -22,7 +25,7 @@ type Passwords struct{ Server, Node string }
 type rows [][]string
 
 func parseRows(data []byte) (rows, error) {
-	r := csv.NewReader(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	r := csv.NewReader(strings.NewReader(textfile.Decode(data)))
 	r.FieldsPerRecord = -1
 	all, err := r.ReadAll()
 	if err != nil || slices.ContainsFunc(all, func(row []string) bool { return len(row) < 2 }) {

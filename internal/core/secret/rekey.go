@@ -2,6 +2,7 @@ package secret
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // A Keyring is an encryption configuration whose keys are being changed. For each list of
@@ -37,12 +40,7 @@ type writer struct {
 var ErrNoLocalKey = errors.New("its first provider is identity or a KMS, so it has no key in use to replace")
 
 func field(mapping *yaml.Node, name string) *yaml.Node {
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == name {
-			return mapping.Content[i+1]
-		}
-	}
-	return &yaml.Node{}
+	return cmp.Or(yamlnode.Child(mapping, name), &yaml.Node{})
 }
 
 func hasAlias(n *yaml.Node) bool {

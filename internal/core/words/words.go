@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/hbollon/go-edlib"
 )
 
 // Nearest returns the candidate that word is most likely a slip for, or "" if none is close.
@@ -17,35 +19,13 @@ func Nearest(word string, candidates []string) string {
 	best, bestDistance := "", math.MaxInt
 	for _, candidate := range candidates {
 		c := strings.ToLower(candidate)
-		d := Distance(word, c)
+		d := edlib.OSADamerauLevenshteinDistance(word, c)
 		related := min(len(word), len(c)) >= 3 && (strings.Contains(c, word) || strings.Contains(word, c))
 		if d < bestDistance && (related || d <= max(1, (len(c)+1)/3)) {
 			best, bestDistance = candidate, d
 		}
 	}
 	return best
-}
-
-// Distance counts the insertions, deletions, substitutions and swaps that turn a into b.
-func Distance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			if i == 0 || j == 0 {
-				d[i][j] = i + j
-				continue
-			}
-			d[i][j] = min(d[i-1][j], d[i][j-1], d[i-1][j-1]) + 1
-			if a[i-1] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-1][j-1])
-			}
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-2][j-2]+1)
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }
 
 // List names hosts in a message, and cuts a long list short.

@@ -16,6 +16,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/certwright/certwright/internal/core/yamlnode"
 	"github.com/certwright/certwright/internal/podsecurity"
 )
 
@@ -130,7 +131,7 @@ func (r *reference) configuration(doc *document) (holder *document, config *yaml
 	plugin := doc.plugin()
 	// An inline configuration wins over a path.
 	path := text(plugin, "path")
-	if path == "" || !isNull(child(plugin, "configuration")) || doc.err != nil {
+	if path == "" || !yamlnode.IsNull(yamlnode.Child(plugin, "configuration")) || doc.err != nil {
 		return doc, doc.collection(plugin, "configuration", yaml.MappingNode), nil
 	}
 	if !filepath.IsAbs(path) {

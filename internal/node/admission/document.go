@@ -10,6 +10,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/certwright/certwright/internal/core/textfile"
+	"github.com/certwright/certwright/internal/core/yamlnode"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -41,7 +43,7 @@ func load(path string) (*document, error) {
 	doc.path = path
 	// JSON is YAML once the white space between its tokens is gone.
 	var compact bytes.Buffer
-	if doc.isJSON = json.Compact(&compact, bytes.TrimPrefix(data, []byte("\ufeff"))) == nil; doc.isJSON {
+	if doc.isJSON = json.Compact(&compact, []byte(textfile.Decode(data))) == nil; doc.isJSON {
 		data = compact.Bytes()
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))))
@@ -55,7 +57,7 @@ func load(path string) (*document, error) {
 		switch top := expanded(&node, &budget); {
 		case budget < 0:
 			return nil, fmt.Errorf("%s has more than %d values once its aliases are written out; shorten it", path, maxNodes)
-		case isNull(top.Content[0]):
+		case yamlnode.IsNull(top.Content[0]):
 		case !first:
 			doc.others = append(doc.others, top)
 		case top.Content[0].Kind != yaml.MappingNode:
@@ -113,7 +115,7 @@ func (doc *document) touch(n *yaml.Node) {
 
 func (doc *document) set(object *yaml.Node, key, value string) {
 	doc.touch(object)
-	if old := child(object, key); old != nil {
+	if old := yamlnode.Child(object, key); old != nil {
 		doc.touch(old)
 		old.Kind, old.Tag, old.Value, old.Content = yaml.ScalarNode, "!!str", value, nil
 		return
@@ -129,13 +131,13 @@ func (doc *document) add(list, item *yaml.Node) *yaml.Node {
 
 // collection returns the mapping or list under key, and makes it if there is none.
 func (doc *document) collection(object *yaml.Node, key string, kind yaml.Kind) *yaml.Node {
-	n := child(object, key)
+	n := yamlnode.Child(object, key)
 	switch {
 	case n == nil:
 		doc.touch(object)
 		n = &yaml.Node{Kind: kind}
 		object.Content = append(object.Content, scalar(key), n)
-	case isNull(n):
+	case yamlnode.IsNull(n):
 		n.Kind, n.Tag, n.Value = kind, "", ""
 	case n.Kind != kind:
 		doc.fail("%s at line %d is not of the expected form", key, n.Line)
@@ -158,7 +160,7 @@ func mapping(pairs ...string) *yaml.Node {
 
 // values returns the scalars of a list, or a lone scalar as a list of one.
 func values(n *yaml.Node) []string {
-	if isNull(n) {
+	if yamlnode.IsNull(n) {
 		return nil
 	}
 	if n.Kind == yaml.ScalarNode {
@@ -171,23 +173,13 @@ func values(n *yaml.Node) []string {
 	return all
 }
 
-// child takes the last of repeated keys, as Kubernetes does.
-func child(object *yaml.Node, key string) (found *yaml.Node) {
-	for i := 1; object != nil && object.Kind == yaml.MappingNode && i < len(object.Content); i += 2 {
-		if object.Content[i-1].Value == key {
-			found = object.Content[i]
-		}
-	}
-	return found
-}
-
 func items(object *yaml.Node, key string) []*yaml.Node {
-	if list := child(object, key); list != nil && list.Kind == yaml.SequenceNode {
+	if list := yamlnode.Child(object, key); list != nil && list.Kind == yaml.SequenceNode {
 		return list.Content
 	}
 	return nil
 }
 
-func isNull(n *yaml.Node) bool { return n == nil || n.ShortTag() == "!!null" }
-
-func text(object *yaml.Node, key string) string { return strings.Join(values(child(object, key)), " ") }
+func text(object *yaml.Node, key string) string {
+	return strings.Join(values(yamlnode.Child(object, key)), " ")
+}

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // maxNodes bounds what aliases may expand to.
@@ -37,7 +39,7 @@ func expanded(n *yaml.Node, budget *int) *yaml.Node {
 		out.Content, i = slices.Delete(out.Content, i, i+2), i-2
 		for _, source := range sources {
 			for pair := range slices.Chunk(source.Content, 2) {
-				if len(pair) == 2 && child(&out, pair[0].Value) == nil {
+				if len(pair) == 2 && yamlnode.Child(&out, pair[0].Value) == nil {
 					out.Content = append(out.Content, pair...)
 				}
 			}
@@ -77,12 +79,12 @@ func (n ordered) MarshalJSON() ([]byte, error) {
 // modernize turns the form from before AdmissionConfiguration, which is the bare settings
 // of two plugins, into one that has room for a third.
 func (doc *document) modernize() {
-	if child(doc.root, "kind") != nil {
+	if yamlnode.Child(doc.root, "kind") != nil {
 		return
 	}
 	plugins := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, legacy := range [][2]string{{"ImagePolicyWebhook", "imagePolicy"}, {"PodNodeSelector", "podNodeSelectorPluginConfig"}} {
-		if settings := child(doc.root, legacy[1]); settings != nil {
+		if settings := yamlnode.Child(doc.root, legacy[1]); settings != nil {
 			plugin := doc.add(plugins, mapping("name", legacy[0]))
 			doc.collection(plugin, "configuration", yaml.MappingNode).Content = []*yaml.Node{scalar(legacy[1]), settings}
 		}

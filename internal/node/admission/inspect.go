@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/internal/core/yamlnode"
 	"github.com/certwright/certwright/internal/podsecurity"
 )
 
@@ -84,9 +85,9 @@ func readExemptions(r *reference, f *podsecurity.Findings) (level string, err er
 	if err != nil {
 		return "", err
 	}
-	exempt := child(config, "exemptions")
-	f.Users = slices.Concat(f.Users, values(child(exempt, "usernames")))
-	f.RuntimeClasses = slices.Concat(f.RuntimeClasses, values(child(exempt, "runtimeClasses")))
-	f.Namespaces = slices.Concat(f.Namespaces, values(child(exempt, "namespaces")))
-	return text(child(config, "defaults"), "enforce"), nil
+	exempt := yamlnode.Child(config, "exemptions")
+	f.Users = slices.Concat(f.Users, values(yamlnode.Child(exempt, "usernames")))
+	f.RuntimeClasses = slices.Concat(f.RuntimeClasses, values(yamlnode.Child(exempt, "runtimeClasses")))
+	f.Namespaces = slices.Concat(f.Namespaces, values(yamlnode.Child(exempt, "namespaces")))
+	return text(yamlnode.Child(config, "defaults"), "enforce"), nil
 }

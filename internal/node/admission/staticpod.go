@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 const volumeName = "certwright-admission"
@@ -22,13 +24,13 @@ func staticPodReference(dir string) (*reference, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec := child(doc.root, "spec")
+	spec := yamlnode.Child(doc.root, "spec")
 	container := named(items(spec, "containers"), "kube-apiserver")
 	if container == nil {
 		return nil, fmt.Errorf("%s has no container named kube-apiserver; name its admission file in pod_security_admission_file", doc.path)
 	}
 	r := &reference{onHost: func(path string) (string, error) { return hostPath(doc.path, spec, container, path) }}
-	if file := flagValue(slices.Concat(values(child(container, "command")), values(child(container, "args")))); file != "" {
+	if file := flagValue(slices.Concat(values(yamlnode.Child(container, "command")), values(yamlnode.Child(container, "args")))); file != "" {
 		r.file, err = r.onHost(file)
 		return r, err
 	}
@@ -78,7 +80,7 @@ func hostPath(manifest string, spec, container *yaml.Node, path string) (string,
 	found, depth := "", -1
 	for _, mount := range items(container, "volumeMounts") {
 		at := text(mount, "mountPath")
-		source := text(child(named(items(spec, "volumes"), text(mount, "name")), "hostPath"), "path")
+		source := text(yamlnode.Child(named(items(spec, "volumes"), text(mount, "name")), "hostPath"), "path")
 		if inside, err := filepath.Rel(at, path); err == nil && filepath.IsLocal(inside) && source != "" && len(at) > depth {
 			found, depth = filepath.Join(source, text(mount, "subPath"), inside), len(at)
 		}

@@ -48,7 +48,7 @@ func TestCommandTurnsOffWhatIsOn(t *testing.T) {
 		{values: `{"global": {"cattle": {"psp": {"enabled": false}}}}`, config: `{"global": {"cattle": {"psp": {"enabled": true}}}}`, want: "global.cattle.psp.enabled=false"},
 		{values: `{"rbac": {"create": true, "pspEnabled": true, "pspUseAppArmor": true}}`, want: "rbac.pspEnabled=false"},
 		{values: `{"a.b": {"podSecurityPolicy": {"create": true}}, "psp": true}`, config: `{"psp": false}`, want: `'a\.b.podSecurityPolicy.create=false'`},
-		{values: `{"$(id)'": {"psp": true}}`, want: `'$(id)'\''.psp=false'`},
+		{values: `{"$(id)'": {"psp": true}}`, want: `'$(id)'"'"'.psp=false'`},
 		{values: `{"hardening": true}`, template: guarded, want: "hardening=false"},
 		{values: `{"hardening": true}`, template: guarded, other: "{{ if .Values.hardening }}kind: NetworkPolicy"},
 		{values: `{}`},

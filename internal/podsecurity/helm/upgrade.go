@@ -10,9 +10,10 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/certwright/certwright/internal/podsecurity/kube"
 )
@@ -42,8 +43,6 @@ func (u *Upgrader) arguments(r *Release, chart string) []string {
 	return args
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 // Command returns the shell command that upgrades the release to the same chart with its
 // policies off, or "" if no value is known to do that. REPO stands for an unknown repository.
 func (u *Upgrader) Command(r *Release) string {
@@ -54,13 +53,7 @@ func (u *Upgrader) Command(r *Release) string {
 	if r.store == kube.ConfigMaps {
 		words = []string{"HELM_DRIVER=configmap", "helm"}
 	}
-	for _, word := range u.arguments(r, cmp.Or(u.reference(r), path.Join(cmp.Or(r.repository, "REPO"), r.Chart))) {
-		if !plainWord.MatchString(word) {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		words = append(words, word)
-	}
-	return strings.Join(words, " ")
+	return shellescape.QuoteCommand(append(words, u.arguments(r, cmp.Or(u.reference(r), path.Join(cmp.Or(r.repository, "REPO"), r.Chart)))...))
 }
 
 // Obstacle says why Upgrade cannot work, or returns nil.

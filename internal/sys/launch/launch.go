@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
 //go:embed launch.sh
@@ -51,10 +53,7 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 		return nil, err
 	}
 	step := func(input string, stdin []byte, words ...string) (result []byte, answer []string, err error) {
-		command := "/bin/sh -c"
-		for _, word := range append([]string{script(), "certwright", h.CacheDir, id, input}, words...) {
-			command += " " + Quote(word)
-		}
+		command := shellescape.QuoteCommand(append([]string{"/bin/sh", "-c", script(), "certwright", h.CacheDir, id, input}, words...))
 		stdout, stderr, err := h.Exec(ctx, command, stdin)
 		if err != nil {
 			return nil, nil, err
@@ -91,6 +90,3 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 	}
 	return result, err
 }
-
-// Quote makes s one word of a POSIX shell's command line.
-func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'"'"'`) + "'" }

@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/certwright/certwright/internal/controller/inventory"
-	"github.com/certwright/certwright/internal/sys/launch"
 )
 
 // ByHand returns the words with which a person runs a shell command on a host as the
@@ -19,7 +20,7 @@ func (t *Transport) ByHand(name, command string) []string {
 	words := []string{"sh", "-c", command}
 	if tg.sudo != nil {
 		if words = slices.Concat(tg.sudo.command, []string{"-u", tg.sudo.user}, words); tg.link != nil {
-			command = quoteAll(words)
+			command = shellescape.QuoteCommand(words)
 		}
 	}
 	if tg.link == nil {
@@ -65,14 +66,4 @@ func sshWords(h *inventory.Host, terminal bool) []string {
 		return nil
 	}
 	return append(words, req.alias)
-}
-
-func quoteAll(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(strings.TrimPrefix(word, "-")) {
-			quoted[i] = launch.Quote(word)
-		}
-	}
-	return strings.Join(quoted, " ")
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/certwright/certwright/internal/sys/launch"
 )
 
@@ -45,10 +47,7 @@ func (tg *target) wrap(command string) string {
 		}
 		words = slices.Concat(s.command, asking, []string{"-u", s.user}, words)
 	}
-	for i, word := range words {
-		words[i] = launch.Quote(word)
-	}
-	return strings.Join(words, " ")
+	return shellescape.QuoteCommand(words)
 }
 
 // A runner runs a command line until it ends or ctx does. Its exit status is no error.

@@ -13,10 +13,12 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"golang.org/x/crypto/ssh"
 
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
-	"github.com/certwright/certwright/internal/sys/launch"
+	"github.com/certwright/certwright/internal/core/textfile"
 )
 
 // trust says how a server's key is checked.
@@ -70,7 +72,7 @@ func readKnownHosts(path string) ([]knownKey, error) {
 		return nil, fmt.Errorf("cannot read the known host keys: %w", err)
 	}
 	var known []knownKey
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+	for i, line := range strings.Split(textfile.Decode(text), "\n") {
 		// The parser allows a comment of only one word, so it gets none.
 		fields, want := strings.Fields(line), 3
 		if len(fields) > 0 && fields[0][0] == '@' {
@@ -192,7 +194,7 @@ func (v *verifier) check(key ssh.PublicKey) error {
 	if old != nil {
 		return fmt.Errorf("the host key of %s has changed: it shows %s, which is not the key at %s:%d. "+
 			"If the host was reinstalled, run \"ssh-keygen -R %s -f %s\", then %s",
-			name, shown, old.file, old.line, launch.Quote(name), launch.Quote(old.file), v.howToAdd())
+			name, shown, old.file, old.line, shellescape.Quote(name), shellescape.Quote(old.file), v.howToAdd())
 	}
 	return fmt.Errorf("the host key of %s (%s) is not in known_hosts; check that fingerprint, then %s", name, shown, v.howToAdd())
 }
@@ -213,7 +215,7 @@ func (v *verifier) checkCertificate(cert *ssh.Certificate) error {
 func (v *verifier) howToAdd() string {
 	advice := "name a file that holds it with -o UserKnownHostsFile"
 	if files := v.trust.files; len(files) > 0 && files[0] != os.DevNull {
-		advice = fmt.Sprintf("add it with \"ssh-keyscan -p %d %s >> %s\" or by logging in once with ssh", v.port, v.host, launch.Quote(files[0]))
+		advice = fmt.Sprintf("add it with \"ssh-keyscan -p %d %s >> %s\" or by logging in once with ssh", v.port, v.host, shellescape.Quote(files[0]))
 	}
 	if o := v.trust.lenient; o.Name != "" {
 		advice += fmt.Sprintf(". %s=%s (from %s) is refused: the direct transport always checks host keys", o.Name, o.Value(), o.Origin)

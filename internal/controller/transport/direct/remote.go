@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"golang.org/x/crypto/ssh"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
@@ -131,7 +133,7 @@ func callSelf(ctx context.Context, exec launch.Exec, module string, args []byte)
 	if err != nil {
 		return nil, err
 	}
-	stdout, stderr, err := exec(ctx, launch.FrameVariable+"=1 exec "+launch.Quote(self)+" module "+launch.Quote(module)+" -", args)
+	stdout, stderr, err := exec(ctx, launch.FrameVariable+"=1 exec "+shellescape.Quote(self)+" module "+shellescape.Quote(module)+" -", args)
 	if err != nil {
 		return nil, err
 	}

@@ -9,11 +9,12 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/google/shlex"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
-	"github.com/certwright/certwright/internal/sys/launch"
 )
 
 // aliases lists the variables behind each setting. As in Ansible, the last one that is
@@ -184,7 +185,7 @@ func (tg *target) skipSudoFor(login string) {
 func (r *reader) exports() (exports string) {
 	environment, _ := r.host.Vars["certwright_environment"].(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(environment)) {
-		exports += "export " + launch.Quote(fmt.Sprint(name, "=", environment[name])) + "; "
+		exports += "export " + shellescape.Quote(fmt.Sprint(name, "=", environment[name])) + "; "
 	}
 	return exports
 }

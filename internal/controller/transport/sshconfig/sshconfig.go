@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/certwright/certwright/internal/core/textfile"
 )
 
 // An Option is one setting, as in a line of ssh_config or an argument of -o.
@@ -160,7 +162,7 @@ func (r *Resolver) read(path string) ([]Option, error) {
 		return nil, fmt.Errorf("cannot read the SSH configuration: %w", err)
 	}
 	var lines []Option
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+	for i, line := range strings.Split(textfile.Decode(text), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
