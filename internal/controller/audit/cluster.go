@@ -3,16 +3,13 @@ package audit
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/transport"
-	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 )
@@ -81,55 +78,11 @@ type audit struct {
 	fixes   fixes
 	view    *plan.View
 	members []*member
+	// everywhere has the CAs of all hosts and of the CA directory.
+	everywhere *issuers
+	census     census
 	// onDisk holds the bytes of every leaf of every host.
 	onDisk map[string]bool
-}
-
-// Judge returns the report on a cluster. It is a pure function.
-func Judge(c *Cluster) *report.Report {
-	a := &audit{judge: newJudge(c.Limits, c.Now), c: c, view: &plan.View{}, onDisk: map[string]bool{}}
-	if c.Directory != nil && len(c.Directory.View.CAs) > 0 {
-		a.view = c.Directory.View
-	}
-	a.caLimits = c.Limits.fit(c.Stated, Lifetime{ValidFor: c.CAValidFor})
-	a.fixes = newFixes(c, a.managed())
-	a.Cluster, a.Layout, a.Basis = c.Name, c.Layout.Name, a.basis()
-	for _, warning := range c.Warnings {
-		a.find(place{}, report.OK, change.Content, "", "%s", warning)
-	}
-	for _, node := range c.Strangers {
-		a.find(place{host: node}, report.Warning, change.Missing, Command("kubectl", "get", "node", node, "-o", "wide"),
-			"this Node is not in the inventory, so its certificates are neither audited nor renewed; "+
-				"add it there, or list it in pki_retired_hosts if it has gone")
-	}
-	everywhere := newIssuers(nil)
-	for _, m := range c.Members {
-		a.admit(m, everywhere)
-	}
-	a.directory(everywhere)
-	if a.nothingFound() {
-		return a.finish()
-	}
-	for _, m := range a.members {
-		a.plan(m)
-	}
-	census := a.census()
-	a.findLoneKeys()
-	if a.fixes.adopt {
-		a.fixes.outvoted = a.outvoted()
-	}
-	for _, m := range a.members {
-		a.state(m)
-		a.files(m)
-		a.encryption(m)
-		a.drift(m, census)
-		for _, served := range m.Answer.Served {
-			a.listener(m, served)
-			a.enforcement(m, served)
-		}
-	}
-	a.compare()
-	return a.finish()
 }
 
 // managed reports whether there is a CA directory to judge against.
@@ -165,8 +118,8 @@ func (a *audit) silent(name, effect string, err error) {
 	a.find(place{host: name}, report.Unknown, reason, fix, "%s: %v", effect, err)
 }
 
-func (a *audit) admit(in *Member, everywhere *issuers) {
-	m, err := &member{Member: in, issuers: newIssuers(everywhere), due: map[string]bool{}, said: map[finding]bool{}}, in.Err
+func (a *audit) admit(in *Member) {
+	m, err := &member{Member: in, issuers: newIssuers(a.everywhere), due: map[string]bool{}, said: map[finding]bool{}}, in.Err
 	if err == nil {
 		m.have = in.Answer.Have
 		m.want, err = a.wanted(m)
@@ -179,7 +132,7 @@ func (a *audit) admit(in *Member, everywhere *issuers) {
 	m.items = slices.Concat(m.want.Items, m.want.Foreign(in.Answer.KubeletDir))
 	for _, f := range m.have.Files {
 		m.issuers.add(f.Certs)
-		everywhere.add(f.Certs)
+		a.everywhere.add(f.Certs)
 		if cert := f.Cert(); cert != nil && isLeaf(cert) {
 			a.onDisk[string(cert.Raw)] = true
 		}
@@ -239,69 +192,4 @@ func (a *audit) nothingFound() bool {
 			"it has no file %s that this user can see; set pki_root, pki_layout or ansible_become, or else issue them with site", what)
 	}
 	return true
-}
-
-// directory judges the CA directory's own certificates.
-func (a *audit) directory(everywhere *issuers) {
-	c := a.c
-	if c.DirectoryErr != nil {
-		a.silent(c.CAHost, "the CA directory was left out", c.DirectoryErr)
-	}
-	if c.Directory == nil {
-		return
-	}
-	if i := slices.IndexFunc(a.members, func(m *member) bool { return m.have.StoreID != "" }); i >= 0 && !a.managed() {
-		a.find(place{c.CAHost, c.Directory.Path}, report.Critical, change.Missing, a.fixes.site(),
-			"it holds no CA, though %s got its files from a CA directory; correct pki_ca_dir, restore a backup, or adopt the hosts' CAs", a.members[i].Host.ID)
-	}
-	a.concerns()
-	for _, subject := range []cadir.Subject{cadir.Encryption, cadir.ServiceAccount} {
-		if rot := c.Directory.State.Rotations[subject]; rot != nil {
-			a.find(place{c.CAHost, c.Directory.Path}, report.Warning, report.Rotation, a.fixes.playbook("rotate_secrets", "-e", "pki_rotate_secrets="+string(subject)),
-				"the rotation of the %s key is not finished: it is in its phase %s", subject, rot.Phase)
-		}
-	}
-	var bundles []bundle
-	for _, row := range c.Layout.CAs {
-		ca := a.view.CAs[row.Name]
-		if ca == nil {
-			continue
-		}
-		at := place{c.CAHost, path.Join(c.Directory.Path, row.Cert)}
-		certs := slices.Concat(ca.Chain, ca.Also, ca.Others)
-		everywhere.add(certs)
-		bundles = append(bundles, bundle{sighting{place: at, renewCA: a.fixes.renewCA(), newCA: a.fixes.rotateCA(row.Name)}, certs})
-		if len(ca.Also) > 0 {
-			a.find(at, report.Warning, report.Rotation, a.fixes.rotateCA(row.Name), "its rotation is not finished: hosts trust %q beside it", shortName(ca.Also[0]))
-		}
-		if slices.Contains(c.Directory.State.Keyless, row.Name) {
-			a.find(at, report.Warning, change.Missing, a.fixes.rotateCA(row.Name), "its key was declared lost, so nothing can be renewed")
-		}
-	}
-	a.seeAll(bundles, everywhere)
-}
-
-// A clock is read when the host answers, so this allows for the answer's way back.
-const harmlessSkew = time.Minute
-
-// state judges what is true of the host as a whole.
-func (a *audit) state(m *member) {
-	if skew := m.skew(); skew.Abs() > harmlessSkew {
-		severity, effect := report.Warning, ""
-		if -skew >= pki.Backdate {
-			severity, effect = report.Critical, ", so it will refuse new certificates"
-		}
-		a.say(m, "", severity, report.ClockSkew, a.fixes.on(m.Host.ID, "timedatectl set-ntp true"), "its clock is %s %s that of the machine that runs the audit%s",
-			report.Span(m.have.Clock, m.Received), map[bool]string{true: "ahead of", false: "behind"}[skew > 0], effect)
-	}
-	if fault := m.Answer.StateFault; fault != nil {
-		a.say(m, "", report.Warning, change.Unreadable, a.fixes.state(m, fault), "%s", fault.Message)
-	}
-	if m.Answer.Interrupted {
-		a.say(m, "", report.Critical, change.Content, a.fixes.site(), "an install was interrupted, so old and new files may be mixed")
-	}
-	// A restart by hand leaves this mark, so only a handshake can make it a finding.
-	for _, service := range m.have.Pending {
-		a.say(m, "", report.OK, report.Restart, a.fixes.reload(m, service), "%s has not been restarted by certwright since its files changed", service)
-	}
 }

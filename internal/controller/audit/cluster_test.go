@@ -87,7 +87,7 @@ func (c cluster) audit(want ...string) *report.Report {
 func (c cluster) auditJob(job *site.Job, want ...string) *report.Report {
 	c.t.Helper()
 	before := c.Snapshot()
-	r, err := audit.Examine(c.t.Context(), job, audit.AuditOptions{})
+	r, err := audit.Examine(c.t.Context(), job, audit.Options{})
 	c.check(err)
 	var got []string
 	for _, f := range r.Findings {

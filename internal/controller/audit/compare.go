@@ -82,11 +82,15 @@ func (a *audit) outvoted() (hosts []string) {
 	return slices.Compact(slices.Sorted(slices.Values(hosts)))
 }
 
-// compare finds hosts that disagree.
-func (a *audit) compare() {
+// agreement finds hosts that disagree.
+func (a *audit) agreement() {
 	for _, copies := range a.shared() {
 		a.agree(copies)
 	}
+}
+
+// tokenKeys finds a host that cannot verify the tokens that it signs.
+func (a *audit) tokenKeys() {
 	for _, public := range a.holdings(func(it *layout.Item) bool { return it.Secret == layout.ServiceAccountPub }) {
 		if key := public.unverified(); key != "" {
 			a.say(public.member, public.path, report.Critical, change.KeyMismatch, a.fixes.site(), "it cannot verify the tokens that %s signs", key)

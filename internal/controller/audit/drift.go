@@ -23,7 +23,7 @@ type census struct {
 	etcd bool
 }
 
-func (a *audit) census() census {
+func (a *audit) takeCensus() {
 	c := census{items: map[string]bool{}, cas: map[string]bool{}, agreeing: map[string]int{}}
 	for _, m := range a.members {
 		for i := range m.want.Items {
@@ -36,7 +36,7 @@ func (a *audit) census() census {
 			}
 		}
 	}
-	return c
+	a.census = c
 }
 
 // excuse says why a healthy cluster that certwright did not make may lack a file, if it may.
@@ -76,12 +76,12 @@ func (a *audit) plan(m *member) {
 }
 
 // drift reports what that would change, or would stop at.
-func (a *audit) drift(m *member, c census) {
+func (a *audit) drift(m *member) {
 	p := m.plan
 	for _, problem := range p.Conflicts {
 		// Overwriting a host from a directory that is itself out of date would lock the cluster out.
 		fix, advice := a.fixes.site("-e", "pki_adopt=true"), "find out which is right; the command has the CA directory follow the hosts"
-		if !slices.ContainsFunc(p.Conflicts, func(o plan.Problem) bool { return o.Item == nil || c.agreeing[o.Item.ID] == 0 }) && !m.loneKey {
+		if !slices.ContainsFunc(p.Conflicts, func(o plan.Problem) bool { return o.Item == nil || a.census.agreeing[o.Item.ID] == 0 }) && !m.loneKey {
 			fix, advice = a.fixes.overwrite(m), "other hosts agree with the directory, so the command overwrites this host's copy"
 		}
 		if m.loneKey {
@@ -96,7 +96,7 @@ func (a *audit) drift(m *member, c census) {
 	}
 	for _, step := range p.Steps {
 		for _, ch := range step.Changes {
-			a.change(m, step, ch, c)
+			a.change(m, step, ch)
 		}
 	}
 	for _, warning := range p.Warnings {
@@ -123,7 +123,7 @@ func pathOf(p plan.Problem) string {
 	return p.Item.Path
 }
 
-func (a *audit) change(m *member, step *plan.Step, ch change.Change, c census) {
+func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 	it, f := step.Item, m.have.Files[ch.Path]
 	severity := report.Warning
 	var message string
@@ -139,7 +139,7 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change, c census) {
 		if m.have.Files[it.Former] != nil || ch.Path == it.KeyPath && m.have.Files[it.Path] == nil {
 			return
 		}
-		if why := c.excuse(m, it); why != "" && !m.known && len(m.have.Files) > 0 {
+		if why := a.census.excuse(m, it); why != "" && !m.known && len(m.have.Files) > 0 {
 			a.say(m, ch.Path, report.OK, change.Missing, "", "it does not exist; %s", why)
 			return
 		}

@@ -3,6 +3,7 @@
 // Drift is whatever plan.Make would change. On top of that it judges what a plan leaves
 // alone: dates against the user's thresholds, files that other programs keep, what hosts
 // say about each other, and what listeners serve. It never writes, and needs no CA key.
+// checks.go lists what it looks for.
 package audit
 
 import (

@@ -36,7 +36,7 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 	if dir, err = filepath.Abs(dir); cmp.Or(v.Err, err) != nil {
 		return nil, cmp.Or(v.Err, err)
 	}
-	r, err := Examine(ctx, job, AuditOptions{Caller: caller})
+	r, err := Examine(ctx, job, Options{Caller: caller})
 	if err != nil {
 		return nil, err
 	}

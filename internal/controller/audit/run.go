@@ -19,8 +19,8 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
-// AuditOptions are what a caller knows besides the inventory.
-type AuditOptions struct {
+// Options are what a caller knows besides the inventory.
+type Options struct {
 	// Warning and Critical override the inventory's thresholds, unless they are empty.
 	Warning, Critical string
 	Caller            Caller
@@ -38,7 +38,7 @@ type auditor struct {
 
 // Examine audits the selected hosts, in one call each, and changes nothing. It fails only
 // for a fault in the inventory: whatever goes wrong on a host is a finding.
-func Examine(ctx context.Context, job *site.Job, o AuditOptions) (*report.Report, error) {
+func Examine(ctx context.Context, job *site.Job, o Options) (*report.Report, error) {
 	a, err := newAuditor(job, o)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func Examine(ctx context.Context, job *site.Job, o AuditOptions) (*report.Report
 	return Judge(a.cluster), nil
 }
 
-func newAuditor(job *site.Job, o AuditOptions) (*auditor, error) {
+func newAuditor(job *site.Job, o Options) (*auditor, error) {
 	first, err := config.NewCluster(withLayout(job.Inventory, ""))
 	if err != nil {
 		return nil, err

@@ -13,6 +13,13 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
+func (a *audit) listeners(m *member) {
+	for _, served := range m.Answer.Served {
+		a.listener(m, served)
+		a.enforcement(m, served)
+	}
+}
+
 // listener compares what a port served with the disk.
 func (a *audit) listener(m *member, s wire.Served) {
 	row := report.Listener{Host: m.Host.ID, Address: s.Address, Service: s.Service, Status: report.OK}

@@ -53,7 +53,7 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 						}
 					}
 				})
-				r, err := audit.Examine(ctx, job, audit.AuditOptions{Warning: output.warning, Critical: output.critical, Caller: caller})
+				r, err := audit.Examine(ctx, job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: caller})
 				if done(); errors.Is(err, context.Canceled) {
 					return errors.New("interrupted before all hosts had answered, so there is no report")
 				} else if err != nil {

@@ -22,15 +22,15 @@ type claim struct{ host, path, identity string }
 
 // refuseAliases stops a run in which two inventory hosts would overwrite each other's
 // certificates. It calls no host unless one has another's certificate, or two look alike.
-func (c *convergence) refuseAliases(ctx context.Context) error {
-	surveys, _ := c.Survey(ctx, c.absentOwners(), nil) // One that does not answer proves nothing.
-	maps.Copy(surveys, c.surveys)
+func (p *Plan) refuseAliases(ctx context.Context) error {
+	surveys, _ := p.Survey(ctx, p.absentOwners(), nil) // One that does not answer proves nothing.
+	maps.Copy(surveys, p.Surveys)
 	contested := contests(surveys)
 	if len(contested) == 0 {
 		return nil
 	}
 	suspects := hostsOf(slices.Concat(contested...))
-	sees := c.compareMarks(ctx, suspects)
+	sees := p.compareMarks(ctx, suspects)
 	for _, claims := range contested {
 		for _, a := range claims {
 			for _, b := range claims {
@@ -41,7 +41,7 @@ func (c *convergence) refuseAliases(ctx context.Context) error {
 			}
 		}
 	}
-	c.Warn(fmt.Sprintf("the hosts %s seem to share %s. Copies of a running machine look like that, and are fine; two names of one machine are not. %s",
+	p.Warn(fmt.Sprintf("the hosts %s seem to share %s. Copies of a running machine look like that, and are fine; two names of one machine are not. %s",
 		words.List(hostsOf(contested[0])), contested[0][0].path, aliasWayOut))
 	return ctx.Err()
 }
@@ -57,15 +57,15 @@ func hostsOf(claims []claim) []string {
 
 // absentOwners returns the members outside this round whose certificates a surveyed host
 // has. That is how an alias shows under --limit and serial.
-func (c *convergence) absentOwners() (owners []string) {
+func (p *Plan) absentOwners() (owners []string) {
 	strange := map[string]bool{}
-	for _, s := range c.surveys {
+	for _, s := range p.Surveys {
 		for _, serial := range s.unknownSerials() {
 			strange[serial] = true
 		}
 	}
-	for name, known := range c.CA.Hosts {
-		if known != nil && c.surveys[name] == nil && c.Cluster.IsMember(name) && slices.ContainsFunc(known.Serials, func(serial string) bool { return strange[serial] }) {
+	for name, known := range p.CA.Hosts {
+		if known != nil && p.Surveys[name] == nil && p.Cluster.IsMember(name) && slices.ContainsFunc(known.Serials, func(serial string) bool { return strange[serial] }) {
 			owners = append(owners, name)
 		}
 	}

@@ -1,5 +1,6 @@
-// Package site runs an operation over all hosts of an inventory. It decides who is
-// asked what and in which order; it touches no host except through a transport.
+// Package site runs an operation over all hosts of an inventory. A Run makes a Plan from
+// what the hosts have, and applies it. The package decides who is asked what and in which
+// order; it touches no host except through a transport.
 package site
 
 import (
@@ -8,6 +9,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/shown"
 )
 
 // A Job is one run of an operation, from a playbook or from the command line.
@@ -68,3 +70,11 @@ func (h *HostResult) SetPending(services []string) {
 
 // Warn adds warnings, each once.
 func (h *HostResult) Warn(warnings ...string) { h.Warnings = addNew(h.Warnings, warnings) }
+
+// Clean makes the result's messages fit to show. Part of their text comes from hosts and from the inventory.
+func (r *Result) Clean() {
+	r.Warnings, r.Report = shown.Texts(r.Warnings), shown.Texts(r.Report)
+	for _, h := range r.Hosts {
+		h.Msg, h.Warnings = shown.Text(h.Msg), shown.Texts(h.Warnings)
+	}
+}

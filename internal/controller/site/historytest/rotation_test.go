@@ -33,7 +33,7 @@ func (w *world) finds(text, command string) {
 }
 
 func (w *world) findings() []report.Finding {
-	return must(audit.Examine(w.t.Context(), w.Job(), audit.AuditOptions{})).Findings
+	return must(audit.Examine(w.t.Context(), w.Job(), audit.Options{})).Findings
 }
 
 func (w *world) healthy() {

@@ -15,6 +15,46 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
+// directory judges the CA directory's own certificates.
+func (a *audit) directory() {
+	c := a.c
+	if c.DirectoryErr != nil {
+		a.silent(c.CAHost, "the CA directory was left out", c.DirectoryErr)
+	}
+	if c.Directory == nil {
+		return
+	}
+	if i := slices.IndexFunc(a.members, func(m *member) bool { return m.have.StoreID != "" }); i >= 0 && !a.managed() {
+		a.find(place{c.CAHost, c.Directory.Path}, report.Critical, change.Missing, a.fixes.site(),
+			"it holds no CA, though %s got its files from a CA directory; correct pki_ca_dir, restore a backup, or adopt the hosts' CAs", a.members[i].Host.ID)
+	}
+	a.concerns()
+	for _, subject := range []cadir.Subject{cadir.Encryption, cadir.ServiceAccount} {
+		if rot := c.Directory.State.Rotations[subject]; rot != nil {
+			a.find(place{c.CAHost, c.Directory.Path}, report.Warning, report.Rotation, a.fixes.playbook("rotate_secrets", "-e", "pki_rotate_secrets="+string(subject)),
+				"the rotation of the %s key is not finished: it is in its phase %s", subject, rot.Phase)
+		}
+	}
+	var bundles []bundle
+	for _, row := range c.Layout.CAs {
+		ca := a.view.CAs[row.Name]
+		if ca == nil {
+			continue
+		}
+		at := place{c.CAHost, path.Join(c.Directory.Path, row.Cert)}
+		certs := slices.Concat(ca.Chain, ca.Also, ca.Others)
+		a.everywhere.add(certs)
+		bundles = append(bundles, bundle{sighting{place: at, renewCA: a.fixes.renewCA(), newCA: a.fixes.rotateCA(row.Name)}, certs})
+		if len(ca.Also) > 0 {
+			a.find(at, report.Warning, report.Rotation, a.fixes.rotateCA(row.Name), "its rotation is not finished: hosts trust %q beside it", shortName(ca.Also[0]))
+		}
+		if slices.Contains(c.Directory.State.Keyless, row.Name) {
+			a.find(at, report.Warning, change.Missing, a.fixes.rotateCA(row.Name), "its key was declared lost, so nothing can be renewed")
+		}
+	}
+	a.seeAll(bundles, a.everywhere)
+}
+
 // concerns reports what the CA host says is wrong with its directory.
 func (a *audit) concerns() {
 	dir := a.c.Directory

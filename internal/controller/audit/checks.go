@@ -1,0 +1,94 @@
+package audit
+
+import (
+	"time"
+
+	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+)
+
+// A new finding is a method in one of these three lists, which calls a.find or, for a host's file, a.say.
+// They run in this order, and the first to give a reason for a file has the word.
+var (
+	// directoryChecks judge the inventory and the CA directory.
+	directoryChecks = []func(*audit){(*audit).inventory, (*audit).directory}
+	// hostChecks judge each host that answered.
+	hostChecks = []func(*audit, *member){(*audit).state, (*audit).files, (*audit).encryption, (*audit).drift, (*audit).listeners}
+	// clusterChecks compare the hosts with each other.
+	clusterChecks = []func(*audit){(*audit).agreement, (*audit).tokenKeys}
+)
+
+// Judge returns the report on a cluster. It is a pure function.
+func Judge(c *Cluster) *report.Report {
+	a := &audit{judge: newJudge(c.Limits, c.Now), c: c, view: &plan.View{}, everywhere: newIssuers(nil), onDisk: map[string]bool{}}
+	if c.Directory != nil && len(c.Directory.View.CAs) > 0 {
+		a.view = c.Directory.View
+	}
+	a.caLimits = c.Limits.fit(c.Stated, Lifetime{ValidFor: c.CAValidFor})
+	a.fixes = newFixes(c, a.managed())
+	a.Cluster, a.Layout, a.Basis = c.Name, c.Layout.Name, a.basis()
+	for _, m := range c.Members {
+		a.admit(m)
+	}
+	for _, check := range directoryChecks {
+		check(a)
+	}
+	if a.nothingFound() {
+		return a.finish()
+	}
+	for _, m := range a.members {
+		a.plan(m)
+	}
+	a.takeCensus()
+	if a.findLoneKeys(); a.fixes.adopt {
+		a.fixes.outvoted = a.outvoted()
+	}
+	for _, m := range a.members {
+		for _, check := range hostChecks {
+			check(a, m)
+		}
+	}
+	for _, check := range clusterChecks {
+		check(a)
+	}
+	return a.finish()
+}
+
+// inventory reports what is doubtful in the inventory, and the Nodes that it lacks.
+func (a *audit) inventory() {
+	for _, warning := range a.c.Warnings {
+		a.find(place{}, report.OK, change.Content, "", "%s", warning)
+	}
+	for _, node := range a.c.Strangers {
+		a.find(place{host: node}, report.Warning, change.Missing, Command("kubectl", "get", "node", node, "-o", "wide"),
+			"this Node is not in the inventory, so its certificates are neither audited nor renewed; "+
+				"add it there, or list it in pki_retired_hosts if it has gone")
+	}
+}
+
+// A clock is read when the host answers, so this allows for the answer's way back.
+const harmlessSkew = time.Minute
+
+// state judges what is true of the host as a whole.
+func (a *audit) state(m *member) {
+	if skew := m.skew(); skew.Abs() > harmlessSkew {
+		severity, effect := report.Warning, ""
+		if -skew >= pki.Backdate {
+			severity, effect = report.Critical, ", so it will refuse new certificates"
+		}
+		a.say(m, "", severity, report.ClockSkew, a.fixes.on(m.Host.ID, "timedatectl set-ntp true"), "its clock is %s %s that of the machine that runs the audit%s",
+			report.Span(m.have.Clock, m.Received), map[bool]string{true: "ahead of", false: "behind"}[skew > 0], effect)
+	}
+	if fault := m.Answer.StateFault; fault != nil {
+		a.say(m, "", report.Warning, change.Unreadable, a.fixes.state(m, fault), "%s", fault.Message)
+	}
+	if m.Answer.Interrupted {
+		a.say(m, "", report.Critical, change.Content, a.fixes.site(), "an install was interrupted, so old and new files may be mixed")
+	}
+	// A restart by hand leaves this mark, so only a handshake can make it a finding.
+	for _, service := range m.have.Pending {
+		a.say(m, "", report.OK, report.Restart, a.fixes.reload(m, service), "%s has not been restarted by certwright since its files changed", service)
+	}
+}
