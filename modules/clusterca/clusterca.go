@@ -110,7 +110,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 		if csr, err := s.Read(authority.RequestFile(&row)); err == nil {
 			r.Requests[row.Name] = request{CSR: string(csr), Path: s.Abs(authority.RequestFile(&row))}
 		}
-		if have, _ := s.CA(row.Name); have != nil { // update has read each.
+		if have, _ := s.CAs.Get(row.Name); have != nil { // update has read each.
 			if end := have.NotAfter(); s.Now.Before(end) && end.Sub(s.Now) < end.Sub(have.Cert.NotBefore)/3 {
 				s.Warn("%s is in the last third of its life: it expires on %s, and all its certificates with it; set renew: true, which keeps them valid",
 					s.Abs(row.Cert), end.UTC().Format(time.DateOnly))

@@ -70,7 +70,7 @@ func ensureCA(c *ansible.Context, o *caOptions) (*caResult, error) {
 		return nil, err
 	}
 	defer s.Close()
-	ca, err := s.CA(caName)
+	ca, err := s.CAs.Get(caName)
 	if err != nil {
 		return nil, err
 	}

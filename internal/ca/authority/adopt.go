@@ -130,7 +130,7 @@ func (r *signing) adoptCA(row *layout.CA) error {
 	if !r.Complete {
 		return errNeedAll
 	}
-	ca, keyFile, err := r.findSigner(row, trusts, keys)
+	ca, err := r.findSigner(row, trusts, keys)
 	if err != nil {
 		return err
 	}
@@ -158,12 +158,12 @@ func (r *signing) adoptCA(row *layout.CA) error {
 	if certs, err := pki.ParseCerts(certFile); err != nil || !slices.EqualFunc(certs, best.file.Certs, (*x509.Certificate).Equal) {
 		return fmt.Errorf("cannot adopt %s: it is not the file that the host reported; run again", best)
 	}
-	return r.store.PutCA(row.Name, ca, certFile, keyFile, change.Missing)
+	return r.store.CAs.Put(row.Name, ca, certFile, change.Missing)
 }
 
 // regainKey takes back a key that was declared lost, if a host turns out to have it.
 func (r *signing) regainKey(row *layout.CA, keys []holding) error {
-	stored, err := r.store.CA(row.Name)
+	stored, err := r.store.CAs.Get(row.Name)
 	if stored == nil || stored.Key != nil {
 		return err
 	}
@@ -174,14 +174,14 @@ func (r *signing) regainKey(row *layout.CA, keys []holding) error {
 	for _, c := range keys {
 		keyFile, _ := r.open(c) // Any other key is for the plan to judge.
 		if ca, err := parseCA(row.Cert, certFile, c.String(), keyFile, r.Passphrase); err == nil && ca.Cert.Equal(stored.Cert) {
-			return r.store.PutCA(row.Name, ca, certFile, keyFile, change.Missing)
+			return r.store.CAs.Put(row.Name, ca, certFile, change.Missing)
 		}
 	}
 	return nil
 }
 
-// findSigner returns the CA that the hosts trust and whose key is at hand, with that key's file if it is new.
-func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, []byte, error) {
+// findSigner returns the CA that the hosts trust and whose key is at hand.
+func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, error) {
 	var all plan.Certs
 	var who words.Tally
 	for _, c := range trusts {
@@ -201,32 +201,31 @@ func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, [
 		if err == nil {
 			var ca *pki.CA
 			if ca, err = parseCA(row.Cert, pki.EncodeCerts(all...), c.String(), keyFile, r.Passphrase); err == nil {
-				return ca, keyFile, nil
+				return ca, nil
 			}
 		}
 		failure = cmp.Or(failure, err)
 	}
-	if stored, _ := r.store.CA(row.Name); stored != nil && stored.Key != nil && all.HasKey(stored.Cert) {
-		ca, err := pki.LoadCA(all, stored.Key)
-		return ca, nil, err
+	if stored, _ := r.store.CAs.Get(row.Name); stored != nil && stored.Key != nil && all.HasKey(stored.Cert) {
+		return pki.LoadCA(all, stored.Key)
 	}
 	first, err := pki.LoadCA(trusts[0].file.Certs, nil)
 	switch {
 	case err != nil:
-		return nil, nil, fmt.Errorf("cannot adopt %s: %w", trusts[0], err)
+		return nil, fmt.Errorf("cannot adopt %s: %w", trusts[0], err)
 	case slices.ContainsFunc(trusts, func(c holding) bool { return !c.file.Certs.HasKey(first.Cert) }):
-		return nil, nil, disagree(row.Cert, who)
+		return nil, disagree(row.Cert, who)
 	case r.KeyLost:
 		r.store.Warn("%s is adopted without its key and can sign nothing; replace it with the rotate_ca playbook", row.Cert)
-		return first, nil, nil
+		return first, nil
 	case failure != nil:
-		return nil, nil, fmt.Errorf("%w; repair the key, or give its passphrase as pki_ca_passphrase", failure)
+		return nil, fmt.Errorf("%w; repair the key, or give its passphrase as pki_ca_passphrase", failure)
 	}
 	var external string
 	if l := r.store.Layout; row.Name == l.Signs.EtcdServer && l.Discovery != "" {
 		external = "If etcd runs on other hosts, list them in the group etcd, or set pki_external_etcd: true to leave it alone. "
 	}
-	return nil, nil, fmt.Errorf("cannot adopt %s: no host has its key %s. Bring the CA in from where the key is (cluster_ca with import_from, or certwright restore). "+
+	return nil, fmt.Errorf("cannot adopt %s: no host has its key %s. Bring the CA in from where the key is (cluster_ca with import_from, or certwright restore). "+
 		"%sIf the key is lost, set pki_ca_key_lost: true and then run the rotate_ca playbook", trusts[0], row.Key, external)
 }
 
@@ -288,11 +287,11 @@ func (r *signing) adoptSecret(row *layout.Secret) error {
 	if parts, err := secret.Parts(row.Format, data, r.RunKey.Salt()); err != nil || !slices.Equal(parts, copies[0].file.Parts) {
 		return fmt.Errorf("cannot adopt %s: it is not the file that the host reported; run again", copies[0])
 	}
-	if earlier, _ := r.store.Secret(row.Name); row.Format == secret.Encryption && r.store.Layout.Encryption != nil {
+	if earlier, _ := r.store.Secrets.Get(row.Name); row.Format == secret.Encryption && r.store.Layout.Encryption != nil {
 		// The installer has written the file since, and older values need the name that it dropped.
 		if data, err = secret.WithFormerName(data, earlier); err != nil {
 			return err
 		}
 	}
-	return r.store.PutSecret(row.Name, data, change.Missing)
+	return r.store.Secrets.Put(row.Name, data, change.Missing)
 }

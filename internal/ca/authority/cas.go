@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/certwright/certwright/internal/ca/keys"
+	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -22,7 +24,7 @@ import (
 
 // sharesRoot reports whether the CA's services also trust what its parent signs for others.
 func sharesRoot(s *store.Store, ca *store.CA) bool {
-	return s.Layout.WholeChain && len(ca.Chain) > 0 && !hasOwnRoot(ca.CA)
+	return s.Layout.WholeChain && len(ca.Chain) > 0 && !sign.HasOwnRoot(ca.CA)
 }
 
 // allowSharedRoot is asked before a cluster gets CAs that have a parent.
@@ -35,19 +37,20 @@ func allowSharedRoot(o *wire.CAOptions, l *layout.Layout) error {
 		"if the root signs nothing else and workers cannot reach etcd's ports", l.Program)
 }
 
-func loadParent(o *wire.CAOptions) (*pki.CA, error) {
+func loadParent(o *wire.CAOptions) (p sign.Parent, err error) {
 	if o.ParentCert == "" && o.ParentKey == "" {
-		return nil, nil
+		return p, nil
 	}
 	if o.ParentCert == "" || o.ParentKey == "" {
-		return nil, errors.New("parent_cert and parent_key go together; give both, or neither")
+		return p, errors.New("parent_cert and parent_key go together; give both, or neither")
 	}
 	certFile, _, certErr := disk.Read(o.ParentCert, pki.MaxFileSize)
 	keyFile, _, keyErr := disk.Read(o.ParentKey, pki.MaxFileSize)
 	if err := cmp.Or(certErr, keyErr); err != nil {
-		return nil, fmt.Errorf("cannot read the parent CA: %w; parent_cert and parent_key are paths on the CA host", err)
+		return p, fmt.Errorf("cannot read the parent CA: %w; parent_cert and parent_key are paths on the CA host", err)
 	}
-	return parseCA(o.ParentCert, certFile, o.ParentKey, keyFile, o.ParentPassphrase)
+	p.CA, err = parseCA(o.ParentCert, certFile, o.ParentKey, keyFile, o.ParentPassphrase)
+	return p, err
 }
 
 // parseCA reads a CA from the content of two files, whose names are for messages.
@@ -56,7 +59,7 @@ func parseCA(certName string, certFile []byte, keyName string, keyFile []byte, p
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w", certName, err)
 	}
-	key, err := pki.ParseKey(keyFile, passphrase)
+	key, err := keys.File{Passphrase: passphrase}.Open(keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w", keyName, err)
 	}
@@ -75,9 +78,9 @@ func MakeCAs(s *store.Store, o *wire.CAOptions, names []string) error {
 	var absent []*layout.CA
 	for _, name := range names {
 		row := s.Layout.CA(name)
-		ca, err := s.CA(name)
+		ca, err := s.CAs.Get(name)
 		if ca == nil && err == nil {
-			ca, err = upgrade(s, row)
+			ca, err = s.CAs.Upgrade(name)
 		}
 		if err != nil {
 			return err
@@ -85,7 +88,7 @@ func MakeCAs(s *store.Store, o *wire.CAOptions, names []string) error {
 		if ca != nil {
 			continue
 		}
-		trace, err := s.Trace(name)
+		trace, err := s.CAs.Trace(name)
 		if trace != "" && err == nil {
 			err = fmt.Errorf("%s is missing, but %s shows that there has been a CA here; correct the path or the layout, restore the CA from a backup, "+
 				"or take it from the hosts with pki_adopt: true. No second CA is made", s.Abs(row.Cert), trace)
@@ -100,7 +103,7 @@ func MakeCAs(s *store.Store, o *wire.CAOptions, names []string) error {
 	}
 	made, err := NewCAs(s, o, absent)
 	for i := 0; err == nil && i < len(absent); i++ {
-		err = s.PutCA(absent[i].Name, made[i], nil, nil, change.Missing)
+		err = s.CAs.Put(absent[i].Name, made[i], nil, change.Missing)
 	}
 	return err
 }
@@ -117,7 +120,7 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, er
 			s.State.Generated = append(s.State.Generated, row.Name)
 		}
 	}
-	if o.Offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Has(requestKey(row)) }) {
+	if o.Offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Keys.Has(requestKey(row)) }) {
 		return requestCAs(s, o, rows)
 	}
 	parent, err := loadParent(o)
@@ -128,9 +131,9 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, er
 	var g errgroup.Group
 	for i, row := range rows {
 		g.Go(func() error {
-			key, err := pki.GenerateKey(cmp.Or(o.KeyType, row.KeyType))
+			key, err := s.Keys.Make(cmp.Or(o.KeyType, row.KeyType))
 			if err == nil {
-				made[i], err = pki.NewCA(row.Subject(s.Now), key, cmp.Or(o.ValidFor, row.ValidFor), parent, s.Now)
+				made[i], err = parent.NewCA(row.Subject(s.Now), key, cmp.Or(o.ValidFor, row.ValidFor), s.Now)
 			}
 			return err
 		})
@@ -141,31 +144,13 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, er
 	return made, nil
 }
 
-// upgrade takes a CA from the files that old releases of the distribution had it in.
-func upgrade(s *store.Store, row *layout.CA) (*store.CA, error) {
-	cert, key := row.Former+".crt", row.Former+".key"
-	if row.Former == "" || (!s.Has(cert) && !s.Has(key)) {
-		return nil, nil
-	}
-	ca, err := s.LoadCA(cert, key, true)
-	if err != nil {
-		return nil, err
-	}
-	certFile, _ := s.Read(cert) // LoadCA has read both.
-	keyFile, _ := s.Read(key)
-	if err := s.PutCA(row.Name, ca, certFile, keyFile, change.Missing); err != nil {
-		return nil, err
-	}
-	return s.CA(row.Name)
-}
-
 // MaintainCAs renews the CAs that are due if that is asked for, protects their keys, and
 // warns where they are not as the options say. It replaces none.
 func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
 	waiting := &Waiting{}
 	for i := range s.Layout.CAs {
 		row := &s.Layout.CAs[i]
-		ca, err := s.CA(row.Name)
+		ca, err := s.CAs.Get(row.Name)
 		if err != nil {
 			return err
 		}
@@ -191,7 +176,7 @@ func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
 				"give this cluster a root that signs nothing else, and keep etcd's ports closed to workers", s.Layout.Program, ca.Chain[len(ca.Chain)-1].Subject)
 		}
 	}
-	if err := s.EncryptKeys(o.EncryptKeys); err != nil {
+	if err := s.Keys.Encrypt(o.EncryptKeys); err != nil {
 		return err
 	}
 	if len(waiting.Requests) == 0 {
@@ -209,16 +194,17 @@ func renew(s *store.Store, o *wire.CAOptions, ca *store.CA, validFor time.Durati
 	if ca.Key == nil {
 		return errors.New("its key was declared lost; replace it with the rotate_ca playbook")
 	}
-	var parent, renewed *pki.CA
+	var parent sign.Parent
+	var renewed *pki.CA
 	var err error
 	switch {
 	case pki.SelfSigned(ca.Cert):
-		renewed, err = ca.Renew(validFor, nil, s.Now)
+		renewed, err = parent.Renew(ca.CA, validFor, s.Now)
 	case o.ParentKey == "":
 		renewed, err = requestRenewal(s, o, ca, waiting)
 	default:
 		if parent, err = loadParent(o); err == nil {
-			renewed, err = ca.Renew(validFor, parent, s.Now)
+			renewed, err = parent.Renew(ca.CA, validFor, s.Now)
 		}
 	}
 	if renewed == nil {
@@ -232,15 +218,15 @@ func renew(s *store.Store, o *wire.CAOptions, ca *store.CA, validFor time.Durati
 	if s.Now.After(ca.NotAfter()) {
 		reason = change.Expired
 	}
-	return s.PutCA(ca.Name, renewed, nil, nil, reason)
+	return s.CAs.Put(ca.Name, renewed, nil, reason)
 }
 
 // CheckDates fails if one of the directory's CAs is not valid now.
 func CheckDates(s *store.Store) error {
 	for _, row := range s.Layout.CAs {
-		ca, err := s.CA(row.Name)
+		ca, err := s.CAs.Get(row.Name)
 		if ca != nil {
-			err = s.CheckDates(ca)
+			err = s.CAs.CheckDates(ca)
 		}
 		if err != nil {
 			return err

@@ -3,6 +3,7 @@ package authority
 import (
 	"fmt"
 
+	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -11,7 +12,7 @@ import (
 func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
 	c := wire.Concerns{Abandoned: abandoned(s, o), Lingering: map[string]plan.Certs{}, Revoked: map[string]int{}}
 	for _, row := range s.Layout.CAs {
-		if ca, _ := s.CA(row.Name); ca != nil { // The view has read each.
+		if ca, _ := s.CAs.Get(row.Name); ca != nil { // The view has read each.
 			c.Lingering[row.Name] = lingering(s, ca)
 		}
 	}
@@ -35,10 +36,10 @@ func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
 
 // lingering is store.Lingering, except that k3s's own rotation keeps the old CA on purpose.
 func lingering(s *store.Store, ca *store.CA) plan.Certs {
-	if s.Layout.WholeChain && !hasOwnRoot(ca.CA) {
+	if s.Layout.WholeChain && !sign.HasOwnRoot(ca.CA) {
 		return nil
 	}
-	return s.Lingering(ca)
+	return s.CAs.Lingering(ca)
 }
 
 func abandoned(s *store.Store, o *wire.CASettings) string {

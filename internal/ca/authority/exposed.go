@@ -40,7 +40,7 @@ func held(m *member, before []string) []string {
 // inUse names the keys or passwords that the cluster accepts under a name from held.
 func inUse(s *store.Store, name string) ([]string, error) {
 	if caName, isCA := strings.CutPrefix(name, caPrefix); isCA {
-		ca, err := s.CA(caName)
+		ca, err := s.CAs.Get(caName)
 		if ca == nil {
 			return nil, err
 		}
@@ -51,7 +51,7 @@ func inUse(s *store.Store, name string) ([]string, error) {
 	if s.Layout.Secret(source) == nil {
 		source = name
 	}
-	data, err := s.Secret(source)
+	data, err := s.Secrets.Get(source)
 	if data == nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func inUse(s *store.Store, name string) ([]string, error) {
 
 // onePassword reports whether agents join with the servers' password.
 func onePassword(s *store.Store) bool {
-	data, _ := s.Secret(layout.Passwd) // inUse has read it.
+	data, _ := s.Secrets.Get(layout.Passwd) // inUse has read it.
 	p, err := secret.ReadPasswords(data)
 	return err == nil && p.Server == p.Node
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
@@ -60,9 +61,9 @@ func (r *signing) followRotations() (*catchUp, error) {
 		}
 	}
 	for _, row := range r.store.Layout.CAs {
-		c.signers[row.Name], _ = r.store.CA(row.Name) // The view reports a damaged one.
+		c.signers[row.Name], _ = r.store.CAs.Get(row.Name) // The view reports a damaged one.
 	}
-	c.tokenKeys, _ = r.store.Secret(layout.ServiceAccountKey)
+	c.tokenKeys, _ = r.store.Secrets.Get(layout.ServiceAccountKey)
 	return c, r.refresh()
 }
 
@@ -163,7 +164,7 @@ func (c *catchUp) follow(subject cadir.Subject) error {
 		if action == wire.Advance {
 			rot.Settled = s.Now.UTC()
 		}
-		return turn((&wire.Step{CASettings: c.CASettings, Action: action, Subject: subject, From: rot.Phase}), s, &wire.Stepped{})
+		return turn(&wire.Step{CASettings: c.CASettings, Action: action, Subject: subject, From: rot.Phase}, s, &wire.Stepped{})
 	}
 	at := c.furthest(subject, rot)
 	var err error
@@ -245,13 +246,13 @@ func (c *catchUp) uses(lists []holding, keys, beside []string) error {
 // resumeCA recognises a rotation in a CA's adopted file: the former signer beside the new one, or the reverse if the new one's key is lost.
 func (c *catchUp) resumeCA(name string) error {
 	s, was := c.store, c.signers[name]
-	ca, err := s.CA(name)
+	ca, err := s.CAs.Get(name)
 	if was == nil || ca == nil || len(ca.Public.Also) > 0 {
 		return err
 	}
 	forward := !pki.SameKey(was.Cert.PublicKey, ca.Cert.PublicKey)
 	i := slices.IndexFunc(ca.Others, func(cert *x509.Certificate) bool {
-		successor := strings.HasPrefix(cert.Subject.CommonName, s.Layout.CA(name).CommonName+"@") && !strings.HasSuffix(cert.Subject.CommonName, ownRootSuffix)
+		successor := strings.HasPrefix(cert.Subject.CommonName, s.Layout.CA(name).CommonName+"@") && !strings.HasSuffix(cert.Subject.CommonName, sign.OwnRootSuffix)
 		return (forward && pki.SameKey(cert.PublicKey, was.Cert.PublicKey)) || (successor && !slices.Concat(was.Public.Chain, was.Public.Others).HasKey(cert))
 	})
 	rot := s.State.Rotations[cadir.CAs]
@@ -272,18 +273,18 @@ func (c *catchUp) resumeCA(name string) error {
 	if !s.Layout.WholeChain {
 		alone := *ca.CA
 		alone.Others = unrelated(ca.Others, other)
-		if err := s.PutCA(name, &alone, nil, nil, change.Content); err != nil {
+		if err := s.CAs.Put(name, &alone, nil, change.Content); err != nil {
 			return err
 		}
-		if other.Key != nil {
-			if bridge, err := other.CrossSign(ca.Cert, s.Now); err == nil {
-				if err := s.PutBridge(name, bridge); err != nil {
-					return err
-				}
-			}
+		cross, err := sign.Cross(other, ca.Cert, s.Now)
+		if cross != nil {
+			err = s.Rotation.PutCross(name, cross)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return s.PutOther(name, other)
+	return s.Rotation.PutOther(name, other)
 }
 
 // resumeTokens recognises a rotation in which a new key signs tokens, and the former is still accepted.

@@ -73,12 +73,12 @@ func importCA(s *store.Store, row *layout.CA, dir, passphrase string) (bool, err
 	if err != nil {
 		return false, err
 	}
-	old, err := s.CA(row.Name)
+	old, err := s.CAs.Get(row.Name)
 	switch {
 	case err != nil:
 		return false, err
 	case old == nil || (old.Key == nil && pki.SameKey(old.Cert.PublicKey, ca.Cert.PublicKey)):
-		return true, s.PutCA(row.Name, ca, certFile, keyFile, change.Missing)
+		return true, s.CAs.Put(row.Name, ca, certFile, change.Missing)
 	case !slices.Concat(old.Public.Chain[:1], old.Public.Also, old.Public.Retired).HasKey(ca.Cert):
 		return false, fmt.Errorf("%s is another CA than %s, which is not overwritten; import into an empty folder", certPath, s.Abs(row.Cert))
 	}
@@ -103,7 +103,7 @@ func importSecret(s *store.Store, row *layout.Secret, dir string) error {
 	}
 	stored, ok := view.Secrets[row.Name]
 	if !ok {
-		return s.PutSecret(row.Name, data, change.Missing)
+		return s.Secrets.Put(row.Name, data, change.Missing)
 	}
 	if !stored.Knows(parts) && row.Format.Irreplaceable() {
 		return fmt.Errorf("%s differs from %s, which is not overwritten; import into an empty folder", path, s.Abs(row.Path))

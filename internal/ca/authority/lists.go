@@ -22,7 +22,7 @@ func (r *signing) takeLists() error {
 			continue
 		}
 		seen[string(der)] = true
-		ca, err := r.store.CA(it.CA)
+		ca, err := r.store.CAs.Get(it.CA)
 		if ca != nil {
 			err = takeList(r.store, ca, der)
 		}
@@ -63,7 +63,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 		}
 	}
 	if ca.CRL == nil || (len(lacking) > 0 && i == 0) {
-		s.PutCRL(ca, der, change.Revoked) // It stays if it lacks nothing, and otherwise gives the next one its number.
+		s.CAs.PutCRL(ca, der, change.Revoked) // It stays if it lacks nothing, and otherwise gives the next one its number.
 	}
 	if len(lacking) == 0 {
 		return nil

@@ -50,7 +50,7 @@ func Open(o *wire.CASettings, readOnly bool, now time.Time) (*store.Store, error
 		s.State.OffNodes = nil
 	}
 	if o.KeyLost {
-		s.DeclareKeysLost()
+		s.Keys.DeclareLost()
 	}
 	return s, nil
 }

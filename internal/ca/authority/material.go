@@ -97,7 +97,7 @@ func (r *signing) guardSharedRoot(making bool) error {
 	}
 	// cluster_ca may have made or imported them.
 	for _, row := range r.store.Layout.CAs {
-		ca, err := r.store.CA(row.Name)
+		ca, err := r.store.CAs.Get(row.Name)
 		if err != nil {
 			return err
 		}

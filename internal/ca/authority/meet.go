@@ -139,7 +139,7 @@ func (r *signing) keep(s stranger, entry *cadir.Entry, firstContact bool) error 
 		return nil
 	}
 	if !own {
-		ca, err := r.store.CA(s.item.CA)
+		ca, err := r.store.CAs.Get(s.item.CA)
 		if err != nil {
 			return err
 		}

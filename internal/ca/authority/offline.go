@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
@@ -108,7 +108,7 @@ func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA
 	for i, row := range rows {
 		key, err := waitingKey(s, o, row)
 		if err == nil {
-			made[i], err = accept(answers, key, s.Now)
+			made[i], err = sign.Accept(answers, key, s.Now)
 		}
 		if err == nil && made[i] == nil {
 			err = waiting.add(s, row, key, nil)
@@ -121,26 +121,22 @@ func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA
 		return nil, waiting
 	}
 	for _, row := range rows {
-		s.Discard(requestKey(row))
+		s.Keys.Discard(requestKey(row))
 		s.Discard(RequestFile(row))
 	}
 	return made, nil
 }
 
 func waitingKey(s *store.Store, o *wire.CAOptions, row *layout.CA) (crypto.Signer, error) {
-	if s.Has(requestKey(row)) {
-		return s.Key(requestKey(row))
+	if s.Keys.Has(requestKey(row)) {
+		return s.Keys.Open(requestKey(row))
 	}
-	key, err := pki.GenerateKey(cmp.Or(o.KeyType, row.KeyType))
-	if err != nil {
-		return nil, err
-	}
-	file, err := s.EncodeKey(key)
+	key, err := s.Keys.Make(cmp.Or(o.KeyType, row.KeyType))
 	if err != nil {
 		return nil, err
 	}
 	s.State.Layout = s.Layout.Name
-	return key, s.Put(requestKey(row), file, 0o600, change.Change{Reason: change.Missing})
+	return key, s.Keys.Put(requestKey(row), key, change.Missing)
 }
 
 // add makes sure that there is a request for this key.
@@ -159,50 +155,10 @@ func (w *Waiting) add(s *store.Store, row *layout.CA, key crypto.Signer, old *x5
 	return s.Put(rel, data, 0o644, change.Change{Reason: change.Missing})
 }
 
-// accept returns the CA that the answers hold for this key, or nil if they hold none.
-func accept(answers plan.Certs, key crypto.Signer, now time.Time) (*pki.CA, error) {
-	if !slices.Contains(answers.KeyIDs(), pki.KeyID(key.Public())) {
-		return nil, nil
-	}
-	const again = "have the root sign the request again, with its extensions (CA:TRUE, keyCertSign)"
-	ca, err := pki.LoadCA(answers, key)
-	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, again)
-	}
-	// The rest are the other CAs' answers, which this one must not come to trust.
-	ca.Others = nil
-	chain := append(plan.Certs{ca.Cert}, ca.Chain...)
-	top := chain[len(chain)-1]
-	if !pki.SelfSigned(top) {
-		return nil, fmt.Errorf("its chain ends before a root; add the certificate of %q to the signed certificates", top.Issuer)
-	}
-	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
-	options.Roots.AddCert(top)
-	for _, cert := range chain {
-		options.Intermediates.AddCert(cert)
-	}
-	// Path lengths and usages bind only what a CA signs, so it takes a leaf to try them.
-	const both = pki.ServerAuth | pki.ClientAuth
-	trial, err := pki.GenerateKey(pki.ECDSAP256)
-	if err != nil {
-		return nil, err
-	}
-	leaf, err := ca.Issue(pki.Profile{CommonName: "trial", Usage: both, ValidFor: time.Minute}, trial.Public(), now)
-	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-		if options.KeyUsages = []x509.ExtKeyUsage{usage}; err == nil {
-			_, err = leaf.Verify(options)
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("certificates from %q would not verify for servers and clients (%w); %s", ca.Cert.Subject, err, again)
-	}
-	return ca, nil
-}
-
 // requestRenewal returns the CA with its later certificate, or nil while that is with the root.
 func requestRenewal(s *store.Store, o *wire.CAOptions, old *store.CA, waiting *Waiting) (*pki.CA, error) {
 	row := s.Layout.CA(old.Name)
-	if s.Has(requestKey(row)) {
+	if s.Keys.Has(requestKey(row)) {
 		return nil, nil // Its successor has been requested.
 	}
 	answers, err := signedCerts(o)
@@ -215,7 +171,7 @@ func requestRenewal(s *store.Store, o *wire.CAOptions, old *store.CA, waiting *W
 	if !slices.ContainsFunc(answers, later) {
 		return nil, waiting.add(s, row, old.Key, old.Cert)
 	}
-	ca, err := accept(slices.Concat(answers, old.Chain), old.Key, s.Now)
+	ca, err := sign.Accept(slices.Concat(answers, old.Chain), old.Key, s.Now)
 	if err != nil {
 		return nil, err
 	}

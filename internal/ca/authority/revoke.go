@@ -12,6 +12,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/opensslca"
+	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -158,7 +159,7 @@ func describe(s *store.Store, cert *x509.Certificate) (cadir.Entry, error) {
 		return cadir.Entry{}, fmt.Errorf("%q is a CA, which is replaced and not revoked; use the rotate_ca playbook", cert.Subject)
 	}
 	for _, row := range s.Layout.CAs {
-		ca, err := s.CA(row.Name)
+		ca, err := s.CAs.Get(row.Name)
 		if err != nil {
 			return cadir.Entry{}, err
 		}
@@ -186,7 +187,7 @@ func limits(s *store.Store, name string) []string {
 // for each CA that has revoked certificates and cannot. always is Settings.CRL.
 func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 	for _, row := range s.Layout.CAs {
-		ca, err := s.CA(row.Name)
+		ca, err := s.CAs.Get(row.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -199,7 +200,7 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 		if always != nil {
 			wanted = *always
 		}
-		switch err := s.UpdateCRL(ca, wanted && forEtcd); {
+		switch err := sign.UpdateCRL(s, ca, wanted && forEtcd); {
 		case err == nil:
 		case errors.Is(err, pki.ErrNoCRLSign) || errors.Is(err, pki.ErrExpired) || ca.Key == nil:
 			unable = append(unable, fmt.Sprintf("%s gets no revocation list, because %v. What it has revoked is reissued where it is wanted, but nothing refuses the old certificates; "+

@@ -118,7 +118,7 @@ func turn(st *wire.Step, s *store.Store, out *wire.Stepped) error {
 		if rot.Trusted.IsZero() {
 			rot.Trusted = now
 		}
-		if rot.Phase != cadir.Switch && (rot.Phase != cadir.Trust || !rot.Unbridged) {
+		if rot.Phase != cadir.Switch && (rot.Phase != cadir.Trust || !rot.NoCross) {
 			return nil
 		}
 		return r.cutOff(rot, out)
@@ -191,7 +191,7 @@ func issueProbes(st *wire.Step, s *store.Store, out *wire.Stepped) error {
 		if slices.Contains(rot.Switched, name) || !slices.Contains([]string{signs.EtcdServer, signs.EtcdPeer, signs.APIClient}, name) {
 			continue
 		}
-		next, err := s.Other(name)
+		next, err := s.Rotation.Other(name)
 		if err != nil {
 			return err
 		}
@@ -212,9 +212,9 @@ func sealFiles(st *wire.Step, s *store.Store, out *wire.Stepped) error {
 		var data []byte
 		var err error
 		if i := slices.IndexFunc(s.Layout.CAs, func(ca layout.CA) bool { return ca.Key == file }); i >= 0 {
-			data, err = s.KeyFile(s.Layout.CAs[i].Name)
+			data, err = s.Keys.Export(s.Layout.CAs[i].Name)
 		} else if row := s.Layout.Secret(layout.ServiceAccountKey); row != nil && row.Path == file {
-			data, err = s.Secret(row.Name)
+			data, err = s.Secrets.Get(row.Name)
 		} else {
 			err = fmt.Errorf("%q is not a key that a server's datastore takes", file)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
@@ -16,9 +17,6 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 )
-
-// ownRootSuffix ends the name of a root that was made to sign one CA and whose key was not kept.
-const ownRootSuffix = " root"
 
 type caRotor struct {
 	s    *store.Store
@@ -37,14 +35,14 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 			return fmt.Errorf("the layout %s has no CA %q", s.Layout.Name, name)
 		}
 		row := *s.Layout.CA(name)
-		old, err := s.CA(name)
+		old, err := s.CAs.Get(name)
 		if old == nil {
 			return cmp.Or(err, fmt.Errorf("there is no %s in %s; run site first", row.Cert, s.Path))
 		}
 		if olds[name] = old; s.Has(store.Beside(row.Cert)) {
 			continue
 		}
-		if !pki.SelfSigned(old.Cert) && !hasOwnRoot(old.CA) && !o.HasParent() && !o.LeaveParent && !s.Has(requestKey(&row)) {
+		if !pki.SelfSigned(old.Cert) && !sign.HasOwnRoot(old.CA) && !o.HasParent() && !o.LeaveParent && !s.Keys.Has(requestKey(&row)) {
 			return fmt.Errorf("%s is under %q, and a self-signed successor would cut off the clients that trust only that; the rotation does not start. "+
 				"Set pki_parent_cert and pki_parent_key, or pki_ca_csr: true for a parent that is offline, or pki_ca_leave_parent: true to leave it", s.Abs(row.Cert), old.Cert.Issuer)
 		}
@@ -88,42 +86,21 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 func (r *caRotor) add(rot *cadir.Rotation, old *store.CA, next *pki.CA) error {
 	s := r.s
 	if s.Layout.WholeChain {
-		next, err := rooted(next, s.Now)
+		next, err := sign.Rooted(next, s.Now)
 		if err != nil {
 			return err
 		}
-		return s.PutOther(old.Name, next)
+		return s.Rotation.PutOther(old.Name, next)
 	}
-	if err := s.PutOther(old.Name, next); err != nil {
+	if err := s.Rotation.PutOther(old.Name, next); err != nil {
 		return err
 	}
-	if bridge, err := old.CrossSign(next.Cert, s.Now); err == nil {
-		return s.PutBridge(old.Name, bridge)
+	cross, err := sign.Cross(old.CA, next.Cert, s.Now)
+	if cross != nil {
+		return s.Rotation.PutCross(old.Name, cross)
 	}
-	rot.Unbridged = rot.Unbridged || s.Now.Before(old.NotAfter())
-	return nil
-}
-
-// rooted puts a self-signed CA under a root of its own. k3s wants a chain from the new CA to
-// the old one, and only a certificate above the new CA can be cross-signed for that.
-func rooted(ca *pki.CA, now time.Time) (*pki.CA, error) {
-	if !pki.SelfSigned(ca.Cert) {
-		return ca, nil
-	}
-	key, err := pki.GenerateKey(pki.TypeOf(ca.Cert.PublicKey))
-	if err != nil {
-		return nil, err
-	}
-	name, validFor := ca.Cert.Subject.CommonName, ca.NotAfter().Sub(now)
-	root, err := pki.NewCA(name+ownRootSuffix, key, validFor, nil, now)
-	if err != nil {
-		return nil, err
-	}
-	return pki.NewCA(name, ca.Key, validFor, root, now)
-}
-
-func hasOwnRoot(ca *pki.CA) bool {
-	return ca.Top().Subject.CommonName == ca.Cert.Subject.CommonName+ownRootSuffix
+	rot.NoCross = rot.NoCross || s.Now.Before(old.NotAfter())
+	return err
 }
 
 // successorName differs from the name of every earlier CA, so that a listener's list of
@@ -150,11 +127,11 @@ func (r *caRotor) swap(rot *cadir.Rotation) error {
 
 func (r *caRotor) exchange(rot *cadir.Rotation, name string) error {
 	s := r.s
-	from, err := s.CA(name)
+	from, err := s.CAs.Get(name)
 	if err != nil {
 		return err
 	}
-	to, err := s.Other(name)
+	to, err := s.Rotation.Other(name)
 	if err != nil {
 		return err
 	}
@@ -165,7 +142,9 @@ func (r *caRotor) exchange(rot *cadir.Rotation, name string) error {
 	to.Others = unrelated(from.Others, from.CA, to)
 	if s.Layout.WholeChain {
 		var link plan.Certs
-		if cross, err := from.CrossSign(to.Top(), s.Now); err == nil && !from.Top().Equal(to.Top()) {
+		if cross, err := sign.Cross(from.CA, to.Top(), s.Now); err != nil {
+			return err
+		} else if cross != nil && !from.Top().Equal(to.Top()) {
 			link = plan.Certs{cross}
 		}
 		for _, c := range slices.Concat(link, plan.Certs{from.Cert}, from.Chain) {
@@ -174,13 +153,13 @@ func (r *caRotor) exchange(rot *cadir.Rotation, name string) error {
 			}
 		}
 	}
-	if err := s.PutOther(name, from.CA); err != nil {
+	if err := s.Rotation.PutOther(name, from.CA); err != nil {
 		return err
 	}
 	if rot.Switched = slices.DeleteFunc(rot.Switched, func(n string) bool { return n == name }); !rot.Abandoned {
 		rot.Switched = append(rot.Switched, name)
 	}
-	return s.PutCA(name, to, nil, nil, change.Forced)
+	return s.CAs.Put(name, to, nil, change.Forced)
 }
 
 // unrelated returns those of the certificates that are for no key in the CAs' chains.
@@ -193,14 +172,14 @@ func unrelated(certs plan.Certs, cas ...*pki.CA) plan.Certs {
 func (r *caRotor) drop(rot *cadir.Rotation) error {
 	s := r.s
 	for _, name := range rot.CAs {
-		other, err := s.Other(name)
+		other, err := s.Rotation.Other(name)
 		if err != nil {
 			return err
 		}
-		if err := s.DropOther(name); err != nil {
+		if err := s.Rotation.DropOther(name); err != nil {
 			return err
 		}
-		stays, err := s.CA(name)
+		stays, err := s.CAs.Get(name)
 		if err != nil {
 			return err
 		}
@@ -223,7 +202,7 @@ func (r *caRotor) drop(rot *cadir.Rotation) error {
 		}
 		alone := *stays.CA
 		alone.Others = unrelated(stays.Others, append(gone, stays.CA)...)
-		if err := s.PutCA(name, &alone, nil, nil, change.Forced); err != nil {
+		if err := s.CAs.Put(name, &alone, nil, change.Forced); err != nil {
 			return err
 		}
 	}
@@ -241,13 +220,13 @@ func (r *caRotor) cutOff(rot *cadir.Rotation, out *wire.Stepped) error {
 	s := r.s
 	outgoing, skip := map[string]bool{}, map[string]bool{}
 	for _, name := range rot.CAs {
-		signer, err := s.CA(name)
+		signer, err := s.CAs.Get(name)
 		if err != nil {
 			return err
 		}
 		going := signer.CA
 		if !rot.StillSigns(name) {
-			if going, err = s.Other(name); err != nil {
+			if going, err = s.Rotation.Other(name); err != nil {
 				return err
 			}
 		}

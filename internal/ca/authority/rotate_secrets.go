@@ -25,7 +25,7 @@ func (r tokenRotor) path() string { return r.s.Layout.Secret(layout.ServiceAccou
 
 // keys returns the keys on the side that signs, and those on the other.
 func (r tokenRotor) keys() (signing, other []crypto.Signer, err error) {
-	data, err := r.s.Secret(layout.ServiceAccountKey)
+	data, err := r.s.Secrets.Get(layout.ServiceAccountKey)
 	if data == nil {
 		return nil, nil, cmp.Or(err, fmt.Errorf("there is no service-account key in %s; run site first", r.s.Path))
 	}
@@ -64,7 +64,7 @@ func (r tokenRotor) put(signing, accepted, gone []crypto.Signer) error {
 	private := all
 	if s.Layout.Secret(layout.ServiceAccountPub) != nil {
 		private = signing
-		data, err := s.Secret(layout.ServiceAccountPub)
+		data, err := s.Secrets.Get(layout.ServiceAccountPub)
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (r tokenRotor) put(signing, accepted, gone []crypto.Signer) error {
 			pubs = slices.Insert(pubs, i, k.Public())
 		}
 		if data, err = pki.EncodePublicKeys(pubs...); err == nil {
-			err = s.PutSecret(layout.ServiceAccountPub, data, change.Forced)
+			err = s.Secrets.Put(layout.ServiceAccountPub, data, change.Forced)
 		}
 		if err != nil {
 			return err
@@ -84,14 +84,14 @@ func (r tokenRotor) put(signing, accepted, gone []crypto.Signer) error {
 	if err != nil {
 		return err
 	}
-	stored, _ := s.Secret(layout.ServiceAccountKey) // keys has read it.
+	stored, _ := s.Secrets.Get(layout.ServiceAccountKey) // keys has read it.
 	if was, _ := pki.ParseKeys(stored); !slices.EqualFunc(was, private, func(a, b crypto.Signer) bool { return pki.SameKey(a.Public(), b.Public()) }) {
-		if err := s.PutSecret(layout.ServiceAccountKey, data, change.Forced); err != nil {
+		if err := s.Secrets.Put(layout.ServiceAccountKey, data, change.Forced); err != nil {
 			return err
 		}
 	}
 	if len(accepted) == 0 {
-		return s.Shelve(store.Beside(r.path()), r.path())
+		return s.Retire(store.Beside(r.path()), r.path())
 	}
 	if data, err = encodeKeys(accepted); err != nil {
 		return err
@@ -155,7 +155,7 @@ type encryptionRotor struct {
 
 func (r encryptionRotor) edit(write bool, do func(*secret.Keyring) error) error {
 	s := r.s
-	data, err := s.Secret(layout.EncryptionConfig)
+	data, err := s.Secrets.Get(layout.EncryptionConfig)
 	if data == nil {
 		return cmp.Or(err, errors.New("the cluster's Secrets are not encrypted, so there is no key to replace"))
 	}
@@ -175,11 +175,11 @@ func (r encryptionRotor) edit(write bool, do func(*secret.Keyring) error) error 
 	}
 	if s.Layout.Secret(layout.EncryptionState) != nil {
 		state, _ := secret.New(secret.EncryptionState, data) // It is only a hash.
-		if err := s.PutSecret(layout.EncryptionState, state, change.Forced); err != nil {
+		if err := s.Secrets.Put(layout.EncryptionState, state, change.Forced); err != nil {
 			return err
 		}
 	}
-	return s.PutSecret(layout.EncryptionConfig, data, change.Forced)
+	return s.Secrets.Put(layout.EncryptionConfig, data, change.Forced)
 }
 
 func (r encryptionRotor) begin(rot *cadir.Rotation) error {
@@ -241,8 +241,8 @@ func receive(st *wire.Step, s *store.Store) error {
 		if err == nil {
 			_, err = secret.Parts(s.Layout.Secret(name).Format, data, nil)
 		}
-		if stored, _ := s.Secret(name); err == nil && !bytes.Equal(stored, data) {
-			err = s.PutSecret(name, data, change.Forced)
+		if stored, _ := s.Secrets.Get(name); err == nil && !bytes.Equal(stored, data) {
+			err = s.Secrets.Put(name, data, change.Forced)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot take %s from %s: %w", s.Layout.Secret(name).Path, st.Sender, err)

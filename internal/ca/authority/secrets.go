@@ -27,7 +27,7 @@ func secrets(s *store.Store, o *wire.SecretOptions, create bool) error {
 		if row.Path == "" {
 			continue
 		}
-		stored, err := s.Secret(row.Name)
+		stored, err := s.Secrets.Get(row.Name)
 		if err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func secrets(s *store.Store, o *wire.SecretOptions, create bool) error {
 		}
 		data, err := secretFor(s, row, stored, o)
 		if err == nil && !bytes.Equal(data, stored) {
-			err = s.PutSecret(row.Name, data, change.Missing)
+			err = s.Secrets.Put(row.Name, data, change.Missing)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot make %s: %w", s.Abs(row.Path), err)
@@ -56,7 +56,7 @@ func secretFor(s *store.Store, row *layout.Secret, stored []byte, o *wire.Secret
 	case stored != nil:
 		return stored, nil
 	case row.From != "":
-		from, err := s.Secret(row.From)
+		from, err := s.Secrets.Get(row.From)
 		if from == nil {
 			return nil, err
 		}
@@ -77,7 +77,7 @@ func secretFor(s *store.Store, row *layout.Secret, stored []byte, o *wire.Secret
 
 // withSigner adds the public half of the key that signs tokens to a file that lacks it, and takes none away.
 func withSigner(s *store.Store, row *layout.Secret, public []byte) ([]byte, error) {
-	private, err := s.Secret(row.From)
+	private, err := s.Secrets.Get(row.From)
 	if private == nil {
 		return public, err
 	}

@@ -58,7 +58,7 @@ func (r *signing) serve(m *member) error {
 func (r *signing) signer(name string) (*store.CA, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.store.Signer(name)
+	return r.store.CAs.Signer(name)
 }
 
 // requestedKeys returns the key for each certificate of the plan, by item ID.
@@ -128,7 +128,7 @@ func (r *signing) issue(m *member, step *plan.Step, ca *store.CA, key crypto.Pub
 func (r *signing) list(name string) ([]byte, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ca, err := r.store.CA(name)
+	ca, err := r.store.CAs.Get(name)
 	if err != nil {
 		return nil, err
 	}
@@ -137,9 +137,9 @@ func (r *signing) list(name string) ([]byte, error) {
 
 func (r *signing) seal(m *member, it *layout.Item) ([]byte, error) {
 	r.mu.Lock()
-	read, name := r.store.Secret, it.Secret
+	read, name := r.store.Secrets.Get, it.Secret
 	if it.Kind == layout.CAKey {
-		read, name = r.store.KeyFile, it.CA
+		read, name = r.store.Keys.Export, it.CA
 	}
 	data, err := read(name)
 	r.mu.Unlock()

@@ -13,7 +13,6 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -104,20 +103,17 @@ func (f files) verify(name string) (*store.Store, error) {
 	}
 	found := false
 	for _, row := range s.Layout.CAs {
-		ca, err := s.CA(row.Name)
-		if ca != nil && !ca.Public.Keyless {
-			_, err = s.LoadCA(row.Cert, row.Key, !pki.IsEncrypted(f[row.Key].Data) && !pki.IsEncrypted(f[row.Cert].Data))
-		}
+		has, err := s.CAs.Verify(row.Name)
 		if err != nil {
 			return nil, err
 		}
-		found = found || ca != nil || s.Has(path.Join(cadir.RequestsDir, row.Key))
+		found = found || has || s.Keys.Has(path.Join(cadir.RequestsDir, row.Key))
 	}
 	if !found {
 		return nil, fmt.Errorf("there is no CA in %s; give the folder that pki_ca_dir names", name)
 	}
 	for _, row := range s.Layout.Secrets {
-		if _, err := s.Secret(row.Name); err != nil {
+		if _, err := s.Secrets.Get(row.Name); err != nil {
 			return nil, err
 		}
 	}

@@ -104,11 +104,11 @@ func (is *Issuer) EtcdCA(profile string) string {
 func (is *Issuer) Authority(name string) (*store.CA, error) {
 	is.mu.Lock()
 	defer is.mu.Unlock()
-	if ca, err := is.CA(name); ca == nil && err == nil && is.Check {
+	if ca, err := is.CAs.Get(name); ca == nil && err == nil && is.Check {
 		is.Warn("there is no CA in %s yet; outside check mode it must exist before this task runs", is.Path)
 		return nil, nil
 	}
-	return is.Signer(name)
+	return is.CAs.Signer(name)
 }
 
 // Judge says whether a certificate must be issued. ca is from Authority.

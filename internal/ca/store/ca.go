@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/keys"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -18,7 +19,8 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
-// A CA is one of the directory's authorities. Its Key is nil if the store is Public or the key was lost.
+// A CA is one of the directory's authorities. Its Key is nil only if it was declared lost.
+// In a store that is Public it is keys.Unread, and otherwise a keys.Key.
 type CA struct {
 	*pki.CA
 	Name string
@@ -28,34 +30,48 @@ type CA struct {
 	CRL []byte
 }
 
+// CAs are the CAs that sign, by their names in the layout.
+type CAs struct {
+	s      *Store
+	cached map[string]*CA
+}
+
 const wayBack = "restore it from a backup (certwright restore), or move the directory away and take the CA back from the hosts with pki_adopt: true. No new CA is made in its place"
 
-// CA returns the named CA, or nil if the directory has never had it. A CA that is
+// Get returns the named CA, or nil if the directory has never had it. A CA that is
 // damaged, or half there, is an error that names the file.
-func (s *Store) CA(name string) (*CA, error) {
-	if ca, ok := s.cas[name]; ok {
+func (c CAs) Get(name string) (*CA, error) {
+	if ca, ok := c.cached[name]; ok {
 		return ca, nil
 	}
-	row := s.Layout.CA(name)
-	if !s.Has(row.Cert) && !s.Has(row.Key) && !slices.Contains(s.State.Made, row.Cert) {
+	s, row := c.s, c.s.Layout.CA(name)
+	if !s.Has(row.Cert) && !s.Keys.Has(row.Key) && !slices.Contains(s.State.Made, row.Cert) {
 		return nil, nil
 	}
-	loaded, err := s.LoadCA(row.Cert, row.Key, !s.options.Public && !slices.Contains(s.State.Keyless, name))
+	keyFile, lost := row.Key, slices.Contains(s.State.Keyless, name)
+	if lost || s.options.Public {
+		keyFile = ""
+	}
+	loaded, err := c.load(row.Cert, keyFile)
 	if err != nil {
 		return nil, err
 	}
-	return s.cache(row, loaded)
+	if loaded.Key == nil && !lost {
+		loaded.Key = keys.Unread(loaded.Cert.PublicKey)
+	}
+	return c.cache(row, loaded)
 }
 
-func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
+func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
+	s := c.s
 	public := &plan.Authority{Chain: append(plan.Certs{loaded.Cert}, loaded.Chain...), Others: loaded.Others, Keyless: slices.Contains(s.State.Keyless, row.Name)}
 	if also := filepath.Join(cadir.RotationDir, row.Cert); s.Has(also) {
-		other, err := s.LoadCA(also, "", false)
+		other, err := c.load(also, "")
 		if err != nil {
 			return nil, err
 		}
 		public.Also = append(plan.Certs{other.Cert}, other.Others...)
-		public.Bridge = s.bridge(row, loaded.Cert)
+		public.Cross = s.Rotation.cross(row, loaded.Cert)
 	}
 	for _, data := range s.retired(row.Cert) {
 		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.
@@ -77,15 +93,13 @@ func (s *Store) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 			}
 		}
 	}
-	s.cas[row.Name] = ca
+	c.cached[row.Name] = ca
 	return ca, nil
 }
 
-// Forget makes the next call of CA read the files again, after Put or Retire has changed them.
-func (s *Store) Forget(name string) { delete(s.cas, name) }
-
-// LoadCA reads a CA from two of the directory's files.
-func (s *Store) LoadCA(certFile, keyFile string, withKey bool) (*pki.CA, error) {
+// load reads a CA from two of the directory's files, or without its key if keyFile is "".
+func (c CAs) load(certFile, keyFile string) (*pki.CA, error) {
+	s := c.s
 	damaged := func(rel string, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -106,14 +120,11 @@ func (s *Store) LoadCA(certFile, keyFile string, withKey bool) (*pki.CA, error) 
 		return nil, damaged(certFile, err)
 	}
 	var key crypto.Signer
-	if withKey {
-		if s.Has(keyFile) || !bytes.Contains(data, []byte("PRIVATE KEY")) {
-			data, err = s.Read(keyFile)
+	if keyFile != "" {
+		if !s.Keys.Has(keyFile) && bytes.Contains(data, []byte("PRIVATE KEY")) {
+			keyFile = certFile
 		}
-		if err == nil {
-			key, _, err = s.parseKey(data)
-		}
-		if err != nil {
+		if key, err = s.Keys.open(keyFile); err != nil {
 			return nil, damaged(keyFile, err)
 		}
 	}
@@ -127,23 +138,37 @@ func (s *Store) LoadCA(certFile, keyFile string, withKey bool) (*pki.CA, error) 
 	return ca, nil
 }
 
+// Verify reports whether the directory has the named CA, and checks all of it that can be checked without a passphrase.
+func (c CAs) Verify(name string) (bool, error) {
+	ca, err := c.Get(name)
+	if ca == nil || ca.Key == nil {
+		return ca != nil, err
+	}
+	row := c.s.Layout.CA(name)
+	if _, err = c.load(row.Cert, row.Key); errors.Is(err, pki.ErrPassphraseNeeded) {
+		err = nil
+	}
+	return true, err
+}
+
 // Signer returns the named CA if it can sign now, and otherwise says what to do.
-func (s *Store) Signer(name string) (*CA, error) {
-	ca, err := s.CA(name)
-	row := s.Layout.CA(name)
+func (c CAs) Signer(name string) (*CA, error) {
+	ca, err := c.Get(name)
+	row := c.s.Layout.CA(name)
 	switch {
 	case err != nil:
 		return nil, err
 	case ca == nil:
-		return nil, fmt.Errorf("there is no CA in %s: %s and %s are missing; correct the path, or make the CA with cluster_ca", s.Path, row.Cert, row.Key)
+		return nil, fmt.Errorf("there is no CA in %s: %s and %s are missing; correct the path, or make the CA with cluster_ca", c.s.Path, row.Cert, row.Key)
 	case ca.Key == nil:
-		return nil, fmt.Errorf("the key of %s was declared lost, so it cannot sign; replace the CA with the rotate_ca playbook", s.Abs(row.Cert))
+		return nil, fmt.Errorf("the key of %s was declared lost, so it cannot sign; replace the CA with the rotate_ca playbook", c.s.Abs(row.Cert))
 	}
-	return ca, s.CheckDates(ca)
+	return ca, c.CheckDates(ca)
 }
 
 // CheckDates says what to do about a CA that is not valid now.
-func (s *Store) CheckDates(ca *CA) error {
+func (c CAs) CheckDates(ca *CA) error {
+	s := c.s
 	path := s.Abs(s.Layout.CA(ca.Name).Cert)
 	if end := ca.NotAfter(); s.Now.After(end) {
 		return fmt.Errorf("the CA %s expired on %s; renew it with the same key, which keeps its certificates valid: set pki_renew_ca: true (cluster_ca: renew: true)",
@@ -156,101 +181,56 @@ func (s *Store) CheckDates(ca *CA) error {
 	return nil
 }
 
-// EncodeKey returns a CA key's file, encrypted if the store has a passphrase.
-func (s *Store) EncodeKey(key crypto.Signer) ([]byte, error) {
-	if s.options.Passphrase != "" {
-		return pki.EncryptKey(key, s.options.Passphrase)
-	}
-	return pki.EncodeKey(key)
-}
-
-// PutCA sets a CA. Where it comes from files, certFile and keyFile are their content,
-// which is stored as it is unless the key must be encrypted.
-func (s *Store) PutCA(name string, ca *pki.CA, certFile, keyFile []byte, reason change.Reason) error {
-	row := s.Layout.CA(name)
-	old := s.cas[name]
+// Put sets a CA, whose key is a keys.Key or lost. Where its certificates come from a file, certFile
+// is the content, which is stored as it is.
+func (c CAs) Put(name string, ca *pki.CA, certFile []byte, reason change.Reason) error {
+	s, row, old := c.s, c.s.Layout.CA(name), c.cached[name]
 	if certFile == nil || bytes.Contains(certFile, []byte("PRIVATE KEY")) {
 		certFile = pki.EncodeCerts(slices.Concat(plan.Certs{ca.Cert}, ca.Chain, ca.Others)...)
 	}
-	c := change.Change{Reason: reason, After: pki.Describe(ca.Cert)}
+	diff := change.Change{Reason: reason, After: pki.Describe(ca.Cert)}
 	if old != nil {
-		c.Before = pki.Describe(old.Cert)
+		diff.Before = pki.Describe(old.Cert)
 	}
 	if now, _ := s.Read(row.Cert); !bytes.Equal(now, certFile) {
-		if err := s.Put(row.Cert, certFile, 0o644, c); err != nil {
+		if err := s.Put(row.Cert, certFile, 0o644, diff); err != nil {
 			return err
 		}
 	}
 	s.made(row.Cert)
-	s.State.Layout = s.Layout.Name
 	s.State.Keyless = slices.DeleteFunc(s.State.Keyless, func(n string) bool { return n == name })
 	var err error
 	switch {
 	case ca.Key == nil:
-		if s.State.Keyless = append(s.State.Keyless, name); s.Has(row.Key) {
-			err = s.Retire(row.Key, row.Key)
-		}
-	case old == nil || old.Key == nil || !pki.SameKey(old.Key.Public(), ca.Key.Public()) || !s.Has(row.Key):
-		if keyFile == nil || (s.options.Passphrase != "" && !pki.IsEncrypted(keyFile)) {
-			keyFile, err = s.EncodeKey(ca.Key)
-		}
-		if s.made(row.Key); err == nil {
-			err = s.Put(row.Key, keyFile, 0o600, change.Change{Reason: reason})
-		}
+		s.State.Keyless = append(s.State.Keyless, name)
+		err = s.Keys.retire(row.Key, row.Key)
+	case old == nil || old.Key == nil || !pki.SameKey(old.Key.Public(), ca.Key.Public()) || !s.Keys.Has(row.Key):
+		s.made(row.Key)
+		err = s.Keys.Put(row.Key, ca.Key, reason)
 	}
 	if err == nil {
-		_, err = s.cache(row, ca)
+		_, err = c.cache(row, ca)
 	}
 	return err
 }
 
-func (s *Store) made(rel string) {
-	if !slices.Contains(s.State.Made, rel) {
-		s.State.Made = append(s.State.Made, rel)
+// Upgrade takes a CA from the files that old releases of the distribution had it in. It returns nil if there are none.
+func (c CAs) Upgrade(name string) (*CA, error) {
+	former := c.s.Layout.CA(name).Former
+	cert, key := former+".crt", former+".key"
+	if former == "" || (!c.s.Has(cert) && !c.s.Has(key)) {
+		return nil, nil
 	}
+	ca, err := c.load(cert, key)
+	if err == nil {
+		certFile, _ := c.s.Read(cert) // load has read it.
+		err = c.Put(name, ca, certFile, change.Missing)
+	}
+	return c.cached[name], err
 }
 
-// KeyFile returns a CA's key as a host that signs needs it: not encrypted.
-func (s *Store) KeyFile(name string) ([]byte, error) {
-	ca, err := s.Signer(name)
-	if err != nil {
-		return nil, err
-	}
-	// k3s compares the file with its datastore's copy byte for byte.
-	if raw, err := s.Read(s.Layout.CA(name).Key); err == nil && pki.Plain(raw) && !pki.IsEncrypted(raw) && !bytes.Contains(raw, []byte("CERTIFICATE")) {
-		return raw, nil
-	}
-	return pki.EncodeKey(ca.Key)
-}
-
-// Trace returns a file that shows that the named CA, though absent, has existed here, or "".
-func (s *Store) Trace(name string) (string, error) {
-	row := s.Layout.CA(name)
-	traces := []string{filepath.Join(cadir.RotationDir, row.Cert)}
-	if row.Former != "" {
-		traces = append(traces, row.Former+".crt", row.Former+".key")
-	}
-	if len(s.State.Made) == 0 {
-		// What etcd_cert, "openssl ca" and the other layouts leave beside a CA.
-		traces = append(traces, cadir.HostsFile, "hosts", "index.txt.attr", "ca.srl")
-		for _, l := range layout.All() {
-			for _, other := range l.CAs {
-				if !slices.ContainsFunc(s.Layout.CAs, func(own layout.CA) bool { return own.Cert == other.Cert }) {
-					traces = append(traces, other.Cert, other.Key)
-				}
-			}
-		}
-	}
-	if i := slices.IndexFunc(traces, s.Has); i >= 0 {
-		return s.Abs(traces[i]), nil
-	}
-	if len(s.retired(row.Cert)) > 0 {
-		return s.Abs(cadir.RetiredDir), nil
-	}
-	for e, err := range s.Ledger.All() {
-		if err != nil || e.CA == name {
-			return s.Abs(cadir.LedgerFile), err
-		}
-	}
-	return "", nil
+// PutCRL sets the CA's revocation list.
+func (c CAs) PutCRL(ca *CA, crl []byte, reason change.Reason) {
+	ca.CRL, ca.Public.CRLSum = crl, plan.Sum(crl)
+	c.s.Update(layout.CRLPath(c.s.Layout.CA(ca.Name).Cert), crl, 0o644, change.Change{Reason: reason})
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/x509"
+	"errors"
 	"path/filepath"
 	"slices"
 
@@ -10,102 +11,70 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
-	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-// Lease returns the lease, expired or not, or nil.
-func (s *Store) Lease() (lease *cadir.Lease, err error) {
-	err = s.ReadJSON(cadir.LeaseFile, &lease)
-	return lease, err
-}
-
-// PutLease sets the lease or, with nil, ends it.
-func (s *Store) PutLease(lease *cadir.Lease) {
-	s.Files.Add(disk.File{Path: s.Abs(cadir.LeaseFile), Data: cadir.Encode(lease), Mode: 0o600, Remove: lease == nil})
-}
+// Rotation keeps, for each CA that is being replaced, the other CA: the one that is trusted beside the signer.
+type Rotation struct{ s *Store }
 
 // Beside is the place of the file that a rotation keeps beside rel.
 func Beside(rel string) string { return filepath.Join(cadir.RotationDir, rel) }
 
-// bridgeFile holds the new CA as the old one signed it.
-func bridgeFile(row *layout.CA) string { return Beside(row.Cert + ".cross") }
+// crossFile holds the cross-certificate: the new CA as the old one signed it.
+func crossFile(row *layout.CA) string { return Beside(row.Cert + ".cross") }
 
-// Other returns the CA that is trusted beside the signer, with its key if it has one.
-func (s *Store) Other(name string) (*pki.CA, error) {
-	row := s.Layout.CA(name)
-	return s.LoadCA(Beside(row.Cert), Beside(row.Key), s.Has(Beside(row.Key)))
+// Other returns the other CA, with its key unless that is lost.
+func (r Rotation) Other(name string) (*pki.CA, error) {
+	row := r.s.Layout.CA(name)
+	if !r.s.Keys.Has(Beside(row.Key)) {
+		return r.s.CAs.load(Beside(row.Cert), "")
+	}
+	return r.s.CAs.load(Beside(row.Cert), Beside(row.Key))
+}
+
+// PutOther sets it.
+func (r Rotation) PutOther(name string, ca *pki.CA) error {
+	row := r.change(name)
+	certs := pki.EncodeCerts(append(plan.Certs{ca.Cert}, ca.Chain...)...)
+	if err := r.s.Put(Beside(row.Cert), certs, 0o644, change.Change{Reason: change.Forced, After: pki.Describe(ca.Cert)}); err != nil {
+		return err
+	}
+	if ca.Key == nil {
+		return r.s.Keys.retire(Beside(row.Key), row.Key)
+	}
+	return r.s.Keys.Put(Beside(row.Key), ca.Key, change.Forced)
+}
+
+// PutCross keeps the cross-certificate.
+func (r Rotation) PutCross(name string, cert *x509.Certificate) error {
+	return r.s.Put(crossFile(r.change(name)), pki.EncodeCerts(cert), 0o644, change.Change{Reason: change.Forced, After: pki.Describe(cert)})
+}
+
+// DropOther retires the other CA.
+func (r Rotation) DropOther(name string) error {
+	row := r.change(name)
+	return errors.Join(r.s.Retire(Beside(row.Cert), row.Cert), r.s.Keys.retire(Beside(row.Key), row.Key), r.s.Retire(crossFile(row), crossFile(row)))
+}
+
+// change returns the CA's row, and has the CA read again when it is next asked for.
+func (r Rotation) change(name string) *layout.CA {
+	delete(r.s.CAs.cached, name)
+	return r.s.Layout.CA(name)
+}
+
+// cross returns the cross-certificate while the CA that it vouches for is the signer.
+func (r Rotation) cross(row *layout.CA, signer *x509.Certificate) plan.Certs {
+	data, _ := r.s.Read(crossFile(row)) // Most of the time there is none, and hosts work without it.
+	certs, _ := pki.ParseCerts(data)
+	return slices.DeleteFunc(certs, func(c *x509.Certificate) bool { return !pki.SameKey(c.PublicKey, signer.PublicKey) })
 }
 
 // outgoing returns the ID of the key that the rotation under way takes from the CA, or "".
-func (s *Store) outgoing(ca *CA) string {
-	switch rot := s.State.Rotations[cadir.CAs]; {
+func (r Rotation) outgoing(ca *CA) string {
+	switch rot := r.s.State.Rotations[cadir.CAs]; {
 	case rot == nil || rot.Abandoned || len(ca.Public.Also) == 0:
 		return ""
 	case slices.Contains(rot.Switched, ca.Name):
 		return pki.KeyID(ca.Public.Also[0].PublicKey)
 	}
 	return pki.KeyID(ca.Cert.PublicKey)
-}
-
-// Lingering returns the CAs that once signed in this one's place, and that its file still trusts although no rotation will drop them.
-func (s *Store) Lingering(ca *CA) (former plan.Certs) {
-	for _, data := range s.retired(s.Layout.CA(ca.Name).Cert) {
-		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.
-		if len(certs) > 0 && ca.Public.Others.HasKey(certs[0]) && !slices.Concat(ca.Public.Chain, ca.Public.Also, former).HasKey(certs[0]) {
-			former = append(former, certs[0])
-		}
-	}
-	return former
-}
-
-// PutOther sets that CA.
-func (s *Store) PutOther(name string, ca *pki.CA) error {
-	row := s.Layout.CA(name)
-	s.Forget(name)
-	certs := pki.EncodeCerts(append(plan.Certs{ca.Cert}, ca.Chain...)...)
-	if err := s.Put(Beside(row.Cert), certs, 0o644, change.Change{Reason: change.Forced, After: pki.Describe(ca.Cert)}); err != nil {
-		return err
-	}
-	if ca.Key == nil {
-		return s.Shelve(Beside(row.Key), row.Key)
-	}
-	key, err := s.EncodeKey(ca.Key)
-	if err != nil {
-		return err
-	}
-	return s.Put(Beside(row.Key), key, 0o600, change.Change{Reason: change.Forced})
-}
-
-// PutBridge keeps the certificate by which the old CA vouches for the new.
-func (s *Store) PutBridge(name string, cert *x509.Certificate) error {
-	s.Forget(name)
-	return s.Put(bridgeFile(s.Layout.CA(name)), pki.EncodeCerts(cert), 0o644, change.Change{Reason: change.Forced, After: pki.Describe(cert)})
-}
-
-// bridge returns that certificate while the CA that it vouches for is the signer.
-func (s *Store) bridge(row *layout.CA, signer *x509.Certificate) plan.Certs {
-	data, _ := s.Read(bridgeFile(row)) // Most of the time there is none, and hosts work without it.
-	certs, _ := pki.ParseCerts(data)
-	return slices.DeleteFunc(certs, func(c *x509.Certificate) bool { return !pki.SameKey(c.PublicKey, signer.PublicKey) })
-}
-
-// DropOther retires the CA that is trusted beside the signer.
-func (s *Store) DropOther(name string) error {
-	row := s.Layout.CA(name)
-	s.Forget(name)
-	for _, pair := range [][2]string{{Beside(row.Cert), row.Cert}, {Beside(row.Key), row.Key}, {bridgeFile(row), bridgeFile(row)}} {
-		if err := s.Shelve(pair[0], pair[1]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Shelve is Retire for a file that may be absent, with an entry in Changes.
-func (s *Store) Shelve(from, as string) error {
-	if !s.Has(from) {
-		return nil
-	}
-	s.Changes = append(s.Changes, change.Change{Path: s.Abs(from), Action: change.Remove, Reason: change.Forced})
-	return s.Retire(from, as)
 }

@@ -10,14 +10,18 @@ import (
 	"github.com/certwright/certwright/internal/core/secret"
 )
 
-// Secret returns the content of a shared secret, or nil if the directory has never had it.
-func (s *Store) Secret(name string) ([]byte, error) {
+// Secrets are the shared files that are no CA's, by their names in the layout.
+type Secrets struct{ s *Store }
+
+// Get returns the content of a shared secret, or nil if the directory has never had it.
+func (c Secrets) Get(name string) ([]byte, error) {
+	s := c.s
 	row := s.Layout.Secret(name)
 	if row == nil {
 		return nil, nil
 	}
 	if row.Path == "" {
-		return s.token(row.Format, row.From, row.Pins)
+		return c.token(row.Format, row.From, row.Pins)
 	}
 	if !s.Has(row.Path) && !slices.Contains(s.State.Made, row.Path) {
 		return nil, nil
@@ -34,22 +38,21 @@ func (s *Store) Secret(name string) ([]byte, error) {
 	return data, nil
 }
 
-func (s *Store) token(format secret.Format, from, pins string) ([]byte, error) {
-	passwd, err := s.Secret(from)
+func (c Secrets) token(format secret.Format, from, pins string) ([]byte, error) {
+	passwd, err := c.Get(from)
 	if passwd == nil {
 		return nil, err
 	}
-	ca, err := s.CA(pins)
+	ca, err := c.s.CAs.Get(pins)
 	if ca == nil {
 		return nil, err
 	}
 	return secret.JoinToken(format, passwd, ca.Public.TrustFile())
 }
 
-// PutSecret sets a shared secret.
-func (s *Store) PutSecret(name string, data []byte, reason change.Reason) error {
-	row := s.Layout.Secret(name)
-	s.made(row.Path)
-	s.State.Layout = s.Layout.Name
-	return s.Put(row.Path, data, 0o600, change.Change{Reason: reason, After: fmt.Sprintf("%s, not shown\n", row.Format)})
+// Put sets a shared secret.
+func (c Secrets) Put(name string, data []byte, reason change.Reason) error {
+	row := c.s.Layout.Secret(name)
+	c.s.made(row.Path)
+	return c.s.Put(row.Path, data, 0o600, change.Change{Reason: reason, After: fmt.Sprintf("%s, not shown\n", row.Format)})
 }

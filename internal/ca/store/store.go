@@ -7,7 +7,6 @@ package store
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,11 +16,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/keys"
 	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -33,7 +32,7 @@ type Options struct {
 	// Layout and Cluster must match what is recorded. An empty Layout is whichever the directory has.
 	Layout, Cluster string
 	Passphrase      string
-	// OldPassphrase opens the keys that Passphrase does not, so that EncryptKeys can change it.
+	// OldPassphrase opens the keys that Passphrase does not, so that Keys.Encrypt can change it.
 	OldPassphrase string
 	// ReadOnly creates nothing, not even a lock. Changes can be made, but not committed.
 	ReadOnly bool
@@ -42,32 +41,27 @@ type Options struct {
 	Now    time.Time
 }
 
-// A Store is an open, locked CA directory, which may not exist yet. It is not safe for concurrent use.
+// A Store is an open, locked CA directory, which may not exist yet. Each of its parts
+// keeps one kind of file. It is not safe for concurrent use.
 type Store struct {
-	Path   string
+	Dir
 	Layout *layout.Layout
 	State  cadir.State
-	Now    time.Time
-	// Changes and Warnings are for the module's result.
-	Changes  []change.Change
-	Warnings []string
-	// Files takes the caller's own files, which Commit writes last.
-	Files *disk.Tx
-	// Ledger and Revocations gather their changes for Commit too.
+
+	CAs         CAs
+	Keys        Keys
+	Rotation    Rotation
+	Secrets     Secrets
 	Ledger      *ledger.Ledger
 	Revocations *ledger.Revocations
 
 	options Options
 	lock    *disk.Lock
-	// detached is set if the store holds nothing but what is pending.
-	detached bool
 	// saved is the state on disk, or nil if there is none.
 	saved   []byte
 	unnamed bool
-	// pending holds the new CAs and secrets by relative path, and modes the fixes to old ones.
-	pending map[string]disk.File
-	modes   map[string]fs.FileMode
-	cas     map[string]*CA
+	// modes holds the fixes to the modes of files that stay.
+	modes map[string]fs.FileMode
 	// hosts is the new content of HostsFile, or nil.
 	hosts map[string]*cadir.Host
 	// mark is that of the next generation.
@@ -78,10 +72,10 @@ type Store struct {
 var ErrInterrupted = errors.New("a write to it was interrupted; a run without check mode finishes it")
 
 func newStore(path string, o Options) *Store {
-	return &Store{
-		Path: path, Now: o.Now, Files: disk.Begin(path), options: o, mark: newMark(),
-		pending: map[string]disk.File{}, modes: map[string]fs.FileMode{}, cas: map[string]*CA{},
-	}
+	s := &Store{Dir: Dir{Path: path, Now: o.Now, Files: disk.Begin(path), pending: map[string]disk.File{}}, options: o, mark: newMark(), modes: map[string]fs.FileMode{}}
+	s.CAs, s.Rotation, s.Secrets = CAs{s, map[string]*CA{}}, Rotation{s}, Secrets{s}
+	s.Keys = Keys{s, keys.File{Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase}}
+	return s
 }
 
 // FromFiles returns a read-only store of files that are in memory, by relative path. The name is for messages.
@@ -155,7 +149,7 @@ func (s *Store) readState() error {
 		s.saved, s.unnamed = cadir.Encode(st), st.Cluster == ""
 	}
 	// A key that was declared lost may have been put back.
-	st.Keyless = slices.DeleteFunc(st.Keyless, func(name string) bool { return s.Layout.CA(name) == nil || s.Has(s.Layout.CA(name).Key) })
+	st.Keyless = slices.DeleteFunc(st.Keyless, func(name string) bool { return s.Layout.CA(name) == nil || s.Keys.Has(s.Layout.CA(name).Key) })
 	st.Version, st.ID = Version, cmp.Or(st.ID, rand.Text())
 	st.Cluster, st.Layout = cmp.Or(st.Cluster, o.Cluster), cmp.Or(o.Layout, st.Layout)
 	return nil
@@ -174,129 +168,10 @@ func (s *Store) guessLayout() string {
 	return layout.Default
 }
 
-// Abs returns the absolute path of a file in the directory.
-func (s *Store) Abs(rel string) string { return filepath.Join(s.Path, rel) }
-
-// Has reports whether the file exists, or will after Commit.
-func (s *Store) Has(rel string) bool {
-	if f, ok := s.pending[rel]; ok {
-		return !f.Remove
-	}
-	return !s.detached && disk.Exists(s.Abs(rel))
-}
-
-// Read returns a CA's or a secret's file as it will be after Commit.
-func (s *Store) Read(rel string) ([]byte, error) { return s.read(rel, pki.MaxFileSize) }
-
-func (s *Store) read(rel string, limit int64) ([]byte, error) {
-	switch f, ok := s.pending[rel]; {
-	case f.Remove || (!ok && s.detached):
-		return nil, &fs.PathError{Op: "open", Path: s.Abs(rel), Err: fs.ErrNotExist}
-	case ok:
-		return f.Data, nil
-	}
-	data, _, err := disk.Read(s.Abs(rel), limit)
-	return data, err
-}
-
-// ReadJSON reads one of the directory's own files. An absent one leaves v as it is.
-func (s *Store) ReadJSON(rel string, v any) error {
-	data, err := s.read(rel, cadir.MaxIndexSize)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s is damaged (%w); restore it from a backup", s.Abs(rel), err)
-	}
-	return nil
-}
-
-// Put sets a file that hosts depend on, and so starts a new generation. What it held moves to RetiredDir.
-func (s *Store) Put(rel string, data []byte, mode fs.FileMode, c change.Change) error {
-	c.Path, c.Action = s.Abs(rel), change.Create
-	if s.Has(rel) {
-		if c.Action = change.Replace; c.Reason == change.Missing {
-			c.Reason = change.Content
-		}
-		if err := s.Retire(rel, rel); err != nil {
-			return err
-		}
-	}
-	s.pending[rel] = disk.File{Path: c.Path, Data: data, Mode: mode}
-	if !slices.ContainsFunc(s.Changes, func(old change.Change) bool { return old.Path == c.Path }) {
-		s.Changes = append(s.Changes, c)
-	}
-	return nil
-}
-
-// Update sets a file whose old content is of no further use.
-func (s *Store) Update(rel string, data []byte, mode fs.FileMode, c change.Change) {
-	if c.Path, c.Action = s.Abs(rel), change.Create; disk.Exists(c.Path) {
-		c.Action = change.Replace
-	}
-	s.pending[rel] = disk.File{Path: c.Path, Data: data, Mode: mode}
-	if !slices.ContainsFunc(s.Changes, func(old change.Change) bool { return old.Path == c.Path }) {
-		s.Changes = append(s.Changes, c)
-	}
-}
-
-// Retire moves the file at from to RetiredDir, under the name as.
-func (s *Store) Retire(from, as string) error {
-	data, err := s.Read(from)
-	if err != nil {
-		return err
-	}
-	for n := 1; ; n++ {
-		rel := filepath.Join(cadir.RetiredDir, fmt.Sprintf("%s-%d", s.Now.UTC().Format("20060102T150405Z"), n), as)
-		if !s.Has(rel) {
-			s.pending[rel] = disk.File{Path: s.Abs(rel), Data: data, Mode: 0o600}
-			s.pending[from] = disk.File{Path: s.Abs(from), Remove: true}
-			return nil
-		}
-	}
-}
-
-// Discard removes a file whose content is kept elsewhere, or is worth nothing.
-func (s *Store) Discard(rel string) {
-	if s.Has(rel) {
-		s.pending[rel] = disk.File{Path: s.Abs(rel), Remove: true}
-	}
-}
-
-// retiredPaths returns the places where earlier contents of a file may be.
-func (s *Store) retiredPaths(rel string) []string {
-	var paths []string
-	dirs, _ := os.ReadDir(s.Abs(cadir.RetiredDir)) // Without it, hosts' old files count as unknown, which is safe.
-	for _, d := range dirs {
-		paths = append(paths, filepath.Join(cadir.RetiredDir, d.Name(), rel))
-	}
-	for path := range s.pending {
-		if ok, _ := filepath.Match(filepath.Join(cadir.RetiredDir, "*", rel), path); ok {
-			paths = append(paths, path)
-		}
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
-}
-
-// retired returns every earlier content of a file that can still be read.
-func (s *Store) retired(rel string) [][]byte {
-	var all [][]byte
-	for _, path := range s.retiredPaths(rel) {
-		if data, err := s.Read(path); err == nil {
-			all = append(all, data)
-		}
-	}
-	return all
-}
-
-// Warn adds a warning, once.
-func (s *Store) Warn(format string, args ...any) {
-	if w := fmt.Sprintf(format, args...); !slices.Contains(s.Warnings, w) {
-		s.Warnings = append(s.Warnings, w)
+// made notes that a CA's or a secret's file has existed, so that its loss is noticed.
+func (s *Store) made(rel string) {
+	if s.State.Layout = s.Layout.Name; !slices.Contains(s.State.Made, rel) {
+		s.State.Made = append(s.State.Made, rel)
 	}
 }
 
@@ -316,8 +191,8 @@ func (s *Store) Protect(rel string) {
 	})
 }
 
-// Generation is State.Generation as it will be after Commit.
-func (s *Store) Generation() int {
+// generation is State.Generation as it will be after Commit.
+func (s *Store) generation() int {
 	if len(s.pending) > 0 {
 		return s.State.Generation + 1
 	}
@@ -364,7 +239,7 @@ func (s *Store) commit() error {
 		s.Files.Add(disk.File{Path: s.Abs(cadir.HostsFile), Data: cadir.Encode(s.hosts), Mode: 0o600})
 		s.hosts = nil
 	}
-	s.State.Generation, s.State.Marks, s.mark = s.Generation(), s.marks(), newMark()
+	s.State.Generation, s.State.Marks, s.mark = s.generation(), s.marks(), newMark()
 	state := cadir.Encode(s.State)
 	newState := string(state) != string(s.saved)
 	// Another tool's folder gets no file of ours until there is something to record.

@@ -13,21 +13,21 @@ import (
 
 // View returns the directory's public side as it will be after Commit, with secrets named under salt.
 func (s *Store) View(salt []byte) (*plan.View, error) {
-	v := &plan.View{Generation: s.Generation(), Marks: s.marks(), OffNodes: s.State.OffNodes, CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
+	v := &plan.View{Generation: s.generation(), Marks: s.marks(), OffNodes: s.State.OffNodes, CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
 	if s.saved != nil || len(s.pending) > 0 || s.Ledger.Waiting() {
 		v.ID = s.State.ID
 	}
 	for _, row := range s.Layout.CAs {
-		ca, err := s.CA(row.Name)
+		ca, err := s.CAs.Get(row.Name)
 		if err != nil {
 			return nil, err
 		}
 		if ca != nil {
-			v.CAs[row.Name], ca.Public.Outgoing = ca.Public, s.outgoing(ca)
+			v.CAs[row.Name], ca.Public.Outgoing = ca.Public, s.Rotation.outgoing(ca)
 		}
 	}
 	for _, row := range s.Layout.Secrets {
-		data, err := s.Secret(row.Name)
+		data, err := s.Secrets.Get(row.Name)
 		if err != nil && !s.options.Public {
 			return nil, err
 		}

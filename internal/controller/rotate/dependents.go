@@ -89,7 +89,7 @@ func controlPlaneNode(n wire.Node) bool { return n.ControlPlane }
 func (r *run) gateCAs(ctx context.Context, settled *wire.Stepped) error {
 	rot := settled.Rotation
 	// Until the last phase, leaves carry the old CA's word for the new one, and outsiders go on working.
-	if rot.Phase == cadir.Trust && !rot.Unbridged {
+	if rot.Phase == cadir.Trust && !rot.NoCross {
 		return nil
 	}
 	dependents := r.outsiders(ctx, settled)

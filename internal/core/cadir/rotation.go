@@ -41,9 +41,9 @@ type Rotation struct {
 	// CAs are those being replaced, and Switched those of them whose successor signs.
 	CAs      []string `json:"cas,omitempty"`
 	Switched []string `json:"switched,omitempty"`
-	// Unbridged is set if an old CA could not sign its successor, so that a client
+	// NoCross is set if an old CA could not sign its successor, so that a client
 	// which trusts only the old one is cut off by Switch already.
-	Unbridged bool `json:"unbridged,omitempty"`
+	NoCross bool `json:"unbridged,omitempty"`
 	// Started is set if k3s or RKE2 had started at the beginning, and so makes the encryption key itself.
 	Started bool `json:"started,omitempty"`
 	// Key names the new encryption key otherwise.

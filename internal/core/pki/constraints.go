@@ -75,8 +75,8 @@ func (ca *CA) Allows(p Profile) error {
 	return ca.Permits(p.Names)
 }
 
-// allowsSubCA checks the path length limits of the chain.
-func (ca *CA) allowsSubCA() error {
+// AllowsSubCA checks the path length limits of the chain.
+func (ca *CA) AllowsSubCA() error {
 	for below, cert := range ca.path() {
 		if limited := cert.MaxPathLen > 0 || cert.MaxPathLenZero; limited && cert.MaxPathLen <= below {
 			return fmt.Errorf("the CA %q has a path length of %d, which allows no further CA below it; use a parent that does", cert.Subject, cert.MaxPathLen)

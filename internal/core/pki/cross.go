@@ -8,7 +8,7 @@ import (
 // CrossSign certifies another CA's name and key, so that whoever trusts only this CA
 // accepts that one's leaves too. The result ends with whichever of the two ends first.
 func (ca *CA) CrossSign(other *x509.Certificate, now time.Time) (*x509.Certificate, error) {
-	if err := ca.allowsSubCA(); err != nil {
+	if err := ca.AllowsSubCA(); err != nil {
 		return nil, err
 	}
 	template := caTemplate()

@@ -118,7 +118,7 @@ func signCA(template *x509.Certificate, key crypto.Signer, validFor time.Duratio
 	var err error
 	if parent == nil {
 		ca.Cert, err = create(template, template, key.Public(), key, now, now.Add(validFor))
-	} else if err = parent.allowsSubCA(); err == nil {
+	} else if err = parent.AllowsSubCA(); err == nil {
 		ca.Chain = parent.path()
 		ca.Cert, err = parent.sign(template, key.Public(), validFor, now)
 	}

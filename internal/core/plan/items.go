@@ -144,7 +144,7 @@ func (p *planner) leaf(s *Step) {
 		return
 	}
 	outdated := func(c *x509.Certificate) bool {
-		return (ca.Retired.Has(c) && ca.Chain.HasKey(c) && !ca.Chain.Has(c) && !ca.Others.Has(c)) || ca.spentBridge(c)
+		return (ca.Retired.Has(c) && ca.Chain.HasKey(c) && !ca.Chain.Has(c) && !ca.Others.Has(c)) || ca.spentCross(c)
 	}
 	if ca != nil && slices.ContainsFunc(f.Certs[1:], outdated) {
 		p.write(s, change.Content, func() (string, string) { return describe(f.Certs), describe(append(f.Certs[:1:1], ca.Chain...)) })

@@ -37,8 +37,8 @@ type Authority struct {
 	Others Certs `json:"others,omitempty"`
 	// Also is trusted beside the signer during a rotation: first the next CA, then the previous.
 	Also Certs `json:"also,omitempty"`
-	// Bridge is the signer as the previous CA signed it. Leaves carry it until that CA is dropped.
-	Bridge Certs `json:"bridge,omitempty"`
+	// Cross is the signer as the previous CA signed it. Leaves carry it until that CA is dropped.
+	Cross Certs `json:"cross,omitempty"`
 	// Retired certificates were this CA's once, and may be taken off hosts.
 	Retired Certs `json:"retired,omitempty"`
 	// File is the exact content of a trust file, for layouts that hash or compare it.
@@ -113,8 +113,8 @@ func (a *Authority) LeafFile(leaf *x509.Certificate) []byte {
 	return pki.EncodeCerts(append(Certs{leaf}, a.CA().Intermediates()...)...)
 }
 
-// spentBridge reports whether cert vouches for the signer on behalf of a CA that has been dropped.
-func (a *Authority) spentBridge(cert *x509.Certificate) bool {
+// spentCross reports whether cert vouches for the signer on behalf of a CA that has been dropped.
+func (a *Authority) spentCross(cert *x509.Certificate) bool {
 	return len(a.Also) == 0 && a.Chain[:1].HasKey(cert) && !a.Chain.Has(cert) && !pki.SelfSigned(cert) && !a.Chain.Issued(cert) && a.Retired.Issued(cert)
 }
 

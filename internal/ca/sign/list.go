@@ -1,4 +1,4 @@
-package store
+package sign
 
 import (
 	"crypto/x509"
@@ -6,17 +6,16 @@ import (
 	"math/big"
 	"slices"
 
+	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
-	"github.com/certwright/certwright/internal/core/plan"
 )
 
 // UpdateCRL signs the CA's revocation list if it is out of date. There is none until
 // something is revoked, unless always is set. The list also holds the serials of the
 // CA's predecessor, since etcd takes one file and compares only serials.
-func (s *Store) UpdateCRL(ca *CA, always bool) error {
+func UpdateCRL(s *store.Store, ca *store.CA, always bool) error {
 	entries, err := s.Revocations.All()
 	if err != nil {
 		return err
@@ -52,31 +51,12 @@ func (s *Store) UpdateCRL(ca *CA, always bool) error {
 		}
 	}
 	if ca.Key == nil {
-		return errors.New("its key is not at hand")
+		return errors.New("its key is lost")
 	}
 	crl, err := ca.SignCRL(revoked, number, s.Now)
 	if err != nil {
 		return err
 	}
-	s.PutCRL(ca, crl, reason)
+	s.CAs.PutCRL(ca, crl, reason)
 	return nil
-}
-
-// PutCRL sets the CA's revocation list.
-func (s *Store) PutCRL(ca *CA, crl []byte, reason change.Reason) {
-	ca.CRL, ca.Public.CRLSum = crl, plan.Sum(crl)
-	s.Update(layout.CRLPath(s.Layout.CA(ca.Name).Cert), crl, 0o644, change.Change{Reason: reason})
-}
-
-// Dropped names, by CA and key ID, the former CAs that no host trusts.
-func (s *Store) Dropped() map[string]bool {
-	dropped := map[string]bool{}
-	for _, row := range s.Layout.CAs {
-		if ca, _ := s.CA(row.Name); ca != nil { // A damaged CA has dropped nothing.
-			for _, old := range ca.Public.Retired {
-				dropped[row.Name+pki.KeyID(old.PublicKey)] = ca.Public.Dropped(old)
-			}
-		}
-	}
-	return dropped
 }

@@ -1,0 +1,102 @@
+package sign
+
+import (
+	"crypto"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
+)
+
+// A Parent signs the certificates of CAs. The zero Parent has each CA sign its own.
+type Parent struct {
+	CA *pki.CA
+}
+
+// NewCA returns a CA with this name and key.
+func (p Parent) NewCA(name string, key crypto.Signer, validFor time.Duration, now time.Time) (*pki.CA, error) {
+	return pki.NewCA(name, key, validFor, p.CA, now)
+}
+
+// Renew returns the CA with a new end.
+func (p Parent) Renew(ca *pki.CA, validFor time.Duration, now time.Time) (*pki.CA, error) {
+	return ca.Renew(validFor, p.CA, now)
+}
+
+// Cross returns the cross-certificate by which a CA vouches for its successor. It is nil if the CA
+// can never sign one: its key is lost, it has expired, or it may have no CA below it.
+func Cross(old *pki.CA, next *x509.Certificate, now time.Time) (*x509.Certificate, error) {
+	if old.Key == nil || !now.Before(old.NotAfter()) || !now.Before(next.NotAfter) || old.AllowsSubCA() != nil {
+		return nil, nil
+	}
+	return old.CrossSign(next, now)
+}
+
+// OwnRootSuffix ends the name of a root that was made to sign one CA and whose key was not kept.
+const OwnRootSuffix = " root"
+
+// Rooted puts a self-signed CA under a root of its own. k3s wants a chain from the new CA to
+// the old one, and only a certificate above the new CA can be cross-signed for that.
+func Rooted(ca *pki.CA, now time.Time) (*pki.CA, error) {
+	if !pki.SelfSigned(ca.Cert) {
+		return ca, nil
+	}
+	key, err := pki.GenerateKey(pki.TypeOf(ca.Cert.PublicKey))
+	if err != nil {
+		return nil, err
+	}
+	name, validFor := ca.Cert.Subject.CommonName, ca.NotAfter().Sub(now)
+	root, err := pki.NewCA(name+OwnRootSuffix, key, validFor, nil, now)
+	if err != nil {
+		return nil, err
+	}
+	return pki.NewCA(name, ca.Key, validFor, root, now)
+}
+
+// HasOwnRoot reports whether the CA is from Rooted.
+func HasOwnRoot(ca *pki.CA) bool {
+	return ca.Top().Subject.CommonName == ca.Cert.Subject.CommonName+OwnRootSuffix
+}
+
+// Accept returns the CA that a parent's answers hold for this key, or nil if they hold none.
+func Accept(answers plan.Certs, key crypto.Signer, now time.Time) (*pki.CA, error) {
+	if !slices.Contains(answers.KeyIDs(), pki.KeyID(key.Public())) {
+		return nil, nil
+	}
+	const again = "have the root sign the request again, with its extensions (CA:TRUE, keyCertSign)"
+	ca, err := pki.LoadCA(answers, key)
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, again)
+	}
+	// The rest are the other CAs' answers, which this one must not come to trust.
+	ca.Others = nil
+	chain := append(plan.Certs{ca.Cert}, ca.Chain...)
+	top := chain[len(chain)-1]
+	if !pki.SelfSigned(top) {
+		return nil, fmt.Errorf("its chain ends before a root; add the certificate of %q to the signed certificates", top.Issuer)
+	}
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
+	options.Roots.AddCert(top)
+	for _, cert := range chain {
+		options.Intermediates.AddCert(cert)
+	}
+	// Path lengths and usages bind only what a CA signs, so it takes a leaf to try them.
+	const both = pki.ServerAuth | pki.ClientAuth
+	trial, err := pki.GenerateKey(pki.ECDSAP256)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := ca.Issue(pki.Profile{CommonName: "trial", Usage: both, ValidFor: time.Minute}, trial.Public(), now)
+	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
+		if options.KeyUsages = []x509.ExtKeyUsage{usage}; err == nil {
+			_, err = leaf.Verify(options)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("certificates from %q would not verify for servers and clients (%w); %s", ca.Cert.Subject, err, again)
+	}
+	return ca, nil
+}
