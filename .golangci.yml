@@ -71,6 +71,7 @@ linters:
             - github.com/certwright/certwright/internal/controller/
             - github.com/certwright/certwright/internal/core/
             - github.com/certwright/certwright/internal/sys/
+            - github.com/certwright/certwright/plugins
             - github.com/certwright/certwright/roles
           deny:
             - {pkg: github.com/certwright/certwright/, desc: "see the import rules in docs/design.md"}

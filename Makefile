@@ -8,7 +8,7 @@ TOOLS := scripts/tools.sh
 # golangci-lint runs vet; go test would run it again, over every dependency.
 GO_TEST := go test -vet=off
 CLUSTER_TEST := cd test && LAB_BUILT=1 $(GO_TEST) ./cluster -count=1
-PYTHON_SOURCES = $(shell find plugins molecule scripts -name '*.py' 2>/dev/null)
+PYTHON_SOURCES = $(shell find internal plugins molecule scripts -name '*.py' 2>/dev/null)
 
 .PHONY: help go build dist demo demo-kubernetes demo-cluster tools test test-quick test-real test-nodes test-cluster test-soak bench
 .PHONY: lint lint-go lint-go-test lint-ansible lint-python lint-shell fmt clean

@@ -1,6 +1,6 @@
 ---
 # Generated from the Go sources by "go generate ./cmd/...". Do not edit.
-requires_ansible: ">=2.14.0"
+requires_ansible: ">=2.14.0,<2.22.0"
 plugin_routing:
   modules:
     cluster_ca:

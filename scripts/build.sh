@@ -18,7 +18,7 @@ case $(uname -sm) in
 esac
 
 # Content, not dates: a copied or restored tree keeps no useful dates.
-sources=$(find cmd internal modules roles/*.go roles/*/meta go.mod go.sum scripts/build.sh -name testdata -prune -o \
+sources=$(find cmd internal modules plugins/*.go plugins/plugin_utils/*.py roles/*.go roles/*/meta go.mod go.sum scripts/build.sh -name testdata -prune -o \
   -type f ! -name '*_test.go' ! -name '.*' -exec cksum {} + | LC_ALL=C sort | cksum)
 
 # Replaces a file in one step, since another process may be about to run it.

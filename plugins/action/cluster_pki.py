@@ -24,12 +24,13 @@ def _show(text: str) -> None:
 class ActionModule(ActionBase):
     """The action certwright.kube.cluster_pki."""
 
-    BYPASS_HOST_LOOP = True
     _VALID_ARGS = frozenset({"operation"})
     _requires_connection = False
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        if not self._task.run_once:
+            raise AnsibleActionFail("cluster_pki works on all hosts at once; give its task run_once: true")
         if self._task.delegate_to:
             raise AnsibleActionFail("cluster_pki reaches every host itself; remove delegate_to, and set pki_ca_host")
         job = {

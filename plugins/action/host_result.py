@@ -34,5 +34,5 @@ class ActionModule(ActionBase):
             return {"failed": True, "msg": "the operation failed; see the cluster_pki task"}
         result = dict(run["hosts"].get(variables["inventory_hostname"], {"changed": False, "changes": []}))
         if (facts := result.pop("facts", None)) and not (result.get("failed") or result.get("unreachable")):
-            result.update(compat.as_set_fact(self._task, facts))
+            result.update(compat.as_set_fact(self, facts))
         return result

@@ -1,4 +1,4 @@
-"""All that depends on the version of ansible-core (2.14 to 2.20), or on its task executor.
+"""All that depends on the version of ansible-core (2.14 to 2.21), or on its task executor.
 
 Ansible has no public way to open a connection to another host from within a task. The
 executor's own methods are called here, so that no rule of precedence is written twice.
@@ -13,6 +13,7 @@ from typing import Any
 
 from ansible import errors
 from ansible.executor.task_executor import TaskExecutor
+from ansible.plugins import action as actions
 from ansible.template import Templar
 
 # Up to 2.18 "omit" is a magic string; since then it is an exception.
@@ -59,15 +60,19 @@ def play_of(task: Any) -> Any:
 def hosts_at(task: Any) -> list[str]:
     """Return the hosts of the batch that have come to a task.
 
-    Others may have been left out of an include, or be outside a rescue. No variable
-    says so, but the worker was forked from the strategy and has its stack.
+    Others may have been left out of an include, or be outside a rescue. Ansible has no
+    interface that says so: ansible_play_batch lists them too, and they would be changed
+    unasked. But the worker was forked from the strategy, and has its stack.
     """
     frame = inspect.currentframe()
     while frame is not None:
         if frame.f_globals["__name__"].endswith("linear") and "host_tasks" in frame.f_locals:
             return [host.name for host, its in frame.f_locals["host_tasks"] if its and its._uuid == task._uuid]
         frame = frame.f_back
-    raise errors.AnsibleError("cluster_pki cannot tell which hosts it runs for; give the play strategy: linear")
+    raise errors.AnsibleActionFail(
+        f"certwright's roles work on all hosts at once, so they cannot run under strategy: {play_of(task).strategy}; "
+        "nothing is changed. Put the role in a play of its own with strategy: linear"
+    )
 
 
 def condition_holds(task: Any, templar: Any) -> bool:
@@ -77,14 +82,24 @@ def condition_holds(task: Any, templar: Any) -> bool:
     return bool(task.evaluate_conditional(templar, templar.available_variables))
 
 
-def as_set_fact(task: Any, facts: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the part of a result that sets facts as a cacheable set_fact does.
+def as_set_fact(action: Any, facts: Mapping[str, Any]) -> dict[str, Any]:
+    """Set facts as a cacheable set_fact does, and return their part of the task's result.
 
-    Other tasks' facts become variables only by injection, which is deprecated. Ansible
-    tells the two kinds apart by the action that the finished task reports.
+    Other tasks' facts become variables only by injection, which is deprecated. Up to 2.20,
+    Ansible tells the two kinds apart by the action that the finished task reports.
     """
-    task.action = "ansible.builtin.set_fact"
+    if layers := getattr(actions, "VariableLayer", None):
+        action.register_host_variables(dict(facts), layers.CACHEABLE_FACT)
+        action.register_host_variables(dict(facts), layers.EPHEMERAL_FACT)
+        return {"ansible_facts": dict(facts)}
+    action._task.action = "ansible.builtin.set_fact"
     return {"ansible_facts": dict(facts), "_ansible_facts_cacheable": True}
+
+
+class _Executor(TaskExecutor):
+    """An executor whose task can be set. Since 2.21, Ansible's own always has the running task."""
+
+    _task: Any = None
 
 
 def connect(task: Any, host: Any, templar: Any) -> tuple[Any, Any, Any]:
@@ -92,12 +107,13 @@ def connect(task: Any, host: Any, templar: Any) -> tuple[Any, Any, Any]:
     variables = dict(templar.available_variables)
     task = _task_for_host(task, templar)
     given = {"host": host, "task": task, "job_vars": variables}
-    executor = TaskExecutor(
+    executor = _Executor(
         **{
             name: given[name] if name in given else getattr(_worker(), f"_{name}")
             for name in inspect.signature(TaskExecutor).parameters
         }
     )
+    executor._task = task
     engine = getattr(templar, "_engine", templar)
     context = executor._play_context.set_task_and_variable_override(task=task, variables=variables, templar=engine)
     context.post_validate(templar=engine)

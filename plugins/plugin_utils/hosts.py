@@ -82,37 +82,41 @@ class Hosts:
             if not self._task.when or compat.condition_holds(self._task, self._templar(name))
         ]
 
-    def describe(self, name: str, pattern: str, wanted: Collection[str], direct: Collection[str]) -> dict[str, Any]:
-        """Return a host's wanted variables, and with the direct transport those in direct too."""
-        templar = self._templar(name)
-        variables = templar.available_variables
-        resolved: dict[str, Any] = {}
-        unresolved: dict[str, str] = {}
-
-        def add(names: Collection[str]) -> None:
-            for variable in names:
-                try:
-                    if (value := values.resolve(templar, variables, variable)) is not None:
-                        resolved[variable] = value
-                except values.UnresolvedError as error:
-                    unresolved[variable] = error.why
-
+    def variables(self, name: str, pattern: str, wanted: Collection[str]) -> dict[str, Any]:
+        """Resolve those of a host's variables that match the pattern or are wanted."""
+        found = self._templar(name).available_variables
         ours = re.compile(pattern)
-        add([*wanted, *(key for key in variables if ours.match(key) and not _is_run(variables[key]))])
-        if resolved.get("pki_transport") == "direct":
-            add(direct)
-            if not any(variable in unresolved for variable in direct):
+        host: dict[str, Any] = {"vars": {}, "unresolved": {}}
+        self._resolve(name, [*wanted, *(key for key in found if ours.match(key) and not _is_run(found[key]))], host)
+        return host
+
+    def describe(self, name: str, pattern: str, wanted: Collection[str], direct: Collection[str]) -> dict[str, Any]:
+        """Return a host's variables, and with the direct transport those in direct too."""
+        host = self.variables(name, pattern, wanted)
+        if host["vars"].get("pki_transport") == "direct":
+            self._resolve(name, direct, host)
+            if not any(variable in host["unresolved"] for variable in direct):
                 try:
-                    resolved.update(self._settings_outside_variables(name))
+                    host["vars"].update(self._settings_outside_variables(name))
                 except Exception:  # It matters only if this host is called.
-                    unresolved["ansible_connection"] = "Ansible cannot set it up; try ansible -m ping on this host"
-        return {"vars": resolved, "unresolved": unresolved}
+                    why = "Ansible cannot set it up; try ansible -m ping on this host"
+                    host["unresolved"]["ansible_connection"] = why
+        return host
 
     def launcher(self, name: str) -> Launcher:
         """Return a launcher with a connection of its own to a host."""
         action, templar = self._action_on(name), self._templar(name)
         _drop_default_compression(action._connection)
         return Launcher(action, values.resolve(templar, templar.available_variables, CACHE_VARIABLE))
+
+    def _resolve(self, name: str, variables: Collection[str], host: dict[str, Any]) -> None:
+        templar = self._templar(name)
+        for variable in variables:
+            try:
+                if (value := values.resolve(templar, templar.available_variables, variable)) is not None:
+                    host["vars"][variable] = value
+            except values.UnresolvedError as error:
+                host["unresolved"][variable] = error.why
 
     def _action_on(self, name: str) -> Any:
         templar = self._templar(name)

@@ -43,6 +43,19 @@ func TestCommandLineOptionsReachBothTransports(t *testing.T) {
 	})
 }
 
+// fixedTask gives ansible-core 2.20 the executor of 2.21 (lib/ansible/executor/task_executor.py),
+// whose task is always that of the TaskContext, whatever it was made with.
+const fixedTask = `
+from ansible._internal._task import TaskContext
+from ansible.executor.task_executor import TaskExecutor
+from ansible.plugins.callback import CallbackBase
+
+TaskExecutor._task = property(lambda self: TaskContext.current().task, lambda self, task: None)
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "aggregate", "fixed_task"
+`
+
 func TestKeywordsAreTemplatedForEachHost(t *testing.T) {
 	eachAnsible(t, func(t *testing.T, l *lab.Lab) {
 		// The second host's account is unprivileged, and the third's ssh insists on a terminal.
@@ -60,6 +73,9 @@ func TestKeywordsAreTemplatedForEachHost(t *testing.T) {
 			h.Vars["pki_cache_dir"] = "~/cache"
 		}
 
+		if l.Ansible == lab.AnsibleNewest {
+			l.WriteFile("callback_plugins/fixed_task.py", fixedTask)
+		}
 		inventory := l.Inventory(lab.Groups{"etcd": hosts}, nil)
 		play := playbook(l, inventory, `
 - hosts: etcd

@@ -94,6 +94,9 @@ func TestSite(t *testing.T) {
 			t.Error("a host whose condition was false was changed")
 		}
 
+		t.Log("a strategy that lets hosts run ahead is named, and changes nothing")
+		playbook(l, inventory, "- {hosts: password, gather_facts: false, strategy: free, roles: [certwright.kube.pki]}").Fails("strategy: free", "strategy: linear")
+
 		t.Log("an unreachable or failing host is alone in that, even as the first host")
 		plain.Stop()
 		partial := l.Site(inventory, "-e", "ansible_become_password={{ 'wrong' if inventory_hostname == 'piped' else ansible_sudo }}", "-e", "ansible_sudo="+sudoPassword)

@@ -126,7 +126,7 @@ Host %[4]s
 		fails(alias(h, "misspelt", lab.Vars{"ansible_ssh_extra_args": "-o ProxyJmup=x"}), "ProxyJmup (from ansible_ssh_extra_args)"),
 		fails(alias(h, "flag", sshArgs("-t")), "flag -t"),
 		fails(alias(h, "port", lab.Vars{"ansible_port": "ssh"}), "ansible_port"),
-		fails(alias(h, "template", lab.Vars{"ansible_user": "{{ lookup('env', 'USER') }}"}), "variable ansible_user", "pki_transport: direct"),
+		fails(alias(h, "template", lab.Vars{"ansible_user": "{{ lookup('env', 'USER') }}"}), "variable ansible_user", "--via-ansible"),
 	)
 	if strings.Contains(r.Output, "PRIVATE KEY") {
 		t.Error("a key was printed")

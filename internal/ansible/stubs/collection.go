@@ -98,7 +98,7 @@ func binaryOf(m ansible.Module) string {
 }
 
 func routing(binaries map[string]string) []byte {
-	text := "---\n" + notice + "\nrequires_ansible: \">=2.14.0\"\nplugin_routing:\n  modules:\n"
+	text := "---\n" + notice + "\nrequires_ansible: \">=2.14.0,<2.22.0\"\nplugin_routing:\n  modules:\n"
 	for _, name := range slices.Sorted(maps.Keys(binaries)) {
 		action := "host_module"
 		if binaries[name] != "certwright" {

@@ -40,19 +40,8 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if direct, ok := job.Transport.(*direct.Transport); ok {
 					caller.ByHand = direct.ByHand
 				}
-				for _, file := range hosts.vaultPasswordFiles {
-					caller.Flags = append(caller.Flags, "--vault-password-file", file)
-				}
-				flags.Visit(func(f *pflag.Flag) {
-					switch f.Name {
-					case "user", "private-key", "playbook-dir":
-						caller.Flags = append(caller.Flags, "--"+f.Name, f.Value.String())
-					case "become", "ask-become-pass":
-						if f.Value.String() == "true" {
-							caller.Flags = append(caller.Flags, "--"+f.Name)
-						}
-					}
-				})
+				caller.Flags = append(caller.Flags, hosts.given("vault-password-file", "vault-id", "ask-vault-pass",
+					"user", "private-key", "become", "ask-become-pass", "playbook-dir", "via-ansible")...)
 				r, err := audit.Examine(ctx, job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: caller})
 				if done(); errors.Is(err, context.Canceled) {
 					return errors.New("interrupted before all hosts had answered, so there is no report")

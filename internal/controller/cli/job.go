@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -24,7 +23,10 @@ type jobFlags struct {
 	limit              string
 	forks              int
 	vaultPasswordFiles []string
+	vaultIDs           []string
+	askVaultPassword   bool
 	askBecomePassword  bool
+	viaAnsible         bool
 }
 
 // connectionFlags stand for a variable, which as in Ansible the inventory overrides.
@@ -46,6 +48,9 @@ func addJobFlags(flags *pflag.FlagSet) *jobFlags {
 	flags.BoolP("become", "b", false, "use sudo where the inventory does not say")
 	flags.BoolVarP(&f.askBecomePassword, "ask-become-pass", "K", false, "ask for sudo's password on the terminal")
 	flags.StringArrayVar(&f.vaultPasswordFiles, "vault-password-file", nil, "open ansible-vault's files and values with the password in `FILE`")
+	flags.StringArrayVar(&f.vaultIDs, "vault-id", nil, "the same with an `ID` as for Ansible: a file or the word prompt, after an optional label@")
+	flags.BoolVarP(&f.askVaultPassword, "ask-vault-pass", "J", false, "ask for ansible-vault's password on the terminal")
+	flags.BoolVar(&f.viaAnsible, "via-ansible", false, "have Ansible resolve the inventory, with its filters, lookups, scripts and plugins")
 	flags.StringVar(&f.sources.PlaybookDir, "playbook-dir", "", "also read the group_vars and host_vars in `DIR`")
 	return f
 }
@@ -90,54 +95,6 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 	return &site.Job{Inventory: inv, Selected: selected, Transport: direct, Progress: line.update}, done, nil
 }
 
-func (f *jobFlags) inventory(ctx context.Context, env *Env) (*inventory.Inventory, error) {
-	settings, err := inventory.ReadConfig()
-	if err != nil {
-		return nil, err
-	}
-	src := f.sources
-	if src.Defaults = settings.Defaults; len(src.Paths) == 0 {
-		if src.Paths = settings.Inventory; len(src.Paths) == 0 {
-			return nil, Usagef("name an inventory with -i")
-		}
-	}
-	for flag, variable := range connectionFlags {
-		if f.flags.Changed(flag) {
-			src.Defaults[variable] = f.flags.Lookup(flag).Value.String()
-		}
-	}
-	if f.askBecomePassword {
-		password, err := askPassword(ctx, env, "sudo password: ")
-		if err != nil {
-			return nil, err
-		}
-		src.Defaults["ansible_become_password"] = inventory.Verbatim(password)
-	}
-	files := f.vaultPasswordFiles
-	if len(files) == 0 && settings.VaultPasswordFile != "" {
-		files = []string{settings.VaultPasswordFile}
-	}
-	for _, file := range files {
-		password, err := inventory.ReadVaultPassword(file)
-		if err == nil {
-			src.VaultPasswords = append(src.VaultPasswords, password)
-		} else if f.flags.Changed("vault-password-file") {
-			return nil, err
-		} else {
-			// The one in ansible.cfg may serve other playbooks and not be needed here.
-			env.Log.Warn(err)
-		}
-	}
-	ours, others := regexp.MustCompile(config.VariablePattern()), slices.Concat(direct.Variables(), config.Variables())
-	src.Keep = func(name string) bool { return ours.MatchString(name) || slices.Contains(others, name) }
-	src.Implied, src.Vital = config.ImpliedGroups(), ours.MatchString
-	inv, warnings, err := inventory.Load(src)
-	for _, warning := range warnings {
-		env.Log.Warn(warning)
-	}
-	return inv, err
-}
-
 // terminal returns a stream's descriptor if it is a terminal.
 func terminal(stream any) (fd int, ok bool) {
 	file, ok := stream.(*os.File)
@@ -147,10 +104,10 @@ func terminal(stream any) (fd int, ok bool) {
 	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
 }
 
-func askPassword(ctx context.Context, env *Env, prompt string) (string, error) {
+func askPassword(ctx context.Context, env *Env, prompt, otherwise string) (string, error) {
 	fd, ok := terminal(env.Stdin)
 	if !ok {
-		return "", Usagef("there is no terminal to ask for a password on; set ansible_become_password")
+		return "", Usagef("there is no terminal to ask for a password on; %s", otherwise)
 	}
 	state, err := term.GetState(fd)
 	if err != nil {

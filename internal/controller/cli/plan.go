@@ -26,7 +26,7 @@ nothing. A host that fails does not stop the others, and after Ctrl-C the next r
 		Examples: `certwright apply -i inventory.yml
 certwright apply -i hosts.ini --limit etcd4 --user deploy --become
 certwright apply -i inventory.yml -e pki_adopt=true
-certwright apply -i <(ansible-inventory -i aws_ec2.yml --list)`,
+certwright apply -i aws_ec2.yml --via-ansible`,
 		Setup: operationSetup(site.Site, false),
 	}
 }

@@ -10,8 +10,9 @@ import (
 // A Config is what ansible.cfg and Ansible's environment variables say about finding
 // and reaching hosts, so that the command line logs in as a playbook would.
 type Config struct {
-	Inventory         []string
-	VaultPasswordFile string
+	Inventory []string
+	// VaultIDs are where vault passwords come from, each as for --vault-id.
+	VaultIDs []string
 	// Defaults holds the connection settings, as the variables that stand for them.
 	Defaults map[string]any
 }
@@ -62,7 +63,12 @@ func ReadConfig() (*Config, error) {
 		}
 		return filepath.Join(dir, path)
 	}
-	c := &Config{Defaults: variables{}, VaultPasswordFile: locate(get("defaults.vault_password_file", "ANSIBLE_VAULT_PASSWORD_FILE"))}
+	c := &Config{Defaults: variables{}}
+	if file := locate(get("defaults.vault_password_file", "ANSIBLE_VAULT_PASSWORD_FILE")); file != "" {
+		c.VaultIDs = []string{"default@" + file}
+	}
+	ids, _ := get("defaults.vault_identity_list", "ANSIBLE_VAULT_IDENTITY_LIST")
+	c.VaultIDs = append(c.VaultIDs, strings.FieldsFunc(ids, func(r rune) bool { return r == ',' || r == ' ' })...)
 	paths, dir := get("defaults.inventory", "ANSIBLE_INVENTORY")
 	for _, path := range strings.FieldsFunc(paths, func(r rune) bool { return r == ',' }) {
 		c.Inventory = append(c.Inventory, locate(path, dir))

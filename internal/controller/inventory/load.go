@@ -159,7 +159,7 @@ func isFolder(path string) bool {
 }
 
 // exportHint is the way out for every source that only Ansible can read.
-const exportHint = `save the output of "ansible-inventory --list" and give that with -i`
+const exportHint = "add --via-ansible to have Ansible read it"
 
 // yamlStart tells YAML and JSON from INI by the first line that is not a comment.
 var yamlStart = regexp.MustCompile(`\A(?:\s*(?:#.*)?\n)*\s*(?:---|%YAML|\{|[^\s=\[;#]+ *:(?:\s|\z))`)

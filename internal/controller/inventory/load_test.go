@@ -112,8 +112,8 @@ func TestBadInventoriesAreRefused(t *testing.T) {
 		"n[5:1]\n":                              "must go up",
 		"n[1:5:0]\n":                            "must go up",
 		"n[1-3]\n":                              "not a range",
-		"#!/bin/sh\necho {}\n":                  "ansible-inventory --list",
-		"plugin: amazon.aws.aws_ec2\n":          "ansible-inventory --list",
+		"#!/bin/sh\necho {}\n":                  "--via-ansible",
+		"plugin: amazon.aws.aws_ec2\n":          "--via-ansible",
 		"etcd:\n  host:\n    a:\n":              `line 2: group etcd has the key "host"`,
 		"etcd:\n  hosts:\n    - a:\n":           "line 3: the hosts of group etcd must be a mapping",
 		"a:\n  hosts:\u00a0b\n  vars: {}\n":     "line 2 has a no-break",
@@ -160,7 +160,7 @@ func TestUnresolvedVariablesFailOnlyWhenNeeded(t *testing.T) {
 		t.Errorf("fine is %v, %v", value, err)
 	}
 	for name, want := range map[string]string{
-		"filter": "pki_transport: direct", "statement": "more than a reference", "fact": "ansible_default_ipv4.address",
+		"filter": "--via-ansible", "statement": "more than a reference", "fact": "ansible_default_ipv4.address",
 		"loop": "loop", "nested": "--vault-password-file", "vaulted": "--vault-password-file", "b6": "expand to more than",
 	} {
 		_, err := h.Lookup(name)

@@ -45,7 +45,7 @@ func newTemplates(inv *Inventory, v *vault) *templates {
 	return &templates{inventory: inv, vault: v, scopes: map[string]*scope{}, total: 20 * maxValues}
 }
 
-const templateHint = "give it a plain value in the inventory or with -e, or run the playbook with pki_transport: direct, where Ansible resolves it"
+const templateHint = "add --via-ansible to have Ansible resolve it, or give it a plain value in the inventory or with -e"
 
 func (t *templates) host(s *scope, keep func(string) bool) (*Host, error) {
 	h := &Host{Name: s.name, Vars: variables{}, Unresolved: map[string]string{}}

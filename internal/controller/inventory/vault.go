@@ -37,7 +37,7 @@ func ReadVaultPassword(path string) (string, error) {
 		return "", fmt.Errorf("cannot read the vault password: %w", err)
 	}
 	if info, err := os.Stat(path); err == nil && info.Mode()&0o111 != 0 && strings.HasPrefix(text, "#!") {
-		return "", fmt.Errorf("the vault password file %s is a script, which is never run; give its output, as in --vault-password-file <(%[1]s)", path)
+		return "", fmt.Errorf("the vault password file %s is a script, which only Ansible runs; add --via-ansible, or give its output, as in --vault-password-file <(%[1]s)", path)
 	}
 	return strings.TrimSpace(text), nil
 }
@@ -54,7 +54,7 @@ func (v *vault) open(text string) (string, error) {
 // the AES-256-CTR ciphertext, each itself a line of hex.
 func (v *vault) decrypt(text string) (string, error) {
 	if len(v.passwords) == 0 {
-		return "", errors.New("it is encrypted with ansible-vault; give --vault-password-file")
+		return "", errors.New("it is encrypted with ansible-vault; give --vault-password-file, --vault-id or --ask-vault-pass")
 	}
 	damaged := errors.New("its ansible-vault text is damaged; encrypt it again")
 	header, body, _ := strings.Cut(strings.TrimSpace(text), "\n")
@@ -87,5 +87,5 @@ func (v *vault) decrypt(text string) (string, error) {
 		padding := min(int(data[len(data)-1]), len(data))
 		return string(data[:len(data)-padding]), nil
 	}
-	return "", errors.New("no vault password that was given opens it; check --vault-password-file")
+	return "", errors.New("no vault password that was given opens it; check the password")
 }
