@@ -5,6 +5,7 @@ package rollout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/controller/config"
-	"github.com/certwright/certwright/internal/controller/rotate"
+	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/node/admission"
@@ -158,12 +159,17 @@ func (r *rollout) migrate(ctx context.Context, servers *servers) error {
 		return r.step(ctx, nil)
 	}
 	// It comes before the labels, so that a run which is turned away has changed nothing.
-	var lease *rotate.Lease
+	var lease *roll.Lease
 	if len(todo) > 0 {
-		if lease, err = rotate.TakeLease(ctx, servers.run, "pod_security"); err != nil {
+		fleet, err := roll.NewFleet(servers.run, "pod_security")
+		if err != nil {
 			return err
 		}
+		lease, err = fleet.Borrow(ctx)
 		defer lease.Release(ctx)
+		if err := cmp.Or(err, lease.Hold(ctx)); err != nil {
+			return err
+		}
 	}
 	if len(todo)+len(waiting) > 0 {
 		if err := r.step(ctx, map[string]any{"state": podsecurity.Labelled, "helm_upgrade": false}); err != nil {
@@ -171,7 +177,7 @@ func (r *rollout) migrate(ctx context.Context, servers *servers) error {
 		}
 	}
 	for _, name := range todo {
-		if err = lease.Renew(ctx); err == nil {
+		if err = lease.Hold(ctx); err == nil {
 			r.host(name).Changes, err = servers.update(ctx, name)
 		}
 		if err != nil {

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 const (
@@ -35,7 +37,7 @@ type replacement struct {
 }
 
 // next looks at the workload's pods. It returns the one to evict now, or else what must happen first.
-func (p *replacement) next(pods []wire.Pod) (evict *wire.Pod, waits string) {
+func (p *replacement) next(pods []wire.Pod, now time.Time) (evict *wire.Pod, waits string) {
 	ready := 0
 	var old []wire.Pod
 	for _, pod := range pods {
@@ -60,7 +62,7 @@ func (p *replacement) next(pods []wire.Pod) (evict *wire.Pod, waits string) {
 		return nil, waits
 	}
 	if p.old, p.ready = old, ready; p.going != "" {
-		p.going, p.since = "", time.Now()
+		p.going, p.since = "", now
 	}
 	if len(old) == 0 {
 		return nil, ""
@@ -71,39 +73,39 @@ func (p *replacement) next(pods []wire.Pod) (evict *wire.Pod, waits string) {
 
 // evict replaces the workloads' old pods, and leaves in each those that remain. Once a new
 // pod has failed to become ready, it begins no further workload: theirs may fail alike.
-func (r *run) evict(ctx context.Context, queue []*workload) error {
+func (r podReplacer) evict(ctx context.Context, queue []*workload) error {
 	var active []*replacement
-	patience, count, held := r.patience(podPatience), 0, time.Now()
+	patience, count, held := r.Patience(podPatience), 0, clock.Now(ctx)
 	defer func() {
 		if count > 0 {
-			r.say("Replaced %d pods.", count)
+			r.Say("Replaced %d pods.", count)
 		}
 	}()
-	for going := len(queue) > 0; going; going = pause(ctx, podPause) {
+	for going := len(queue) > 0; going; going = clock.Sleep(ctx, podPause) {
 		for ; len(active) < workloadsAtOnce && len(queue) > 0; queue = queue[1:] {
-			active = append(active, &replacement{workload: queue[0], first: queue[0].pod(), since: time.Now()})
+			active = append(active, &replacement{workload: queue[0], first: queue[0].pod(), since: clock.Now(ctx)})
 		}
 		if len(active) == 0 {
 			break
 		}
-		if time.Since(held) > time.Minute {
-			if err := r.hold(ctx); err != nil {
+		if clock.Since(ctx, held) > time.Minute {
+			if err := r.Lease.Hold(ctx); err != nil {
 				return err
 			}
-			held = time.Now()
+			held = clock.Now(ctx)
 		}
 		var firsts, due []wire.Pod
 		for _, p := range active {
 			firsts = append(firsts, p.first)
 		}
-		pods, err := askAPI(ctx, r, wire.Siblings{Of: firsts})
+		pods, err := roll.AskAPI(ctx, r.Fleet, wire.Siblings{Of: firsts})
 		if err != nil {
 			return err
 		}
 		underWay := slices.ContainsFunc(active, func(p *replacement) bool { return p.going != "" })
 		active = slices.DeleteFunc(active, func(p *replacement) (ended bool) {
-			pod, waits := p.next(slices.DeleteFunc(slices.Clone(pods), func(pod wire.Pod) bool { return !p.first.Sibling(pod) }))
-			switch waited := time.Since(p.since); {
+			pod, waits := p.next(slices.DeleteFunc(slices.Clone(pods), func(pod wire.Pod) bool { return !p.first.Sibling(pod) }), clock.Now(ctx))
+			switch waited := clock.Since(ctx, p.since); {
 			case waits != "" && waited > patience:
 				p.trouble = fmt.Sprintf("%s after %s (pki_restart_timeout)", waits, pki.FormatDuration(patience))
 				if p.going != "" {
@@ -119,15 +121,15 @@ func (r *run) evict(ctx context.Context, queue []*workload) error {
 		if len(due) == 0 {
 			continue
 		}
-		refusals, err := askAPI(ctx, r, wire.Evict{Pods: due})
+		refusals, err := roll.AskAPI(ctx, r.Fleet, wire.Evict{Pods: due})
 		if err != nil {
 			return err
 		}
 		for _, pod := range due {
 			p := active[slices.IndexFunc(active, func(p *replacement) bool { return p.first.Sibling(pod) })]
 			if p.refusal = refusals[pod.UID]; p.refusal == "" {
-				r.progress("evict pod %s/%s", pod.Namespace, pod.Name)
-				p.going, p.since, count = pod.UID, time.Now(), count+1
+				r.Announce("evict pod %s/%s", pod.Namespace, pod.Name)
+				p.going, p.since, count = pod.UID, clock.Now(ctx), count+1
 			}
 		}
 	}

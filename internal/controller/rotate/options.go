@@ -20,19 +20,16 @@ const defaultOverlap = 24 * time.Hour
 
 // options are the variables that hold for the whole run.
 type options struct {
-	force, acceptDowntime, abandon, breakLease bool
+	force, abandon bool
 	// cas and secrets are empty for all.
 	cas, secrets []string
 	accepted     []string
-	// restartPods lets the run evict pods, and namedPods are those that it otherwise would not.
-	restartPods bool
-	namedPods   []string
-	pauseAfter  cadir.Phase
-	overlap     time.Duration
-	olderThan   time.Duration
+	pods         podChoice
+	pauseAfter   cadir.Phase
+	overlap      time.Duration
+	olderThan    time.Duration
 	// critical is the time left at which a CA fails a renewal.
 	critical time.Duration
-	batch    int
 }
 
 func readOptions(c *config.Cluster) (options, error) {
@@ -42,7 +39,7 @@ func readOptions(c *config.Cluster) (options, error) {
 		cas = append(cas, ca.Name)
 	}
 	o := options{
-		force: v.Bool("pki_force"), acceptDowntime: v.Bool("pki_accept_downtime"), abandon: v.Bool("pki_rotation_abandon"), breakLease: v.Bool("pki_break_lease"),
+		force: v.Bool("pki_force"), abandon: v.Bool("pki_rotation_abandon"),
 		cas:      config.Read(v, someOf(cas...), "pki_rotate_cas"),
 		secrets:  config.Read(v, someOf(string(cadir.ServiceAccount), string(cadir.Encryption)), "pki_rotate_secrets"),
 		accepted: config.Read(v, parseWords, "pki_accept_dependents"),
@@ -55,16 +52,10 @@ func readOptions(c *config.Cluster) (options, error) {
 		overlap:   defaultOverlap,
 		olderThan: v.Duration("pki_rotate_older_than"),
 		critical:  cmp.Or(v.Duration("pki_audit_critical"), 7*pki.Day),
-		batch: max(1, config.Read(v, func(raw any) (int, error) {
-			if n, err := coerce.Int(raw); err == nil && n > 0 {
-				return n, nil
-			}
-			return 0, fmt.Errorf("%q is not a number of hosts; give 1 or more", fmt.Sprint(raw))
-		}, "pki_restart_batch")),
 	}
 	if pods := config.Read(v, parsePods, "pki_restart_pods"); pods != nil {
 		// The pods are then seen to, so nothing in the cluster needs time to renew its token.
-		o.restartPods, o.namedPods, o.overlap = true, pods, 0
+		o.pods, o.overlap = podChoice{replace: true, named: pods}, 0
 	}
 	if raw, _ := v.Raw("pki_token_overlap"); raw != nil {
 		if o.overlap = 0; !slices.Contains([]string{"0", "0s", "0m", "0h", "0d"}, strings.TrimSpace(fmt.Sprint(raw))) {
@@ -135,25 +126,4 @@ func someOf(choices ...string) func(any) ([]string, error) {
 		}
 		return slices.DeleteFunc(slices.Clone(choices), func(c string) bool { return !slices.Contains(words, c) }), nil
 	}
-}
-
-// maxTimeout keeps a restart within one call of a host.
-const maxTimeout = 10 * time.Minute
-
-func parseTimeout(raw any) (time.Duration, error) {
-	d, err := pki.ParseDuration(raw)
-	if d > maxTimeout {
-		return 0, fmt.Errorf("%q is more than %s, and a bare number is days; give it a unit, as in 300s", fmt.Sprint(raw), pki.FormatDuration(maxTimeout))
-	}
-	return d, err
-}
-
-// command reads a shell command. YAML makes yes-or-no values of the programs true and false.
-func command(v *config.Vars, name string) string {
-	return config.Read(v, func(raw any) (string, error) {
-		if b, ok := raw.(bool); ok {
-			return fmt.Sprint(b), nil
-		}
-		return coerce.String(raw)
-	}, name)
 }

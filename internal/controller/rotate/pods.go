@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -42,17 +43,33 @@ func (w *workload) loss() string {
 	return ""
 }
 
+// A podChoice is what pki_restart_pods says: whether the run may evict pods, and which that it otherwise would not.
+type podChoice struct {
+	replace bool
+	named   []string
+}
+
+// A podReplacer finds the pods that depend on an old CA or key, and replaces those that it may.
+type podReplacer struct {
+	*roll.Fleet
+	podChoice
+}
+
 // mayReplace reports whether the user has left a workload's pods to the run.
-func (o *options) mayReplace(w *workload) bool {
+func (o podChoice) mayReplace(w *workload) bool {
 	names := func(p wire.Pod) bool {
-		return slices.Contains(o.namedPods, p.Namespace+"/"+p.Name) || slices.Contains(o.namedPods, p.Namespace+"/"+p.Workload)
+		return slices.Contains(o.named, p.Namespace+"/"+p.Name) || slices.Contains(o.named, p.Namespace+"/"+p.Workload)
 	}
-	return o.restartPods && (w.loss() == "" || !slices.ContainsFunc(w.old, func(p wire.Pod) bool { return !names(p) }))
+	return o.replace && (w.loss() == "" || !slices.ContainsFunc(w.old, func(p wire.Pod) bool { return !names(p) }))
 }
 
 // oldWorkloads returns those with pods that have run since before a time.
-func (r *run) oldWorkloads(ctx context.Context, before time.Time) (workloads []*workload, err error) {
-	pods, err := askAnyAPI(ctx, r, wire.OldPods{Before: before.Truncate(time.Second)})
+func (r podReplacer) oldWorkloads(ctx context.Context, before time.Time) ([]*workload, error) {
+	pods, err := roll.AskAnyAPI(ctx, r.Fleet, wire.OldPods{Before: before.Truncate(time.Second)})
+	return workloadsOf(pods), err
+}
+
+func workloadsOf(pods []wire.Pod) (workloads []*workload) {
 	byName := map[string]*workload{}
 	for _, p := range pods {
 		name := p.Namespace + "/" + p.Kind + "/" + p.Workload
@@ -62,20 +79,26 @@ func (r *run) oldWorkloads(ctx context.Context, before time.Time) (workloads []*
 		}
 		byName[name].old = append(byName[name].old, p)
 	}
-	return workloads, err
+	return workloads
 }
 
-// renewPods replaces the old pods that the run may, and returns the workloads that still have some.
-func (r *run) renewPods(ctx context.Context, before time.Time, may func(*workload) bool) (left []*workload, err error) {
+// renew replaces the old pods that the run may, and returns the workloads that still have some.
+func (r podReplacer) renew(ctx context.Context, before time.Time, may func(*workload) bool) (left []*workload, err error) {
 	all, err := r.oldWorkloads(ctx, before)
-	if err == nil {
-		err = r.evict(ctx, slices.DeleteFunc(slices.Clone(all), func(w *workload) bool { return !may(w) }))
+	if err != nil {
+		return all, err
 	}
+	return r.renewListed(ctx, all, may)
+}
+
+// renewListed is renew for workloads that were listed before.
+func (r podReplacer) renewListed(ctx context.Context, all []*workload, may func(*workload) bool) (left []*workload, err error) {
+	err = r.evict(ctx, slices.DeleteFunc(slices.Clone(all), func(w *workload) bool { return !may(w) }))
 	return slices.DeleteFunc(all, func(w *workload) bool { return len(w.old) == 0 }), err
 }
 
 // podDependents lists workloads with the command that replaces their pods. Those that one command serves share a line.
-func (r *run) podDependents(workloads []*workload, why string) (dependents []dependent) {
+func (g gatekeeper) podDependents(workloads []*workload, why string) (dependents []dependent) {
 	shared := map[string]int{}
 	for _, w := range workloads {
 		namespace := w.pod().Namespace
@@ -92,7 +115,7 @@ func (r *run) podDependents(workloads []*workload, why string) (dependents []dep
 			dependents = append(dependents, dependent{w.id(), w.object() + ": " + w.trouble})
 		case w.loss() != "":
 			dependents = append(dependents, dependent{w.id(), fmt.Sprintf("%s; list %s in pki_restart_pods, or: %s", w.loss(), strings.TrimPrefix(w.id(), "pods/"), command)})
-		case !w.rollsOut() || r.accepts(w.id()):
+		case !w.rollsOut() || g.accepts(w.id()):
 			dependents = append(dependents, dependent{w.id(), why + "; " + command})
 		case begun:
 			dependents[at].what += " " + w.object()

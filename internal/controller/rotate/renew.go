@@ -7,76 +7,80 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
 )
 
 // Renew does what site does, or with pki_force reissues every leaf, one member at a time. It
 // restarts what does not take its new files by itself, where the cluster can bear that.
 func Renew(ctx context.Context, job *site.Job) (*site.Result, error) {
-	return operation(ctx, job, "renew", (*run).renew)
+	return operate(ctx, job, "renew", renew)
 }
 
-func (r *run) renew(ctx context.Context) error {
+func renew(ctx context.Context, r *operation) error {
 	if err := r.open(ctx, false); err != nil {
 		return err
 	}
+	var expect wire.Expect
 	if r.Cluster.Layout.Program != "" {
-		if err := r.handRenewedCAs(ctx); err != nil {
+		var err error
+		if expect, err = handRenewedCAs(ctx, r.Fleet); err != nil {
 			return err
 		}
 	}
-	sc := scope{force: r.force, lenient: true}
-	tasks, err := r.agenda(ctx, sc)
+	roller, sc := r.Roller(expect), roll.Scope{Force: r.force, Lenient: true}
+	tasks, err := roller.Agenda(ctx, sc)
 	if err != nil {
 		return err
 	}
 	if r.Check {
-		defer r.foretell(tasks, "")
-		if err := r.feasible(tasks); err != nil {
+		defer r.Foretell(tasks, "")
+		if err := r.Feasible(tasks); err != nil {
 			r.Warn("a restart would be put off: " + err.Error())
 		}
-		err = r.install(ctx, tasks, r.force)
-		r.tellReloads(func(t *task) []string { return t.reloads }, tasks, "would take")
+		err = r.Install(ctx, tasks, r.force)
+		r.tellReloads(func(t *roll.Task) []string { return t.Reloads }, tasks, "would take")
 		return err
 	}
 	// Another run may have done the work by the time that this one has the lease.
-	if !r.lease.held && slices.ContainsFunc(tasks, (*task).busy) {
-		if err := r.hold(ctx); err != nil {
+	if !r.Lease.Held() && slices.ContainsFunc(tasks, (*roll.Task).Busy) {
+		if err := r.Lease.Hold(ctx); err != nil {
 			return err
 		}
-		if tasks, err = r.agenda(ctx, sc); err != nil {
+		if tasks, err = roller.Agenda(ctx, sc); err != nil {
 			return err
 		}
 	}
-	err = r.roll(ctx, tasks, sc)
-	r.tellReloads(func(t *task) []string { return plan.Without(r.HostResult(t.name).Reloaded, t.restart) }, tasks, "took")
+	err = roller.Roll(ctx, tasks, sc)
+	r.tellReloads(func(t *roll.Task) []string { return plan.Without(r.HostResult(t.Name).Reloaded, t.Restart) }, tasks, "took")
 	return cmp.Or(err, r.lastsLongEnough())
 }
 
 // tellReloads says in one line which services needed no restart, and whose command was spared by that.
-func (r *run) tellReloads(reloads func(*task) []string, tasks []*task, verb string) {
+func (r *operation) tellReloads(reloads func(*roll.Task) []string, tasks []*roll.Task, verb string) {
 	var services, hosts, spared []string
 	for _, t := range tasks {
 		if len(reloads(t)) == 0 {
 			continue
 		}
-		if services, hosts = layout.InOrder(services, reloads(t)), append(hosts, t.name); t.settings.RestartCommand != "" {
-			spared = append(spared, t.name)
+		if services, hosts = layout.InOrder(services, reloads(t)), append(hosts, t.Name); t.Settings.RestartCommand != "" {
+			spared = append(spared, t.Name)
 		}
 	}
 	if len(hosts) > 0 {
-		r.say("%s: %s %s the new files without a restart", words.List(hosts), list(services), verb)
+		r.Say("%s: %s %s the new files without a restart", words.List(hosts), list(services), verb)
 	}
 	if len(spared) > 0 {
-		r.say("%s: pki_restart_command is skipped for %s; pki_restart: always runs it for every change", words.List(spared), list(services))
+		r.Say("%s: pki_restart_command is skipped for %s; pki_restart: always runs it for every change", words.List(spared), list(services))
 	}
 }
 
 // lastsLongEnough fails once a CA is so near its end that renewing leaves no longer keeps the cluster alive.
-func (r *run) lastsLongEnough() error {
+func (r *operation) lastsLongEnough() error {
 	for _, row := range r.Cluster.Layout.CAs {
 		ca := r.CA.View.CAs[row.Name]
 		if ca == nil {

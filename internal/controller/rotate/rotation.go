@@ -1,14 +1,13 @@
 package rotate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -32,107 +31,126 @@ type course struct {
 	after   func(context.Context, *cadir.Rotation) error
 	// gate does what must lie between a settled phase and the next. It returns errWait if only time must pass.
 	gate func(context.Context, *wire.Stepped) error
-	// sweep runs once the last phase has settled, and foresee lists for check mode what will hold that up. Either may be nil.
+	// sweep runs once the last phase has settled, and foresee says for check mode what will hold that up. Either may be nil.
 	sweep   func(context.Context, *cadir.Rotation) error
-	foresee func(context.Context, *wire.Stepped) []dependent
+	foresee func(context.Context, *wire.Stepped)
+	// rest is how long the old key stays after the switch, if a later run is to drop it.
+	rest time.Duration
 }
 
 var errWait = errors.New("the rotation waits")
 
-// rotate begins or resumes a rotation, and takes it as far as it can go.
-func (r *run) rotate(ctx context.Context, c *course) error {
-	rot := r.rotation(c.subject)
-	r.expect, r.probes.wanted = c.expect, false
-	take := func(action wire.Action, started bool) (*wire.Stepped, error) {
-		st := wire.Step{Action: action, Subject: c.subject, CAs: c.cas, Started: started, Members: names(r.members)}
-		if rot != nil {
-			st.From = rot.Phase
-		}
-		out, err := r.step(ctx, st)
-		if err == nil {
-			rot = out.Rotation
-		}
-		return out, err
+// A rotation takes one subject through its phases.
+type rotation struct {
+	*roll.Fleet
+	*course
+	abandon    bool
+	pauseAfter cadir.Phase
+	// state is the CA directory's record of it, and nil before its start and after its end.
+	state *cadir.Rotation
+}
+
+// take takes a step in the CA directory.
+func (r *rotation) take(ctx context.Context, st wire.Step) (*wire.Stepped, error) {
+	st.Subject, st.CAs, st.Members = r.subject, r.cas, r.Names()
+	if r.state != nil {
+		st.From = r.state.Phase
 	}
-	if err := r.hold(ctx); err != nil {
+	out, err := r.Lease.Step(ctx, st)
+	if err == nil {
+		r.state = out.Rotation
+	}
+	return out, err
+}
+
+// ready fails unless the rotation could be finished, and returns the work that each phase will bring.
+func (r *rotation) ready(ctx context.Context) ([]*roll.Task, error) {
+	roller := r.Roller(r.expect)
+	foreseen, err := roller.Agenda(ctx, roll.Scope{Concerns: r.concerns, Foresee: true})
+	if err == nil {
+		err = r.Missing()
+	}
+	if err == nil && r.subject != cadir.Encryption {
+		err = datastore{roller}.checkReleases(ctx, foreseen)
+	}
+	if err == nil && r.state == nil && r.prepare != nil {
+		err = r.prepare(ctx)
+	}
+	return foreseen, err
+}
+
+// run begins, resumes or turns round the rotation.
+func (r *rotation) run(ctx context.Context) (err error) {
+	if err := r.Lease.Hold(ctx); err != nil {
 		return err
 	}
-	var foreseen []*task
-	if rot == nil || r.Check {
-		var err error
-		if foreseen, err = r.agenda(ctx, scope{concerns: c.concerns, foresee: true}); err == nil {
-			err = r.missing()
-		}
-		if err == nil && c.subject != cadir.Encryption {
-			err = r.checkReleases(ctx, foreseen)
-		}
-		if err != nil {
-			return fmt.Errorf("the rotation of %s does not start: %w", c.title, err)
+	var foreseen []*roll.Task
+	if r.state == nil || r.Check {
+		if foreseen, err = r.ready(ctx); err != nil {
+			return fmt.Errorf("the rotation of %s does not start: %w", r.title, err)
 		}
 	}
-	if rot == nil && c.prepare != nil {
-		if err := c.prepare(ctx); err != nil {
-			return fmt.Errorf("the rotation of %s does not start: %w", c.title, err)
-		}
-	}
-	action := wire.Begin
+	first := wire.Step{Action: wire.Begin, Started: slices.ContainsFunc(foreseen, func(t *roll.Task) bool { return t.Survey.Report.Have.Started })}
 	if r.abandon {
-		action = wire.Abandon
+		first.Action = wire.Abandon
 		// An older copy of the directory must not give up a key that the hosts have moved to.
 		if err := r.Agree(ctx); err != nil {
 			return err
 		}
 	}
-	begun, err := take(action, slices.ContainsFunc(foreseen, func(t *task) bool { return t.survey.Report.Have.Started }))
+	begun, err := r.take(ctx, first)
 	if err != nil {
 		return err
 	}
-	if r.Check {
-		if r.preview(c, rot, foreseen); c.foresee != nil && rot.Phase != cadir.Drop {
-			if lines := r.unaccepted(c.foresee(ctx, begun)); lines != "" {
-				r.say("As things are, these would hold up the phase drop:\n%s", strings.TrimSuffix(lines, "\n"))
-			}
-		}
-		return nil
+	if !r.Check {
+		return r.proceed(ctx)
 	}
-	for abandoned := rot.Abandoned; ; {
-		phase := rot.Phase
-		r.say("%s, phase %s: %s", c.title, phase, c.describe(phase, abandoned))
-		r.progress("%s: phase %s", c.title, phase)
-		if err := r.carryOut(ctx, c, rot); err != nil {
-			return fmt.Errorf("the rotation of %s stays in its phase %s, which the next run resumes: %w", c.title, phase, err)
+	if r.preview(foreseen); r.foresee != nil && r.state.Phase != cadir.Drop {
+		r.foresee(ctx, begun)
+	}
+	return nil
+}
+
+// proceed goes from phase to phase, as far as the gates and the user allow.
+func (r *rotation) proceed(ctx context.Context) error {
+	for abandoned := r.state.Abandoned; ; {
+		phase := r.state.Phase
+		r.Say("%s, phase %s: %s", r.title, phase, r.describe(phase, abandoned))
+		r.Announce("%s: phase %s", r.title, phase)
+		if err := r.carryOut(ctx); err != nil {
+			return fmt.Errorf("the rotation of %s stays in its phase %s, which the next run resumes: %w", r.title, phase, err)
 		}
-		settled, err := take(wire.Settle, false)
+		settled, err := r.take(ctx, wire.Step{Action: wire.Settle})
 		if err != nil {
 			return err
 		}
-		if r.pauses(rot) {
-			r.say("Paused after the phase %s. Run again without pki_rotation_pause_after to go on, or with pki_rotation_abandon: true to go back.", phase)
+		if r.pauses(r.state) {
+			r.Say("Paused after the phase %s. Run again without pki_rotation_pause_after to go on, or with pki_rotation_abandon: true to go back.", phase)
 			return nil
 		}
 		if phase != cadir.Drop {
-			if err := c.gate(ctx, settled); errors.Is(err, errWait) {
+			if err := r.gate(ctx, settled); errors.Is(err, errWait) {
 				return nil
 			} else if err != nil {
-				return fmt.Errorf("the rotation of %s stays in its phase %s, with both keys accepted: %w", c.title, phase, err)
+				return fmt.Errorf("the rotation of %s stays in its phase %s, with both keys accepted: %w", r.title, phase, err)
 			}
-		} else if c.sweep != nil {
-			if err := c.sweep(ctx, rot); err != nil {
-				return fmt.Errorf("the rotation of %s stays in its phase %s, which the next run resumes: %w", c.title, phase, err)
+		} else if r.sweep != nil {
+			if err := r.sweep(ctx, r.state); err != nil {
+				return fmt.Errorf("the rotation of %s stays in its phase %s, which the next run resumes: %w", r.title, phase, err)
 			}
 		}
-		if _, err := take(wire.Advance, false); err != nil {
+		if _, err := r.take(ctx, wire.Step{Action: wire.Advance}); err != nil {
 			return err
 		}
-		if rot == nil {
-			r.say("The rotation of %s is %s.", c.title, map[bool]string{false: "complete", true: "abandoned"}[abandoned])
+		if r.state == nil {
+			r.Say("The rotation of %s is %s.", r.title, map[bool]string{false: "complete", true: "abandoned"}[abandoned])
 			return nil
 		}
 	}
 }
 
 // pauses reports whether the user wants the rotation to rest after its present phase.
-func (r *run) pauses(rot *cadir.Rotation) bool {
+func (r *rotation) pauses(rot *cadir.Rotation) bool {
 	return r.pauseAfter != "" && !rot.Abandoned && rot.Phase != cadir.Drop && slices.Index(phases, rot.Phase) >= slices.Index(phases, r.pauseAfter)
 }
 
@@ -144,57 +162,48 @@ func (c *course) describe(phase cadir.Phase, abandoned bool) string {
 }
 
 // carryOut brings every host to the phase. It does nothing where that is done already.
-func (r *run) carryOut(ctx context.Context, c *course, rot *cadir.Rotation) error {
-	if err := r.look(ctx, false); err != nil {
+func (r *rotation) carryOut(ctx context.Context) (err error) {
+	if err := r.Refresh(ctx); err != nil {
 		return err
 	}
-	r.expect, r.probes.wanted, r.probes.issued = c.expect, c.subject == cadir.CAs && rot.Phase == cadir.Trust, time.Time{}
-	if r.probes.wanted {
-		if err := r.hold(ctx); err != nil {
+	roller := r.Roller(r.expect)
+	if r.subject == cadir.CAs && r.state.Phase == cadir.Trust {
+		if roller, err = r.Prober(ctx, r.expect); err != nil {
 			return err
 		}
 	}
 	if r.Cluster.Layout.Program != "" {
-		if err := r.throughDatastore(ctx, c, rot); err != nil {
+		if err := (datastore{roller}).carryOut(ctx, r.course, r.state); err != nil {
 			return err
 		}
 	}
-	if err := r.pass(ctx, scope{concerns: c.concerns}); err != nil || c.after == nil {
+	if err := roller.Pass(ctx, roll.Scope{Concerns: r.concerns}); err != nil || r.after == nil {
 		return err
 	}
-	return c.after(ctx, rot)
-}
-
-// pass does what is due on every host.
-func (r *run) pass(ctx context.Context, sc scope) error {
-	tasks, err := r.agenda(ctx, sc)
-	if err == nil {
-		err = r.roll(ctx, tasks, sc)
-	}
-	return cmp.Or(err, r.missing())
+	return r.after(ctx, r.state)
 }
 
 // preview reports the steps that a run without check mode would take.
-func (r *run) preview(c *course, rot *cadir.Rotation, tasks []*task) {
+func (r *rotation) preview(tasks []*roll.Task) {
 	for _, t := range tasks {
-		if slices.ContainsFunc(t.want.Items, func(it layout.Item) bool { return it.Presence != layout.Observed && c.concerns(&it) }) {
-			r.HostResult(t.name).Changed = true
+		if slices.ContainsFunc(t.Want.Items, func(it layout.Item) bool { return it.Presence != layout.Observed && r.concerns(&it) }) {
+			r.HostResult(t.Name).Changed = true
 		}
 	}
-	next := *rot
-	for _, next.Phase = range phases[slices.Index(phases, rot.Phase):] {
-		if next.Phase == rot.Phase && !rot.Settled.IsZero() {
-			r.say("%s, phase %s: finished at %s, and would be confirmed", c.title, next.Phase, rot.Settled.Format(time.RFC3339))
+	next := *r.state
+	for _, next.Phase = range phases[slices.Index(phases, r.state.Phase):] {
+		if next.Phase == r.state.Phase && !r.state.Settled.IsZero() {
+			r.Say("%s, phase %s: finished at %s, and would be confirmed", r.title, next.Phase, r.state.Settled.Format(time.RFC3339))
 		} else {
-			r.say("%s, phase %s: %s", c.title, next.Phase, c.describe(next.Phase, rot.Abandoned))
-			r.foretell(tasks, "  ")
+			r.Say("%s, phase %s: %s", r.title, next.Phase, r.describe(next.Phase, r.state.Abandoned))
+			r.Foretell(tasks, "  ")
 		}
 		if r.pauses(&next) {
-			r.say("Would pause after the phase %s.", next.Phase)
+			r.Say("Would pause after the phase %s.", next.Phase)
 			return
 		}
-		if next.Phase == cadir.Switch && c.subject == cadir.ServiceAccount && r.overlap > 0 && (!r.restartPods || r.overlap > longestWait) {
-			r.say("Would keep the old key until %s after that; a later run drops it.", pki.FormatDuration(r.overlap))
+		if next.Phase == cadir.Switch && r.rest > 0 {
+			r.Say("Would keep the old key until %s after that; a later run drops it.", pki.FormatDuration(r.rest))
 		}
 	}
 }

@@ -226,7 +226,7 @@ func (w *world) try(op site.Operation, extra vars, limit ...string) (*site.Resul
 	w.mu.Lock()
 	w.restarts = nil
 	w.mu.Unlock()
-	result, err := sitetest.Try(op, job)
+	result, err := sitetest.Try(hurried(op), job)
 	if strings.Contains(string(w.Output), "PRIVATE KEY") {
 		w.t.Error("a module printed a key")
 	}

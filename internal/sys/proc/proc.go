@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"bufio"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -142,13 +143,8 @@ func Socket(address string) string {
 	if err != nil {
 		return ""
 	}
-	const listening = "0A"
 	var wildcard string
-	for line := range strings.Lines(read("net/tcp") + read("net/tcp6")) {
-		fields := strings.Fields(line)
-		if len(fields) < 10 || fields[3] != listening {
-			continue
-		}
+	for fields := range listening {
 		host, port, _ := strings.Cut(fields[1], ":")
 		ip, _ := hex.DecodeString(host)
 		if n, _ := strconv.ParseUint(port, 16, 16); int(n) != want.Port {
@@ -165,6 +161,30 @@ func Socket(address string) string {
 		}
 	}
 	return wildcard
+}
+
+// listening yields the fields of each listening socket's line. The kernel lists those first, and
+// walks its whole table of connections for a reader that asks for more, so this reads a line at a time.
+func listening(yield func([]string) bool) {
+	const state, lineSize = "0A", 192
+	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		file, err := os.Open(name)
+		if err != nil {
+			continue
+		}
+		defer file.Close()
+		lines := bufio.NewScanner(file)
+		lines.Buffer(make([]byte, lineSize), bufio.MaxScanTokenSize)
+		for lines.Scan(); lines.Scan(); { // The first is the heading.
+			fields := strings.Fields(lines.Text())
+			if len(fields) < 10 || fields[3] != state {
+				break
+			}
+			if !yield(fields) {
+				return
+			}
+		}
+	}
 }
 
 // Holding returns the processes that have a socket open.

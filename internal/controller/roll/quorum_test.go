@@ -1,4 +1,4 @@
-package rotate
+package roll
 
 import (
 	"strings"
@@ -42,15 +42,15 @@ func TestOnlyWhatIsCountedMakesAQuorum(t *testing.T) {
 		"all say that they are unwell":    {hosts: []wire.Condition{sick, sick, sick}, refusal: "with 0 others healthy", hasty: true},
 		"all are down":                    {hosts: []wire.Condition{down, down, down}, hasty: true},
 	} {
-		r, services := &run{}, []string{layout.ServiceEtcd}
+		r, services := &Quorum{}, []string{layout.ServiceEtcd}
 		for i, c := range tc.hosts {
-			r.members = append(r.members, &member{name: string(rune('a' + i)), services: services, status: &wire.Status{Services: map[string]*wire.Condition{services[0]: &c}}})
+			r.Members = append(r.Members, &Member{Name: string(rune('a' + i)), Services: services, Status: &wire.Status{Services: map[string]*wire.Condition{services[0]: &c}}})
 		}
-		if _, err := r.spare(r.members[0], services); (err != nil) != (tc.refusal != "") || (err != nil && !strings.Contains(err.Error(), tc.refusal)) {
+		if _, err := r.Spare(r.Members[0], services); (err != nil) != (tc.refusal != "") || (err != nil && !strings.Contains(err.Error(), tc.refusal)) {
 			t.Errorf("%s: got %v, want %q", name, err, tc.refusal)
 		}
 		r.acceptDowntime = true
-		if alone, err := r.spare(r.members[0], services); err != nil || (alone && !r.mayHaveQuorum(r.members[0], services[0])) != tc.hasty {
+		if alone, err := r.Spare(r.Members[0], services); err != nil || (alone && !r.mayHaveQuorum(r.Members[0], services[0])) != tc.hasty {
 			t.Errorf("%s: with downtime accepted, alone is %v: %v", name, alone, err)
 		}
 	}

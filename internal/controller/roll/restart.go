@@ -1,4 +1,4 @@
-package rotate
+package roll
 
 import (
 	"context"
@@ -13,12 +13,12 @@ import (
 )
 
 // groups returns the services that have yet to restart, in the sets and the order in which they do.
-func (t *task) groups() (groups [][]string) {
-	todo := plan.Without(t.restart, slices.Concat(t.done, t.started))
-	if t.settings.RestartCommand != "" && len(todo) > 0 {
+func (t *Task) groups() (groups [][]string) {
+	todo := plan.Without(t.Restart, slices.Concat(t.done, t.started))
+	if t.Settings.RestartCommand != "" && len(todo) > 0 {
 		return [][]string{todo}
 	}
-	pods := slices.DeleteFunc(slices.Clone(todo), func(s string) bool { return !t.condition(s).Pod })
+	pods := slices.DeleteFunc(slices.Clone(todo), func(s string) bool { return !t.Condition(s).Pod })
 	groups = slices.Collect(slices.Chunk(plan.Without(todo, pods), 1))
 	if len(pods) == 0 {
 		return groups
@@ -30,21 +30,21 @@ func (t *task) groups() (groups [][]string) {
 }
 
 // untold reports whether the health of one of the services could not be told at the last look.
-func (m *member) untold(services []string) bool {
-	return slices.ContainsFunc(services, func(s string) bool { return m.condition(s).Untold })
+func (m *Member) untold(services []string) bool {
+	return slices.ContainsFunc(services, func(s string) bool { return m.Condition(s).Untold })
 }
 
 // restart takes a host through its restarts. With startOnly, it ends once the member runs again.
-func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect wire.Expect) error {
-	result := r.HostResult(t.name)
+func (f *Fleet) restart(ctx context.Context, t *Task, startOnly bool, expect wire.Expect) error {
+	result := f.HostResult(t.Name)
 	var restarted []string
 	defer func() {
 		if len(restarted) > 0 {
-			r.say("%s: restarted %s", t.name, list(restarted))
+			f.Say("%s: restarted %s", t.Name, list(restarted))
 		}
 	}()
 	send := func(message wire.ServiceMessage[wire.Done]) error {
-		reply, err := askExpecting(ctx, r, t.member, expect, message)
+		reply, err := askExpecting(ctx, f, t.Member, expect, message)
 		if len(reply.Restarted) > 0 || err == nil {
 			result.SetPending(reply.Pending)
 		}
@@ -54,7 +54,7 @@ func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect wire.
 		return err
 	}
 	if len(t.started) > 0 {
-		r.progress("%s: wait for %s", t.name, list(t.started))
+		f.Announce("%s: wait for %s", t.Name, list(t.started))
 		if err := send(wire.Await{Services: t.started, Later: slices.Concat(t.groups()...), Blind: t.untold(t.started)}); err != nil {
 			return err
 		}
@@ -62,9 +62,9 @@ func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect wire.
 	}
 	groups := t.groups()
 	for i, group := range groups {
-		r.progress("%s: restart %s", t.name, list(group))
+		f.Announce("%s: restart %s", t.Name, list(group))
 		message := wire.Restart{Services: group, Later: slices.Concat(groups[i+1:]...), StartOnly: startOnly && layout.Vital(group[0])}
-		message.Blind, message.Linger = t.untold(group), message.StartOnly && r.mayHaveQuorum(t.member, group[0])
+		message.Blind, message.Linger = t.untold(group), message.StartOnly && f.mayHaveQuorum(t.Member, group[0])
 		if err := send(message); err != nil {
 			return err
 		}
@@ -78,13 +78,13 @@ func (r *run) restart(ctx context.Context, t *task, startOnly bool, expect wire.
 }
 
 // cycle restarts a host's services. If they were well and do not come back, the host gets its old files again.
-func (o *roll) cycle(ctx context.Context, t *task, startOnly bool) error {
-	err := o.restart(ctx, t, startOnly, o.expect)
+func (p *pass) cycle(ctx context.Context, t *Task, startOnly bool) error {
+	err := p.restart(ctx, t, startOnly, p.expect)
 	if err == nil {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		for _, s := range t.restart {
-			o.wasHealthy[t.name+" "+s] = !startOnly
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, s := range t.Restart {
+			p.history.wasHealthy[t.Name+" "+s] = !startOnly
 		}
 		return nil
 	}
@@ -92,23 +92,23 @@ func (o *roll) cycle(ctx context.Context, t *task, startOnly bool) error {
 	// What became of the restart is unknown then, and the next run finds out.
 	_, lost := errors.AsType[*transport.UnreachableError](err)
 	switch {
-	case ctx.Err() != nil, lost && (!o.lenient || !t.member.vital()):
-		return o.stop(t, err)
-	case o.lenient && (lost || t.unwell()):
+	case ctx.Err() != nil, lost && (!p.Lenient || !t.Vital()):
+		return p.stop(t, err)
+	case p.Lenient && (lost || t.unwell()):
 		// A member that is away must not keep the others from their files.
-		_ = o.stop(t, fmt.Errorf("%w. It keeps its new files", err))
+		_ = p.stop(t, fmt.Errorf("%w. It keeps its new files", err))
 		return nil
 	}
-	result := o.HostResult(t.name)
+	result := p.HostResult(t.Name)
 	before := len(result.Changes)
-	if undoErr := o.UndoHost(ctx, t.name, true); undoErr != nil {
+	if undoErr := p.UndoHost(ctx, t.Name, true); undoErr != nil {
 		err = fmt.Errorf("%w. It keeps its new files: %w", err, undoErr)
 	} else if len(result.Changes) == before {
 		err = fmt.Errorf("%w. It has no old files to go back to", err)
-	} else if againErr := o.restart(ctx, t, startOnly, wire.Expect{}); againErr != nil {
+	} else if againErr := p.restart(ctx, t, startOnly, wire.Expect{}); againErr != nil {
 		err = fmt.Errorf("%w. It has its old files back, but is not healthy with those either: %w", err, againErr)
 	} else {
 		err = fmt.Errorf("%w. It has its old files back, and runs with them", err)
 	}
-	return o.stop(t, err)
+	return p.stop(t, err)
 }
