@@ -15,13 +15,14 @@ import (
 	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
 	"github.com/certwright/certwright/modules/kubeconfig"
+	"github.com/certwright/certwright/modules/member"
 	"github.com/certwright/certwright/modules/openshift"
 	"github.com/certwright/certwright/modules/podsecurityconfig"
 )
 
 // All returns every module that may run on a host.
 func All() []ansible.Module {
-	return []ansible.Module{
+	return append([]ansible.Module{
 		// One line a module.
 		clusterca.Module,
 		clustersecrets.Module,
@@ -33,7 +34,7 @@ func All() []ansible.Module {
 		openshift.Cert,
 		openshift.Install,
 		podsecurityconfig.Module,
-	}
+	}, member.Modules...)
 }
 
 // Messages returns the handlers of the private messages, for cluster hosts and for the CA host.

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Builds dist/certwright-kube-<version>.tar.gz, binaries included.
 #
-#   PLATFORMS               of certwright (default: Linux and macOS, amd64 and arm64)
+#   PLATFORMS               of certwright and, for Linux, certwright-node (default: Linux and macOS, amd64 and arm64)
 #   POD_SECURITY_PLATFORMS  of certwright-pod-security, which is slow to build (default: the same)
 #   DIST_DIR                where the tarball goes (default: dist)
 set -eu
@@ -38,7 +38,10 @@ add() {
   mkdir -p "$stage/collection/bin/$2"
   cp "bin/$2/$1" "$stage/collection/bin/$2/"
 }
-for platform in $PLATFORMS; do add certwright "$platform"; done
+for platform in $PLATFORMS; do
+  add certwright "$platform"
+  case $platform in linux-*) add certwright-node "$platform" ;; esac
+done
 for platform in $POD_SECURITY_PLATFORMS; do add certwright-pod-security "$platform"; done
 
 sed "/^  - bin$/d" galaxy.yml >"$stage/collection/galaxy.yml"

@@ -1,5 +1,5 @@
 // Command certwright is the collection's modules and its command line, in one static
-// binary. It is copied to every host, so it links nothing large.
+// binary. It runs on the controller and on the CA host; other hosts get certwright-node.
 package main
 
 import (

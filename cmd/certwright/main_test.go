@@ -7,8 +7,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/ansible/stubs"
-	"github.com/certwright/certwright/internal/controller/cli"
 	"github.com/certwright/certwright/modules"
 )
 
@@ -29,7 +29,7 @@ func TestStubsAndRoutingMatchTheModules(t *testing.T) {
 
 func TestCollectionHasTheBinarysVersion(t *testing.T) {
 	galaxy, err := os.ReadFile("../../galaxy.yml")
-	if err != nil || !strings.Contains(string(galaxy), "\nversion: "+cli.Version+"\n") {
-		t.Errorf("galaxy.yml does not have version %s (%v)", cli.Version, err)
+	if err != nil || !strings.Contains(string(galaxy), "\nversion: "+dispatch.Version+"\n") {
+		t.Errorf("galaxy.yml does not have version %s (%v)", dispatch.Version, err)
 	}
 }

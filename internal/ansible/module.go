@@ -76,6 +76,8 @@ type Doc struct {
 	Short, Description, Examples string
 	// Controller marks a module that runs on the controller and is never copied to a host.
 	Controller bool
+	// Member marks a module that is in certwright-node too. Its hosts are sent that binary.
+	Member bool
 }
 
 // A Module is an Ansible module. Make one with New.
@@ -103,6 +105,10 @@ func New[O, R any](name string, doc Doc, run func(*Context, *O) (*R, error)) Mod
 		},
 	}
 }
+
+// Private reports whether only the collection's own tasks call the module, so that it has no
+// page in ansible-doc. Its name starts as a message's does, with "node." or "ca.".
+func (m Module) Private() bool { return strings.Contains(m.Name, ".") }
 
 // Options describes what the module takes.
 func (m Module) Options() []Field { return fieldsOf(m.options) }

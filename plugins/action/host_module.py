@@ -7,12 +7,14 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils import compat, values
+from ..plugin_utils import binaries, compat, values
 from ..plugin_utils.launcher import CACHE_VARIABLE, Launcher
 
 
 class ActionModule(ActionBase):
     """The action of every module that meta/runtime.yml routes here."""
+
+    BINARY = binaries.MAIN
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -20,4 +22,5 @@ class ActionModule(ActionBase):
         if self._task.delegate_to:
             variables = variables["ansible_delegated_vars"][self._task.delegate_to]
         cache_dir = values.resolve(compat.templar_for(self._loader, variables), variables, CACHE_VARIABLE)
-        return dict(json.loads(Launcher(self, cache_dir).call(*values.module_call(self._task))))
+        module, args = values.module_call(self._task)
+        return dict(json.loads(Launcher(self, cache_dir).call(module, args, self.BINARY)))

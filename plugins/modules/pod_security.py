@@ -1,5 +1,6 @@
 # Generated from the Go sources by "go generate ./cmd/...". Do not edit.
 # Binary: certwright-pod-security
+# Action: controller_module
 """The documentation of pod_security. An action plugin runs the module, which is written in Go."""
 
 DOCUMENTATION = r"""

@@ -18,6 +18,7 @@ from ansible.utils.display import Display
 
 ROOT = Path(__file__).resolve().parents[2]
 MAIN = "certwright"
+NODE = "certwright-node"
 PLATFORMS = ("linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64")
 
 
@@ -58,6 +59,9 @@ def find(name: str, platform: str) -> Path:
             )
         if build.returncode != 0:
             raise AnsibleError(f"cannot build {name}: {build.stderr.strip()[-2000:]}")
+    if name == NODE and not path.exists():
+        # A release has none for macOS, where no cluster runs. The whole binary can do its work.
+        return find(MAIN, platform)
     if not os.access(path, os.X_OK):
         raise AnsibleError(f"{path} is missing or may not be run; install a release of certwright.kube that has it")
     return path
@@ -69,14 +73,14 @@ def build_id() -> str:
     return hashlib.sha256(find(MAIN, native()).read_bytes()).hexdigest()[:16]
 
 
-def upload(platform: str, encoding: str) -> tuple[bytes, int]:
+def upload(name: str, platform: str, encoding: str) -> tuple[bytes, int]:
     """Return a host's binary as it travels, and its size once unpacked."""
-    path = find(MAIN, platform)
+    path = find(name, platform)
     if encoding != "gzip":
         return path.read_bytes(), path.stat().st_size
     # All of a run's workers share this folder, which Ansible removes at the end.
     folder = Path(constants.DEFAULT_LOCAL_TMP)
-    packed = folder / f"{MAIN}-{build_id()}-{platform}.gz"
+    packed = folder / f"{name}-{build_id()}-{platform}.gz"
     with _locked(folder):
         if not packed.exists():
             partial = packed.with_suffix(".partial")

@@ -114,18 +114,20 @@ class Launcher:
         self._has_stdin = self._connection.has_pipelining and not self._forces_terminal()
         self._pipelines = action._is_pipelining_enabled("new")
 
-    def call(self, module: str, args: bytes) -> str:
-        """Run a module, and return its JSON result."""
+    def call(self, module: str, args: bytes, binary: str = binaries.MAIN) -> str:
+        """Run a module from the binary, or send a message, and return the JSON result."""
         if self._connection.transport == "local" and not self._becomes:
-            binary = binaries.find(binaries.MAIN, binaries.native())
-            return run_here(binary, module, args, self._environment, self._action._loader.get_basedir())
+            own = binaries.find(binaries.MAIN, binaries.native())
+            return run_here(own, module, args, self._environment, self._action._loader.get_basedir())
 
-        answer = self._step(args, "run", module)
+        if module.startswith("node."):
+            binary = binaries.NODE
+        answer = self._step(binary, args, "run", module)
         if answer.line.startswith("missing "):
             platform, _, encoding = answer.line.removeprefix("missing ").partition(" ")
-            data, size = binaries.upload(platform, encoding)
-            self._step(data, "install", encoding, str(size))
-            answer = self._step(args, "run", module)
+            data, size = binaries.upload(binary, platform, encoding)
+            self._step(binary, data, "install", encoding, str(size))
+            answer = self._step(binary, args, "run", module)
         if not answer.result:
             raise AnsibleError(
                 "the binary left the host's cache right after its upload; "
@@ -144,9 +146,11 @@ class Launcher:
             for option in ("ssh_args", "ssh_common_args", "ssh_extra_args")
         )
 
-    def _step(self, data: bytes, *words: str) -> Answer:
+    def _step(self, binary: str, data: bytes, *words: str) -> Answer:
+        build = f"{binary}-{binaries.build_id()}"
+
         def command(source: str) -> str:
-            argv = ["/bin/sh", "-c", _script(), "certwright", self._cache_dir, binaries.build_id(), source, *words]
+            argv = ["/bin/sh", "-c", _script(), "certwright", self._cache_dir, build, source, *words]
             return f"{self._prefix} {shlex.join(argv)}".lstrip()
 
         # Without pipelining, become has a terminal or the password on standard input.

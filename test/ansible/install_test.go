@@ -66,7 +66,7 @@ func TestInstallFromTheTarball(t *testing.T) {
 		t.Fatalf("dist holds %q", tarballs)
 	}
 
-	allowed := regexp.MustCompile(`^((MANIFEST|FILES)\.json|README\.md|LICENSE|internal/sys/launch/launch\.sh|bin/\w+-\w+/certwright(-pod-security)?|` +
+	allowed := regexp.MustCompile(`^((MANIFEST|FILES)\.json|README\.md|LICENSE|internal/sys/launch/launch\.sh|bin/\w+-\w+/certwright(-node|-pod-security)?|` +
 		`(docs|examples|inventory-examples|meta|playbooks|plugins|roles)/.*\.(md|yml|ini|py|j2|png|svg|service|timer)|.*/)$`)
 	files := strings.Fields(l.Run("tar", "-tzf", tarballs[0]).OK().Stdout)
 	if odd := slices.DeleteFunc(files, allowed.MatchString); len(odd) > 0 {
@@ -75,11 +75,14 @@ func TestInstallFromTheTarball(t *testing.T) {
 
 	l.Ansible = lab.AnsibleOldest
 	installed := install(t, l, tarballs[0])
-	for platform, machine := range map[string]elf.Machine{"linux-amd64": elf.EM_X86_64, "linux-arm64": elf.EM_AARCH64} {
-		binary, err := elf.Open(filepath.Join(installed, "bin", platform, "certwright"))
+	for name, machine := range map[string]elf.Machine{
+		"linux-amd64/certwright": elf.EM_X86_64, "linux-amd64/certwright-node": elf.EM_X86_64,
+		"linux-arm64/certwright": elf.EM_AARCH64, "linux-arm64/certwright-node": elf.EM_AARCH64,
+	} {
+		binary, err := elf.Open(filepath.Join(installed, "bin", name))
 		must(t, err)
 		if binary.Machine != machine || binary.Section(".interp") != nil {
-			t.Errorf("the binary for %s is for %v, or is not static", platform, binary.Machine)
+			t.Errorf("%s is for %v, or is not static", name, binary.Machine)
 		}
 		must(t, binary.Close())
 	}
@@ -87,6 +90,9 @@ func TestInstallFromTheTarball(t *testing.T) {
 	inventory := l.Inventory(lab.Groups{"etcd": hosts}, nil)
 	siteWithoutGo(t, l, inventory).Changed(hosts...)
 	served(l, l.CADir, hosts...)
+	if cached := l.Snapshot(hosts[0].Cache).Files(); len(cached) != 1 || !strings.Contains(cached[0], "certwright-node-") {
+		t.Errorf("a member was sent %q", cached)
+	}
 	playbook(l, inventory, `
 - hosts: localhost
   gather_facts: false
@@ -113,8 +119,9 @@ func TestInstallFromGitBuildsAndNeverRunsAStaleBinary(t *testing.T) {
 	if n := strings.Count(first.Output, "Building certwright"); n != 1 {
 		t.Errorf("three workers built %d times\n%s", n, first.Output)
 	}
-	siteWithoutGo(t, l, inventory).Changed(hosts...)
+	l.Site(inventory).Changed(hosts...)
 	served(l, l.CADir, hosts...)
+	siteWithoutGo(t, l, inventory).Unchanged()
 
 	source := filepath.Join(installed, "cmd/certwright/main.go")
 	l.WriteFile(source, l.ReadFile(source)+"\nfunc init() { println(\"edited\") }\n")

@@ -142,7 +142,7 @@ func TestSudoAndPasswords(t *testing.T) {
 	const password = "it's s3cret $HOME"
 	free := l.Host("free", lab.HostOptions{Sudo: true, NoPython: true, Shell: "echo Welcome; echo to this host >&2"})
 	asks := l.Host("asks", lab.HostOptions{Sudo: true, SudoPassword: password, SSHD: []string{"PasswordAuthentication yes"}})
-	noSFTP := l.Host("no-sftp", lab.HostOptions{Shell: `case $SSH_ORIGINAL_COMMAND in */sftp-server*) exit 1; esac`})
+	noSFTP := l.Host("no-sftp", lab.HostOptions{Sudo: true, Shell: `case $SSH_ORIGINAL_COMMAND in */sftp-server*) exit 1; esac`})
 	asNobody := func(name string) lab.Vars {
 		dir := filepath.Dir(l.WriteFile(free.Dir+"/"+name+"/note", ""))
 		if err := os.Chmod(dir, 0o777); err != nil {
@@ -157,7 +157,7 @@ func TestSudoAndPasswords(t *testing.T) {
 		works(alias(asks, "asks", nil)),
 		works(alias(asks, "ssh-password", byPassword)),
 		works(alias(noSFTP, "no-sftp", nil)),
-		works(alias(noSFTP, "already-root", lab.Vars{"ansible_become": true, "ansible_become_exe": "/no/sudo/here"})),
+		works(alias(l.Host("root"), "already-root", lab.Vars{"ansible_become": true, "ansible_become_exe": "/no/sudo/here"})),
 		works(alias(free, "other-user", asNobody("other-user"))),
 		works(alias(free, "local-sudo", with(asNobody("local-sudo"), lab.Vars{"ansible_connection": "local"}))),
 		fails(alias(asks, "no-password", lab.Vars{"ansible_become_password": nil}), "set ansible_become_password"),

@@ -5,18 +5,55 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"io"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
+	"github.com/certwright/certwright/internal/sys/launch"
 )
+
+// Version is the release of the binaries and of the collection.
+const Version = "0.1.0"
 
 // A Table is all that one binary can be asked: the modules that users call, and the private messages of the roles.
 type Table struct {
 	Modules  []ansible.Module
 	Messages []wire.Handler
+}
+
+// Serve is a binary's command "module NAME FILE". It prints the result, and reports whether all went well.
+func (t Table) Serve(ctx context.Context, name, file string, stdin io.Reader, stdout io.Writer) (ok bool) {
+	frame := launch.Frame()
+	var args, out []byte
+	err := launch.RestoreWorkingDir()
+	if err == nil {
+		args, err = ReadArgs(file, stdin)
+	}
+	if err == nil {
+		out, ok = t.Run(ctx, name, args)
+	} else {
+		out = refusal(name, fmt.Errorf("%s: %w", name, err))
+	}
+	_, err = stdout.Write(slices.Concat([]byte(frame), out, []byte("\n")))
+	return ok && err == nil
+}
+
+// ReadArgs reads a file of arguments, or stdin if the file is "-".
+func ReadArgs(file string, stdin io.Reader) ([]byte, error) {
+	if file == "-" {
+		return ansible.ReadArgs(stdin)
+	}
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return ansible.ReadArgs(f)
 }
 
 // Run runs the named module or answers the named message. It returns JSON, and whether all went well.
@@ -31,7 +68,9 @@ func (t Table) Run(ctx context.Context, name string, args []byte) (out []byte, o
 		if m.Name == strings.TrimPrefix(name, "certwright.kube.") {
 			return m.Run(ctx, args)
 		}
-		names = append(names, m.Name)
+		if !m.Private() {
+			names = append(names, m.Name)
+		}
 	}
 	hint := "the modules are " + strings.Join(names, ", ")
 	if near := words.Nearest(name, names); near != "" {

@@ -20,6 +20,7 @@ import (
 const (
 	stubDir     = "plugins/modules"
 	runtimeFile = "meta/runtime.yml"
+	usualAction = "host_module"
 	notice      = `# Generated from the Go sources by "go generate ./cmd/...". Do not edit.`
 )
 
@@ -55,19 +56,25 @@ func Check(root string, modules []ansible.Module) error {
 	return err
 }
 
-var binaryLine = regexp.MustCompile(`(?m)^# Binary: (\S+)$`)
+var (
+	binaryLine = regexp.MustCompile(`(?m)^# Binary: (\S+)$`)
+	actionLine = regexp.MustCompile(`(?m)^# Action: (\S+)$`)
+)
 
 // wanted returns each file's content, or nil for one that must go. The other binary's
 // modules are known only by their stubs, which saves linking it.
 func wanted(root string, modules []ansible.Module) (map[string][]byte, error) {
-	files, binaries, own := map[string][]byte{}, map[string]string{}, map[string]bool{}
+	files, actions, own := map[string][]byte{}, map[string]string{}, map[string]bool{}
 	for _, m := range modules {
+		if m.Private() {
+			continue
+		}
 		content, err := stub(m)
 		if err != nil {
 			return nil, fmt.Errorf("module %s: %w", m.Name, err)
 		}
 		files[filepath.Join(stubDir, m.Name+".py")] = content
-		binaries[m.Name], own[binaryOf(m)] = binaryOf(m), true
+		actions[m.Name], own[binaryOf(m)] = actionOf(m), true
 	}
 
 	present, _ := filepath.Glob(filepath.Join(root, stubDir, "*.py")) // The pattern is valid.
@@ -78,14 +85,17 @@ func wanted(root string, modules []ansible.Module) (map[string][]byte, error) {
 			return nil, err
 		}
 		switch match := binaryLine.FindSubmatch(content); {
-		case match == nil, binaries[name] != "":
+		case match == nil, actions[name] != "":
 		case own[string(match[1])]:
 			files[filepath.Join(stubDir, name+".py")] = nil
 		default:
-			binaries[name] = string(match[1])
+			actions[name] = usualAction
+			if action := actionLine.FindSubmatch(content); action != nil {
+				actions[name] = string(action[1])
+			}
 		}
 	}
-	files[runtimeFile] = routing(binaries)
+	files[runtimeFile] = routing(actions)
 	return files, nil
 }
 
@@ -97,14 +107,21 @@ func binaryOf(m ansible.Module) string {
 	return "certwright"
 }
 
-func routing(binaries map[string]string) []byte {
+// actionOf names the action plugin that runs a module.
+func actionOf(m ansible.Module) string {
+	switch {
+	case m.Doc.Controller:
+		return "controller_module"
+	case m.Doc.Member:
+		return "member_module"
+	}
+	return usualAction
+}
+
+func routing(actions map[string]string) []byte {
 	text := "---\n" + notice + "\nrequires_ansible: \">=2.14.0,<2.22.0\"\nplugin_routing:\n  modules:\n"
-	for _, name := range slices.Sorted(maps.Keys(binaries)) {
-		action := "host_module"
-		if binaries[name] != "certwright" {
-			action = "controller_module"
-		}
-		text += fmt.Sprintf("    %s:\n      action_plugin: certwright.kube.%s\n", name, action)
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		text += fmt.Sprintf("    %s:\n      action_plugin: certwright.kube.%s\n", name, actions[name])
 	}
 	return []byte(text)
 }

@@ -116,5 +116,13 @@ func stub(m ansible.Module) ([]byte, error) {
 	if names := append(doc.undocumented, returns.undocumented...); len(names) > 0 { //nolint:gocritic // Neither list is used again.
 		return nil, fmt.Errorf("these fields need a doc tag: %s", strings.Join(names, ", "))
 	}
-	return fmt.Appendf(nil, stubFormat, notice, binaryOf(m), m.Name, &doc, strings.TrimSpace(m.Doc.Examples), &returns), nil
+	return fmt.Appendf(nil, stubFormat, notice, header(m), m.Name, &doc, strings.TrimSpace(m.Doc.Examples), &returns), nil
+}
+
+// header names the module's binary and, unless it is the usual one, its action plugin.
+func header(m ansible.Module) string {
+	if action := actionOf(m); action != usualAction {
+		return binaryOf(m) + "\n# Action: " + action
+	}
+	return binaryOf(m)
 }

@@ -17,12 +17,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
 )
-
-// Version is the release of the binaries and of the collection.
-const Version = "0.1.0"
 
 // A Program is one binary. Besides its Commands it has module, version, completion and help.
 type Program struct {
@@ -85,7 +83,7 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // Main runs the program on the process's arguments, and exits.
 func (p *Program) Main() {
-	os.Exit(p.Run(p.interruptible(), os.Args, os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(p.Run(dispatch.Interruptible(p.Name), os.Args, os.Stdin, os.Stdout, os.Stderr))
 }
 
 // Run runs the program on argv, which starts with its name, and returns the exit status.

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +25,9 @@ The exit status is 1 if the result says "failed".
 Modules (for their options: ansible-doc certwright.kube.NAME):
 `
 	for _, m := range p.Modules {
-		description += fmt.Sprintf("  %-20s %s\n", m.Name, m.Doc.Short)
+		if !m.Private() {
+			description += fmt.Sprintf("  %-20s %s\n", m.Name, m.Doc.Short)
+		}
 	}
 	for name, binary := range p.Siblings {
 		description += fmt.Sprintf("  %-20s Run by %s\n", name, binary)
@@ -50,15 +51,8 @@ func runModule(ctx context.Context, env *Env, args []string) error {
 	if binary, ok := env.Program.Siblings[args[0]]; ok {
 		return runSibling(ctx, binary, args)
 	}
-	if err := launch.RestoreWorkingDir(); err != nil {
-		return err
-	}
-	frame := launch.Frame()
-	out, ok := moduleResult(ctx, env, args[0], args[1])
-	if _, err := env.Stdout.Write(slices.Concat([]byte(frame), out, []byte("\n"))); err != nil {
-		return err
-	}
-	if !ok {
+	table := dispatch.Table{Modules: env.Program.Modules, Messages: env.Program.Messages}
+	if !table.Serve(ctx, args[0], args[1], env.Stdin, env.Stdout) {
 		return &ExitError{Status: 1}
 	}
 	return nil
@@ -72,26 +66,6 @@ func runSibling(ctx context.Context, binary string, args []string) error {
 	}
 	err = syscall.Exec(path, append([]string{path, "module", "--"}, args...), os.Environ()) //nolint:gosec // The path is our own binary's.
 	return fmt.Errorf("cannot run %s: %w", path, err)
-}
-
-func moduleResult(ctx context.Context, env *Env, name, file string) (out []byte, ok bool) {
-	args, err := readArgs(env.Stdin, file)
-	if err != nil {
-		return ansible.Failure(fmt.Sprintf("%s: %v", name, err)), false
-	}
-	return dispatch.Table{Modules: env.Program.Modules, Messages: env.Program.Messages}.Run(ctx, name, args)
-}
-
-func readArgs(stdin io.Reader, file string) ([]byte, error) {
-	if file == "-" {
-		return ansible.ReadArgs(stdin)
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return ansible.ReadArgs(f)
 }
 
 func (p *Program) moduleNames() []string {
@@ -117,6 +91,6 @@ func (p *Program) calledAsModule(root *cobra.Command, argv []string) string {
 	if info, err := os.Stat(argv[1]); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
-	args, _ := readArgs(strings.NewReader(""), argv[1]) // What cannot be read names no module.
+	args, _ := dispatch.ReadArgs(argv[1], strings.NewReader("")) // What cannot be read names no module.
 	return ansible.ModuleName(args)
 }

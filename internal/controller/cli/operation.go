@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
@@ -16,7 +17,7 @@ const (
 	statusFailed      = 1
 	statusPending     = 3
 	statusUnreachable = 4
-	statusInterrupted = 130
+	statusInterrupted = dispatch.StatusInterrupted
 )
 
 const operationStatusHelp = `Exit status: 0 success; 1 the run stopped or a host failed; 2 wrong usage;

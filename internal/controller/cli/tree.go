@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/core/words"
 )
 
@@ -108,6 +109,6 @@ func versionCommand() Command {
 }
 
 func printVersion(_ context.Context, env *Env, _ []string) error {
-	_, err := fmt.Fprintf(env.Stdout, "%s %s %s/%s\n", env.Program.Name, Version, runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Fprintf(env.Stdout, "%s %s %s/%s\n", env.Program.Name, dispatch.Version, runtime.GOOS, runtime.GOARCH)
 	return err
 }

@@ -19,10 +19,13 @@ import (
 // Native is the platform that this process runs on.
 const Native = runtime.GOOS + "-" + runtime.GOARCH
 
+// The binaries that hosts are sent. Main can do all that Node does.
 const (
-	mainBinary     = "certwright"
-	binDirVariable = "CERTWRIGHT_BIN_DIR"
+	Main = "certwright"
+	Node = "certwright-node"
 )
+
+const binDirVariable = "CERTWRIGHT_BIN_DIR"
 
 // buildID names this build in the hosts' caches. The binaries for other platforms are
 // built from the same sources, so they go by the same name.
@@ -36,7 +39,7 @@ var buildID = sync.OnceValues(func() (string, error) {
 
 func ownBinary() (string, error) {
 	if dir := os.Getenv(binDirVariable); dir != "" {
-		return filepath.Join(dir, Native, mainBinary), nil
+		return filepath.Join(dir, Native, Main), nil
 	}
 	self, err := os.Executable()
 	if err != nil {
@@ -59,6 +62,7 @@ func contentHash(path string) (string, error) {
 // Binary returns the path of one of the collection's binaries for a platform such as
 // "linux-arm64". They live in bin/<platform>/, or in $CERTWRIGHT_BIN_DIR/<platform>/ for
 // a program that is not itself certwright. In a checkout they are built when out of date.
+// Where there is no Node, as for macOS or beside a lone copy of certwright, Main stands in.
 func Binary(ctx context.Context, name, platform string) (string, error) {
 	if !slices.Contains([]string{Native, "linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"}, platform) {
 		return "", fmt.Errorf("certwright does not run on %.40q", platform)
@@ -67,7 +71,7 @@ func Binary(ctx context.Context, name, platform string) (string, error) {
 		return filepath.Join(dir, platform, name), nil
 	}
 	self, err := ownBinary()
-	if err != nil || name == mainBinary && platform == Native {
+	if err != nil || name == Main && platform == Native {
 		return self, err
 	}
 
@@ -80,8 +84,12 @@ func Binary(ctx context.Context, name, platform string) (string, error) {
 			return filepath.Join(bin, platform, name), nil
 		}
 	}
-	if platform == Native && exists(here, name) {
+	// A Node that merely lies beside this binary may be left from another release.
+	if platform == Native && name != Node && exists(here, name) {
 		return filepath.Join(here, name), nil
+	}
+	if name == Node {
+		return Binary(ctx, Main, platform)
 	}
 	return "", fmt.Errorf("there is no %s for %s; copy it from the collection's bin/%[2]s to %s", name, platform, filepath.Join(here, platform))
 }
@@ -92,15 +100,15 @@ func exists(path ...string) bool {
 }
 
 func build(ctx context.Context, root, name, platform string) (string, error) {
-	for _, target := range [][2]string{{mainBinary, Native}, {name, platform}} {
+	for _, target := range [][2]string{{Main, Native}, {name, platform}} {
 		cmd := exec.CommandContext(ctx, "/bin/sh", filepath.Join(root, "scripts", "build.sh"), target[0], target[1])
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("cannot build %s for %s: %w: %s", target[0], target[1], err, bytes.TrimSpace(out))
 		}
 	}
-	if name == mainBinary {
+	if name == Main || name == Node {
 		// Another version must not enter a host's cache under this one's name.
-		fresh, err := contentHash(filepath.Join(root, "bin", Native, mainBinary))
+		fresh, err := contentHash(filepath.Join(root, "bin", Native, Main))
 		if id, _ := buildID(); err != nil || id != fresh {
 			return "", fmt.Errorf("this binary is older than the sources in %s; run make build, then try again", root)
 		}
@@ -120,17 +128,17 @@ type upload struct {
 // All hosts of a platform share one upload, compressed once.
 var uploads = struct {
 	sync.Mutex
-	made map[[2]string]upload
-}{made: map[[2]string]upload{}}
+	made map[[3]string]upload
+}{made: map[[3]string]upload{}}
 
-func uploadFor(ctx context.Context, platform, encoding string) (upload, error) {
+func uploadFor(ctx context.Context, name, platform, encoding string) (upload, error) {
 	uploads.Lock()
 	defer uploads.Unlock()
-	key := [2]string{platform, encoding}
+	key := [3]string{name, platform, encoding}
 	if u, ok := uploads.made[key]; ok {
 		return u, nil
 	}
-	path, err := Binary(ctx, mainBinary, platform)
+	path, err := Binary(ctx, name, platform)
 	if err != nil {
 		return upload{}, err
 	}

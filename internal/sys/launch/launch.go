@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 //go:embed launch.sh
@@ -31,29 +33,29 @@ var script = sync.OnceValue(func() string {
 // Exec runs a command line on a host. A non-zero exit status is not an error.
 type Exec func(ctx context.Context, command string, stdin []byte) (stdout, stderr []byte, err error)
 
-// Call runs a module through exec and returns the JSON object that it printed. CacheDir is
-// the host's pki_cache_dir, or empty. An error from exec is returned as it is.
-func Call(ctx context.Context, exec Exec, cacheDir, module string, args []byte) ([]byte, error) {
-	return Host{Exec: exec, CacheDir: cacheDir}.Call(ctx, module, args)
-}
-
 // A Host is a way to reach one host.
 type Host struct {
-	Exec     Exec
+	Exec Exec
+	// CacheDir is the host's pki_cache_dir, or empty.
 	CacheDir string
 	// Put, if set, stores the binary in a temporary file there. Where that route fails,
 	// as without SFTP or a home folder, the binary goes through Exec's input.
 	Put func(ctx context.Context, data []byte) (path string, remove func(), err error)
 }
 
-// Call is like the function [Call].
+// Call runs a module or answers a message, and returns the JSON object that the binary printed.
+// An error from Exec is returned as it is.
 func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, error) {
 	id, err := buildID()
 	if err != nil {
 		return nil, err
 	}
+	binary := Main
+	if strings.HasPrefix(module, wire.NodePrefix) {
+		binary = Node
+	}
 	step := func(input string, stdin []byte, words ...string) (result []byte, answer []string, err error) {
-		command := shellescape.QuoteCommand(append([]string{"/bin/sh", "-c", script(), "certwright", h.CacheDir, id, input}, words...))
+		command := shellescape.QuoteCommand(append([]string{"/bin/sh", "-c", script(), "certwright", h.CacheDir, binary + "-" + id, input}, words...))
 		stdout, stderr, err := h.Exec(ctx, command, stdin)
 		if err != nil {
 			return nil, nil, err
@@ -68,7 +70,7 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 	if len(answer) != 3 || answer[0] != "missing" {
 		return nil, fmt.Errorf("unexpected answer from the host: %.200q", answer)
 	}
-	upload, err := uploadFor(ctx, answer[1], answer[2])
+	upload, err := uploadFor(ctx, binary, answer[1], answer[2])
 	if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,12 @@
 # Runs certwright on a host from a cache, or puts it there. The action plugin and the
 # direct transport both send this file as a command line:
 #
-#   launch.sh CACHE ID INPUT run MODULE            INPUT holds the module's arguments
-#   launch.sh CACHE ID INPUT install ENCODING SIZE INPUT holds the binary
+#   launch.sh CACHE BUILD INPUT run MODULE            INPUT holds the module's arguments
+#   launch.sh CACHE BUILD INPUT install ENCODING SIZE INPUT holds the binary
 #
-# CACHE is a folder, or empty for the default. INPUT is - for standard input, or a file,
-# which is removed at once. The answer is one of these lines:
+# CACHE is a folder, or empty for the default. BUILD is certwright-ID or certwright-node-ID.
+# INPUT is - for standard input, or a file, which is removed at once. The answer is one of
+# these lines:
 #
 #   certwright-launch: result JSON
 #   certwright-launch: missing PLATFORM ENCODING
@@ -34,7 +35,6 @@ case $machine in
   "Darwin arm64") platform=darwin-arm64;;
   *) fail "certwright runs on Linux on amd64 or arm64, and this host is $machine";;
 esac;
-binary=certwright-$2-$platform;
 
 dir=${1%/};
 case $dir in
@@ -51,6 +51,9 @@ if [ -L "$dir" ]; then refuse "is a symbolic link"; fi;
 # rename one of its parents gains nothing. The binary returns to CERTWRIGHT_CWD.
 export CERTWRIGHT_CWD="$PWD";
 cd "$dir" 2>/dev/null || refuse "cannot be entered";
+# The whole certwright does a node's work too, so the CA host needs no second upload.
+binary=certwright-${2##*-}-$platform;
+if [ "$4" = run ] && [ -s "$binary" ] && [ -x "$binary" ]; then :; else binary=$2-$platform; fi;
 if [ -L "$binary" ]; then refuse "holds a symbolic link, $binary"; fi;
 for entry in . "$binary"; do
   # Every shell that serves as /bin/sh on Linux has test -O.
@@ -65,7 +68,7 @@ if [ "$4" = run ]; then
   CERTWRIGHT_FRAME=1 "./$binary" module "$5" -;
   status=$?;
   # A copy that cannot even print its version was damaged, as by a crash after the upload.
-  [ $status -le 1 ] || "./$binary" version >/dev/null 2>&1 || missing;
+  [ $status -le 1 ] || "./$binary" version >/dev/null 2>&1 || { rm -f "$binary"; missing; };
   exit $status;
 fi;
 
@@ -83,7 +86,7 @@ mv -f "$upload" "$binary" || refuse "cannot be written";
 
 # Two older versions stay, for controllers that have not been upgraded yet.
 # shellcheck disable=SC2012
-ls -t certwright-????????????????-"$platform" | tail -n +4 | while read -r old; do
+ls -t certwright-*????????????????-"$platform" | tail -n +4 | while read -r old; do
   [ "$old" = "$binary" ] || rm -f "$old";
 done;
 find upload.???????? -prune -mmin +60 -exec rm -f {} + 2>/dev/null;

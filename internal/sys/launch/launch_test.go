@@ -18,8 +18,10 @@ import (
 func TestMain(m *testing.M) {
 	bin, err := os.MkdirTemp("", "launch")
 	for _, platform := range []string{Native, "linux-amd64", "linux-arm64"} {
-		script := fmt.Sprintf("#!/bin/sh\n[ $1 = version ] || echo \"${CERTWRIGHT_FRAME:+certwright-launch: result }{\\\"%s\\\":$(cat)}\"\n", platform)
-		err = errors.Join(err, os.MkdirAll(filepath.Join(bin, platform), 0o700), os.WriteFile(filepath.Join(bin, platform, mainBinary), []byte(script), 0o700))
+		for name, kind := range map[string]string{Main: "", Node: "node-"} {
+			script := fmt.Sprintf("#!/bin/sh\n[ $1 = version ] || echo \"${CERTWRIGHT_FRAME:+certwright-launch: result }{\\\"%s\\\":$(cat)}\"\n", kind+platform)
+			err = errors.Join(err, os.MkdirAll(filepath.Join(bin, platform), 0o700), os.WriteFile(filepath.Join(bin, platform, name), []byte(script), 0o700))
+		}
 	}
 	if err = errors.Join(err, os.Setenv(binDirVariable, bin)); err != nil {
 		panic(err)
@@ -66,7 +68,12 @@ func (s *shell) tool(name, script string) {
 
 func (s *shell) expect(want string) {
 	s.t.Helper()
-	out, err := Call(s.t.Context(), s.exec, s.cache, "module", []byte("7"))
+	s.expectOf("module", want)
+}
+
+func (s *shell) expectOf(module, want string) {
+	s.t.Helper()
+	out, err := Host{Exec: s.exec, CacheDir: s.cache}.Call(s.t.Context(), module, []byte("7"))
 	if got := fmt.Sprint(string(out), err); !strings.Contains(got, want) {
 		s.t.Errorf("got %s, want %s", got, want)
 	}
@@ -91,6 +98,23 @@ func TestAWarmCacheTakesOneCommand(t *testing.T) {
 			t.Errorf("%d commands so far, want %d", s.commands, want)
 		}
 	}
+}
+
+func TestAHostGetsOnlyTheBinaryThatItNeeds(t *testing.T) {
+	const ranNode = `{"node-` + Native + `":7}`
+	member, caHost := newShell(t), newShell(t)
+	member.expectOf("node.survey", ranNode)
+	caHost.expectOf("ca.describe", ran)
+	caHost.expectOf("node.survey", ran)
+	if len(member.cached()) != 1 || len(caHost.cached()) != 1 {
+		t.Errorf("the caches hold %q and %q", member.cached(), caHost.cached())
+	}
+	member.expectOf("ca.describe", ran)
+
+	// A node's binary never takes the name of a damaged whole one.
+	caHost.must(os.WriteFile(caHost.cached()[0], []byte("\x7fELF\x00\x00"), 0o700))
+	caHost.expectOf("node.survey", ranNode)
+	caHost.expectOf("ca.describe", ran)
 }
 
 func TestHostsMayFillOneCacheAtOnce(t *testing.T) {

@@ -117,8 +117,9 @@ func (t *Transport) call(ctx context.Context, tg *target, module string, args []
 		return t.exec(ctx, tg, command, stdin)
 	}
 	if tg.link != nil {
-		// An upload is closed to other users, so only root and the login can read it.
-		if tg.sudo == nil || tg.sudo.user == "root" {
+		// SFTP costs a session and several round trips, and is worth them only to keep an upload from sudo.
+		// Its file is closed to other users, so only root can take it from the login.
+		if tg.sudo != nil && tg.sudo.user == "root" {
 			host.Put = func(ctx context.Context, data []byte) (string, func(), error) { return t.put(ctx, tg, data) }
 		}
 	} else if tg.sudo == nil {
@@ -129,7 +130,7 @@ func (t *Transport) call(ctx context.Context, tg *target, module string, args []
 
 // callSelf needs no cache: the user already runs this binary.
 func callSelf(ctx context.Context, exec launch.Exec, module string, args []byte) ([]byte, error) {
-	self, err := launch.Binary(ctx, "certwright", launch.Native)
+	self, err := launch.Binary(ctx, launch.Main, launch.Native)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,8 @@
+// Package member lists the Ansible modules that run on a cluster's members. They are in
+// certwright-node as well as in certwright, so they may import nothing of ca or controller.
+package member
+
+import "github.com/certwright/certwright/internal/ansible"
+
+// Modules has a row for each. Give it Doc.Member, so that Ansible sends the small binary.
+var Modules = []ansible.Module{}
