@@ -28,7 +28,7 @@ func TestViaAnsibleResolvesWhatOnlyAnsibleCan(t *testing.T) {
 			hosts := l.Hosts("etcd", 2)
 			inventory := l.Inventory(lab.Groups{"etcd": hosts}, lab.Vars{"pki_extra_sans": "{{ zones | map('regex_replace', '^', inventory_hostname ~ '.') | list }}"})
 			id := "prod@" + l.WriteFile("password", "open sesame\n")
-			l.Exec(l.AnsibleCommand("ansible-vault", "encrypt", "--vault-id", id, l.WriteFile("group_vars/all.yml", "zones: [a.example.com]\n"))).OK()
+			l.Exec(l.AnsibleCommand("ansible-vault", "encrypt", "--vault-id", id, l.WriteFile(filepath.Dir(inventory)+"/group_vars/all.yml", "zones: [a.example.com]\n"))).OK()
 
 			certwright("plan", "-i", inventory).Fails("--vault-id")
 			certwright("plan", "-i", inventory, "--vault-id", id).Fails("pki_extra_sans", "--via-ansible")
