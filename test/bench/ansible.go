@@ -1,13 +1,9 @@
 package main
 
 import (
-	"bytes"
-	"compress/gzip"
-	"fmt"
 	"path/filepath"
 	"time"
 
-	"github.com/certwright/certwright/internal/sys/launch"
 	"github.com/certwright/certwright/test/lab"
 )
 
@@ -21,14 +17,6 @@ func benchAnsible(b *bench) {
 	b.show("hosts", len(c.hosts))
 	c.ping()
 	b.show("site, first run with a cold binary cache on each host", c.firstSite())
-	binary := b.ReadFile(b.Binary())
-	var packed bytes.Buffer
-	w, err := gzip.NewWriterLevel(&packed, launch.GzipLevel)
-	b.check(err)
-	_, err = w.Write([]byte(binary))
-	b.check(err)
-	b.check(w.Close())
-	b.show(fmt.Sprintf("upload to each host, of a binary of %s", megabytes(len(binary))/1e6), megabytes(packed.Len())/1e6)
 
 	t := b.medians(c.firstSite, c.idleSite, timing(c.ping), timing(func() { c.site("-e", "pki_transport=direct").Unchanged() }))
 	b.show("site, first run", t[0])

@@ -48,6 +48,14 @@ func (c *cluster) wipe() {
 	}
 }
 
+// wipeCaches is wipe that removes the cached binaries too.
+func (c *cluster) wipeCaches() {
+	c.wipe()
+	for _, h := range c.hosts {
+		c.check(os.RemoveAll(h.Cache))
+	}
+}
+
 func (c *cluster) firstSite() time.Duration {
 	c.wipe()
 	return timed(func() { c.site().Changed(c.hosts...) })

@@ -20,10 +20,7 @@ func init() {
 func benchDirect(b *bench) {
 	c := b.cluster(b.Hosts("etcd", b.scaled(250)))
 	b.show("hosts", len(c.hosts))
-	b.show("apply, first run with a cold binary cache on each host", c.apply("Done:").Wall)
-	c.wipe()
 	first := c.apply("Done:")
-	b.show("apply, first run", first.Wall)
 
 	var idle usage
 	t := b.medians(func() time.Duration {
@@ -37,7 +34,7 @@ func benchDirect(b *bench) {
 	b.show("bare Go client: connect and run true", t[1])
 	b.show("ansible -m ping (once)", ping)
 	b.atLeast("ping / apply with no change", ratio(ping, t[0]), 10)
-	b.atMost("apply with no change / bare client", ratio(t[0], t[1]), 2)
+	b.atMost("apply with no change / bare client", ratio(t[0], t[1]), 1.3)
 	b.under("memory of apply, no change", idle.Peak, 200)
 	b.under("memory of apply, first run", first.Peak, 200)
 }

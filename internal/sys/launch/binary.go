@@ -116,8 +116,8 @@ func build(ctx context.Context, root, name, platform string) (string, error) {
 	return filepath.Join(root, "bin", platform, name), nil
 }
 
-// GzipLevel is how hard an upload is compressed. Higher levels take twice as long to save 5%.
-const GzipLevel = 2
+// gzipLevel is how hard an upload is compressed. Higher levels take twice as long to save 5%.
+const gzipLevel = 2
 
 // An upload is a binary as it travels. Size is its length once unpacked.
 type upload struct {
@@ -150,7 +150,7 @@ func uploadFor(ctx context.Context, name, platform, encoding string) (upload, er
 	if encoding == "gzip" {
 		// Neither a valid level nor a buffer can fail.
 		var packed bytes.Buffer
-		w, _ := gzip.NewWriterLevel(&packed, GzipLevel)
+		w, _ := gzip.NewWriterLevel(&packed, gzipLevel)
 		_, _ = w.Write(data)
 		_ = w.Close()
 		u.data = packed.Bytes()
