@@ -222,7 +222,7 @@ func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, e
 		return nil, fmt.Errorf("%w; repair the key, or give its passphrase as pki_ca_passphrase", failure)
 	}
 	var external string
-	if l := r.store.Layout; row.Name == l.Signs.EtcdServer && l.Discovery != "" {
+	if l := r.store.Layout; row.Name == l.Signs.EtcdServer && l.StaticPods {
 		external = "If etcd runs on other hosts, list them in the group etcd, or set pki_external_etcd: true to leave it alone. "
 	}
 	return nil, fmt.Errorf("cannot adopt %s: no host has its key %s. Bring the CA in from where the key is (cluster_ca with import_from, or certwright restore). "+

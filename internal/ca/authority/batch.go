@@ -102,11 +102,12 @@ func (r *signing) do() error {
 	if err := r.meet(known); err != nil {
 		return err
 	}
-	err = r.each(func(m *member) (err error) {
-		if m.want, err = r.view.Want(m.Host, m.known.Kept); err == nil {
-			m.plan = plan.Make(plan.Input{Want: m.want, Have: m.Report.Have, View: r.view, Now: r.store.Now, Force: m.Force, Diff: r.diff})
+	err = r.each(func(m *member) error {
+		if m.want = m.bare; len(m.known.Kept) > 0 {
+			m.want = r.view.Want(m.Host, m.known.Kept)
 		}
-		return err
+		m.plan = plan.Make(plan.Input{Want: m.want, Have: m.Report.Have, View: r.view, Now: r.store.Now, Force: m.Force, Diff: r.diff})
+		return nil
 	})
 	if err != nil {
 		return err
@@ -139,17 +140,17 @@ func (r *signing) refresh() (err error) {
 		return err
 	}
 	r.view.ID = r.store.State.ID
-	return r.each(func(m *member) (err error) {
-		if m == nil || m.Report == nil || m.Report.Have == nil || m.Host.Layout != r.store.Layout.Name {
+	return r.each(func(m *member) error {
+		if m == nil || m.Report == nil || m.Report.Have == nil || m.Host.Layout == nil || m.Host.Layout.Name != r.store.Layout.Name {
 			return errors.New("a host's survey is missing, or is for another layout")
 		}
 		if err := m.Host.Check(); err != nil {
 			return fmt.Errorf("host %s: %w", m.Host.ID, err)
 		}
 		if m.bare == nil || old == nil || !r.view.SameWants(old) {
-			m.bare, err = r.view.Want(m.Host, nil)
+			m.bare = r.view.Want(m.Host, nil)
 		}
-		return err
+		return nil
 	})
 }
 

@@ -24,9 +24,10 @@ func judgeClaim(b *wire.Batch, now time.Time) error {
 		return err
 	}
 	for _, m := range r.Hosts {
-		if m.bare, err = r.view.Want(m.Host, nil); err != nil {
-			return err
+		if err := m.Host.Check(); err != nil {
+			return fmt.Errorf("host %s: %w", m.Host.ID, err)
 		}
+		m.bare = r.view.Want(m.Host, nil)
 	}
 	return r.guardClaim()
 }
@@ -69,7 +70,7 @@ func (r *signing) guardClaim() error {
 // keepKeysOff notes the CAs of a cluster that works without their keys, so that no new host is sent one.
 func (r *signing) keepKeysOff() error {
 	s := r.store
-	if r.KeysOnNodes || s.Layout.Program != "" {
+	if r.KeysOnNodes || s.Layout.Datastore {
 		return nil
 	}
 	known, err := s.Hosts()

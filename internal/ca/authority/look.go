@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/ca/store"
@@ -31,17 +30,10 @@ func Open(o *wire.CASettings, readOnly bool, now time.Time) (*store.Store, error
 		return nil, err
 	}
 	s, err := store.Open(dir, store.Options{
-		Layout: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: readOnly, Public: o.Public, Now: now,
+		Sent: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: readOnly, Public: o.Public, Now: now,
 	})
 	if err != nil {
 		return nil, err
-	}
-	if len(o.Defaults) > 0 {
-		l := *s.Layout
-		l.CAs, s.Layout = slices.Clone(l.CAs), &l
-		for i, row := range l.CAs {
-			l.CAs[i].KeyType, l.CAs[i].ValidFor = cmp.Or(o.Defaults[row.Name].KeyType, row.KeyType), cmp.Or(o.Defaults[row.Name].ValidFor, row.ValidFor)
-		}
 	}
 	if o.DropAdopted {
 		s.State.LeftOut = nil

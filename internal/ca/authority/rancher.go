@@ -10,7 +10,7 @@ import (
 
 // guardConfigured takes the configuration of k3s or RKE2 as evidence, before a first CA or password is made.
 func (r *signing) guardConfigured() error {
-	if _, made := r.view.Secrets[layout.Passwd]; made || r.store.Layout.Program == "" {
+	if _, made := r.view.Secrets[layout.Passwd]; made || !r.store.Layout.Datastore {
 		return nil
 	}
 	program := r.store.Layout.Program

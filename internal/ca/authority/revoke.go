@@ -196,7 +196,7 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 		}
 		forEtcd := row.Name == s.Layout.Signs.EtcdServer || row.Name == s.Layout.Signs.EtcdPeer
 		// In the other layouts an installer starts etcd, and names no list.
-		wanted := s.Layout.Name == layout.Default && slices.Contains(s.State.Generated, row.Name) && !s.Has(cadir.HostsFile)
+		wanted := s.Layout.ListsFromStart && slices.Contains(s.State.Generated, row.Name) && !s.Has(cadir.HostsFile)
 		if always != nil {
 			wanted = *always
 		}

@@ -73,7 +73,7 @@ func Take(st *wire.Step, check bool, now time.Time) (*wire.Stepped, error) {
 }
 
 func turn(st *wire.Step, s *store.Store, out *wire.Stepped) error {
-	encryption := encryptionRotor{s, encryptionShape(&st.Secrets, s)}
+	encryption := encryptionRotor{s, s.Layout.Encryption}
 	r := map[cadir.Subject]rotor{cadir.CAs: &caRotor{s, st}, cadir.ServiceAccount: tokenRotor{s}, cadir.Encryption: encryption}[st.Subject]
 	rot := s.State.Rotations[st.Subject]
 	var phase cadir.Phase

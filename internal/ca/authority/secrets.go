@@ -2,7 +2,6 @@ package authority
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,11 +11,6 @@ import (
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/core/wire"
 )
-
-// encryptionShape returns the form that the encryption configuration must keep, or nil.
-func encryptionShape(o *wire.SecretOptions, s *store.Store) *secret.Shape {
-	return cmp.Or(o.Shape, s.Layout.Encryption)
-}
 
 // MakeSecrets makes the layout's secrets that the directory has never had, and sets the given passwords.
 func MakeSecrets(s *store.Store, o *wire.SecretOptions) error { return secrets(s, o, true) }
@@ -69,7 +63,7 @@ func secretFor(s *store.Store, row *layout.Secret, stored []byte, o *wire.Secret
 			return nil, fmt.Errorf("it is missing, but %s shows that it has existed; restore it from a backup, or copy it from a control-plane host", s.Abs(other.Path))
 		}
 	}
-	if shape := encryptionShape(o, s); shape != nil && row.Format == secret.Encryption {
+	if shape := s.Layout.Encryption; shape != nil && row.Format == secret.Encryption {
 		return shape.New()
 	}
 	return secret.New(row.Format, nil)

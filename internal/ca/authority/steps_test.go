@@ -10,6 +10,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -21,7 +22,7 @@ func TestMain(m *testing.M) {
 func cluster(t *testing.T) (*sitetest.Cluster, wire.CASettings) {
 	c := sitetest.New(t, t.TempDir(), "etcd", "etcd:a,b")
 	c.Site()
-	return c, wire.CASettings{Path: c.CADir, Layout: "etcd", RunKey: bundle.NewKey()}
+	return c, wire.CASettings{Path: c.CADir, Layout: layout.All()[0], RunKey: bundle.NewKey()}
 }
 
 // A controller takes the steps in order. The CA host does not count on that.

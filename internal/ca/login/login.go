@@ -73,7 +73,7 @@ func (id Identity) validate() error {
 // forKubernetes refuses etcd's CA, whose every client certificate can read and write all of etcd.
 // Of a folder that another tool made, only the CA's name tells what it is for.
 func forKubernetes(is *sign.Issuer, ca *store.CA) error {
-	if ca == nil || is.Layout.ServiceCIDR != "" {
+	if ca == nil || is.Layout.Kubernetes {
 		return nil
 	}
 	name := strings.ToLower(ca.Cert.Subject.CommonName)
@@ -82,7 +82,7 @@ func forKubernetes(is *sign.Issuer, ca *store.CA) error {
 	}
 	var layouts []string
 	for _, l := range layout.All() {
-		if l.ServiceCIDR != "" {
+		if l.Kubernetes {
 			layouts = append(layouts, l.Name)
 		}
 	}

@@ -31,7 +31,9 @@ const Version = 1
 type Options struct {
 	// Layout and Cluster must match what is recorded. An empty Layout is whichever the directory has.
 	Layout, Cluster string
-	Passphrase      string
+	// Sent is the layout as the controller has resolved it, in place of a name.
+	Sent       *layout.Layout
+	Passphrase string
 	// OldPassphrase opens the keys that Passphrase does not, so that Keys.Encrypt can change it.
 	OldPassphrase string
 	// ReadOnly creates nothing, not even a lock. Changes can be made, but not committed.
@@ -139,10 +141,12 @@ func (s *Store) readState() error {
 		return fmt.Errorf("the CA directory %s belongs to the cluster %q, not to %q; correct pki_cluster_name or pki_ca_dir", s.Path, st.Cluster, o.Cluster)
 	}
 	var err error
-	if s.Layout, err = layout.Get(cmp.Or(o.Layout, st.Layout, s.guessLayout())); err != nil {
+	if s.Layout = o.Sent; o.Sent != nil {
+		o.Layout = o.Sent.Name
+	} else if s.Layout, err = layout.Get(cmp.Or(o.Layout, st.Layout, s.guessLayout())); err != nil {
 		return err
 	}
-	if recorded, _ := layout.Get(st.Layout); recorded != nil && recorded != s.Layout && (recorded.Program == "" || recorded.Program != s.Layout.Program) {
+	if recorded, _ := layout.Get(st.Layout); recorded != nil && !recorded.Shares(s.Layout) {
 		return fmt.Errorf("the CA directory %s has the layout %s, not %s; correct the layout, or give this cluster a CA directory of its own", s.Path, st.Layout, s.Layout.Name)
 	}
 	if st.Version != 0 {

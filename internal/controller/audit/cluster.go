@@ -122,7 +122,7 @@ func (a *audit) admit(in *Member) {
 	m, err := &member{Member: in, issuers: newIssuers(a.everywhere), due: map[string]bool{}, said: map[finding]bool{}}, in.Err
 	if err == nil {
 		m.have = in.Answer.Have
-		m.want, err = a.wanted(m)
+		m.want = a.wanted(m)
 	}
 	if a.Hosts = append(a.Hosts, report.Host{Name: in.Host.ID, Answered: err == nil}); err != nil {
 		a.silent(in.Host.ID, "nothing is known of its files", err)
@@ -141,16 +141,16 @@ func (a *audit) admit(in *Member) {
 }
 
 // wanted is what the site playbook would ask of the host, with all that adoption keeps.
-func (a *audit) wanted(m *member) (*layout.Want, error) {
+func (a *audit) wanted(m *member) *layout.Want {
 	if a.managed() {
 		if known := a.c.Directory.Hosts[m.Host.ID]; known != nil {
 			m.known = true
 			return a.view.Want(m.Host, known.Kept)
 		}
 	}
-	bare, err := a.view.Want(m.Host, nil)
-	if err != nil || len(m.have.Files) == 0 {
-		return bare, err
+	bare := a.view.Want(m.Host, nil)
+	if len(m.have.Files) == 0 {
+		return bare
 	}
 	kept := plan.Kept{}
 	kept.KeepFiles(bare, m.have)

@@ -42,11 +42,11 @@ func (a *audit) takeCensus() {
 // excuse says why a healthy cluster that certwright did not make may lack a file, if it may.
 func (c census) excuse(m *member, it *layout.Item) string {
 	switch {
-	case it.Kind == layout.CAKey && m.want.Layout.Program == "":
+	case it.Kind == layout.CAKey && !m.want.Layout.Datastore:
 		return "the CA's key is kept elsewhere"
-	case c.items[it.ID] || m.want.Layout.ServiceCIDR == "":
+	case c.items[it.ID] || !m.want.Layout.Kubernetes:
 		return ""
-	case it.CA == m.want.Layout.Signs.EtcdServer && (!c.cas[it.CA] || !c.etcd && m.Host.Cluster.NoEtcdGroup && m.want.Layout.Program == ""):
+	case it.CA == m.want.Layout.Signs.EtcdServer && (!c.cas[it.CA] || !c.etcd && m.Host.Cluster.NoEtcdGroup && !m.want.Layout.Datastore):
 		return "etcd seems to run elsewhere"
 	case it.Kind == layout.Shared && m.want.Layout.Secret(it.Secret).From != "" && it.Secret != layout.ServiceAccountPub:
 		return "older releases have no such file"

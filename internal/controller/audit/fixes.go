@@ -259,7 +259,7 @@ func (f fixes) replace(m *member, it *layout.Item) string {
 		return f.on(m.Host.ID, setAside(it.Path)) + " && " + f.restart(m, layout.ServiceServer)
 	case it.Path == m.want.Abs(layout.DynamicCert) && !m.known:
 		return f.on(m.Host.ID, Command("touch", m.want.Abs(layout.DynamicTrigger))) + " && " + f.restart(m, layout.ServiceServer)
-	case othersKeep(it) && m.want.Layout.Program != "" && m.known:
+	case othersKeep(it) && m.want.Layout.Datastore && m.known:
 		// A start fetches or makes these anew, and renewal minds the quorum.
 		return f.playbook("renew", "--limit", m.Host.ID, "-e", "pki_force=true")
 	case othersKeep(it):
@@ -334,17 +334,12 @@ func (f fixes) restart(m *member, service string) string {
 
 // inPod reports whether the service is a static pod. kubespray has etcd either way.
 func (m *member) inPod(service string) bool {
-	return m.want.Manifest(service) != "" && service != layout.ServiceEtcdEvents && (service != layout.ServiceEtcd || m.want.Layout.Name == "kubeadm" || m.Answer.EtcdPod)
+	return m.want.Manifest(service) != "" && service != layout.ServiceEtcdEvents && (service != layout.ServiceEtcd || m.want.Layout.EtcdInPod || m.Answer.EtcdPod)
 }
 
 func restartCommand(m *member, service string) string {
-	switch l := m.want.Layout; {
-	case l.Program == "k3s" && service == layout.ServiceServer:
-		return "systemctl restart k3s"
-	case l.Program != "":
-		return "systemctl restart " + l.Program + "-" + service
-	case !m.inPod(service):
-		return "systemctl restart " + service
+	if s := m.want.Service(service); !m.inPod(service) {
+		return cmp.Or(s.Command, "systemctl restart "+s.Unit)
 	}
 	// The kubelet starts a static pod's container again.
 	return `crictl stop $(crictl ps -q --name "^` + service + `$")`

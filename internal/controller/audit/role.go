@@ -24,7 +24,7 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := cluster.Vars
+	v := cluster.Vars()
 	dir, failOn := cmp.Or(config.ReadText(v, disk.ExpandHome, "pki_audit_dir"), "pki-audit"), cmp.Or(config.Read(v, parseFailOn, "pki_audit_fail_on"), report.Unknown)
 	caller := Caller{Playbook: true}
 	sources, _ := v.Raw("pki_audit_inventory")

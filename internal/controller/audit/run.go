@@ -83,8 +83,8 @@ func Examine(ctx context.Context, job *site.Job, o Options) (*report.Report, err
 	}
 	a.cluster.Strangers = a.strangers(ctx)
 	a.cluster.Now, a.cluster.Warnings = time.Now(), r.Result.Warnings
-	if a.cluster.Undone = r.Cluster.Unsafe != nil; r.Unsafe != nil {
-		a.cluster.Warnings = append(a.cluster.Warnings, r.Unsafe.Error())
+	if a.cluster.Undone = r.Cluster.Undone; r.Cluster.Unsafe != nil {
+		a.cluster.Warnings = append(a.cluster.Warnings, r.Cluster.Unsafe.Error())
 	}
 	return Judge(a.cluster), nil
 }
@@ -94,7 +94,7 @@ func newAuditor(job *site.Job, o Options) (*auditor, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := first.Vars
+	v := first.Vars()
 	c := &Cluster{Name: first.Settings.Cluster, CAHost: first.CAHost, Detected: v.String("pki_layout") == "", Caller: o.Caller}
 	warning, critical := any(o.Warning), any(o.Critical)
 	if o.Warning == "" && v.Duration("pki_audit_warning") != 0 {
@@ -126,7 +126,7 @@ func newAuditor(job *site.Job, o Options) (*auditor, error) {
 	if len(a.runs) == 0 {
 		return nil, cmp.Or(firstErr, errors.New("none of the chosen hosts has files to audit; widen --limit, or put them in the groups of the layout"))
 	}
-	a.salt = a.runs[0].Cluster.Settings.RunKey.Salt()
+	a.salt = a.runs[0].Settings.RunKey.Salt()
 	return a, nil
 }
 
@@ -150,8 +150,8 @@ func withLayout(inv *inventory.Inventory, name string) *inventory.Inventory {
 // look reads the CA directory's public side. One that holds a CA settles the layout.
 func (a *auditor) look(ctx context.Context) {
 	r := a.runs[0]
-	if r.Cluster.Settings.Public = true; a.cluster.Detected {
-		r.Cluster.Settings.Layout = ""
+	if r.Settings.Public = true; a.cluster.Detected {
+		r.Settings.Layout = nil
 	}
 	if a.cluster.DirectoryErr = r.Look(ctx); a.cluster.DirectoryErr != nil {
 		return

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -41,59 +41,68 @@ func ImpliedGroups() []inventory.Implied {
 	}
 }
 
-// A Cluster is the inventory as the engine needs it, with every value checked.
+// A Cluster is the inventory as the engine needs it, with every value checked. Nothing
+// changes it after NewCluster, so it is safe for concurrent use.
 type Cluster struct {
 	// CAHost is empty if the inventory names none.
 	CAHost   string
 	Settings wire.CASettings
-	Layout   *layout.Layout
+	// Layout is the named one, as the inventory's variables change it.
+	Layout *layout.Layout
+	Shared layout.Cluster
 	// Members are the hosts of the known groups: control plane first, in inventory order.
 	Members []string
-	// Vars reads further variables that hold for the whole cluster.
-	Vars *Vars
 	// IgnoreUnreachable lets a CA be made although a host could not be asked.
 	IgnoreUnreachable bool
 	// ConfirmDir accepts a CA directory that knows none of these hosts.
 	ConfirmDir bool
 
+	// Warnings are about variables that have no effect, and Unsafe says why nothing may be changed under this inventory.
+	Warnings []string
+	Unsafe   error
+	// Undone is set if that is because the installer would undo any change.
+	Undone bool
+
 	inventory *inventory.Inventory
-	Roles     map[string]layout.Role
-	Shared    layout.Cluster
+	roles     map[string]layout.Role
+	// hosts reads each member once, when it is first asked for.
+	hosts map[string]func() (layout.Host, error)
 	// workersUseEtcd is set where the network plugin keeps its state in etcd.
 	workersUseEtcd bool
-	// Unsafe is set where the installer would undo any change.
-	Unsafe error
 }
 
 // NewCluster reads what holds for the whole cluster.
 func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
-	c := &Cluster{inventory: inv, Roles: map[string]layout.Role{}, Vars: &Vars{}}
+	c := &Cluster{inventory: inv, roles: map[string]layout.Role{}, hosts: map[string]func() (layout.Host, error){}}
 	var all []string
 	for _, g := range groups {
 		all = append(all, g.names...)
 		for _, group := range g.names {
 			for _, name := range inv.Groups[group] {
-				if c.Roles[name] == 0 {
-					c.Members, c.Vars.hosts = append(c.Members, name), append(c.Vars.hosts, inv.Hosts[name])
+				if c.roles[name] == 0 {
+					c.Members = append(c.Members, name)
+					c.hosts[name] = sync.OnceValues(func() (layout.Host, error) { return c.resolve(name) })
 				}
-				c.Roles[name] |= g.role
+				c.roles[name] |= g.role
 			}
 		}
 	}
 	if len(c.Members) == 0 {
 		return nil, fmt.Errorf("the inventory has no host in any group that certwright knows; put the hosts in one of %s", strings.Join(all, ", "))
 	}
-	v := c.Vars
-	retired := Read(v, parseHosts, "pki_retired_hosts")
-	if c.dropRetired(retired); len(c.Members) == 0 {
+	first := c.Vars()
+	retired := Read(first, parseHosts, "pki_retired_hosts")
+	for _, name := range retired {
+		delete(c.roles, name)
+	}
+	if c.Members = plan.Without(c.Members, retired); len(c.Members) == 0 {
 		return nil, errors.New("pki_retired_hosts lists every host of the cluster; leave in it only those that have gone")
 	}
+	v := c.Vars()
 	c.CAHost = ReadText(v, c.parseCAHost, "pki_ca_host")
 	v.fallback = inv.Hosts[c.CAHost]
-	c.Layout = ReadText(v, layout.Get, "pki_layout")
-	if c.Layout == nil {
-		c.Layout, _ = layout.Get(layout.Default) // It exists.
-	}
+	l := *cmp.Or(ReadText(v, layout.Get, "pki_layout"), layout.All()[0])
+	l.CAs, c.Layout = slices.Clone(l.CAs), &l
 	c.readCA(v)
 	c.readRecord(v, retired)
 	c.readKubernetes(v)
@@ -101,19 +110,28 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 		read(c, v)
 	}
 	c.IgnoreUnreachable, c.ConfirmDir = v.Bool("pki_ignore_unreachable"), v.Bool("pki_confirm_ca_dir")
-	if v.Err != nil {
-		return nil, v.Err
+	if err := cmp.Or(first.Err, v.Err); err != nil {
+		return nil, err
 	}
-	return c, c.readControlPlane()
+	if err := c.readControlPlane(); err != nil {
+		return nil, err
+	}
+	c.checkFit()
+	return c, nil
 }
 
-// dropRetired takes hosts out of the cluster, whether or not the inventory still lists them.
-func (c *Cluster) dropRetired(names []string) {
-	for _, name := range names {
-		delete(c.Roles, name)
+// Vars returns a new reader of the variables that hold for the whole cluster.
+func (c *Cluster) Vars() *Vars {
+	v := &Vars{fallback: c.inventory.Hosts[c.CAHost]}
+	for _, name := range c.Members {
+		v.hosts = append(v.hosts, c.inventory.Hosts[name])
 	}
-	c.Members = plan.Without(c.Members, names)
-	c.Vars.hosts = slices.DeleteFunc(c.Vars.hosts, func(h *inventory.Host) bool { return !c.IsMember(h.Name) })
+	return v
+}
+
+// With returns the members that have any of the roles.
+func (c *Cluster) With(role layout.Role) []string {
+	return slices.DeleteFunc(slices.Clone(c.Members), func(name string) bool { return c.roles[name]&role == 0 })
 }
 
 func (c *Cluster) parseCAHost(name string) (string, error) {
@@ -139,6 +157,7 @@ func pemOrPath(text string) (string, error) {
 
 func fileName(name string) (string, error) { return name, pki.CheckFileName(name) }
 
+// KeyType reads a key type that the layout can use.
 func (c *Cluster) KeyType(text string) (pki.KeyType, error) {
 	t, err := pki.ParseKeyType(text)
 	return t, cmp.Or(err, c.Layout.CheckKeyType(t))
@@ -153,7 +172,7 @@ func readToken(v *Vars, name string) string {
 func (c *Cluster) readCA(v *Vars) {
 	c.Settings = wire.CASettings{
 		Path:          ReadText(v, caPath, "pki_ca_dir"),
-		Layout:        c.Layout.Name,
+		Layout:        c.Layout,
 		Cluster:       ReadText(v, fileName, "pki_cluster_name"),
 		Passphrase:    v.Secret("pki_ca_passphrase"),
 		OldPassphrase: v.Secret("pki_ca_old_passphrase"),
@@ -203,29 +222,29 @@ func (c *Cluster) readKubernetes(v *Vars) {
 		ExternalCA:   !v.BoolOr(true, "pki_ca_keys_on_nodes"),
 		Hardened:     v.Bool("pki_hardened"),
 	}
-	if c.Shared.ExternalCA && c.Layout.Program != "" {
+	if c.Shared.ExternalCA && c.Layout.Datastore {
 		v.Fail("pki_ca_keys_on_nodes", fmt.Errorf("%s replaces any CA whose key it does not find on a server; leave this unset", c.Layout.Program))
 	}
 }
 
 // readControlPlane fills in what other hosts need to know of the first control-plane host.
 func (c *Cluster) readControlPlane() error {
-	if c.Layout.ServiceCIDR == "" {
+	if !c.Layout.Kubernetes {
 		return nil
 	}
-	if c.Roles[c.Members[0]]&layout.ControlPlane == 0 {
-		if c.Shared.Endpoint == "" && slices.ContainsFunc(c.Members, func(name string) bool { return c.Roles[name]&layout.Worker != 0 }) {
+	if c.roles[c.Members[0]]&layout.ControlPlane == 0 {
+		if c.Shared.Endpoint == "" && slices.ContainsFunc(c.Members, func(name string) bool { return c.roles[name]&layout.Worker != 0 }) {
 			return errors.New("the inventory has workers but no control-plane host; add the group control_plane, or set pki_api_endpoint")
 		}
 		return nil
 	}
-	first, err := c.Host(c.Members[0])
+	first, err := c.readHost(c.Members[0])
 	if err != nil {
 		return err
 	}
 	for _, name := range c.With(layout.ControlPlane) {
 		// A host with a fault in its variables says so when it is served.
-		if h, err := c.Host(name); err == nil && c.Layout.Peers {
+		if h, err := c.readHost(name); err == nil {
 			c.Shared.ControlPlanes = append(c.Shared.ControlPlanes, layout.Peer{Name: h.Name, Names: h.NodeNames()})
 		}
 	}
@@ -236,73 +255,7 @@ func (c *Cluster) readControlPlane() error {
 }
 
 // IsMember reports whether the host is in one of the known groups.
-func (c *Cluster) IsMember(name string) bool { return c.Roles[name] != 0 }
-
-// Owns reports whether a host has a variable that it does not just share with the first
-// member, as it does with a command that was meant for the servers but set for all.
-func (c *Cluster) Owns(name, variable string) bool {
-	own, first := c.inventory.Hosts[name].Vars[variable], c.Members[0]
-	return !empty(own) && (c.Roles[first] == layout.EtcdClient || !same(own, c.inventory.Hosts[first].Vars[variable]))
-}
-
-// Host reads one member's identity and settings.
-func (c *Cluster) Host(name string) (layout.Host, error) {
-	v := HostVars(c.inventory.Hosts[name])
-	h := layout.Host{
-		ID: name, Name: cmp.Or(v.String("pki_name"), name), Roles: c.Roles[name],
-		First:     name == c.Members[0] && c.Roles[name]&layout.ControlPlane != 0,
-		Addresses: Read(v, orderedNames, "pki_addresses"), ExtraNames: v.Names("pki_extra_sans"),
-		Layout: c.Layout.Name, Root: v.String("pki_root"), Config: v.String("pki_config_root"), StateDir: v.String("pki_state_dir"),
-		Owner: ReadText(v, parseAccount, "pki_owner"), Group: ReadText(v, parseAccount, "pki_group"),
-		KeyType: ReadText(v, c.KeyType, "pki_key_type"), ValidFor: v.Duration("pki_valid_for"), RenewBefore: v.Duration("pki_renew_before"),
-		Overwrite: v.Bool("pki_overwrite"), Cluster: c.Shared,
-		AlwaysRestart: ReadText(v, parseRestart, "pki_restart"), Endpoints: Read(v, layout.ParseEndpoints, "pki_endpoints"),
-		KubeletDir: v.String("pki_kubelet_dir"), KubeletServing: v.Bool("pki_kubelet_serving"),
-	}
-	h.RestartsClient = h.Roles == layout.EtcdClient && c.Owns(name, "pki_restart_command")
-	h.Stated = slices.Concat(h.Addresses, h.ExtraNames, c.Shared.StatedNames())
-	// Only [] says "no address". A list of blanks comes from variables that are empty, and must not take the address away.
-	given, _ := v.Raw("pki_addresses")
-	list, isList := given.([]any)
-	byDefault, connection := len(h.Addresses) == 0 && (!isList || len(list) > 0), HostVars(c.inventory.Hosts[name])
-	if byDefault {
-		h.Addresses = connection.Names("ansible_host", "ansible_ssh_host")
-	}
-	if read := dialects[c.Layout.Name].host; read != nil {
-		read(c, v, &h, byDefault)
-	}
-	if v.Err != nil {
-		return h, v.Err
-	}
-	if connection.Err != nil && len(h.Addresses) == 0 {
-		return h, fmt.Errorf("%w; set pki_addresses to what its peers call it", connection.Err)
-	}
-	if err := cmp.Or(h.Check(), checkName(&h)); err != nil {
-		return h, fmt.Errorf("host %q: %w", name, err)
-	}
-	return h, nil
-}
-
-func parseRestart(text string) (always bool, err error) {
-	if text = strings.ToLower(text); text != "needed" && text != "always" {
-		return false, fmt.Errorf("%q is neither needed nor always; give one of those", text)
-	}
-	return text == "always", nil
-}
-
-var label = regexp.MustCompile(`^[\w.@+-]+$`)
-
-// checkName refuses a name that is neither a host name nor a plain label, and a host that nothing could reach by its certificate.
-func checkName(h *layout.Host) error {
-	_, err := pki.ParseName(h.Name)
-	if err != nil && (!label.MatchString(h.Name) || !strings.ContainsAny(h.Name, "_@+") || len(h.Addresses)+len(h.ExtraNames) == 0) {
-		return fmt.Errorf("pki_name: %w; set pki_name to a host name, or give pki_addresses", err)
-	}
-	if n := len(h.Addresses) + len(h.ExtraNames); n > pki.MaxNames {
-		return fmt.Errorf("pki_addresses and pki_extra_sans hold %d names, and the limit is %d; use a wildcard", n, pki.MaxNames)
-	}
-	return nil
-}
+func (c *Cluster) IsMember(name string) bool { return c.roles[name] != 0 }
 
 // readRecord reads what the CA directory needs for its record of the hosts.
 func (c *Cluster) readRecord(v *Vars, retired []string) {

@@ -30,7 +30,7 @@ func (c *Cluster) isK3sAnsible() bool { return len(c.inventory.Groups["server"])
 // options' names. With an error, which never quotes a value, it returns the rest.
 func (c *Cluster) k3sOptions(name string) (*Vars, error) {
 	kind := "agent"
-	if c.Roles[name]&layout.ControlPlane != 0 {
+	if c.roles[name]&layout.ControlPlane != 0 {
 		kind = "server"
 	}
 	h, options := c.inventory.Hosts[name], map[string]any{}

@@ -15,7 +15,6 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
-	"github.com/certwright/certwright/internal/core/wire"
 )
 
 var kubesprayVariables = []string{
@@ -57,14 +56,13 @@ func kubesprayCluster(c *Cluster, v *Vars) {
 	s.EtcdEvents = v.Bool("etcd_events_cluster_enabled") && !s.KubeadmEtcd
 	s.ExternalCA = !v.BoolOr(!v.Bool("kube_external_ca_mode"), "pki_ca_keys_on_nodes")
 	c.Settings.Secrets.Encrypt = v.Bool("pki_encrypt_secrets", "kube_encrypt_secret_data")
-	s.Encryption = kubesprayEncryption(*c.Layout.Encryption, v)
-	c.Settings.Secrets.Shape = s.Encryption
+	c.Layout.Encryption = kubesprayEncryption(*c.Layout.Encryption, v)
 	kubesprayKeys(c, v)
 	kubesprayPlugins(c, v)
 
 	s.InstallerSigns = v.String("cert_management") != "none" && !s.KubeadmEtcd && !s.ExternalEtcd
 	if s.InstallerSigns && !v.BoolOr(true, "force_etcd_cert_refresh") && !c.Settings.Adopt {
-		c.Unsafe = errors.New("with force_etcd_cert_refresh: false, kubespray's next run would put the first member's old copies in place of " +
+		c.Undone, c.Unsafe = true, errors.New("with force_etcd_cert_refresh: false, kubespray's next run would put the first member's old copies in place of "+
 			"the other hosts' etcd certificates, so nothing is done; set cert_management: none")
 	}
 }
@@ -74,14 +72,16 @@ func kubesprayKeys(c *Cluster, v *Vars) {
 	s := &c.Shared
 	s.DefaultKeyType = ReadText(v, func(name string) (pki.KeyType, error) { return c.KeyType(strings.ToLower(name)) }, "kube_asymmetric_encryption_algorithm")
 	s.DefaultValidFor = ReadText(v, time.ParseDuration, "kube_cert_validity_period")
-	kubernetes := wire.CADefaults{KeyType: s.DefaultKeyType, ValidFor: ReadText(v, time.ParseDuration, "kube_ca_cert_validity_period")}
+	caValidFor := ReadText(v, time.ParseDuration, "kube_ca_cert_validity_period")
 	s.EtcdValidFor = v.Duration("certificates_duration")
 	s.EtcdKeyType = ReadText(v, func(bits string) (pki.KeyType, error) { return pki.ParseKeyType("rsa-" + bits) }, "certificates_key_size")
-	etcd := wire.CADefaults{KeyType: s.EtcdKeyType, ValidFor: s.EtcdValidFor}
-	if s.KubeadmEtcd {
-		etcd = kubernetes
+	for i := range c.Layout.CAs {
+		ca, keyType, validFor := &c.Layout.CAs[i], s.DefaultKeyType, caValidFor
+		if ca.Name == c.Layout.Signs.EtcdServer && !s.KubeadmEtcd {
+			keyType, validFor = s.EtcdKeyType, s.EtcdValidFor
+		}
+		ca.KeyType, ca.ValidFor = cmp.Or(keyType, ca.KeyType), cmp.Or(validFor, ca.ValidFor)
 	}
-	c.Settings.Defaults = map[string]wire.CADefaults{"ca": kubernetes, "front-proxy-ca": kubernetes, c.Layout.Signs.EtcdServer: etcd}
 }
 
 // kubesprayPlugins reads which network plugins are clients of etcd.

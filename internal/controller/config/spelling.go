@@ -37,7 +37,7 @@ func VariablePattern() string {
 // A spelling is the set of all variables that an inventory has.
 type spelling map[string]bool
 
-func SpellingOf(inv *inventory.Inventory) spelling {
+func spellingOf(inv *inventory.Inventory) spelling {
 	set := spelling{}
 	for _, h := range inv.Hosts {
 		for name, value := range h.Vars {
@@ -58,8 +58,8 @@ func (s spelling) unknown() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(name string) bool { return slices.Contains(known, name) })
 }
 
-// Warnings names each variable that has our prefix and no effect. It may be the user's own.
-func (s spelling) Warnings() (lines []string) {
+// warnings names each variable that has our prefix and no effect. It may be the user's own.
+func (s spelling) warnings() (lines []string) {
 	parts := knownVariables()
 	for i, name := range parts {
 		parts[i] = strings.TrimPrefix(name, variablePrefix)
@@ -79,8 +79,8 @@ func (s spelling) Warnings() (lines []string) {
 	return lines
 }
 
-// Slip returns an error if a name is one edit from a protective variable that is unset.
-func (s spelling) Slip() error {
+// slip returns an error if a name is one edit from a protective variable that is unset.
+func (s spelling) slip() error {
 	for _, name := range s.unknown() {
 		for _, meant := range protective {
 			if len(name) <= len(meant)+1 && !s[meant] && edlib.OSADamerauLevenshteinDistance(strings.ToLower(name), meant) <= 1 {

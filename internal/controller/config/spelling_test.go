@@ -12,7 +12,7 @@ func TestEveryUnknownVariableIsNamed(t *testing.T) {
 		"pki_ca_passphrase_in_vault": "has no effect", "pki_vendor": "has no effect", "pki_user_ttl": "has no effect",
 		"pki_root": "", "pki_changed": "", "pki_user_groups": "", "extra_san": "",
 	} {
-		if got := strings.Join(spelling{name: true}.Warnings(), "\n"); !strings.HasSuffix(got, want) || (got == "") != (want == "") || (got != "" && !strings.HasPrefix(got, name)) {
+		if got := strings.Join(spelling{name: true}.warnings(), "\n"); !strings.HasSuffix(got, want) || (got == "") != (want == "") || (got != "" && !strings.HasPrefix(got, name)) {
 			t.Errorf("%s gave %q, want %q", name, got, want)
 		}
 	}
@@ -25,11 +25,11 @@ func TestOnlyASlipInAProtectiveVariableStops(t *testing.T) {
 		"pk_ca_passphrase": true, "kpi_ca_passphrase": true, "PKI_CA_PASSPHRASE": true,
 		"pki_data_dir": false, "pki_extra_san": false, "pki_ca_passphrase_old": false, "my_ca_passphrase": false,
 	} {
-		if err := (spelling{name: true}).Slip(); (err != nil) != stops || !read.MatchString(name) {
+		if err := (spelling{name: true}).slip(); (err != nil) != stops || !read.MatchString(name) {
 			t.Errorf("%s gave %v, or is not read from the inventory", name, err)
 		}
 	}
-	if err := (spelling{"pki_ca_passphrase2": true, "pki_ca_passphrase": true}).Slip(); err != nil {
+	if err := (spelling{"pki_ca_passphrase2": true, "pki_ca_passphrase": true}).slip(); err != nil {
 		t.Errorf("with the right variable set: %v", err)
 	}
 }

@@ -50,7 +50,7 @@ var errNoAPI = errors.New("no API server listens")
 // AskAPI asks the first control-plane host that can reach an API server.
 func AskAPI[A any](ctx context.Context, f *Fleet, message wire.ServiceMessage[A]) (answer A, err error) {
 	var failure error
-	for _, m := range f.Where(func(m *Member) bool { return m.Want.Host.Is(layout.ControlPlane) && m.Want.Layout.ServiceCIDR != "" }) {
+	for _, m := range f.Where(func(m *Member) bool { return m.Want.Host.Is(layout.ControlPlane) && m.Want.Layout.Kubernetes }) {
 		reply, err := Ask(ctx, f, m, message)
 		if err == nil {
 			return reply.Answer, nil
@@ -68,7 +68,7 @@ func AskAnyAPI[A any](ctx context.Context, f *Fleet, message wire.ServiceMessage
 	if !errors.Is(err, errNoAPI) {
 		return answer, err
 	}
-	if f.Cluster.Layout.ServiceCIDR != "" {
+	if f.Cluster.Layout.Kubernetes {
 		f.Warn("no API server listens, so neither Nodes, pods and tokens nor cluster-info were looked at")
 	}
 	return answer, nil

@@ -30,8 +30,8 @@ type Lease struct {
 	pulse  *os.File
 }
 
-func newLease(run *site.Run, operation string) *Lease {
-	return &Lease{run: run, operation: operation, breaks: run.Cluster.Vars.Bool("pki_break_lease")}
+func newLease(run *site.Run, operation string, breaks bool) *Lease {
+	return &Lease{run: run, operation: operation, breaks: breaks}
 }
 
 // Held reports whether the CA host has granted the lease.
@@ -51,7 +51,7 @@ func (l *Lease) Step(ctx context.Context, st wire.Step) (*wire.Stepped, error) {
 	if err := l.claim(ctx); err != nil {
 		return nil, err
 	}
-	st.CASettings, st.Lease = l.run.Cluster.Settings, l.record
+	st.CASettings, st.Lease = l.run.Settings, l.record
 	for {
 		out, err := site.AskCA(ctx, l.run, st)
 		if err != nil {
@@ -135,5 +135,5 @@ func (f *Fleet) Borrow(ctx context.Context) (*Lease, error) {
 	if len(reader.CA.View.CAs) == 0 {
 		return nil, nil
 	}
-	return newLease(reader, f.Lease.operation), nil
+	return newLease(reader, f.Lease.operation, f.Lease.breaks), nil
 }

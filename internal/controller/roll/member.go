@@ -56,10 +56,7 @@ func readMembers(r *site.Run) (all Members, err error) {
 		if err != nil {
 			return nil, err
 		}
-		m := &Member{Name: name, Selected: selected[name]}
-		if m.Want, err = layout.For(h); err != nil {
-			return nil, err
-		}
+		m := &Member{Name: name, Selected: selected[name], Want: layout.For(h)}
 		if len(m.Want.Items) == 0 {
 			continue
 		}

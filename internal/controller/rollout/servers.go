@@ -33,7 +33,7 @@ func findServers(job *site.Job) (*servers, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cluster.Layout.ServiceCIDR == "" {
+	if !cluster.Layout.Kubernetes {
 		return nil, errors.New("pki_layout must say where the API servers keep their configuration: rke2, k3s, kubeadm or kubespray")
 	}
 	s := &servers{hosts: map[string]*layout.Want{}, status: map[string]*server.Status{}}
@@ -44,7 +44,7 @@ func findServers(job *site.Job) (*servers, error) {
 		h, err := s.run.Host(name)
 		if err == nil && h.Is(layout.ControlPlane) {
 			s.names = append(s.names, name)
-			s.hosts[name], err = layout.For(h)
+			s.hosts[name] = layout.For(h)
 		}
 		if err != nil {
 			return nil, err
@@ -71,7 +71,7 @@ func (s *servers) call(ctx context.Context, name string, check bool, more map[st
 	dir := cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root)
 	ca, client := path.Join(dir, "pki/ca"), path.Join(dir, "pki/apiserver-kubelet-client")
 	clientCA := ca
-	if w.Layout.Program != "" {
+	if w.Layout.Datastore {
 		ca, client, clientCA = w.Abs("tls/server-ca"), w.Abs("tls/client-admin"), w.Abs("tls/client-ca")
 	}
 	options := map[string]any{
@@ -127,12 +127,12 @@ func (s *servers) outdated() (todo, waiting []string) {
 // member says whether restarting the server restarts a member of etcd, as with k3s and RKE2.
 func (s *servers) member(name string) bool {
 	w := s.hosts[name]
-	return w.Layout.Program != "" && !w.Host.Cluster.ExternalEtcd && (w.Host.Is(layout.Etcd) || w.Host.Cluster.NoEtcdGroup)
+	return w.Layout.Datastore && !w.Host.Cluster.ExternalEtcd && (w.Host.Is(layout.Etcd) || w.Host.Cluster.NoEtcdGroup)
 }
 
 // spare returns nil if the cluster can do without a server for a while.
 func (s *servers) spare(name string) error {
-	vars := s.run.Cluster.Vars
+	vars := s.run.Cluster.Vars()
 	if vars.Bool("pki_accept_downtime") || s.status[name].Unhealthy != "" || vars.Err != nil {
 		return vars.Err
 	}

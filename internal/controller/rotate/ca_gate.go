@@ -67,7 +67,7 @@ func (g caGate) outsiders(ctx context.Context, step *wire.Stepped) (dependents [
 		dependents = append(dependents, dependent{"certificate/" + cmp.Or(e.Host, e.Serial), fmt.Sprintf("%s (%s, serial %s) lasts until %s; issue it again, or revoke it",
 			cmp.Or(e.File, "a certificate"), e.Subject, e.Serial, e.NotAfter.Format(time.DateOnly))})
 	}
-	if g.Cluster.Layout.ServiceCIDR != "" && (slices.Contains(rot.CAs, signs.APIServer) || slices.Contains(rot.CAs, signs.APIClient)) {
+	if g.Cluster.Layout.Kubernetes && (slices.Contains(rot.CAs, signs.APIServer) || slices.Contains(rot.CAs, signs.APIClient)) {
 		var going plan.Certs
 		for _, name := range rot.CAs {
 			if ca := g.CA.View.CAs[name]; rot.StillSigns(name) {
@@ -111,7 +111,7 @@ func (g caGate) ownCertificates(ctx context.Context, cas []string) (dependents [
 
 // podsTrust reports whether the CA that pods are given is among these.
 func (g caGate) podsTrust(cas []string) bool {
-	return g.Cluster.Layout.ServiceCIDR != "" && slices.Contains(cas, g.Cluster.Layout.Signs.APIServer)
+	return g.Cluster.Layout.Kubernetes && slices.Contains(cas, g.Cluster.Layout.Signs.APIServer)
 }
 
 // publishing is how long the controller manager may go without giving another namespace the present CAs.
@@ -142,7 +142,7 @@ func (g caGate) publish(ctx context.Context, rot *cadir.Rotation) (err error) {
 // distrust takes the dropped CAs out of the cluster's objects, and out of the pods that read them beside the new ones.
 func (g caGate) distrust(ctx context.Context, rot *cadir.Rotation) error {
 	signs := g.Cluster.Layout.Signs
-	if g.Cluster.Layout.ServiceCIDR == "" || !slices.ContainsFunc(rot.CAs, func(ca string) bool { return ca != signs.EtcdServer && ca != signs.EtcdPeer }) {
+	if !g.Cluster.Layout.Kubernetes || !slices.ContainsFunc(rot.CAs, func(ca string) bool { return ca != signs.EtcdServer && ca != signs.EtcdPeer }) {
 		return nil
 	}
 	if _, err := roll.AskAnyAPI(ctx, g.Fleet, wire.Distrust{}); err != nil || !g.podsTrust(rot.CAs) {

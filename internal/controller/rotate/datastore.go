@@ -134,7 +134,7 @@ func (d datastore) stage(ctx context.Context, t *roll.Task) error {
 
 // encrypt has the first API server take its own step, and copies the outcome into the CA directory.
 func (d datastore) encrypt(ctx context.Context, rot *cadir.Rotation) error {
-	key := d.Cluster.Settings.RunKey
+	key := d.Settings.RunKey
 	public, err := key.Public()
 	if err != nil {
 		return err

@@ -53,7 +53,7 @@ func (r *operation) open(ctx context.Context, public bool) error {
 	if len(r.CA.View.CAs) > 0 {
 		return r.Belong(ctx)
 	}
-	if !r.Cluster.Settings.Adopt || r.Check {
+	if !r.Settings.Adopt || r.Check {
 		return fmt.Errorf("the CA directory %s on %s has no CA; correct pki_ca_dir, or run site first, with pki_adopt: true if the cluster exists", r.CA.Path, r.Cluster.CAHost)
 	}
 	if _, err := r.With(func(s *wire.CASettings) { s.AdoptOnly = true }).Converge(ctx, r.Targets, false); err != nil {

@@ -33,7 +33,7 @@ type options struct {
 }
 
 func readOptions(c *config.Cluster) (options, error) {
-	v := c.Vars
+	v := c.Vars()
 	var cas []string
 	for _, ca := range c.Layout.CAs {
 		cas = append(cas, ca.Name)

@@ -26,7 +26,7 @@ func renew(ctx context.Context, r *operation) error {
 		return err
 	}
 	var expect wire.Expect
-	if r.Cluster.Layout.Program != "" {
+	if r.Cluster.Layout.Datastore {
 		var err error
 		if expect, err = handRenewedCAs(ctx, r.Fleet); err != nil {
 			return err

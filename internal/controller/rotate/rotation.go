@@ -172,7 +172,7 @@ func (r *rotation) carryOut(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if r.Cluster.Layout.Program != "" {
+	if r.Cluster.Layout.Datastore {
 		if err := (datastore{roller}).carryOut(ctx, r.course, r.state); err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ func (r *Run) Strangers(nodes []wire.Node) []wire.Node {
 			known[name] = true
 		}
 	}
-	for _, name := range r.Cluster.Settings.Retired {
+	for _, name := range r.Settings.Retired {
 		known[strings.ToLower(name)] = true
 	}
 	return slices.DeleteFunc(slices.Clone(nodes), func(n wire.Node) bool {

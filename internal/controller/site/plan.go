@@ -33,7 +33,7 @@ type Plan struct {
 // Plan surveys the named hosts, with new keys for all leaves if force is set. Before a CA or a
 // shared secret may come about, it hears all other members too. It needs a Look first.
 func (r *Run) Plan(ctx context.Context, names []string, force bool) (p *Plan, err error) {
-	p = &Plan{Run: r, Surveys: map[string]*Survey{}, selected: names, force: force, batch: wire.Batch{CASettings: r.Cluster.Settings}}
+	p = &Plan{Run: r, Surveys: map[string]*Survey{}, selected: names, force: force, batch: wire.Batch{CASettings: r.Settings}}
 	if p.Failures, err = p.ask(ctx, names, true); err != nil || len(p.Surveys) == 0 {
 		return p, err
 	}
@@ -122,8 +122,7 @@ func (p *Plan) bare(s *Survey) *layout.Want {
 	if len(s.Known.Kept) == 0 {
 		return s.Want
 	}
-	w, _ := p.CA.View.Want(s.Host, nil) // The survey has made the same call.
-	return w
+	return p.CA.View.Want(s.Host, nil)
 }
 
 // obstacles stops a first run before the CA is made, if a selected host could not take its files anyway.

@@ -69,8 +69,7 @@ func TestApplyThenPlanIsEmpty(t *testing.T) {
 			for _, name := range settings.Members {
 				h, err := settings.Host(name)
 				must(t, err)
-				w, err := layout.For(h)
-				must(t, err)
+				w := layout.For(h)
 				for _, it := range w.Items {
 					if _, err := os.Lstat(it.Path); err != nil {
 						continue

@@ -41,7 +41,7 @@ func (r *Run) Belong(ctx context.Context) error {
 		return err
 	}
 	surveys, _ := r.Survey(ctx, names, nil) // A host that does not answer shows no trace.
-	batch := &wire.Batch{CASettings: r.Cluster.Settings, Claim: r.claim(surveys), ClaimOnly: true}
+	batch := &wire.Batch{CASettings: r.Settings, Claim: r.claim(surveys), ClaimOnly: true}
 	if ctx.Err() != nil || len(batch.Claim) == 0 {
 		return ctx.Err()
 	}

@@ -22,17 +22,16 @@ import (
 type Run struct {
 	*Job
 	Cluster *config.Cluster
+	// Settings are the cluster's, with this run's key.
+	Settings wire.CASettings
 	// Targets are the selected hosts for which the layout has files, in the order of Cluster.Members.
 	Targets []string
 	// CA is the CA directory as of the last Look or Converge.
 	CA     *wire.Overview
 	Result *Result
 
-	// Unsafe says why nothing may be changed under this inventory.
-	Unsafe error
-	// mu guards hosts and Result, since hosts are worked on concurrently.
-	mu    sync.Mutex
-	hosts map[string]layout.Host
+	// mu guards Result, since hosts are worked on concurrently.
+	mu sync.Mutex
 }
 
 // Start checks the inventory. It calls no host.
@@ -41,7 +40,7 @@ func Start(job *Job) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r, r.Unsafe
+	return r, r.Cluster.Unsafe
 }
 
 // Inspect is Start for an operation that only looks, and so may go on with settings that are unsafe.
@@ -50,8 +49,8 @@ func Inspect(job *Job) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster.Settings.RunKey = bundle.NewKey()
-	r := &Run{Job: job, Cluster: cluster, hosts: map[string]layout.Host{}, Result: &Result{Hosts: map[string]*HostResult{}}}
+	r := &Run{Job: job, Cluster: cluster, Settings: cluster.Settings, Result: &Result{Hosts: map[string]*HostResult{}}}
+	r.Settings.RunKey = bundle.NewKey()
 	for _, name := range job.Selected {
 		r.HostResult(name)
 	}
@@ -59,10 +58,7 @@ func Inspect(job *Job) (*Run, error) {
 	if r.Targets, err = r.Served(selected); err != nil {
 		return nil, err
 	}
-	names := config.SpellingOf(job.Inventory)
-	misfits, err := r.misfits()
-	r.Warn(append(names.Warnings(), misfits...)...)
-	r.Unsafe = errors.Join(names.Slip(), err, cluster.Unsafe)
+	r.Warn(cluster.Warnings...)
 	if len(r.Targets) == 0 {
 		if all, err := r.Served(cluster.Members); err == nil && len(all) == 0 {
 			return nil, fmt.Errorf("the layout %s has no files for the groups of this inventory; set pki_layout, or put the hosts in its groups", cluster.Layout.Name)
@@ -79,11 +75,7 @@ func (r *Run) Served(names []string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		w, err := layout.For(h)
-		if err != nil {
-			return nil, err
-		}
-		if len(w.Items) > 0 {
+		if len(h.Table.Items) > 0 || h.Is(layout.Other) {
 			served = append(served, name)
 		}
 	}
@@ -91,18 +83,7 @@ func (r *Run) Served(names []string) ([]string, error) {
 }
 
 // Host returns a member's settings.
-func (r *Run) Host(name string) (layout.Host, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if h, ok := r.hosts[name]; ok {
-		return h, nil
-	}
-	h, err := r.Cluster.Host(name)
-	if err == nil {
-		r.hosts[name] = h
-	}
-	return h, err
-}
+func (r *Run) Host(name string) (layout.Host, error) { return r.Cluster.Host(name) }
 
 // HostResult returns a host's part of the result, with the facts that every operation sets.
 func (r *Run) HostResult(name string) *HostResult {
@@ -225,7 +206,7 @@ func CallCA[T any](ctx context.Context, r *Run, module string, options map[strin
 
 // Look reads the CA directory into r.CA, and makes sure that it is this cluster's.
 func (r *Run) Look(ctx context.Context) error {
-	overview, err := AskCA(ctx, r, wire.Describe{CASettings: r.Cluster.Settings})
+	overview, err := AskCA(ctx, r, wire.Describe{CASettings: r.Settings})
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package site
 import (
 	"context"
 	"errors"
-	"reflect"
 	"sync"
 
 	"github.com/certwright/certwright/internal/core/cadir"
@@ -46,10 +45,8 @@ func (r *Run) survey(ctx context.Context, name string, adjust func(*wire.Survey)
 	if known := r.CA.Hosts[name]; known != nil {
 		s.Known = *known
 	}
-	if s.Want, err = r.CA.View.Want(h, s.Known.Kept); err != nil {
-		return nil, err
-	}
-	request := &wire.Survey{Host: h, View: r.CA.View.For(s.Want), Known: s.Known, Now: r.CA.Now, Salt: r.Cluster.Settings.RunKey.Salt()}
+	s.Want = r.CA.View.Want(h, s.Known.Kept)
+	request := &wire.Survey{Host: h, View: r.CA.View.For(s.Want), Known: s.Known, Now: r.CA.Now, Salt: r.Settings.RunKey.Salt()}
 	if adjust != nil {
 		adjust(request)
 	}
@@ -62,8 +59,8 @@ func (r *Run) survey(ctx context.Context, name string, adjust func(*wire.Survey)
 			return nil, err
 		}
 	}
-	if s.Host.Found = s.Report.Have.Discovered; !reflect.ValueOf(s.Host.Found).IsZero() {
-		s.Want, _ = r.CA.View.Want(s.Host, s.Known.Kept) // It has the same layout as before.
+	if s.Host.Found = s.Report.Have.Discovered; !s.Host.Found.IsZero() {
+		s.Want = r.CA.View.Want(s.Host, s.Known.Kept)
 	}
 	s.Plan = plan.Make(plan.Input{Want: s.Want, Have: s.Report.Have, View: r.CA.View, Now: r.CA.Now, Force: request.Force})
 	return s, nil

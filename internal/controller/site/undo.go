@@ -20,7 +20,7 @@ func Undo(ctx context.Context, job *Job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Cluster.Settings.Public = true; r.Cluster.CAHost != "" && len(r.Targets) > 0 {
+	if r.Settings.Public = true; r.Cluster.CAHost != "" && len(r.Targets) > 0 {
 		if err := r.Look(ctx); err != nil {
 			r.CA = nil
 			r.Warn(fmt.Sprintf("only the hosts' own files tell what has been revoked or dropped: %v", err))
@@ -73,9 +73,9 @@ func (r *Run) UndoHost(ctx context.Context, name string, sinceRestart bool) erro
 	if err != nil {
 		return err
 	}
-	rollback := &wire.Rollback{Host: h, SinceRestart: sinceRestart, Salt: r.Cluster.Settings.RunKey.Salt()}
-	if w, err := layout.For(h); err == nil && r.CA != nil {
-		rollback.View = r.CA.View.For(w)
+	rollback := &wire.Rollback{Host: h, SinceRestart: sinceRestart, Salt: r.Settings.RunKey.Salt()}
+	if r.CA != nil {
+		rollback.View = r.CA.View.For(layout.For(h))
 		rollback.View.Revoked = r.CA.View.Revoked
 	}
 	got, err := Ask(ctx, r.Job, name, rollback)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/login"
 	"github.com/certwright/certwright/internal/controller/config"
-	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
@@ -49,7 +48,7 @@ func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
 }
 
 func readUser(c *config.Cluster) (login.File, login.Request, error) {
-	v := c.Vars
+	v := c.Vars()
 	var r login.Request
 	r.User, r.Groups = v.String("pki_user"), config.Read(v, config.ParseGroups, "pki_user_groups")
 	r.Usual = pki.FormatDuration(userLifetime)
@@ -58,7 +57,7 @@ func readUser(c *config.Cluster) (login.File, login.Request, error) {
 	}
 	r.KeyType, r.Force = string(config.ReadText(v, c.KeyType, "pki_user_key_type")), new(v.Bool("pki_user_force"))
 	f := login.File{
-		Server: cmp.Or(config.ReadText(v, config.ParseEndpoint, "pki_user_server"), userEndpoint(c)),
+		Server: cmp.Or(config.ReadText(v, config.ParseEndpoint, "pki_user_server"), c.Layout.APIEndpoint(c.Shared)),
 		Dest:   v.String("pki_user_dest"), Merge: v.Bool("pki_user_merge"), Embed: true,
 		Cluster: v.String("pki_user_cluster", "pki_cluster_name"), Context: v.String("pki_user_context"), Namespace: v.String("pki_user_namespace"),
 	}
@@ -72,7 +71,7 @@ func readUser(c *config.Cluster) (login.File, login.Request, error) {
 		err = v.Err
 	case r.User == "":
 		err = errors.New("pki_user is not set; name the person, as in: -e pki_user=jo -e pki_user_groups=developers")
-	case c.Layout.ServiceCIDR == "":
+	case !c.Layout.Kubernetes:
 		err = fmt.Errorf("the layout %s has no Kubernetes CA; set pki_layout to the cluster's", c.Layout.Name)
 	case f.Server == "":
 		err = errors.New("the inventory has no control-plane host; set pki_api_endpoint")
@@ -80,13 +79,4 @@ func readUser(c *config.Cluster) (login.File, login.Request, error) {
 		f.Dest, err = disk.ExpandHome(cmp.Or(f.Dest, usual))
 	}
 	return f, r, err
-}
-
-// userEndpoint is where kubectl reaches the API server.
-func userEndpoint(c *config.Cluster) string {
-	// RKE2's nodes join through the supervisor's port, where there is no API.
-	if u, err := url.Parse(c.Shared.Endpoint); err == nil && c.Layout.Program == "rke2" && u.Port() == "9345" {
-		return layout.URL(u.Hostname(), cmp.Or(c.Shared.APIPort, 6443))
-	}
-	return c.Shared.Endpoint
 }

@@ -5,7 +5,7 @@ import "github.com/certwright/certwright/internal/core/wire"
 // With returns a run that asks the CA host with other settings, and adds to this one's result.
 // The two must not be used at the same time.
 func (r *Run) With(adjust func(*wire.CASettings)) *Run {
-	cluster := *r.Cluster
-	adjust(&cluster.Settings)
-	return &Run{Job: r.Job, Cluster: &cluster, Targets: r.Targets, CA: r.CA, Result: r.Result, hosts: r.hosts}
+	settings := r.Settings
+	adjust(&settings)
+	return &Run{Job: r.Job, Cluster: r.Cluster, Settings: settings, Targets: r.Targets, CA: r.CA, Result: r.Result}
 }

@@ -19,6 +19,11 @@ type Found struct {
 	Rancher *Rancher `json:"rancher,omitempty"`
 }
 
+// IsZero reports whether nothing was found.
+func (f Found) IsZero() bool {
+	return len(f.Routes) == 0 && !f.Elsewhere && f.API == nil && f.Rancher == nil
+}
+
 // An APIServer is what that program's own image and flags say.
 type APIServer struct {
 	Version Version `json:"version,omitempty"`

@@ -2,6 +2,7 @@ package layout_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
@@ -43,6 +44,14 @@ func TestWants(t *testing.T) {
 			}
 		})
 	}
+}
+
+// sent returns the host as another machine gets it.
+func sent(h layout.Host) (got layout.Host) {
+	if err := json.Unmarshal(mt.Must(json.Marshal(h)), &got); err != nil {
+		panic(err)
+	}
+	return got
 }
 
 type sheet struct{ strings.Builder }
@@ -88,7 +97,7 @@ func (s *sheet) hosts(l *layout.Layout, groups map[string][]string, names ...str
 			fmt.Fprintln(s, "refused:", err)
 			continue
 		}
-		w := mt.Must(layout.For(h))
+		w := layout.For(sent(h))
 		for _, f := range w.Folders {
 			s.line("folder "+f.Path, "as", access(f.Access))
 		}

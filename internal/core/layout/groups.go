@@ -45,14 +45,29 @@ func byVersion(h *Host, user string, groups ...string) *Cert {
 	return c
 }
 
-// privileged is a client that has no rights in the wrong group. The API server's own release
-// beats the inventory's, which may have been raised before an upgrade or forgotten after one.
-func privileged(h *Host, user string, forKubelets bool) *Cert {
+// A Power is what a client may do only if it has the groups of the release that runs.
+type Power uint8
+
+// The powers.
+const (
+	OverCluster Power = iota + 1
+	OverKubelets
+)
+
+func privileged(h *Host, user string, power Power) *Cert {
+	c := byVersion(h, user, admins)
+	c.Power = power
+	return c
+}
+
+// grouping returns the groups that give the power. The API server's own release beats the
+// inventory's, which may have been raised before an upgrade or forgotten after one.
+func (p Power) grouping(h *Host) *Grouping {
 	groupsIn := func(v Version) []string {
 		switch {
 		case v != 0 && v < adminsSince:
 			return []string{Masters}
-		case v >= grouplessSince && forKubelets:
+		case v >= grouplessSince && p == OverKubelets:
 			return nil
 		}
 		return []string{admins}
@@ -65,10 +80,8 @@ func privileged(h *Host, user string, forKubelets bool) *Cert {
 	if stated == 0 || !slices.Equal(groupsIn(stated), g.Groups) {
 		g.Others = [][]string{{Masters}, groupsIn(min(v, adminsSince))}
 	}
-	if forKubelets && (v == 0 || v >= grouplessBackports) {
+	if p == OverKubelets && (v == 0 || v >= grouplessBackports) {
 		g.Others = append(g.Others, nil)
 	}
-	c := byVersion(h, user, admins)
-	c.Grouping = g
-	return c
+	return g
 }

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -14,7 +15,6 @@ import (
 	"unicode"
 
 	"github.com/certwright/certwright/internal/core/pki"
-	"github.com/certwright/certwright/internal/core/secret"
 )
 
 // Role is a set of parts that a host plays.
@@ -26,18 +26,23 @@ const (
 	EtcdClient
 	ControlPlane
 	Worker
+	// Other is the role of a host that has only what it declares.
+	Other
+
+	everyone = Etcd | EtcdClient | ControlPlane | Worker | Other
 )
 
 // A Host is all that the inventory says about one host, checked and in canonical form.
+// What only a layout's table reads does not travel.
 type Host struct {
 	// ID is the inventory name, and Name the identity in certificates and file names.
 	ID    string `json:"id"`
 	Name  string `json:"name"`
 	Roles Role   `json:"roles"`
 	// First is set on the first control-plane host.
-	First bool `json:"first,omitempty"`
+	First bool `json:"-"`
 	// FirstEtcd is set on the first member, where an installer signs.
-	FirstEtcd bool `json:"first_etcd,omitempty"`
+	FirstEtcd bool `json:"-"`
 	// Node is its name in Kubernetes, if that is not Name.
 	Node string `json:"node,omitempty"`
 	// Addresses are in the inventory's order: the first is the one that the host advertises.
@@ -48,7 +53,9 @@ type Host struct {
 	// Stated lists the names that the inventory asks for in so many words, as against by default.
 	Stated []string `json:"stated,omitempty"`
 
-	Layout string `json:"layout"`
+	// Layout and Table are filled in by Resolve. The layout has only the CAs and secrets that concern the host.
+	Layout *Layout `json:"layout"`
+	Table  Table   `json:"table"`
 	// Root, Config, StateDir, Owner and Group are empty for their defaults.
 	Root     string `json:"root,omitempty"`
 	Config   string `json:"config,omitempty"`
@@ -61,10 +68,10 @@ type Host struct {
 	CertDir     string `json:"cert_dir,omitempty"`
 	ManifestDir string `json:"manifest_dir,omitempty"`
 	// CertGroup is the group that the installer gives the encryption configuration.
-	CertGroup string `json:"cert_group,omitempty"`
+	CertGroup string `json:"-"`
 	// EtcdOwner and EtcdGroup own etcd's files where the layout gives those an owner of their own.
-	EtcdOwner string `json:"etcd_owner,omitempty"`
-	EtcdGroup string `json:"etcd_group,omitempty"`
+	EtcdOwner string `json:"-"`
+	EtcdGroup string `json:"-"`
 
 	KeyType     pki.KeyType   `json:"key_type,omitempty"`
 	ValidFor    time.Duration `json:"valid_for,omitempty"`
@@ -78,12 +85,12 @@ type Host struct {
 	// KubeletDir has the kubelet's certificates, and is empty for the default.
 	KubeletDir string `json:"kubelet_dir,omitempty"`
 	// KubeletServing gives the kubelet a certificate to serve.
-	KubeletServing bool `json:"kubelet_serving,omitempty"`
+	KubeletServing bool `json:"-"`
 	// Overwrite allows replacing CAs and secrets that the CA directory does not know.
 	Overwrite bool `json:"overwrite,omitempty"`
 
 	// JoinsSeeded is set if the installer's "kubeadm join" accepts a kubelet.conf that is already there.
-	JoinsSeeded bool `json:"joins_seeded,omitempty"`
+	JoinsSeeded bool `json:"-"`
 	// Unread says which of the installer's variables cannot be followed.
 	Unread string `json:"unread,omitempty"`
 
@@ -93,8 +100,8 @@ type Host struct {
 
 // A Peer is a control-plane host as the others know it.
 type Peer struct {
-	Name  string   `json:"name"`
-	Names []string `json:"names"`
+	Name  string
+	Names []string
 }
 
 // Cluster is what is the same for all hosts.
@@ -110,8 +117,8 @@ type Cluster struct {
 	// APINames and EtcdNames go in every API server's and every etcd member's certificate.
 	APINames  []string `json:"api_names,omitempty"`
 	EtcdNames []string `json:"etcd_names,omitempty"`
-	// ControlPlanes are in the inventory's order, for a layout with Peers.
-	ControlPlanes []Peer `json:"control_planes,omitempty"`
+	// ControlPlanes are in the inventory's order.
+	ControlPlanes []Peer `json:"-"`
 	// NoEtcdGroup means that the inventory lists no etcd members, and ExternalEtcd
 	// that etcd's PKI is someone else's.
 	NoEtcdGroup  bool `json:"no_etcd_group,omitempty"`
@@ -120,22 +127,20 @@ type Cluster struct {
 	DefaultValidFor time.Duration `json:"default_valid_for,omitempty"`
 	DefaultKeyType  pki.KeyType   `json:"default_key_type,omitempty"`
 	// InstallerSigns means that kubespray goes on issuing etcd's certificates.
-	InstallerSigns bool `json:"installer_signs,omitempty"`
+	InstallerSigns bool `json:"-"`
 	// EtcdEvents means that each member runs a second etcd, for events.
-	EtcdEvents bool `json:"etcd_events,omitempty"`
+	EtcdEvents bool `json:"-"`
 	// PluginDirs are where network plugins have their own copies of etcd's client files.
 	PluginDirs []string `json:"plugin_dirs,omitempty"`
 	// EtcdValidFor and EtcdKeyType replace the layout's defaults for kubespray's etcd leaves.
-	EtcdValidFor time.Duration `json:"etcd_valid_for,omitempty"`
-	EtcdKeyType  pki.KeyType   `json:"etcd_key_type,omitempty"`
+	EtcdValidFor time.Duration `json:"-"`
+	EtcdKeyType  pki.KeyType   `json:"-"`
 	// KubeadmEtcd means that kubespray leaves etcd to kubeadm.
-	KubeadmEtcd bool `json:"kubeadm_etcd,omitempty"`
-	// Encryption is the layout's, as the installer's variables change it.
-	Encryption *secret.Shape `json:"encryption,omitempty"`
+	KubeadmEtcd bool `json:"-"`
 	// ExternalCA keeps CA keys off the hosts.
 	ExternalCA bool `json:"external_ca,omitempty"`
 	// Hardened is RKE2's cis profile.
-	Hardened bool `json:"hardened,omitempty"`
+	Hardened bool `json:"-"`
 	// AgentToken means that agents have a password of their own.
 	AgentToken bool `json:"agent_token,omitempty"`
 	// Encrypt means that the cluster has a key for its Secrets, or is to get one.
@@ -164,7 +169,7 @@ func (h *Host) NodeName() string {
 }
 
 // ownNames are the host's name, if that can be in a certificate, its addresses and its extra names.
-func (h *Host) ownNames() []string { return append(h.NodeNames(), h.ExtraNames...) }
+func (h *Host) ownNames() []string { return append([]string{nodeNames}, h.ExtraNames...) }
 
 // NodeNames are the same without the extra ones.
 func (h *Host) NodeNames() []string {
@@ -189,9 +194,9 @@ func (h *Host) Address() string {
 func (h *Host) APIPort() int { return cmp.Or(h.Rancher().Port, h.Cluster.APIPort, 6443) }
 
 // URL returns https://host:port.
-func URL(host string, port int) string {
-	return "https://" + net.JoinHostPort(host, strconv.Itoa(port))
-}
+func URL(host string, port int) string { return "https://" + hostPort(host, port) }
+
+func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
 func (h *Host) endpointHost() string {
 	u, err := url.Parse(h.Cluster.Endpoint)
@@ -201,12 +206,12 @@ func (h *Host) endpointHost() string {
 	return u.Hostname()
 }
 
-// localAPI is the URL of this host's own API server.
+// localAPI is host:port of this host's own API server.
 func (h *Host) localAPI() string {
 	if h.Cluster.APIPort == 0 && !h.Cluster.OwnEndpoint && slices.Contains(h.Addresses, h.endpointHost()) {
-		return h.Cluster.Endpoint
+		return strings.TrimPrefix(h.Cluster.Endpoint, "https://")
 	}
-	return URL(h.Address(), h.APIPort())
+	return hostPort(h.Address(), h.APIPort())
 }
 
 func (h *Host) domain() string { return cmp.Or(h.Cluster.Domain, "cluster.local") }
@@ -241,6 +246,9 @@ var loopback = []string{"localhost", "127.0.0.1", "::1"}
 
 // Check refuses a host whose name or folders could lead a path astray.
 func (h *Host) Check() error {
+	if h.Layout == nil {
+		return errors.New("its layout is missing")
+	}
 	if err := pki.CheckFileName(h.Name); err != nil {
 		return fmt.Errorf("pki_name: %w", err)
 	}
@@ -251,10 +259,13 @@ func (h *Host) Check() error {
 			return fmt.Errorf("%s: %q is not an absolute path; give one that starts with /", name, dir)
 		}
 	}
-	for _, peer := range h.Cluster.ControlPlanes {
-		if err := pki.CheckFileName(peer.Name); err != nil {
-			return fmt.Errorf("the name of a control-plane host: %w", err)
-		}
+	return nil
+}
+
+// only returns the values if the host has the role.
+func (h *Host) only(r Role, values ...string) []string {
+	if h.Is(r) {
+		return values
 	}
 	return nil
 }

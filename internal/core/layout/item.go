@@ -3,6 +3,7 @@ package layout
 import (
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,41 +57,44 @@ const (
 
 // An Item is one row of a layout's table.
 type Item struct {
-	Kind Kind
-	// For is who gets it, Unless a condition takes it away.
-	For    Role
-	Unless bool
+	Kind Kind `json:",omitzero"`
+	// For is who gets it, Unless the inventory takes it away.
+	For    Role `json:",omitzero"`
+	Unless bool `json:",omitzero"`
+	When
+	// Declared names the entry of pki_certificates that the row is from, if any.
+	Declared string `json:",omitzero"`
 
 	// Path and KeyPath are relative to the root, or start with InConfig. Want makes
 	// them absolute, and keeps the relative Path as ID.
-	ID, Path, KeyPath string
+	ID, Path, KeyPath string `json:",omitzero"`
 	// Former is where an old release of the distribution had this file.
-	Former string
+	Former string `json:",omitzero"`
 	// CA is the signer of a certificate, or the CA that the file belongs to.
-	CA      string
-	Secret  string
-	Cert    *Cert
-	Client  *Client
-	Content string
-	// Variants are what Content of a Text may turn out to be once the cluster has been adopted.
-	Variants []string
+	CA      string  `json:",omitzero"`
+	Secret  string  `json:",omitzero"`
+	Cert    *Cert   `json:",omitzero"`
+	Client  *Client `json:",omitzero"`
+	Content string  `json:",omitzero"`
+	// Variants are what Content of a Text would be under other conditions.
+	Variants []string `json:",omitzero"`
 	// With is the ID of the Leaf whose renewal has a Link replace a real file, which is then an outdated copy.
-	With string
+	With string `json:",omitzero"`
 	// Demanded says what the installer does on a host that lacks the file.
-	Demanded string
+	Demanded string `json:",omitzero"`
 
 	// Access is that of Path, and KeyAccess that of KeyPath.
-	Access, KeyAccess Access
-	Presence          Presence
+	Access, KeyAccess Access   `json:",omitzero"`
+	Presence          Presence `json:",omitzero"`
 	// Bootstrap files are also in the datastore of a server that has started, and that
 	// server refuses to start again if they differ.
-	Bootstrap bool
+	Bootstrap bool `json:",omitzero"`
 	// SignerOnly keeps a Trust file to the one certificate that signs. It must be IfPresent.
-	SignerOnly bool
+	SignerOnly bool `json:",omitzero"`
 	// Restart names the services that must restart before they use a new copy.
-	Restart []string
+	Restart []string `json:",omitzero"`
 	// Reloads is set where they take a new pair by themselves, to the longest time that this takes.
-	Reloads time.Duration
+	Reloads time.Duration `json:",omitzero"`
 }
 
 // The times in which programs take a new pair by themselves.
@@ -117,55 +121,58 @@ const inKubelet = "kubelet:"
 type Cert struct {
 	pki.Profile
 	// OptionalNames go in a new certificate, but one that lacks them is not drift.
-	OptionalNames []string
+	OptionalNames []string `json:",omitzero"`
 	// OtherGroups are accepted in place of Groups, and kept on renewal.
-	OtherGroups [][]string
-	// Grouping, if set, overrules both of those.
-	Grouping *Grouping
+	OtherGroups [][]string `json:",omitzero"`
+	// Power is set if its groups depend on the release that runs. Grouping then overrules both of those.
+	Power    Power     `json:",omitzero"`
+	Grouping *Grouping `json:",omitzero"`
 	// KeyType is demanded, if it is set. Otherwise the old key's type stays, or is DefaultKeyType.
-	KeyType, DefaultKeyType pki.KeyType
+	KeyType, DefaultKeyType pki.KeyType `json:",omitzero"`
 	// ValidForStated is set if the user chose ValidFor. A certificate with more than twice that left is then replaced.
-	ValidForStated bool
+	ValidForStated bool `json:",omitzero"`
 	// RenewBefore is zero for a third of the lifetime.
-	RenewBefore time.Duration
+	RenewBefore time.Duration `json:",omitzero"`
 	// Adopted is the serial of a certificate from another issuer, whose usage is accepted
 	// as it is. With AsIs, so are its names and key type.
-	Adopted string
-	AsIs    bool
+	Adopted string `json:",omitzero"`
+	AsIs    bool   `json:",omitzero"`
 	// Excused are those of Names that the Adopted certificate may lack, and Demanded those that it may not, even AsIs.
-	Excused, Demanded []string
+	Excused, Demanded []string `json:",omitzero"`
 }
 
 // A Client is what a kubeconfig should say.
 type Client struct {
-	Server string
+	Server string `json:",omitzero"`
 	// AtEndpoint is set where that is the cluster's endpoint.
-	AtEndpoint bool
+	AtEndpoint bool `json:",omitzero"`
 	// OtherServers are accepted in place of Server.
-	OtherServers []string
+	OtherServers []string `json:",omitzero"`
 	// Given are the servers that the inventory has given a SelfRotating file. Any other is an installer's, and stays.
-	Given []string
+	Given []string `json:",omitzero"`
 	// Trusts is the CA that signs the server's certificate.
-	Trusts                            string
-	Cluster, Context, User, Namespace string
+	Trusts                            string `json:",omitzero"`
+	Cluster, Context, User, Namespace string `json:",omitzero"`
 	// CAPath, CertPath and KeyPath are set where nothing is embedded.
-	CAPath, CertPath, KeyPath string
+	CAPath, CertPath, KeyPath string `json:",omitzero"`
 	// SelfRotating is set where the program may point the file at a pair that it renews by itself.
-	SelfRotating bool
+	SelfRotating bool `json:",omitzero"`
 }
 
 // Access is a file's mode and owner. The others are accepted where they are found.
 type Access struct {
-	Mode       fs.FileMode
-	OtherModes []fs.FileMode
+	Mode       fs.FileMode   `json:",omitzero"`
+	OtherModes []fs.FileMode `json:",omitzero"`
 	// Owner is "user:group". An empty user is root, and an empty group the user's own.
-	Owner       string
-	OtherOwners []string
+	Owner       string   `json:",omitzero"`
+	OtherOwners []string `json:",omitzero"`
+	// Stated is set if Owner was asked for these very files, so that nothing replaces it.
+	Stated bool `json:",omitzero"`
 }
 
 // A Folder is made with this access if it is absent.
 type Folder struct {
-	Path string
+	Path string `json:",omitzero"`
 	Access
 }
 
@@ -197,6 +204,11 @@ func leaf(who Role, ca, base string, cert *Cert, restart ...string) Item {
 	return Item{Kind: Leaf, For: who, CA: ca, Path: base + ".crt", KeyPath: base + ".key", Cert: cert, Access: public, KeyAccess: private, Restart: restart}
 }
 
+// pairInOne is a certificate with its key in the same file.
+func pairInOne(who Role, ca, path string, restart ...string) Item {
+	return Item{Kind: Leaf, For: who, CA: ca, Path: path, KeyPath: path, Restart: restart}
+}
+
 func shared(who Role, name, path string, restart ...string) Item {
 	return Item{Kind: Shared, For: who, Secret: name, Path: path, Access: private, Restart: restart}
 }
@@ -214,8 +226,27 @@ func named(commonName string, usage pki.Usage, names []string, optional ...strin
 	return &Cert{Profile: pki.Profile{CommonName: commonName, Usage: usage, Names: names}, OptionalNames: optional}
 }
 
+// needing adds names that the certificate must have.
+func (c *Cert) needing(names ...[]string) *Cert {
+	c.Names = slices.Concat(c.Names, slices.Concat(names...))
+	return c
+}
+
+func openFolders(paths ...string) []Folder {
+	var folders []Folder
+	for _, p := range paths {
+		folders = append(folders, Folder{p, Access{Mode: 0o755}})
+	}
+	return folders
+}
+
 func (it Item) unless(condition bool) Item {
 	it.Unless = it.Unless || condition
+	return it
+}
+
+func (it Item) provided(w When) Item {
+	it.When = w
 	return it
 }
 

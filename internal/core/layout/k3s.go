@@ -22,20 +22,22 @@ type rancher struct {
 	staticPods bool
 }
 
-var (
-	k3s       = rancher{program: "k3s"}.layout("k3s", 120)
-	k3sLegacy = rancher{program: "k3s", legacy: true}.layout("k3s-legacy", 90)
-	rke2      = rancher{program: "rke2", staticPods: true}.layout("rke2", 120)
-)
+func init() {
+	rancher{program: "k3s"}.register("k3s", 120)
+	rancher{program: "k3s", legacy: true}.register("k3s-legacy", 90)
+	rancher{program: "rke2", staticPods: true}.register("rke2", 120)
+}
 
-func (r rancher) layout(name string, reissueDays int) *Layout {
+func (r rancher) register(name string, reissueDays int) {
 	l := &Layout{
-		Name: name, Program: r.program, Root: "/var/lib/rancher/" + r.program + "/server", Config: "/etc/rancher/" + r.program,
-		ServiceCIDR: "10.43.0.0/16", KeyType: pki.ECDSAP256, ValidFor: pki.Year, ReissuesBelow: time.Duration(reissueDays) * pki.Day,
-		NoEd25519: true, WholeChain: true,
-		StartMarks: []string{"db", DynamicCert, "tls/server-ca.nochain.crt", "tls/service.current.key", "../agent/client-kubelet.crt"},
-		Signs:      Purposes{EtcdServer: "etcd/server-ca", EtcdPeer: "etcd/peer-ca", APIServer: "server-ca", APIClient: "client-ca"},
-		CAs:        r.cas(),
+		Name: name, Program: r.program, Sibling: r.program, Root: "/var/lib/rancher/" + r.program + "/server", Config: "/etc/rancher/" + r.program,
+		ServiceCIDR: "10.43.0.0/16", KeyType: pki.ECDSAP256, ValidFor: pki.Year,
+		Traits: Traits{
+			Kubernetes: true, Datastore: true, NoEd25519: true, WholeChain: true, ReissuesBelow: time.Duration(reissueDays) * pki.Day,
+			StartMarks: []string{"db", DynamicCert, "tls/server-ca.nochain.crt", "tls/service.current.key", "../agent/client-kubelet.crt"},
+		},
+		Signs: Purposes{EtcdServer: "etcd/server-ca", EtcdPeer: "etcd/peer-ca", APIServer: "server-ca", APIClient: "client-ca", FrontProxy: "request-header-ca"},
+		CAs:   r.cas(),
 		Secrets: []Secret{
 			{Name: ServiceAccountKey, Format: secret.PrivateKeys, Path: "tls/service.key"},
 			{Name: Passwd, Format: secret.Passwd, Path: "cred/passwd"},
@@ -44,21 +46,77 @@ func (r rancher) layout(name string, reissueDays int) *Layout {
 			{Name: ServerToken, Format: secret.ServerToken, From: Passwd, Pins: "server-ca"},
 			{Name: AgentToken, Format: secret.AgentToken, From: Passwd, Pins: "server-ca"},
 		},
-		folders: func(*Host) []Folder {
-			closed := Access{Mode: 0o700}
-			return append([]Folder{{".", closed}, {"tls", closed}, {"cred", closed}},
-				openFolders("tls/etcd", "tls/kube-scheduler", "tls/kube-controller-manager", InConfig+"config.yaml.d")...)
-		},
+	}
+	if r.staticPods {
+		l.JoinPort, l.Hardens = 9345, true
 	}
 	if !r.legacy {
 		l.Secrets = append(l.Secrets, Secret{
 			Name: EncryptionState, Format: secret.EncryptionState, Path: "cred/encryption-state.json", From: EncryptionConfig, OnRequest: !r.staticPods,
 		})
 	}
-	l.items = func(h *Host) []Item {
-		return append(with(func(it *Item) { r.finish(h, it) }, slices.Concat(r.bootstrap(l), r.leaves(h), r.kubeconfigs(h))...), r.tokens(h)...)
+	Register(l, func(h *Host) Table {
+		if !h.Is(ControlPlane | Worker) {
+			return Table{}
+		}
+		service, closed := r.service(h), Access{Mode: 0o700}
+		return Table{
+			Folders: append([]Folder{{Path: ".", Access: closed}, {Path: "tls", Access: closed}, {Path: "cred", Access: closed}},
+				openFolders("tls/etcd", "tls/kube-scheduler", "tls/kube-controller-manager", InConfig+"config.yaml.d")...),
+			Items:     append(with(func(it *Item) { r.finish(h, it) }, slices.Concat(r.bootstrap(l), r.leaves(h), r.kubeconfigs())...), r.tokens(h)...),
+			Services:  []Service{service},
+			Listeners: r.listeners(h, l),
+			Foreign:   r.ownFiles(service.Name),
+		}
+	})
+}
+
+// service is the host's one process. An agent gets its certificates from a server, so no item names it.
+func (r rancher) service(h *Host) Service {
+	switch {
+	case !h.Is(ControlPlane):
+		return Service{Name: ServiceAgent, Unit: r.program + "-agent"}
+	case r.staticPods:
+		return Service{Name: ServiceServer, Unit: r.program + "-server"}
 	}
-	return l
+	return Service{Name: ServiceServer, Unit: r.program}
+}
+
+// ownFiles are what a server writes for itself, and what the agent fetches from one at each start.
+func (r rancher) ownFiles(service string) []Item {
+	const nodes, dir = ControlPlane | Worker, "../agent/"
+	return with(func(it *Item) { it.Restart = []string{service} },
+		Item{Kind: Kubeconfig, For: ControlPlane, CA: "client-ca", Path: InConfig + r.program + ".yaml"},
+		pairInOne(ControlPlane, "server-ca", DynamicCert),
+		trust(nodes, "client-ca", dir+"client-ca.crt"),
+		trust(nodes, "server-ca", dir+"server-ca.crt"),
+		leaf(nodes, "server-ca", dir+"serving-kubelet", nil),
+		leaf(nodes, "client-ca", dir+"client-kubelet", nil),
+		leaf(nodes, "client-ca", dir+"client-kube-proxy", nil),
+		leaf(nodes, "client-ca", dir+"client-"+r.program+"-controller", nil),
+	)
+}
+
+func (r rancher) listeners(h *Host, l *Layout) []Listener {
+	if !h.Is(ControlPlane) {
+		return []Listener{kubeletListener(ServiceAgent, "")}
+	}
+	// k3s keeps its API server on loopback, behind a port with the dynamic certificate.
+	// RKE2's API server has the public port, and its supervisor that certificate.
+	api, dynamic := innerHost+":"+innerPort, address+":"+apiPort
+	if r.staticPods {
+		api, dynamic = address+":6443", fmt.Sprint(address, ":", l.JoinPort)
+	}
+	const admin = "tls/client-admin.crt"
+	members := etcdListeners(ServiceServer, "tls/etcd/server-client.crt", "tls/etcd/client.crt", "tls/etcd/peer-server-client.crt")
+	members[0].Optional = true // The datastore may be SQLite or external.
+	// A server that lacks either part has a balancer on its port, which leads to other hosts.
+	members[0].IfNot, members[1].IfNot = noEtcd, noEtcd
+	return append(members,
+		Listener{Address: api, Service: ServiceServer, Leaf: "tls/serving-kube-apiserver.crt", Client: admin, When: When{IfNot: noAPI}},
+		Listener{Address: dynamic, Service: ServiceServer, Client: admin, SelfManaged: true, CA: "server-ca"},
+		kubeletListener(ServiceServer, "tls/client-kube-apiserver.crt"),
+	)
 }
 
 func (r rancher) cas() []CA {
@@ -141,17 +199,17 @@ func (r rancher) leaves(h *Host) []Item {
 	}
 }
 
-func (r rancher) kubeconfigs(h *Host) []Item {
-	address, port := "127.0.0.1", h.APIPort()+1
+func (r rancher) kubeconfigs() []Item {
+	host, port := innerHost, innerPort
 	if r.staticPods {
-		port = 6443
+		port = "6443"
 	}
-	if !r.legacy {
-		address = h.rancherLoopback()
+	if r.legacy {
+		host = "127.0.0.1"
 	}
 	config := func(name, user string) Item {
 		return Item{Kind: Kubeconfig, For: ControlPlane, Path: "cred/" + name + ".kubeconfig", Access: private, Client: &Client{
-			Server: URL(address, port), Trusts: "server-ca", Cluster: "local", User: "user", Context: "Default", Namespace: "default",
+			Server: "https://" + host + ":" + port, Trusts: "server-ca", Cluster: "local", User: "user", Context: "Default", Namespace: "default",
 			CAPath: "tls/server-ca.crt", CertPath: "tls/client-" + user + ".crt", KeyPath: "tls/client-" + user + ".key",
 		}}
 	}
@@ -180,43 +238,45 @@ func (r rancher) finish(h *Host, it *Item) {
 	}
 }
 
-// dropIn returns the configuration that points the program at its files.
-func (r rancher) dropIn(h *Host, agentToken string, ownPassword, encrypt bool) string {
-	option := func(name, file string) string { return fmt.Sprintf("%s: %q\n", name, path.Join(h.FilesRoot(), file)) }
-	if !h.Is(ControlPlane) {
-		return option("token-file", agentToken)
-	}
-	config := option("token-file", "token")
-	if ownPassword {
-		config += option("agent-token-file", agentToken)
-	}
-	// Without this, k3s ignores the key that it is given.
-	if encrypt && !r.staticPods {
-		config += "secrets-encryption: true\n"
-	}
-	return config
-}
-
 // tokens are the join tokens, and a configuration file that points the program at them.
 func (r rancher) tokens(h *Host) []Item {
+	var items []Item
+	dropIn := func(w When, content string) {
+		if h.Config == "" {
+			w.If |= configured
+		}
+		items = append(items, Item{Kind: Text, For: ControlPlane | Worker, When: w, Path: DropIn, Access: private, Content: content})
+	}
 	agentToken := shared(ControlPlane|Worker, AgentToken, "agent-token")
-	// "k3s certificate" takes any host with a folder server for one (pkg/cli/cert/cert.go).
-	if agentToken.ID = agentToken.Path; !h.Is(ControlPlane) && path.Base(h.FilesRoot()) == "server" && !h.Rancher().OldAgentToken {
-		agentToken.Path = "../agent-token"
+	switch agentToken.ID = agentToken.Path; {
+	case h.Is(ControlPlane):
+		items = []Item{
+			shared(ControlPlane, ServerToken, "token"),
+			link(ControlPlane, "node-token", "token"),
+			link(ControlPlane, "agent-token", "token").provided(When{IfNot: agentPassword}),
+			agentToken.provided(When{If: agentPassword}),
+		}
+		for _, holds := range []Fact{0, agentPassword, encrypted, agentPassword | encrypted} {
+			content := "token-file: {file:token}\n"
+			if holds&agentPassword != 0 {
+				content += "agent-token-file: {file:agent-token}\n"
+			}
+			// Without this, k3s ignores the key that it is given.
+			if holds&encrypted != 0 && !r.staticPods {
+				content += "secrets-encryption: true\n"
+			}
+			dropIn(When{If: holds, IfNot: (agentPassword | encrypted) &^ holds}, content)
+		}
+	case path.Base(h.Root) == "server":
+		// "k3s certificate" takes any host with a folder server for one (pkg/cli/cert/cert.go).
+		beside := agentToken
+		beside.Path = "../agent-token"
+		items = []Item{agentToken.provided(When{If: oldAgentToken}), beside.provided(When{IfNot: oldAgentToken})}
+		dropIn(items[0].When, "token-file: {file:agent-token}\n")
+		dropIn(items[1].When, "token-file: {file:../agent-token}\n")
+	default:
+		items = []Item{agentToken}
+		dropIn(When{}, "token-file: {file:agent-token}\n")
 	}
-	dropIn := Item{
-		Kind: Text, For: ControlPlane | Worker, Unless: h.Config == "" && !h.Rancher().Configured, Path: DropIn, Access: private,
-		Content: r.dropIn(h, agentToken.Path, h.Cluster.AgentToken, h.Cluster.Encrypt),
-	}
-	for i := range 4 {
-		dropIn.Variants = append(dropIn.Variants, r.dropIn(h, agentToken.Path, i&1 != 0, i&2 != 0))
-	}
-	sameToken := h.Is(ControlPlane) && !h.Cluster.AgentToken
-	return with(func(it *Item) { it.Presence = Seed },
-		shared(ControlPlane, ServerToken, "token"),
-		link(ControlPlane, "node-token", "token"),
-		link(ControlPlane, "agent-token", "token").unless(!sameToken),
-		agentToken.unless(sameToken),
-		dropIn,
-	)
+	return with(func(it *Item) { it.Presence = Seed }, items...)
 }

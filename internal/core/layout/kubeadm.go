@@ -10,29 +10,30 @@ import (
 // AdminConf is the administrator's kubeconfig.
 const AdminConf = "admin.conf"
 
-var kubeadm = &Layout{
-	Name: "kubeadm", Root: "/etc/kubernetes", ServiceCIDR: "10.96.0.0/12",
-	KeyType: pki.RSA2048, ValidFor: pki.Year, NoEd25519: true, Discovery: "ca",
-	CAs:     kubeadmCAs("pki/"),
-	Secrets: kubeadmSecrets("pki/", "encryption-config.yaml"),
-	Signs:   Purposes{EtcdServer: "etcd/ca", EtcdPeer: "etcd/ca", APIServer: "ca", APIClient: "ca"},
-	folders: func(*Host) []Folder { return openFolders(".", "pki", "pki/etcd", inKubelet) },
-	items: func(h *Host) []Item {
+// KubeletClientFile is the link to the pair that a kubelet renews by itself.
+const KubeletClientFile = "kubelet-client-current.pem"
+
+func init() {
+	Register(&Layout{
+		Name: "kubeadm", Root: "/etc/kubernetes", ServiceCIDR: "10.96.0.0/12", KeyType: pki.RSA2048, ValidFor: pki.Year, Discovery: "ca",
+		CAs:     kubeadmCAs("pki/"),
+		Secrets: kubeadmSecrets("pki/", "encryption-config.yaml"),
+		Signs:   Purposes{EtcdServer: "etcd/ca", EtcdPeer: "etcd/ca", APIServer: "ca", APIClient: "ca", FrontProxy: "front-proxy-ca"},
+		Traits:  Traits{Kubernetes: true, StaticPods: true, EtcdInPod: true, NoEd25519: true},
+	}, func(h *Host) Table {
 		// "kubeadm join" refuses an apiserver.crt without the endpoint, even if that is another node's address.
 		var endpoint []string
 		if host := h.endpointHost(); host != "" {
 			endpoint = []string{host}
 		}
-		return slices.Concat(kubeadmFiles(h, "", "pki/", "encryption-config.yaml", endpoint), kubeadmEtcd(h, "pki/"), []Item{kubeletServing(h)})
-	},
-}
-
-func openFolders(paths ...string) []Folder {
-	var folders []Folder
-	for _, p := range paths {
-		folders = append(folders, Folder{p, Access{Mode: 0o755}})
-	}
-	return folders
+		return Table{
+			Folders:   openFolders(".", "pki", "pki/etcd", inKubelet),
+			Items:     slices.Concat(kubeadmFiles(h, "", "pki/", "encryption-config.yaml", endpoint), kubeadmEtcd(h, "pki/"), []Item{kubeletServing(h)}),
+			Listeners: kubeadmListeners(h, "pki/"),
+			// Where they are not among the items, these two are the way in to an external etcd.
+			Foreign: append(kubeletsOwn(), trust(ControlPlane, "", "pki/etcd/ca.crt"), leaf(ControlPlane, "", "pki/apiserver-etcd-client", nil)),
+		}
+	})
 }
 
 func kubeadmCAs(dir string) []CA {
@@ -72,14 +73,14 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 
 	kubelet := embedded(ControlPlane|Worker, conf+"kubelet.conf", endpoint, client("system:node:"+h.NodeName(), "system:nodes"), ServiceKubelet)
 	kubelet.Client.SelfRotating = true
-	kubelet.Client.OtherServers = h.only(ControlPlane, h.localAPI())
+	kubelet.Client.OtherServers = h.only(ControlPlane, "https://"+localAPI)
 
 	superAdmin := embedded(ControlPlane, conf+"super-admin.conf", endpoint, client("kubernetes-super-admin", Masters)).when(IfPresent)
 	if h.First && (h.Cluster.Version == 0 || h.Cluster.Version >= adminsSince) {
 		superAdmin.Presence = Optional
 	}
 
-	admin := embedded(ControlPlane, conf+AdminConf, endpoint, privileged(h, "kubernetes-admin", false))
+	admin := embedded(ControlPlane, conf+AdminConf, endpoint, privileged(h, "kubernetes-admin", OverCluster))
 	kubelet.Client.AtEndpoint, superAdmin.Client.AtEndpoint, admin.Client.AtEndpoint = true, true, true
 
 	// The controller manager signs only with a file of one certificate, so a rotation gives it this one.
@@ -94,7 +95,7 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 		signingKey(h, ControlPlane, "front-proxy-ca", dir+"front-proxy-ca.key"),
 
 		leaf(ControlPlane, "ca", dir+"apiserver", named("kube-apiserver", pki.ServerAuth, append(h.apiNames(), h.ownNames()...), optionalNames...), ServiceAPIServer).reloads(atOnce),
-		leaf(ControlPlane, "ca", dir+"apiserver-kubelet-client", privileged(h, "kube-apiserver-kubelet-client", true), ServiceAPIServer).reloads(byClientGo),
+		leaf(ControlPlane, "ca", dir+"apiserver-kubelet-client", privileged(h, "kube-apiserver-kubelet-client", OverKubelets), ServiceAPIServer).reloads(byClientGo),
 		leaf(ControlPlane, "front-proxy-ca", dir+"front-proxy-client", client("front-proxy-client"), ServiceAPIServer).reloads(byClientGo),
 
 		shared(ControlPlane, ServiceAccountKey, dir+"sa.key", ServiceAPIServer, ServiceControllerManager),
@@ -103,8 +104,8 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 
 		admin,
 		superAdmin,
-		embedded(ControlPlane, conf+"controller-manager.conf", h.localAPI(), client("system:kube-controller-manager"), ServiceControllerManager),
-		embedded(ControlPlane, conf+"scheduler.conf", h.localAPI(), client("system:kube-scheduler"), ServiceScheduler),
+		embedded(ControlPlane, conf+"controller-manager.conf", "https://"+localAPI, client("system:kube-controller-manager"), ServiceControllerManager),
+		embedded(ControlPlane, conf+"scheduler.conf", "https://"+localAPI, client("system:kube-scheduler"), ServiceScheduler),
 		kubelet,
 	}
 }
@@ -113,7 +114,7 @@ func kubeadmFiles(h *Host, conf, dir, encryption string, optionalNames []string)
 // must restart for it: it reloads the pair only for callers that send a name, which the API server does not.
 func kubeletServing(h *Host) Item {
 	cert := client("system:node:"+h.NodeName(), "system:nodes")
-	cert.Usage, cert.Names = pki.ServerAuth, h.kubeletNames()
+	cert.Usage, cert.Names = pki.ServerAuth, []string{kubeletNames}
 	return leaf(ControlPlane|Worker, "ca", inKubelet+"kubelet", cert, ServiceKubelet).unless(!h.KubeletServing)
 }
 
@@ -129,7 +130,7 @@ func kubeadmEtcd(h *Host, dir string) []Item {
 		key.Presence = Observed
 	}
 	// On a control-plane host the extra names are above all the API server's.
-	names := slices.Concat(h.NodeNames(), loopback, h.Cluster.EtcdNames)
+	names := slices.Concat([]string{nodeNames}, loopback, h.Cluster.EtcdNames)
 	if !h.Is(ControlPlane) {
 		names = append(names, h.ExtraNames...)
 	}
@@ -141,4 +142,30 @@ func kubeadmEtcd(h *Host, dir string) []Item {
 		leaf(members|EtcdClient, "etcd/ca", dir+"etcd/healthcheck-client", byVersion(h, "kube-etcd-healthcheck-client")),
 		leaf(ControlPlane, "etcd/ca", dir+"apiserver-etcd-client", byVersion(h, "kube-apiserver-etcd-client"), ServiceAPIServer).reloads(atOnce),
 	)
+}
+
+// kubeletsOwn are the pairs that a kubelet gets by itself. Any signer may answer its request for one to serve.
+func kubeletsOwn() []Item {
+	const nodes = ControlPlane | Worker
+	return []Item{
+		pairInOne(nodes, "ca", inKubelet+KubeletClientFile, ServiceKubelet),
+		pairInOne(nodes, "", inKubelet+"kubelet-server-current.pem", ServiceKubelet),
+		leaf(nodes, "", inKubelet+"kubelet", nil, ServiceKubelet),
+	}
+}
+
+// The controller manager and the scheduler make a certificate at each start and keep it
+// in memory, so their ports tell nothing.
+func kubeadmListeners(h *Host, dir string) []Listener {
+	client := dir + "apiserver-kubelet-client.crt"
+	all := append(etcdListeners(ServiceEtcd, dir+"etcd/server.crt", dir+"etcd/healthcheck-client.crt", dir+"etcd/peer.crt"),
+		Listener{Address: localAPI, Service: ServiceAPIServer, Leaf: dir + "apiserver.crt", Client: client})
+	if !h.Is(ControlPlane | Worker) {
+		return all
+	}
+	kubelet := kubeletListener(ServiceKubelet, client)
+	if h.KubeletServing {
+		kubelet.Leaf, kubelet.SelfManaged = kubeletServingID, false
+	}
+	return append(all, kubelet)
 }

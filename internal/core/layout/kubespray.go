@@ -18,36 +18,63 @@ const (
 	kubesprayBalancer = "lb-apiserver.kubernetes.local"
 )
 
-var kubespray = &Layout{
-	Name: "kubespray", Root: "/etc/ssl/etcd/ssl", Config: "/etc/kubernetes", ServiceCIDR: "10.233.0.0/18",
-	KeyType: pki.RSA2048, ValidFor: pki.Year, NoEd25519: true, Discovery: "ca", Peers: true,
-	CAs: append([]CA{{
-		Name: "etcd-ca", Cert: "ca.pem", Key: "ca-key.pem", CommonName: "etcd-ca", KeyType: pki.RSA2048, ValidFor: kubesprayLifetime,
-	}}, kubeadmCAs("ssl/")[:2]...),
-	Secrets:    kubeadmSecrets("ssl/", kubesprayEncryption),
-	Encryption: &secret.Shape{Provider: "secretbox", KeyName: "key", Resources: []string{"secrets"}},
-	Signs:      Purposes{EtcdServer: "etcd-ca", EtcdPeer: "etcd-ca", APIServer: "ca", APIClient: "ca"},
-	folders: func(h *Host) []Folder {
-		return append(openFolders(InConfig+".", inCerts, inCerts+"etcd", inKubelet), Folder{".", Access{Mode: 0o700, Owner: kubesprayOwner(h)}})
-	},
-	items: func(h *Host) []Item {
-		if !h.Cluster.KubeadmEtcd {
-			return append(kubesprayEtcd(h), kubesprayKubernetes(h)...)
+func init() {
+	Register(&Layout{
+		Name: "kubespray", Root: "/etc/ssl/etcd/ssl", Config: "/etc/kubernetes", ServiceCIDR: "10.233.0.0/18",
+		KeyType: pki.RSA2048, ValidFor: pki.Year, Discovery: "ca",
+		CAs: append([]CA{{
+			Name: "etcd-ca", Cert: "ca.pem", Key: "ca-key.pem", CommonName: "etcd-ca", KeyType: pki.RSA2048, ValidFor: kubesprayLifetime,
+		}}, kubeadmCAs("ssl/")[:2]...),
+		Secrets:    kubeadmSecrets("ssl/", kubesprayEncryption),
+		Encryption: &secret.Shape{Provider: "secretbox", KeyName: "key", Resources: []string{"secrets"}},
+		Signs:      Purposes{EtcdServer: "etcd-ca", EtcdPeer: "etcd-ca", APIServer: "ca", APIClient: "ca", FrontProxy: "front-proxy-ca"},
+		Traits:     Traits{Kubernetes: true, StaticPods: true, NoEd25519: true},
+	}, func(h *Host) Table {
+		return Table{
+			Folders:   append(openFolders(InConfig+".", inCerts, inCerts+"etcd", inKubelet), Folder{Path: ".", Access: Access{Mode: 0o700, Owner: kubesprayOwner(h)}}),
+			Items:     kubesprayItems(h),
+			Listeners: kubesprayListeners(h),
+			Foreign:   kubeletsOwn(),
 		}
-		items := with(func(it *Item) { it.CA = "etcd-ca" }, kubeadmEtcd(h, inCerts)...)
-		trust, pair := items[0], items[len(items)-1]
-		if len(h.Cluster.PluginDirs) > 0 && !h.Is(trust.For) {
-			// A node gets the API server's pair when it joins.
-			items = append(items, with(func(it *Item) { it.For, it.Presence, it.Restart = Worker, IfPresent, nil }, trust, pair)...)
-		}
-		return slices.Concat(kubesprayKubernetes(h), items, pluginCopies(h, trust, pair))
-	},
+	})
+}
+
+func kubesprayItems(h *Host) []Item {
+	if !h.Cluster.KubeadmEtcd {
+		return append(kubesprayEtcd(h), kubesprayKubernetes(h)...)
+	}
+	items := with(func(it *Item) { it.CA = "etcd-ca" }, kubeadmEtcd(h, inCerts)...)
+	trust, pair := items[0], items[len(items)-1]
+	if len(h.Cluster.PluginDirs) > 0 && !h.Is(trust.For) {
+		// A node gets the API server's pair when it joins.
+		items = append(items, with(func(it *Item) { it.For, it.Presence, it.Restart = Worker, IfPresent, nil }, trust, pair)...)
+	}
+	return slices.Concat(kubesprayKubernetes(h), items, pluginCopies(h, trust, pair))
+}
+
+func kubesprayListeners(h *Host) []Listener {
+	member, admin := "member-"+h.Name+".pem", "admin-"+h.Name+".pem"
+	all := etcdListeners(ServiceEtcd, member, admin, member)
+	if h.Cluster.EtcdEvents {
+		events := etcdListeners(ServiceEtcdEvents, member, admin, member)
+		events[0].Address, events[1].Address = address+":2383", address+":2382"
+		all = append(all, events...)
+	}
+	return append(all, kubeadmListeners(h, "config/ssl/")...)
+}
+
+// peers are the control-plane hosts, for one of them. No other host's files name them.
+func (h *Host) peers() []Peer {
+	if h.Is(ControlPlane) {
+		return h.Cluster.ControlPlanes
+	}
+	return nil
 }
 
 func kubesprayKubernetes(h *Host) []Item {
 	// Kubespray remakes an apiserver.crt that lacks any of these, and "kubeadm join" refuses it.
 	names := append([]string{kubesprayBalancer}, loopback...)
-	for _, peer := range h.Cluster.ControlPlanes {
+	for _, peer := range h.peers() {
 		short, _, _ := strings.Cut(peer.Name, ".")
 		if name, err := pki.ParseName(short); err == nil && strings.Trim(short, "0123456789") != "" {
 			names = append(names, name)
@@ -79,8 +106,7 @@ func kubesprayKubernetes(h *Host) []Item {
 // the old content when a file is replaced, so they are kept right as files of their own.
 func pluginCopies(h *Host, trust, pair Item) (items []Item) {
 	for _, dir := range h.Cluster.PluginDirs {
-		cert := *pair.Cert
-		trust.Path, pair.Path, pair.KeyPath, pair.Cert = outside+dir+"/ca_cert.crt", outside+dir+"/cert.crt", outside+dir+"/key.pem", &cert
+		trust.Path, pair.Path, pair.KeyPath = outside+dir+"/ca_cert.crt", outside+dir+"/cert.crt", outside+dir+"/key.pem"
 		items = append(items, trust, pair)
 	}
 	return with(func(it *Item) { it.For, it.Presence, it.Restart = ControlPlane|Worker, IfPresent, nil }, items...)
@@ -128,7 +154,7 @@ func kubesprayEtcd(h *Host) []Item {
 	node := items[len(items)-1]
 	items = append(items, pluginCopies(h, items[0], node)...)
 	// kubeadm's configuration names one control-plane host's pair for all of them, as a rule the first's.
-	for i, peer := range h.Cluster.ControlPlanes {
+	for i, peer := range h.peers() {
 		for _, suffix := range []string{".pem", "-key.pem"} {
 			it := link(ControlPlane, "node-"+peer.Name+suffix, "node-"+h.Name+suffix).unless(peer.Name == h.Name || h.Cluster.ExternalEtcd)
 			if it.With = node.Path; i > 0 {

@@ -31,6 +31,7 @@ type Listener struct {
 	Peers bool `json:"peers,omitempty"`
 	// Named is set for those from pki_endpoints.
 	Named bool `json:"named,omitempty"`
+	When
 }
 
 // Listeners returns the host's listeners: the layout's or, if the host names
@@ -55,14 +56,9 @@ func (w *Want) Listeners() []Listener {
 
 // UsualListeners returns the layout's listeners for this host.
 func (w *Want) UsualListeners() (known []Listener) {
-	for _, l := range listenerTables[w.Layout.Name](&w.Host) {
-		if w.Item(l.Client) == nil {
-			l.Client = ""
-		}
-		if l.Service == ServiceKubelet && w.KubeletServing() != nil {
-			l.Leaf, l.SelfManaged = kubeletServingID, false
-		}
-		if l.SelfManaged || w.Item(l.Leaf) != nil {
+	for _, l := range w.Host.Table.Listeners {
+		if l.holds(w.Host.facts()) {
+			l.Address, l.When = w.fill(l.Address), When{}
 			known = append(known, l)
 		}
 	}
@@ -107,80 +103,15 @@ func ParseEndpoints(v any) ([]string, error) {
 	return unique, nil
 }
 
-// A row whose Leaf a host does not have is dropped, so the tables need not repeat who gets what.
-var listenerTables = map[string]func(*Host) []Listener{
-	etcd.Name:      plainEtcdListeners,
-	openshift.Name: plainEtcdListeners,
-	kubeadm.Name:   func(h *Host) []Listener { return kubeadmListeners(h, "pki/") },
-	kubespray.Name: func(h *Host) []Listener {
-		member := "member-" + h.Name + ".pem"
-		all := etcdListeners(h, ServiceEtcd, member, "admin-"+h.Name+".pem", member)
-		if h.Cluster.EtcdEvents {
-			events := etcdListeners(h, ServiceEtcdEvents, member, "admin-"+h.Name+".pem", member)
-			events[0].Address, events[1].Address = hostPort(h.Address(), 2383), hostPort(h.Address(), 2382)
-			all = append(all, events...)
-		}
-		return append(all, kubeadmListeners(h, "config/ssl/")...)
-	},
-	k3s.Name:       k3sListeners,
-	k3sLegacy.Name: k3sListeners,
-	// RKE2's API server has the public port, and its supervisor the dynamic certificate.
-	rke2.Name: func(h *Host) []Listener { return rancherListeners(h, hostPort(h.Address(), 6443), 9345) },
-}
-
-func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
-
-func etcdListeners(h *Host, service, server, client, peer string) []Listener {
+func etcdListeners(service, server, client, peer string) []Listener {
 	return []Listener{
-		{Address: hostPort(h.Address(), 2379), Service: service, Leaf: server, Client: client},
+		{Address: address + ":2379", Service: service, Leaf: server, Client: client},
 		// A lone member may keep its peer port on loopback.
-		{Address: hostPort(h.Address(), 2380), Service: service, Leaf: peer, Client: peer, Optional: true, Peers: true},
+		{Address: address + ":2380", Service: service, Leaf: peer, Client: peer, Optional: true, Peers: true},
 	}
-}
-
-// Members need not have a client pair, but their peer pair is from the same CA.
-func plainEtcdListeners(h *Host) []Listener {
-	return etcdListeners(h, ServiceEtcd, "server.crt", "peer.crt", "peer.crt")
 }
 
 // kubeletListener serves a certificate that the kubelet signs itself or asks the cluster for.
-func kubeletListener(h *Host, service, client string) []Listener {
-	if !h.Is(ControlPlane | Worker) {
-		return nil
-	}
-	return []Listener{{Address: hostPort(h.Address(), 10250), Service: service, Client: client, SelfManaged: true, Optional: true}}
-}
-
-// kubeadm's controller manager and scheduler make a certificate at each start and keep it
-// in memory, so their ports tell nothing.
-func kubeadmListeners(h *Host, dir string) []Listener {
-	client := dir + "apiserver-kubelet-client.crt"
-	return slices.Concat(
-		etcdListeners(h, ServiceEtcd, dir+"etcd/server.crt", dir+"etcd/healthcheck-client.crt", dir+"etcd/peer.crt"),
-		[]Listener{{Address: strings.TrimPrefix(h.localAPI(), "https://"), Service: ServiceAPIServer, Leaf: dir + "apiserver.crt", Client: client}},
-		kubeletListener(h, ServiceKubelet, client),
-	)
-}
-
-// k3s keeps its API server on loopback, behind a port with the dynamic certificate.
-func k3sListeners(h *Host) []Listener {
-	return rancherListeners(h, hostPort(h.rancherLoopback(), h.APIPort()+1), h.APIPort())
-}
-
-func rancherListeners(h *Host, api string, dynamicPort int) []Listener {
-	if !h.Is(ControlPlane) {
-		return kubeletListener(h, ServiceAgent, "")
-	}
-	const admin = "tls/client-admin.crt"
-	members := etcdListeners(h, ServiceServer, "tls/etcd/server-client.crt", "tls/etcd/client.crt", "tls/etcd/peer-server-client.crt")
-	members[0].Optional = true // The datastore may be SQLite or external.
-	// A server that lacks either part has a balancer on its port, which leads to other hosts.
-	if h.Rancher().NoEtcd {
-		members = nil
-	}
-	if !h.Rancher().NoAPI {
-		members = append(members, Listener{Address: api, Service: ServiceServer, Leaf: "tls/serving-kube-apiserver.crt", Client: admin})
-	}
-	dynamic := Listener{Address: hostPort(h.Address(), dynamicPort), Service: ServiceServer, Client: admin, SelfManaged: true, CA: "server-ca"}
-	return slices.Concat(members, []Listener{dynamic}, kubeletListener(h, ServiceServer, "tls/client-kube-apiserver.crt"))
+func kubeletListener(service, client string) Listener {
+	return Listener{Address: address + ":10250", Service: service, Client: client, SelfManaged: true, Optional: true}
 }

@@ -13,11 +13,9 @@ func TestListenersNameTheRightItems(t *testing.T) {
 		"etcd": "2379 2380", "openshift": "2379 2380", "kubeadm": "2379 2380 6443 10250", "kubespray": "2379 2380 6443 10250",
 		"k3s": "2379 2380 6444 6443 10250", "k3s-legacy": "2379 2380 6444 6443 10250", "rke2": "2379 2380 6443 9345 10250",
 	}
-	for _, name := range Names() {
-		w, err := For(Host{Name: "a", Layout: name, Roles: Etcd | ControlPlane, Addresses: []string{"10.0.0.1"}})
-		if err != nil {
-			t.Fatal(err)
-		}
+	for name := range ports {
+		l, _ := Get(name)
+		w := For(l.Resolve(Host{Name: "a", Roles: Etcd | ControlPlane, Addresses: []string{"10.0.0.1"}}))
 		var got []string
 		for _, l := range w.Listeners() {
 			got = append(got, l.Address[strings.LastIndex(l.Address, ":")+1:])
@@ -35,7 +33,7 @@ func TestListenersNameTheRightItems(t *testing.T) {
 }
 
 func TestEndpointsReplaceTheDefaults(t *testing.T) {
-	w, _ := For(Host{Name: "a", Layout: "etcd", Roles: Etcd})
+	w := For(All()[0].Resolve(Host{Name: "a", Roles: Etcd}))
 	endpoints, err := ParseEndpoints([]any{"https://A.example:2380/, [FD00::1]:99", "a.example:2380", ""})
 	w.Host.Endpoints = endpoints
 	got := w.Listeners()

@@ -49,8 +49,8 @@ func (h *Host) PublicNames() []string {
 	return names
 }
 
-// rancherLoopback is where a server's own parts reach each other.
-func (h *Host) rancherLoopback() string {
+// innerHost is where a server's own parts reach each other.
+func (h *Host) innerHost() string {
 	if h.Cluster.ServiceCIDRs[0].Addr().Is6() {
 		return cmp.Or(h.Rancher().Loopback, "::1")
 	}
@@ -66,14 +66,3 @@ const (
 	DynamicCert    = "tls/dynamic-cert.json"
 	DynamicTrigger = "tls/dynamic-cert-regenerate"
 )
-
-// Unit is the usual name of the systemd unit that runs a service.
-func (l *Layout) Unit(service string) string {
-	switch {
-	case l.Program == "":
-		return service
-	case l.Program == "k3s" && service == ServiceServer:
-		return l.Program
-	}
-	return l.Program + "-" + service
-}

@@ -6,13 +6,48 @@ import (
 	"strings"
 )
 
+// A Service is a program that loads some of a host's files.
+type Service struct {
+	Name string
+	// Unit is its usual systemd unit.
+	Unit string `json:",omitzero"`
+	// Command is the shell line that has it read its files again, in place of any restart.
+	Command string `json:",omitzero"`
+}
+
+// The services whose part in a cluster the engine knows. A table may name others.
+const (
+	ServiceEtcd = "etcd"
+	// ServiceEtcdEvents is kubespray's second cluster, which has the same files.
+	ServiceEtcdEvents        = "etcd-events"
+	ServiceAPIServer         = "kube-apiserver"
+	ServiceControllerManager = "kube-controller-manager"
+	ServiceScheduler         = "kube-scheduler"
+	ServiceKubelet           = "kubelet"
+	// ServiceServer and ServiceAgent are the one process of k3s or RKE2.
+	ServiceServer = "server"
+	ServiceAgent  = "agent"
+	// ServiceClient is whatever the restart command of an etcd client restarts.
+	ServiceClient = "client"
+)
+
 // serviceOrder has each service after those that it needs.
 var serviceOrder = []string{ServiceEtcd, ServiceEtcdEvents, ServiceServer, ServiceAPIServer, ServiceControllerManager, ServiceScheduler, ServiceKubelet, ServiceAgent, ServiceClient}
 
-// InOrder returns the services once each, in the order in which they restart.
+// InOrder returns the services once each, in the order in which they restart: the known ones, and then the others by name.
 func InOrder(lists ...[]string) []string {
+	rank := func(service string) uint { return uint(slices.Index(serviceOrder, service)) }
 	all := slices.Concat(lists...)
-	return slices.DeleteFunc(slices.Clone(serviceOrder), func(s string) bool { return !slices.Contains(all, s) })
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a, b)) })
+	return slices.Compact(all)
+}
+
+// Service returns the named service. One that the table does not describe is a unit of that name.
+func (w *Want) Service(name string) Service {
+	if i := slices.IndexFunc(w.Host.Table.Services, func(s Service) bool { return s.Name == name }); i >= 0 {
+		return w.Host.Table.Services[i]
+	}
+	return Service{Name: name, Unit: name}
 }
 
 // IsEtcd reports whether the service is a member of an etcd cluster, and nothing else.
@@ -36,11 +71,11 @@ func (w *Want) Services(match func(*Item) bool) []string {
 
 // AllServices returns every service of the host.
 func (w *Want) AllServices() []string {
-	// An agent gets its certificates from a server, so no item names it.
-	if w.Layout.Program != "" && !w.Host.Is(ControlPlane) && w.Host.Is(Worker) {
-		return []string{ServiceAgent}
+	all := w.Services(func(*Item) bool { return true })
+	for _, s := range w.Host.Table.Services {
+		all = append(all, s.Name)
 	}
-	return w.Services(func(*Item) bool { return true })
+	return InOrder(all)
 }
 
 // FilesOf returns the paths of all that a service loads.
@@ -56,8 +91,8 @@ func (w *Want) FilesOf(service string) (paths []string) {
 	return paths
 }
 
-// Outside returns the place on this host of a well-known path that no table has. A root
-// that is the usual one under a prefix moves it along.
+// Outside returns the place on this host of a well-known path. If the root is /mnt/etc/kubernetes,
+// as in a mounted image, then /var/lib/kubelet is /mnt/var/lib/kubelet.
 func (w *Want) Outside(path string) string {
 	if prefix, ok := strings.CutSuffix(w.Host.Root, w.Layout.Root); ok {
 		return prefix + path
@@ -67,7 +102,7 @@ func (w *Want) Outside(path string) string {
 
 // Manifest is where a service's static pod would be described, or "" if the layout has none.
 func (w *Want) Manifest(service string) string {
-	if w.Layout.Discovery == "" || service == ServiceKubelet {
+	if !w.Layout.StaticPods || service == ServiceKubelet || w.Service(service).Command != "" {
 		return ""
 	}
 	if w.Host.ManifestDir != "" {

@@ -2,7 +2,6 @@ package layout
 
 import (
 	"cmp"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -11,43 +10,32 @@ import (
 // Want is every file that one host should have.
 type Want struct {
 	Layout *Layout
-	// Host has its defaults filled in.
+	// Host has the addresses of its default routes too.
 	Host    Host
 	Folders []Folder
 	Items   []Item
 }
 
-// For returns what the host should have. Every call returns values of its own.
-func For(h Host) (*Want, error) {
-	l, err := Get(h.Layout)
-	if err != nil {
-		return nil, err
-	}
-	h.Root = path.Clean(cmp.Or(h.Root, l.Root))
-	// A root that is the usual one under a prefix, as in a mounted image, moves the second folder along.
-	if prefix, ok := strings.CutSuffix(h.Root, l.Root); ok && h.Config == "" && l.Config != "" {
-		h.Config = prefix + l.Config
-	}
-	if len(h.Cluster.ServiceCIDRs) == 0 && l.ServiceCIDR != "" {
-		h.Cluster.ServiceCIDRs = []netip.Prefix{netip.MustParsePrefix(l.ServiceCIDR)}
-	}
+// For returns what a host should have, by the table that it carries. Every call returns values of its own.
+func For(h Host) *Want {
 	h.Addresses = h.routed()
-	w := &Want{Layout: l, Host: h}
-	for _, it := range l.items(&h) {
-		if h.Is(it.For) && !it.Unless {
-			w.Items = append(w.Items, w.resolve(it))
-			if it.Kind == Trust && (it.CA == l.Signs.EtcdServer || it.CA == l.Signs.EtcdPeer) {
-				w.Items = append(w.Items, w.resolve(crl(it)))
-			}
+	w, l, facts := &Want{Layout: h.Layout, Host: h, Items: make([]Item, 0, len(h.Table.Items)+2)}, h.Layout, h.facts()
+	for _, it := range h.Table.Items {
+		if !it.holds(facts) {
+			continue
+		}
+		w.Items = append(w.Items, w.bind(it))
+		if it.Kind == Trust && it.Declared == "" && (it.CA == l.Signs.EtcdServer || it.CA == l.Signs.EtcdPeer) {
+			w.Items = append(w.Items, w.bind(crl(it)))
 		}
 	}
-	for _, f := range l.folders(&h) {
+	for _, f := range h.Table.Folders {
 		f.Path, f.Access = w.Abs(f.Path), w.owned(f.Access)
-		if slices.ContainsFunc(w.Items, func(it Item) bool { return strings.HasPrefix(it.Path, f.Path+"/") }) {
+		if slices.ContainsFunc(w.Items, func(it Item) bool { return strings.HasPrefix(it.Path, f.Path+"/") || path.Dir(it.KeyPath) == f.Path }) {
 			w.Folders = append(w.Folders, f)
 		}
 	}
-	return w, nil
+	return w
 }
 
 // Abs returns the place on this host of a path from a table.
@@ -80,43 +68,88 @@ func (w *Want) KubeletDir() string {
 
 var folderIDs = strings.NewReplacer(InConfig, "config/", inKubelet, "kubelet/", outside+"/", "outside/")
 
-func (w *Want) resolve(it Item) Item {
-	it.ID = cmp.Or(it.ID, folderIDs.Replace(it.Path))
+func (it *Item) id() string { return cmp.Or(it.ID, folderIDs.Replace(it.Path)) }
+
+// bind gives a row this host's paths, names and settings.
+func (w *Want) bind(it Item) Item {
+	h := &w.Host
+	if it.Kind == Text {
+		for _, row := range h.Table.Items {
+			if row.Path == it.Path {
+				it.Variants = append(it.Variants, w.fillFiles(row.Content))
+			}
+		}
+		it.Content = w.fillFiles(it.Content)
+	}
+	it.ID, it.Restart = it.id(), slices.Clone(it.Restart)
 	it.Path, it.KeyPath, it.Former = w.Abs(it.Path), w.Abs(it.KeyPath), w.Abs(it.Former)
-	if api := w.Host.Found.API; api != nil && it.Kind == Shared {
+	if api := h.Found.API; api != nil && it.Kind == Shared {
 		it.Path = cmp.Or(api.Moved[it.Secret], it.Path)
 	}
 	it.Access, it.KeyAccess = w.owned(it.Access), w.owned(it.KeyAccess)
-	if w.Host.RestartsClient && (it.Kind == Trust || it.Kind == Leaf) {
+	if h.RestartsClient && it.Declared == "" && (it.Kind == Trust || it.Kind == Leaf) {
 		it.Restart = []string{ServiceClient}
 	}
-	if w.Host.RestartsClient || w.Host.AlwaysRestart {
+	if h.RestartsClient || h.AlwaysRestart {
 		it.Reloads = 0
 	}
-	if c := it.Client; c != nil {
+	if it.Client != nil {
+		c := *it.Client
 		c.CAPath, c.CertPath, c.KeyPath = w.Abs(c.CAPath), w.Abs(c.CertPath), w.Abs(c.KeyPath)
+		c.Server, c.OtherServers, it.Client = w.fill(c.Server), w.fillAll(c.OtherServers), &c
 	}
-	if c := it.Cert; c != nil {
-		c.Names = slices.Compact(slices.Sorted(slices.Values(c.Names)))
-		c.ValidFor = cmp.Or(w.Host.ValidFor, c.ValidFor, w.Host.Cluster.DefaultValidFor, w.Layout.ValidFor)
-		// A distribution that reissues short leaves would answer each with a long one.
-		c.ValidForStated = w.Host.ValidFor > w.Layout.ReissuesBelow
-		c.KeyType, c.DefaultKeyType, c.RenewBefore = w.Host.KeyType, cmp.Or(c.DefaultKeyType, w.Host.Cluster.DefaultKeyType, w.Layout.KeyType), w.Host.RenewBefore
+	if it.Cert != nil {
+		it.Cert = w.bindCert(*it.Cert)
 	}
 	return it
+}
+
+// bindCert lets the host's settings beat the table's defaults. What is stated for the one certificate beats both.
+func (w *Want) bindCert(c Cert) *Cert {
+	h := &w.Host
+	c.Names, c.OptionalNames = slices.Compact(slices.Sorted(slices.Values(w.fillAll(c.Names)))), w.fillAll(c.OptionalNames)
+	if !c.ValidForStated {
+		c.ValidFor = cmp.Or(h.ValidFor, c.ValidFor, h.Cluster.DefaultValidFor, w.Layout.ValidFor)
+		// A distribution that reissues short leaves would answer each with a long one.
+		c.ValidForStated, c.RenewBefore = h.ValidFor > w.Layout.ReissuesBelow, cmp.Or(c.RenewBefore, h.RenewBefore)
+	}
+	c.KeyType, c.DefaultKeyType = cmp.Or(c.KeyType, h.KeyType), cmp.Or(c.DefaultKeyType, h.Cluster.DefaultKeyType, w.Layout.KeyType)
+	if c.Power != 0 {
+		c.Grouping = c.Power.grouping(h)
+	}
+	return &c
 }
 
 // owned lets pki_owner and pki_group beat the layout's owners.
 func (w *Want) owned(a Access) Access {
 	user, group, _ := strings.Cut(a.Owner, ":")
-	if w.Host.Owner != "" {
+	if w.Host.Owner != "" && !a.Stated {
 		user, group, a.OtherOwners = w.Host.Owner, "", nil
 	}
-	if w.Host.Group != "" {
+	if w.Host.Group != "" && !a.Stated {
 		group, a.OtherOwners = w.Host.Group, nil
 	}
 	a.Owner = user + ":" + group
 	return a
+}
+
+// Foreign returns the host's certificates that other programs keep, as Observed items with
+// no Cert. A pair in one file has the same Path and KeyPath. An empty kubeletDir is the default.
+func (w *Want) Foreign(kubeletDir string) (items []Item) {
+	rows, at := slices.Clip(w.Host.Table.Foreign), *w
+	if api := w.Host.Found.API; api != nil {
+		for _, pair := range api.Pairs {
+			rows = append(rows, Item{Kind: Leaf, Path: pair[0], KeyPath: pair[1]})
+		}
+	}
+	at.Host.KubeletDir = cmp.Or(kubeletDir, w.Host.KubeletDir)
+	for _, it := range rows {
+		it.Presence, it.ID, it.Path, it.KeyPath = Observed, at.Abs(it.Path), at.Abs(it.Path), at.Abs(it.KeyPath)
+		if same := func(other Item) bool { return other.Path == it.Path }; !slices.ContainsFunc(w.Items, same) && !slices.ContainsFunc(items, same) {
+			items = append(items, it)
+		}
+	}
+	return items
 }
 
 // Item returns the item with this ID, or nil.

@@ -25,13 +25,13 @@ var oidAuthorityKeyID = asn1.ObjectIdentifier{2, 5, 29, 35}
 
 // Profile says what a leaf certificate is for.
 type Profile struct {
-	CommonName string
-	ExactName  bool     // CommonName is an identity that others rely on: it is never shortened, and may be empty
-	Groups     []string // the subject's organizations
-	Names      []string // canonical, as from ParseNames
-	Usage      Usage
-	ValidFor   time.Duration
-	Serial     *big.Int // nil for a random one
+	CommonName string        `json:",omitzero"`
+	ExactName  bool          `json:",omitzero"` // CommonName is an identity that others rely on: it is never shortened, and may be empty
+	Groups     []string      `json:",omitzero"` // the subject's organizations
+	Names      []string      `json:",omitzero"` // canonical, as from ParseNames
+	Usage      Usage         `json:",omitzero"`
+	ValidFor   time.Duration `json:",omitzero"`
+	Serial     *big.Int      `json:",omitzero"` // nil for a random one
 }
 
 func (p Profile) commonName() string {

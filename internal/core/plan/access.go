@@ -7,26 +7,26 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/certwright/certwright/internal/core/account"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // Access is a mode and an owner on one host.
 type Access struct {
 	Mode  fs.FileMode
-	Owner disk.Owner
+	Owner account.Owner
 }
 
 // Owner resolves "user:group" as the host does.
-func (h *Have) Owner(spec string) (disk.Owner, bool) {
+func (h *Have) Owner(spec string) (account.Owner, bool) {
 	if o, ok := h.Owners[spec]; ok {
 		return o, true
 	}
 	user, group, _ := strings.Cut(spec, ":")
 	uid, userErr := strconv.Atoi(user)
 	gid, groupErr := strconv.Atoi(group)
-	return disk.Owner{UID: uid, GID: gid}, userErr == nil && groupErr == nil
+	return account.Owner{UID: uid, GID: gid}, userErr == nil && groupErr == nil
 }
 
 func modeFits(want layout.Access, f *File) bool {
@@ -42,13 +42,13 @@ func (h *Have) ownerFits(want layout.Access, f *File) bool {
 
 // standIn returns the accepted owner that a lost file's fellows have. A host that runs etcd
 // in a container has no such user, and must still get its file back.
-func (p *planner) standIn(want layout.Access) (disk.Owner, bool) {
+func (p *planner) standIn(want layout.Access) (account.Owner, bool) {
 	for _, it := range p.Want.Items {
 		if f := p.Have.Files[it.Path]; f != nil && it.Access.Owner == want.Owner && p.Have.ownerFits(want, f) {
 			return f.Owner, true
 		}
 	}
-	return disk.Owner{}, false
+	return account.Owner{}, false
 }
 
 // access returns what the file should end up with. An accepted mode or owner outlasts

@@ -3,17 +3,17 @@ package plan
 import (
 	"testing"
 
+	"github.com/certwright/certwright/internal/core/account"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 func TestTheOwnerOfALostFile(t *testing.T) {
-	root, etcd, stranger := disk.Owner{}, disk.Owner{UID: 998, GID: 997}, disk.Owner{UID: 1000, GID: 1000}
+	root, etcd, stranger := account.Owner{}, account.Owner{UID: 998, GID: 997}, account.Owner{UID: 1000, GID: 1000}
 	want := layout.Access{Mode: 0o600, Owner: "etcd:etcd", OtherOwners: []string{":"}}
 	for name, c := range map[string]struct {
 		hasEtcd bool
 		fellow  *File
-		owner   *disk.Owner // nil for a refusal
+		owner   *account.Owner // nil for a refusal
 	}{
 		"the user exists":           {true, &File{Owner: root}, &etcd},
 		"etcd runs in a container":  {false, &File{Owner: root}, &root},
@@ -21,7 +21,7 @@ func TestTheOwnerOfALostFile(t *testing.T) {
 		"a stranger owns the rest":  {false, &File{Owner: stranger}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			have := &Have{Owners: map[string]disk.Owner{":": root}, Files: map[string]*File{"/server.crt": c.fellow}}
+			have := &Have{Owners: map[string]account.Owner{":": root}, Files: map[string]*File{"/server.crt": c.fellow}}
 			if c.hasEtcd {
 				have.Owners[want.Owner] = etcd
 			}

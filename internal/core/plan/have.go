@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/account"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
-	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // Have is what a survey found on one host. It holds no secret.
@@ -25,7 +25,7 @@ type Have struct {
 	// Digest covers the content and access of all those files.
 	Digest string `json:"digest"`
 	// Owners resolves each "user:group" that the host's files may have. Unknown ones are absent.
-	Owners map[string]disk.Owner `json:"owners,omitempty"`
+	Owners map[string]account.Owner `json:"owners,omitempty"`
 	// UID is the user that the survey ran as.
 	UID int `json:"uid,omitempty"`
 	// Discovered is the Found of the Want by which the host looked.
@@ -45,8 +45,8 @@ type Have struct {
 
 // A File is the public side of one file. A nil *File is a file that does not exist.
 type File struct {
-	Mode  fs.FileMode `json:"mode"`
-	Owner disk.Owner  `json:"owner"`
+	Mode  fs.FileMode   `json:"mode"`
+	Owner account.Owner `json:"owner"`
 	// Link is the target, if the path is a symbolic link.
 	Link string `json:"link,omitempty"`
 	// Damage says why the content is unusable, and Denied why it could not be looked at.

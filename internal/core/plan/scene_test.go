@@ -10,11 +10,11 @@ import (
 	"time"
 
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/account"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
-	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -79,7 +79,7 @@ func newScene() *scene {
 		"text":       {Sum: plan.Sum([]byte("words"))},
 	}}
 	for _, f := range s.Have.Files {
-		f.Mode, f.Owner = 0o600, disk.Owner{}
+		f.Mode, f.Owner = 0o600, account.Owner{}
 	}
 	for _, id := range []string{"server.crt", "client.crt", "own.conf"} {
 		s.issue(id, s.ca, 89*pki.Day)

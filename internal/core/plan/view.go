@@ -172,12 +172,9 @@ func (s Secret) Knows(parts []string) bool {
 }
 
 // Want returns what the host should have, given this directory and what was kept at its adoption.
-func (v *View) Want(h layout.Host, kept Kept) (*layout.Want, error) {
+func (v *View) Want(h layout.Host, kept Kept) *layout.Want {
 	h.Cluster.AgentToken, h.Cluster.Encrypt = v.AgentToken, v.Encrypt
-	w, err := layout.For(h)
-	if err != nil {
-		return nil, err
-	}
+	w := layout.For(h)
 	kept.apply(w)
 	for i := range w.Items {
 		it := &w.Items[i]
@@ -188,7 +185,7 @@ func (v *View) Want(h layout.Host, kept Kept) (*layout.Want, error) {
 			it.Presence = layout.IfPresent
 		}
 	}
-	return w, nil
+	return w
 }
 
 func (v *View) leavesOut(it *layout.Item) bool {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/secret"
 )
@@ -11,10 +12,11 @@ import (
 // CASettings are what the inventory says about the CA directory.
 type CASettings struct {
 	// Path is empty for the default.
-	Path       string `json:"path,omitempty"`
-	Layout     string `json:"layout"`
-	Cluster    string `json:"cluster,omitempty"`
-	Passphrase string `json:"passphrase,omitempty"`
+	Path string `json:"path,omitempty"`
+	// Layout is nil for whichever the directory has.
+	Layout     *layout.Layout `json:"layout,omitempty"`
+	Cluster    string         `json:"cluster,omitempty"`
+	Passphrase string         `json:"passphrase,omitempty"`
 	// OldPassphrase opens the keys that are to get Passphrase instead.
 	OldPassphrase string `json:"old_passphrase,omitempty"`
 	// RunKey lasts for one run. It names secrets, and opens those that hosts hand over.
@@ -24,8 +26,6 @@ type CASettings struct {
 
 	CA      CAOptions     `json:"ca"`
 	Secrets SecretOptions `json:"secrets"`
-	// Defaults replace the layout's for the CAs that they name.
-	Defaults map[string]CADefaults `json:"defaults,omitempty"`
 
 	// Members are the inventory's hosts. Retired ones have left the cluster, and RetiredCAHost is this host if it is among them.
 	Members       []string `json:"members,omitempty"`
@@ -78,17 +78,9 @@ func (o *CAOptions) HasParent() bool { return o.ParentCert != "" || o.Offline() 
 
 func (o *CAOptions) Offline() bool { return o.Request || o.SignedCerts != "" }
 
-// CADefaults are what an installer would give a CA. Each may be zero.
-type CADefaults struct {
-	KeyType  pki.KeyType   `json:"key_type,omitempty"`
-	ValidFor time.Duration `json:"valid_for,omitempty"`
-}
-
 // SecretOptions are the user's choices about shared secrets.
 type SecretOptions struct {
 	// Passwords are from secret.ParseToken, and empty where none was given.
 	Passwords secret.Passwords `json:"passwords"`
 	Encrypt   bool             `json:"encrypt,omitempty"`
-	// Shape replaces the layout's, where the installer's variables give another.
-	Shape *secret.Shape `json:"shape,omitempty"`
 }

@@ -23,7 +23,7 @@ func discover(w *layout.Want) (f layout.Found) {
 			f.Routes = append(f.Routes, address)
 		}
 	}
-	if w.Layout.Program != "" {
+	if w.Layout.Datastore && w.Host.Is(layout.ControlPlane|layout.Worker) {
 		f.Rancher = rancher.Discover(w)
 	}
 	if w.Manifest(layout.ServiceAPIServer) == "" || !w.Host.Is(layout.ControlPlane) {

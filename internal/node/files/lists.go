@@ -28,7 +28,7 @@ func (f *found) lists(view *plan.View, known []string) map[string][]byte {
 // findList looks at how the etcd behind a listener was started. It also learns whether the port is for peers.
 func findList(s *wire.Served, w *layout.Want) {
 	leaf := w.Item(s.Leaf)
-	embedded := w.Layout.Program != "" && leaf != nil && (leaf.CA == w.Layout.Signs.EtcdServer || leaf.CA == w.Layout.Signs.EtcdPeer)
+	embedded := w.Layout.Datastore && leaf != nil && (leaf.CA == w.Layout.Signs.EtcdServer || leaf.CA == w.Layout.Signs.EtcdPeer)
 	for _, p := range proc.Holding(proc.Socket(s.Address)) {
 		if !p.Is("etcd") && !embedded {
 			continue

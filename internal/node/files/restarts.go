@@ -66,7 +66,7 @@ func Processes(w *layout.Want, service string) []proc.Process {
 		if l.Service == service && len(processes) == 0 && ShowsRestart(l) {
 			// Another cluster's program may have the port, so its name must fit too.
 			processes = slices.DeleteFunc(proc.Holding(proc.Socket(probe.OnThisHost(context.Background(), l.Address, nil))), func(p proc.Process) bool {
-				return !p.Is(strings.TrimSuffix(service, "-events")) && (w.Layout.Program == "" || !p.Is(w.Layout.Program))
+				return !p.Is(strings.TrimSuffix(service, "-events")) && (!w.Layout.Datastore || !p.Is(w.Layout.Program))
 			})
 		}
 	}

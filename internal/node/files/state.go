@@ -66,12 +66,11 @@ func wanted(h layout.Host, view *plan.View, kept plan.Kept) (*layout.Want, error
 		return nil, err
 	}
 	h.Found = layout.Found{}
-	w, err := view.Want(h, nil)
-	if err != nil {
-		return nil, err
+	bare := view.Want(h, nil)
+	if h.Found = discover(bare); len(kept) == 0 && h.Found.IsZero() {
+		return bare, nil
 	}
-	h.Found = discover(w)
-	return view.Want(h, kept)
+	return view.Want(h, kept), nil
 }
 
 // openState locks and reads the state. Unless readOnly is set, it also finishes an

@@ -26,7 +26,8 @@ type commanded struct {
 func newCommanded(t *testing.T) *commanded {
 	h := &commanded{t: t, dir: t.TempDir()}
 	h.View, h.Timeout = &plan.View{}, time.Minute
-	h.Host = layout.Host{ID: "a", Name: "a", Layout: "kubeadm", Roles: layout.Etcd | layout.ControlPlane, Root: h.dir + "/etc/kubernetes", StateDir: h.dir + "/state", Endpoints: []string{}}
+	kubeadm, _ := layout.Get("kubeadm")
+	h.Host = kubeadm.Resolve(layout.Host{ID: "a", Name: "a", Roles: layout.Etcd | layout.ControlPlane, Root: h.dir + "/etc/kubernetes", StateDir: h.dir + "/state", Endpoints: []string{}})
 	h.RestartCommand = fmt.Sprintf(`echo "restart $PKI_SERVICES" >> '%s/log'`, h.dir)
 	h.HealthCommand = fmt.Sprintf(`echo health >> '%s/log'`, h.dir)
 	return h

@@ -52,8 +52,8 @@ func (m *machine) method(services ...string) method {
 	if err != nil {
 		return method{}
 	}
-	unit := service
-	if m.Want.Layout.Program != "" {
+	unit := m.Want.Service(service).Unit
+	if m.Want.Layout.Datastore {
 		unit = rancher.Read(m.Want).Unit()
 	}
 	return run("systemctl restart "+unit, path, "restart", unit)

@@ -16,7 +16,7 @@ import (
 func publish(ctx context.Context, _ wire.Publish, m *machine) (lagging []string, err error) {
 	ca := m.View.CAs[m.Want.Layout.Signs.APIServer]
 	err = m.withAPI(ctx, func(client *kubeapi.Client) error {
-		if m.Want.Layout.Discovery != "" {
+		if m.Want.Layout.StaticPods {
 			changed, err := client.PublishCA(ctx, ca.TrustFile())
 			if err != nil {
 				return err

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/certwright/certwright/internal/core/account"
 )
 
 // Fault, when a test sets it, is asked before every step that changes the disk.
@@ -66,10 +68,7 @@ func Exists(path string) bool {
 }
 
 // An Owner is a numeric user and group. -1 leaves either as it is.
-type Owner struct {
-	UID int `json:"uid"`
-	GID int `json:"gid"`
-}
+type Owner = account.Owner
 
 // OwnerOf returns the owner of a file.
 func OwnerOf(info fs.FileInfo) Owner {

@@ -105,7 +105,7 @@ func (f *Found) Parse(it *layout.Item, path string, salt []byte) {
 		file.Parts, err = secret.Parts(plan.Format(f.Want.Layout, it), data, salt)
 		if file.Damaged(err); it.Secret == layout.EncryptionConfig {
 			if api := f.Want.Host.Found.API; api == nil || api.Moved[it.Secret] == "" {
-				file.Misfit = f.Want.Host.Cluster.Encryption.Misfit(data)
+				file.Misfit = f.Want.Layout.Encryption.Misfit(data)
 			}
 		}
 	case it.Kind == layout.CRL:

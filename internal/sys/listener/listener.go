@@ -121,7 +121,7 @@ func (c *Contact) Shake(ctx context.Context) {
 	if c.Result, c.Err = probe.Handshake(ctx, probe.Target{Address: c.Address, Clients: c.Clients}); c.Err != nil || c.Service != "" {
 		return
 	}
-	if subject := c.Served().Subject; c.layout.Program != "" && subject.CommonName == c.layout.Program && slices.Equal(subject.Organization, []string{c.layout.Program}) {
+	if subject := c.Served().Subject; c.layout.Datastore && subject.CommonName == c.layout.Program && slices.Equal(subject.Organization, []string{c.layout.Program}) {
 		c.Service, c.SelfManaged, c.CA, c.leaves = layout.ServiceServer, true, c.layout.Signs.APIServer, nil
 	}
 	for _, it := range c.leaves {

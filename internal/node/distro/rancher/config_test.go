@@ -19,7 +19,7 @@ func read(t *testing.T, program string, role layout.Role, all files) (*rancher.C
 	for path, content := range all {
 		moduletest.Write(t, filepath.Join(prefix, path), []byte(strings.ReplaceAll(content, "@", prefix)))
 	}
-	return rancher.Read(moduletest.Must(layout.For(layout.Host{Name: "a", Layout: program, Roles: role, Root: prefix + "/var/lib/rancher/" + program + "/server"}))), prefix
+	return rancher.Read(layout.For(moduletest.Must(layout.Get(program)).Resolve(layout.Host{Name: "a", Roles: role, Root: prefix + "/var/lib/rancher/" + program + "/server"}))), prefix
 }
 
 const (

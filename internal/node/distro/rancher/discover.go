@@ -54,7 +54,7 @@ func sameFolder(a, b string) bool {
 func (c *Config) describeServer(found *layout.Rancher, root string) {
 	w := c.want
 	found.NoEtcd, found.NoAPI = c.Is("disable-etcd"), c.Is("disable-apiserver")
-	if port, _ := strconv.ParseUint(c.Get("https-listen-port").Value, 10, 16); w.Layout.Program == "k3s" {
+	if port, _ := strconv.ParseUint(c.Get("https-listen-port").Value, 10, 16); w.Layout.JoinPort == 0 {
 		found.Port = int(port)
 	}
 	first, _, _ := strings.Cut(c.Get("service-cidr").Value, ",")
@@ -82,7 +82,7 @@ func (c *Config) describeServer(found *layout.Rancher, root string) {
 
 	// RKE2's API server has the public port to itself, and serves the layout's certificate.
 	dynamic, _ := layout.ParseDynamic(c.read(filepath.Join(root, layout.DynamicCert))) // The audit reports a damaged file.
-	if certs, _ := pki.ParseCerts(dynamic.PEM); len(certs) > 0 && !dynamic.Static && w.Layout.Program == "k3s" {
+	if certs, _ := pki.ParseCerts(dynamic.PEM); len(certs) > 0 && !dynamic.Static && w.Layout.JoinPort == 0 {
 		found.Unserved = slices.DeleteFunc(w.Host.PublicNames(), func(name string) bool {
 			return certs[0].VerifyHostname(name) == nil || slices.Contains(certs[0].DNSNames, name)
 		})

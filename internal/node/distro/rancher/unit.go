@@ -42,7 +42,7 @@ func (c *Config) role() string {
 // Unit names the systemd unit that runs the program in this host's role. The installer of k3s
 // lets its user choose the name, and RKE2's puts the units of both roles on every host.
 func (c *Config) Unit() string {
-	usual := c.want.Layout.Unit(c.role())
+	usual := c.want.Service(c.role()).Unit
 	names := []string{usual}
 	for _, dir := range unitFolders {
 		entries, _ := os.ReadDir(c.want.Outside(dir)) // No host has them all.
