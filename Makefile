@@ -10,7 +10,7 @@ GO_TEST := go test -vet=off
 CLUSTER_TEST := cd test && LAB_BUILT=1 $(GO_TEST) ./cluster -count=1
 PYTHON_SOURCES = $(shell find internal plugins molecule scripts -name '*.py' 2>/dev/null)
 
-.PHONY: help go build dist demo demo-kubernetes demo-cluster tools test test-quick test-real test-nodes test-cluster test-soak bench
+.PHONY: help go build dist dist-galaxy demo demo-kubernetes demo-cluster tools test test-quick test-real test-nodes test-cluster test-soak bench
 .PHONY: lint lint-go lint-go-test lint-ansible lint-python lint-shell fmt clean
 
 help: ## List the targets
@@ -24,6 +24,9 @@ build: go ## Build bin/certwright and bin/modules/
 
 dist: go ## Build the collection's tarball in dist/, binaries included
 	@galaxy=$$($(TOOLS) ansible-galaxy) && PATH="$$(dirname "$$galaxy"):$$PATH" scripts/dist.sh
+
+dist-galaxy: go ## Build the same as tarballs that Galaxy takes, in dist/galaxy/
+	@galaxy=$$($(TOOLS) ansible-galaxy) && PATH="$$(dirname "$$galaxy"):$$PATH" scripts/dist.sh galaxy
 
 demo: go ## Issue an etcd cluster's PKI, and run a real etcd on it
 	@cd test && go run ./demo etcd

@@ -3,6 +3,7 @@ namespace: certwright
 name: kube
 version: 0.1.0
 readme: README.md
+repository: https://github.com/certwright/certwright
 authors:
   - The certwright authors
 description: Issue, distribute, repair, rotate and audit the PKI of etcd and Kubernetes clusters.

@@ -1,15 +1,22 @@
 #!/bin/sh
-# Builds dist/certwright-kube-<version>.tar.gz, binaries included.
+# Builds the collection's tarballs, binaries included.
+#
+#   dist.sh          dist/certwright-kube-<version>.tar.gz, with every platform
+#   dist.sh galaxy   dist/galaxy/, with a tarball for each platform, since Galaxy takes none over 20 MB.
+#                    certwright.kube holds the first platform, and depends on the others.
 #
 #   PLATFORMS               of certwright and, for Linux, certwright-node (default: Linux and macOS, amd64 and arm64)
 #   POD_SECURITY_PLATFORMS  of certwright-pod-security, which is slow to build (default: the same)
-#   DIST_DIR                where the tarball goes (default: dist)
+#   DIST_DIR                where the tarballs go (default: dist)
 set -eu
 cd "$(dirname "$0")/.."
 
 : "${PLATFORMS:=linux-amd64 linux-arm64 darwin-amd64 darwin-arm64}"
 : "${POD_SECURITY_PLATFORMS=$PLATFORMS}"
 : "${DIST_DIR:=dist}"
+galaxy=${1:-}
+galaxy_limit=20000000
+version=$(sed -n 's/^version: //p' galaxy.yml)
 
 if ! command -v ansible-galaxy >/dev/null; then
   echo "ansible-galaxy is not on PATH; install ansible-core" >&2
@@ -18,7 +25,7 @@ fi
 
 # ansible-galaxy packs whatever lies in a folder, keys included. So it gets a clean
 # folder, with only those files of these paths that git tracks.
-shipped="galaxy.yml README.md LICENSE docs examples inventory-examples meta playbooks plugins roles internal/sys/launch/launch.sh"
+shipped="README.md CHANGELOG.md LICENSE docs examples inventory-examples meta playbooks plugins roles internal/sys/launch/launch.sh"
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
@@ -29,14 +36,22 @@ else
   find $shipped -type f \( -name '*.yml' -o -name '*.ini' -o -name '*.md' -o -name '*.py' -o -name '*.j2' \
     -o -name launch.sh -o -name LICENSE \)
 fi >"$stage/files"
-mkdir "$stage/collection"
+mkdir "$stage/kube"
 tar -cf "$stage/files.tar" -T "$stage/files"
-tar -xf "$stage/files.tar" -C "$stage/collection"
+tar -xf "$stage/files.tar" -C "$stage/kube"
+
+# collection_of prints the name of the collection that holds a platform's binaries.
+collection_of() {
+  if [ -z "$galaxy" ] || [ "$1" = "${PLATFORMS%% *}" ]; then echo kube; else echo "kube_${1%-*}_${1#*-}"; fi
+}
 
 add() {
   sh scripts/build.sh "$1" "$2"
-  mkdir -p "$stage/collection/bin/$2"
-  cp "bin/$2/$1" "$stage/collection/bin/$2/"
+  bin=$stage/$(collection_of "$2")/bin
+  mkdir -p "$bin/$2"
+  cp "bin/$2/$1" "$bin/$2/"
+  # Collections lend each other binaries only if this checksum of their sources is the same.
+  cp "bin/$2/$1.sources" "$bin/sources"
 }
 for platform in $PLATFORMS; do
   add certwright "$platform"
@@ -44,7 +59,33 @@ for platform in $PLATFORMS; do
 done
 for platform in $POD_SECURITY_PLATFORMS; do add certwright-pod-security "$platform"; done
 
-sed "/^  - bin$/d" galaxy.yml >"$stage/collection/galaxy.yml"
+dependencies=
+for folder in "$stage"/kube_*; do
+  [ -d "$folder" ] || continue
+  name=${folder##*/}
+  about="The binaries of certwright.kube for $(echo "${name#kube_}" | tr _ -)."
+  mkdir "$folder/meta"
+  grep '^requires_ansible:' meta/runtime.yml >"$folder/meta/runtime.yml"
+  cp CHANGELOG.md LICENSE "$folder"
+  printf '# certwright.%s\n\n%s Install certwright.kube, which depends on this collection.\n' "$name" "$about" >"$folder/README.md"
+  sed "/^  - bin$/d; s/^name: .*/name: $name/; s/^description: .*/description: $about/" galaxy.yml >"$folder/galaxy.yml"
+  dependencies="${dependencies:+$dependencies, }certwright.$name: '==$version'"
+done
+sed "/^  - bin$/d; s/^dependencies: {}/dependencies: {$dependencies}/" galaxy.yml >"$stage/kube/galaxy.yml"
 
+for folder in "$stage"/kube*; do
+  ansible-galaxy collection build --output-path "$stage/built" "$folder" </dev/null >/dev/null
+done
+if [ -n "$galaxy" ]; then
+  if find "$stage/built" -type f -size "+${galaxy_limit}c" | grep . >&2; then
+    echo "Galaxy takes no tarball over $galaxy_limit bytes; make the binaries smaller" >&2
+    exit 1
+  fi
+  DIST_DIR=$DIST_DIR/galaxy
+  rm -f "$DIST_DIR"/certwright-kube*.tar.gz
+fi
 mkdir -p "$DIST_DIR"
-ansible-galaxy collection build --force --output-path "$DIST_DIR" "$stage/collection" </dev/null
+for tarball in "$stage"/built/*; do
+  mv -f "$tarball" "$DIST_DIR"
+  echo "$DIST_DIR/${tarball##*/}"
+done

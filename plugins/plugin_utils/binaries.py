@@ -9,7 +9,7 @@ import hashlib
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ansible import constants
@@ -40,12 +40,21 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _collection_of(platform: str) -> Path:
+    """Return the collection with a platform's binaries. On Galaxy, most are in one of their own."""
+    other = ROOT.parent / f"kube_{platform.replace('-', '_')}"
+    with suppress(OSError):
+        if (other / "bin" / "sources").read_bytes() == (ROOT / "bin" / "sources").read_bytes():
+            return other
+    return ROOT
+
+
 @functools.cache
 def find(name: str, platform: str) -> Path:
     """Return the path of a binary that matches this copy of the collection."""
     if platform not in PLATFORMS:
         raise AnsibleError(f"certwright runs on {', '.join(PLATFORMS)}, not on {platform[:40]!r}")
-    path = ROOT / "bin" / platform / name
+    path = _collection_of(platform) / "bin" / platform / name
     if (ROOT / "go.mod").exists():
         with _locked(ROOT):
             if not path.exists():
@@ -63,7 +72,10 @@ def find(name: str, platform: str) -> Path:
         # A release has none for macOS, where no cluster runs. The whole binary can do its work.
         return find(MAIN, platform)
     if not os.access(path, os.X_OK):
-        raise AnsibleError(f"{path} is missing or may not be run; install a release of certwright.kube that has it")
+        raise AnsibleError(
+            f"{path} is missing or may not be run; install a release of certwright.kube that has it, "
+            "with the collections that it depends on, in one place and of one version"
+        )
     return path
 
 

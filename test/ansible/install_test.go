@@ -49,7 +49,15 @@ func repositoryOfCheckout(l *lab.Lab) string {
 	return repository
 }
 
-func TestInstallFromTheTarball(t *testing.T) {
+// dist runs scripts/dist.sh in a clone for Linux on both architectures, into the lab's folder dist.
+func dist(l *lab.Lab, clone string, args ...string) {
+	cmd := l.Command(clone+"/scripts/dist.sh", args...)
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(l.Tool("ansible-playbook", l.Ansible))+":"+os.Getenv("PATH"),
+		"DIST_DIR="+l.Path("dist"), "PLATFORMS=linux-amd64 linux-arm64", "POD_SECURITY_PLATFORMS=linux-"+runtime.GOARCH)
+	l.Exec(cmd).OK()
+}
+
+func TestInstallFromTarballs(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	clone := l.Path("clone")
@@ -57,16 +65,19 @@ func TestInstallFromTheTarball(t *testing.T) {
 	// The native binaries are current, and slow to link again.
 	l.Run("cp", "-a", filepath.Dir(l.Binary()), clone).OK()
 	l.WriteFile(clone+"/playbooks/forgotten/ca.pem", "untracked")
-	dist := l.Command(clone + "/scripts/dist.sh")
-	dist.Env = append(dist.Env, "PATH="+filepath.Dir(l.Tool("ansible-playbook", l.Ansible))+":"+os.Getenv("PATH"),
-		"DIST_DIR="+l.Path("dist"), "PLATFORMS=linux-amd64 linux-arm64", "POD_SECURITY_PLATFORMS=linux-"+runtime.GOARCH)
-	l.Exec(dist).OK()
+	t.Run("one", func(t *testing.T) { installOneTarball(t, clone) })
+	t.Run("galaxy", func(t *testing.T) { installGalaxyTarballs(t, clone) })
+}
+
+func installOneTarball(t *testing.T, clone string) {
+	l := lab.New(t)
+	dist(l, clone)
 	tarballs, _ := filepath.Glob(l.Path("dist/certwright-kube-*.tar.gz"))
 	if len(tarballs) != 1 {
 		t.Fatalf("dist holds %q", tarballs)
 	}
 
-	allowed := regexp.MustCompile(`^((MANIFEST|FILES)\.json|README\.md|LICENSE|internal/sys/launch/launch\.sh|bin/\w+-\w+/certwright(-node|-pod-security)?|` +
+	allowed := regexp.MustCompile(`^((MANIFEST|FILES)\.json|(README|CHANGELOG)\.md|LICENSE|bin/sources|internal/sys/launch/launch\.sh|bin/\w+-\w+/certwright(-node|-pod-security)?|` +
 		`(docs|examples|inventory-examples|meta|playbooks|plugins|roles)/.*\.(md|yml|ini|py|j2|png|svg|service|timer)|.*/)$`)
 	files := strings.Fields(l.Run("tar", "-tzf", tarballs[0]).OK().Stdout)
 	if odd := slices.DeleteFunc(files, allowed.MatchString); len(odd) > 0 {

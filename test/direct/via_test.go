@@ -43,7 +43,7 @@ func TestViaAnsibleResolvesWhatOnlyAnsibleCan(t *testing.T) {
 			if broken.Fails("more.yml"); broken.Code != 3 || strings.Contains(broken.Output, "quince") {
 				t.Errorf("the audit of a broken inventory ends with %d:\n%s", broken.Code, broken.Output)
 			}
-			t.Log(broken.Output)
+			certwright("plan", "-i", inventory, "--via-ansible").Fails("--vault-id")
 		})
 	}
 }

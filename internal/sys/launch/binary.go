@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -84,6 +85,9 @@ func Binary(ctx context.Context, name, platform string) (string, error) {
 			return filepath.Join(bin, platform, name), nil
 		}
 	}
+	if path := lent(filepath.Dir(here), name, platform); path != "" {
+		return path, nil
+	}
 	// A Node that merely lies beside this binary may be left from another release.
 	if platform == Native && name != Node && exists(here, name) {
 		return filepath.Join(here, name), nil
@@ -91,7 +95,20 @@ func Binary(ctx context.Context, name, platform string) (string, error) {
 	if name == Node {
 		return Binary(ctx, Main, platform)
 	}
-	return "", fmt.Errorf("there is no %s for %s; copy it from the collection's bin/%[2]s to %s", name, platform, filepath.Join(here, platform))
+	return "", fmt.Errorf("there is no %s for %s; install all of this release's collections, or copy it from the release's bin/%[2]s to %s", name, platform, filepath.Join(here, platform))
+}
+
+// lent returns a binary of another collection of the same release, or "". On Galaxy, each
+// platform is a collection of its own, and Ansible installs them side by side.
+func lent(bin, name, platform string) string {
+	ours, _ := os.ReadFile(filepath.Join(bin, "sources")) // Only an installed release has it.
+	for _, collection := range []string{"kube", "kube_" + strings.ReplaceAll(platform, "-", "_")} {
+		other := filepath.Join(bin, "../..", collection, "bin")
+		if theirs, err := os.ReadFile(filepath.Join(other, "sources")); err == nil && bytes.Equal(ours, theirs) && exists(other, platform, name) {
+			return filepath.Join(other, platform, name)
+		}
+	}
+	return ""
 }
 
 func exists(path ...string) bool {

@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"syscall"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
@@ -64,7 +63,7 @@ func Load(ctx context.Context, args []string, wants Wants, defaults map[string]a
 	if said, err := ansible.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
 		return nil, errors.New("--via-ansible needs the program ansible on PATH; install ansible-core")
 	} else if err != nil {
-		return nil, fmt.Errorf("the inventory cannot be read by Ansible (%w); ansible-inventory --list with the same -i shows more:\n%s", err, complaint(said))
+		return nil, errors.New(complaint(said))
 	}
 	// This ends the wait if Ansible wrote nothing.
 	if _, err := answer.WriteString("\nnull\n"); err != nil {
@@ -99,11 +98,19 @@ func prepare(folder string, wants Wants) (*os.File, error) {
 	return os.OpenFile(answer, os.O_RDWR, 0)
 }
 
-// quoted matches where Ansible shows the lines of a file, or a value from one, which may be secrets.
-var quoted = regexp.MustCompile(`(?m)^The offending line appears to be:(?s:.*?)\^ here$|^ *\d+( .*)?$|^ *\^.*$|got:(?s:.*?)(\n\[|\z)`)
+// place matches where Ansible names a file that it cannot read, and perhaps the line.
+var place = regexp.MustCompile(`(?:Origin:|be\s+in|inventory\s+source)\s+'?(/[^\s':]+)(?:':\s+line\s+|:)?(\d*)`)
 
-// complaint is what Ansible said, without what it quoted.
+// complaint words what Ansible said. Its own text quotes lines and values, which may be secrets.
 func complaint(said []byte) string {
-	lines := bytes.FieldsFunc(quoted.ReplaceAll(said, []byte("$2")), func(r rune) bool { return r == '\n' })
-	return strings.TrimSpace(string(bytes.Join(lines[:min(len(lines), 20)], []byte("\n"))))
+	text := "Ansible cannot read the inventory"
+	if m := place.FindSubmatch(said); m != nil {
+		if text += ": it stops at " + string(m[1]); len(m[2]) > 0 {
+			text += ", line " + string(m[2])
+		}
+	}
+	if bytes.Contains(bytes.ToLower(said), []byte("vault secret")) {
+		text += "; no vault password that was given opens it, so check --vault-password-file, --vault-id or --ask-vault-pass"
+	}
+	return text + "; ansible-inventory --list, with the same inventory, gives its own message"
 }
