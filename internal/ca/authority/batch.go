@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -117,7 +118,7 @@ func (r *signing) do() error {
 		plans[m.Host.ID] = m.plan
 		// The plan compares with the generation that this run's own changes would make.
 		if have := m.Report.Have; have.StoreID == r.view.ID && have.Generation > r.store.State.Generation && !m.Host.Overwrite && len(m.plan.Conflicts) == 0 {
-			m.plan.Conflicts = []plan.Problem{{Reason: change.Content, Msg: "it has files from a later generation than the CA directory, so that must be an older copy"}}
+			m.plan.Conflicts = []plan.Problem{{Reason: change.Content, Problem: problem.New(problem.Ahead, "", "it has files from a later generation than the CA directory, so that must be an older copy")}}
 		}
 	}
 	if err := plan.Conflicts(r.store.Path, plans); err != nil {

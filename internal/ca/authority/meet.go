@@ -4,7 +4,6 @@ import (
 	"crypto"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // A stranger is a certificate on a host that the directory does not remember being there.
@@ -73,7 +73,7 @@ func (r *signing) meet(known map[string]*cadir.Host) error {
 			continue
 		}
 		if err := customs.Inherit(m.known.Kept, m.bare, m.Report.Have); err != nil && !r.DropAdopted {
-			m.answer.Error = err.Error()
+			m.answer.Problem = problem.Of(err)
 		}
 		r.refuseToDropNames(m)
 		m.known.Kept.KeepGiven(m.bare, m.Report.Have)
@@ -93,8 +93,8 @@ func (r *signing) refuseToDropNames(m *member) {
 			names = plan.Without(names, kept.Names)
 		}
 		if len(names) > 0 && s.item.Cert.Usage&pki.ServerAuth != 0 && !r.DropNames && !r.DropAdopted && !m.Host.Overwrite {
-			m.answer.Error = fmt.Sprintf("%s has lost its key, so a new one would lack its names %s; add those that are needed to pki_extra_sans, "+
-				"and set pki_drop_names: true for one run if any are not", s.item.Path, strings.Join(names, ", "))
+			m.answer.Problem = problem.New(problem.LostNames, s.item.Path, "%s has lost its key, so a new one would lack its names %s", s.item.Path, strings.Join(names, ", ")).
+				Fix("add those that are needed to pki_extra_sans, and set pki_drop_names: true for one run if any are not")
 			// The next run must ask again.
 			m.known.Serials = plan.Without(m.known.Serials, []string{cadir.ShortSerial(s.cert)})
 		}

@@ -11,18 +11,19 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 var errAgain = errors.New("the host has not prepared for this plan")
 
 // serve fills in one host's answer. A fault of the host's is its own; one of the CA's is returned.
 func (r *signing) serve(m *member) error {
-	if !m.Selected || r.AdoptOnly || m.answer.Error != "" {
+	if !m.Selected || r.AdoptOnly || m.answer.Problem != nil {
 		return nil
 	}
 	a, p := &m.answer, m.plan
 	if a.Warnings = append(a.Warnings, p.Warnings...); len(p.Obstacles) > 0 {
-		a.Error = p.Obstacle().Error()
+		a.Problem = problem.Of(p.Obstacle())
 		return nil
 	}
 	signers := map[string]*store.CA{}
@@ -43,7 +44,7 @@ func (r *signing) serve(m *member) error {
 		keys, err := r.requestedKeys(m)
 		if a.Again = errors.Is(err, errAgain); err != nil {
 			if !a.Again {
-				a.Error = err.Error()
+				a.Problem = problem.Of(err)
 			}
 			return nil
 		}

@@ -87,11 +87,11 @@ func (a *audit) drift(m *member) {
 		if m.loneKey {
 			advice = "its key may have written Secrets, so it must not be overwritten; the command has the CA directory take it over, or says who has which"
 		}
-		a.say(m, pathOf(problem), report.Critical, problem.Reason, fix, "%s; %s", strings.Replace(problem.Msg, pathOf(problem)+" holds", "it holds", 1), advice)
+		a.say(m, pathOf(problem), report.Critical, problem.Reason, fix, "%s; %s", aboutItem(problem), advice)
 	}
 	for _, problem := range p.Obstacles {
 		if problem.Reason != change.Unreadable && m.known {
-			a.say(m, pathOf(problem), report.Warning, problem.Reason, a.fixes.obstacle(m, problem), "%s", problem.Msg)
+			a.say(m, pathOf(problem), report.Warning, problem.Reason, a.fixes.obstacle(m, problem), "%s", problem.Message)
 		}
 	}
 	for _, step := range p.Steps {
@@ -123,6 +123,14 @@ func pathOf(p plan.Problem) string {
 	return p.Item.Path
 }
 
+// aboutItem words a problem for a finding, which names the item's file already.
+func aboutItem(p plan.Problem) string {
+	if rest, ok := strings.CutPrefix(p.Message, p.Path+" "); ok && p.Path == pathOf(p) {
+		return "it " + rest
+	}
+	return p.Message
+}
+
 func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 	it, f := step.Item, m.have.Files[ch.Path]
 	severity := report.Warning
@@ -144,9 +152,7 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 			return
 		}
 	case ch.Reason == change.Mode || ch.Reason == change.Owner:
-		_, was, _ := strings.Cut(strings.TrimSpace(ch.Before), " ")
-		_, wanted, _ := strings.Cut(strings.TrimSpace(ch.After), " ")
-		if message = fmt.Sprintf("its %s is %s, and should be %s", ch.Reason, was, strings.TrimSuffix(wanted, ":-1")); !m.known {
+		if message = wrongAccess(step, ch, f); !m.known {
 			return
 		}
 	case ch.Reason == change.Content && step.Issue != nil:
@@ -173,6 +179,21 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 	if message != "" {
 		a.say(m, ch.Path, severity, ch.Reason, a.fixes.site(), "%s", message)
 	}
+}
+
+func wrongAccess(step *plan.Step, ch change.Change, f *plan.File) string {
+	want := step.Access
+	if ch.Path == step.Item.KeyPath {
+		want = step.KeyAccess
+	}
+	if ch.Reason == change.Mode {
+		return fmt.Sprintf("its mode is %04o, and should be %04o", f.Mode, want.Mode)
+	}
+	message := fmt.Sprintf("its owner is %d:%d, and should be %d", f.Owner.UID, f.Owner.GID, want.Owner.UID)
+	if want.Owner.GID >= 0 {
+		message += fmt.Sprint(":", want.Owner.GID)
+	}
+	return message
 }
 
 func staleContent(it *layout.Item, f *plan.File) string {

@@ -16,7 +16,7 @@ func (a *audit) encryption(m *member) {
 			}
 		}
 		if a.managed() {
-			a.say(m, problem.Item.Path, report.Warning, problem.Reason, fix, "%s", problem.Msg)
+			a.say(m, problem.Item.Path, report.Warning, problem.Reason, fix, "%s", problem.Message)
 		}
 	}
 	for i := range m.want.Items {

@@ -5,13 +5,13 @@ import (
 	"crypto/x509"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // files judges each file by itself and against the host's other files. A plan stops at a
@@ -78,11 +78,11 @@ func (a *audit) condition(m *member, it *layout.Item, file string, f *plan.File)
 		return
 	case f.Denied != "" && !idle:
 		fix := a.fixes.on(m.Host.ID, look(file))
-		if denied(f.Denied) && m.have.UID != 0 {
+		if f.Fault == problem.NoRights && m.have.UID != 0 {
 			fix = a.fixes.operation("audit", "--become")
 		}
 		a.say(m, file, report.Unknown, change.Unreadable, fix, "it cannot be read: %s", f.Denied)
-	case f.Damage != "" && !idle && !strings.Contains(f.Damage, pki.ErrPassphraseNeeded.Error()):
+	case f.Damage != "" && !idle && f.Fault != problem.Encrypted:
 		a.say(m, file, report.Critical, change.Unreadable, a.fixes.replace(m, it), "%s", f.Damage)
 	case f.Damage != "" && it.Kind != layout.CAKey:
 		a.say(m, file, report.Critical, change.Unreadable, a.fixes.replace(m, it), "its key is encrypted, so no service can load it")

@@ -9,13 +9,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/cadir"
-	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -166,29 +165,29 @@ func (f fixes) whoIssued(m *member, file string) string {
 }
 
 // state mends or shows what is wrong with a host's state folder. The site playbook would stop at it.
-func (f fixes) state(m *member, fault *wire.StateFault) string {
+func (f fixes) state(m *member, fault *problem.Problem) string {
 	switch {
 	case fault.Path == "":
 		return f.operation("audit", "--become")
-	case fault.Damaged:
+	case fault.Code == problem.Damaged:
 		return f.on(m.Host.ID, setAside(fault.Path)) + " && " + f.site()
 	}
 	return f.on(m.Host.ID, look(fault.Path))
 }
 
-// denied reports whether a plan.File's Denied is for want of rights.
-func denied(why string) bool { return why == syscall.EACCES.Error() || why == syscall.EPERM.Error() }
-
 // obstacle lifts, or shows, what the site playbook would stop at on a host.
 func (f fixes) obstacle(m *member, p plan.Problem) string {
-	switch h := &m.want.Host; {
-	case p.Reason == change.Owner:
-		return f.owner(m, p.Item)
-	case p.Reason == change.Names:
+	switch h := &m.want.Host; p.Code {
+	case problem.NeedsRoot:
+		return f.site("--become")
+	case problem.NoOwner:
+		user, _, _ := strings.Cut(p.Item.Access.Owner, ":")
+		return f.on(h.ID, Command("id", "--", user))
+	case problem.WrongAddress:
 		return f.on(h.ID, Command("ip", "route", "show", "default"))
-	case p.Reason == change.Missing:
+	case problem.Demanded:
 		return f.whoSigns(m)
-	case p.Msg == h.Rancher().Obstacle:
+	case problem.DistroConfig:
 		return f.on(h.ID, list(cmp.Or(h.Config, "/etc/rancher/"+m.want.Layout.Program)))
 	}
 	return f.operation("plan", slices.Concat(f.settings, []string{"--limit", m.Host.ID})...)
@@ -197,15 +196,6 @@ func (f fixes) obstacle(m *member, p plan.Problem) string {
 // whoSigns shows whether kubespray issues etcd's certificates. Only a change to the inventory ends that.
 func (f fixes) whoSigns(m *member) string {
 	return f.run([]string{"ansible", m.Host.ID}, "-m", "debug", "-a", "var=cert_management")
-}
-
-// owner lifts, or shows, what keeps the site playbook from giving a file its owner.
-func (f fixes) owner(m *member, it *layout.Item) string {
-	if _, exists := m.have.Owner(it.Access.Owner); exists && m.have.UID != 0 {
-		return f.site("--become")
-	}
-	user, _, _ := strings.Cut(it.Access.Owner, ":")
-	return f.on(m.Host.ID, Command("id", "--", user))
 }
 
 // exposed replaces a key that a revoked host had. Where no playbook does, it lists the files that must change with it, and never a value.

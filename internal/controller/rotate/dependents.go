@@ -41,7 +41,7 @@ func (g gatekeeper) accept(dependents []dependent) error {
 	if lines == "" {
 		return nil
 	}
-	if !g.pods.replace && strings.Contains(lines, "  pods/") {
+	if !g.pods.replace && slices.ContainsFunc(dependents, func(d dependent) bool { return strings.HasPrefix(d.id, "pods/") && !g.accepts(d.id) }) {
 		remedy = " set pki_restart_pods: true to have the pods replaced,"
 	}
 	return fmt.Errorf("the next phase would cut these off:\n%sSee to them and run again,%s or name them in pki_accept_dependents (each, a kind such as node, or all)", lines, remedy)

@@ -87,7 +87,7 @@ func (r *operation) refuseUnkept(ctx context.Context, c *course) error {
 	for _, name := range slices.DeleteFunc(servers, func(name string) bool { return surveys[name] == nil }) {
 		for _, problem := range surveys[name].Plan.Unkept {
 			if c.concerns(problem.Item) {
-				return fmt.Errorf("the rotation of %s does not start: on %s, %s", c.title, name, problem.Msg)
+				return fmt.Errorf("the rotation of %s does not start: on %s, %s", c.title, name, problem.Message)
 			}
 		}
 	}

@@ -2,7 +2,6 @@ package site
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -78,8 +77,8 @@ func (p *Plan) deliver(ctx context.Context, signed *wire.Signed) (again []string
 			continue
 		}
 		switch result := p.note(name, answer.Warnings); {
-		case answer.Error != "":
-			p.Failures[name] = errors.New(answer.Error)
+		case answer.Problem != nil:
+			p.Failures[name] = answer.Problem
 		case answer.Again:
 			again = append(again, name)
 		case answer.Tarball != nil:

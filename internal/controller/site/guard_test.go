@@ -3,6 +3,7 @@ package site_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -107,8 +108,8 @@ func TestABadRequestIsNotSigned(t *testing.T) {
 	}
 	own := batch.Hosts[0].Report.CSRs["server.crt"]
 	for _, csr := range []string{"", own[:len(own)/2], own + own, batch.Hosts[1].Report.CSRs["server.crt"], request("../server.crt"), strings.Repeat(own, 5000)} {
-		if got := sign(csr); got.Tarball != nil || !strings.Contains(got.Error, "is refused") {
-			t.Errorf("%.40q: %q", csr, got.Error)
+		if got := sign(csr); got.Tarball != nil || !strings.Contains(fmt.Sprint(got.Problem), "is refused") {
+			t.Errorf("%.40q: %q", csr, got.Problem)
 		}
 	}
 

@@ -17,11 +17,13 @@ import (
 	"strings"
 
 	"github.com/youmark/pkcs8"
+
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // Errors of [ParseKey] for an encrypted key.
 var (
-	ErrPassphraseNeeded = errors.New("the key is encrypted and no passphrase was given")
+	ErrPassphraseNeeded = problem.New(problem.Encrypted, "", "the key is encrypted and no passphrase was given")
 	ErrWrongPassphrase  = errors.New("the passphrase does not open the key")
 )
 

@@ -10,6 +10,7 @@ import (
 	"github.com/certwright/certwright/internal/core/account"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // Access is a mode and an owner on one host.
@@ -78,9 +79,11 @@ func (p *planner) access(s *Step, path string, want layout.Access, written bool)
 	name := strings.TrimSuffix(want.Owner, ":")
 	switch {
 	case !known:
-		p.obstacle(s.Item, change.Owner, "the files' owner %q does not exist; create that user and group first, or set pki_owner and pki_group (numbers work too)", name)
+		p.obstacle(s.Item, change.Owner, problem.New(problem.NoOwner, path, "the files' owner %q does not exist", name).
+			Fix("create that user and group first, or set pki_owner and pki_group (numbers work too)"))
 	case p.Have.UID != 0 && (a.Owner.UID != p.Have.UID || !written && f.Owner.UID != p.Have.UID):
-		p.obstacle(s.Item, change.Owner, "only root can change the owner of files; set ansible_become: true, or leave pki_owner unset and give them to the connecting user")
+		p.obstacle(s.Item, change.Owner, problem.New(problem.NeedsRoot, path, "only root can change the owner of files").
+			Fix("set ansible_become: true, or leave pki_owner unset and give them to the connecting user"))
 	}
 	if !written {
 		s.Changes = append(s.Changes, change.Change{

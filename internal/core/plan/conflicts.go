@@ -15,7 +15,7 @@ func Conflicts(dir string, plans map[string]*Plan) error {
 	var agreeing []string
 	for _, id := range slices.Sorted(maps.Keys(plans)) {
 		for _, c := range plans[id].Conflicts {
-			conflicts.Add(c.Msg, id)
+			conflicts.Add(c.Message, id)
 		}
 		if len(plans[id].Conflicts) == 0 {
 			agreeing = append(agreeing, id)

@@ -14,6 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // Have is what a survey found on one host. It holds no secret.
@@ -52,6 +53,8 @@ type File struct {
 	// Damage says why the content is unusable, and Denied why it could not be looked at.
 	Damage string `json:"damage,omitempty"`
 	Denied string `json:"denied,omitempty"`
+	// Fault is the kind of either, if it has one.
+	Fault problem.Code `json:"fault,omitempty"`
 	// Odd is set if the content is sound, but in a form that the cluster's programs cannot read.
 	Odd bool `json:"odd,omitempty"`
 	// Misfit says what of an encryption configuration would not survive the installer's next run.
@@ -117,7 +120,7 @@ func (f *File) ReadKubeconfig(c kubeconfig.Config) {
 // Damaged records the first error in reading the file.
 func (f *File) Damaged(err error) {
 	if err != nil && f.Damage == "" {
-		f.Damage = err.Error()
+		f.Damage, f.Fault = err.Error(), problem.Of(err).Code
 	}
 }
 

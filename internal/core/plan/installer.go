@@ -6,6 +6,7 @@ import (
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // installer looks for what the cluster's installer, or its programs, will do otherwise than the layout says.
@@ -14,23 +15,25 @@ func (p *planner) installer() {
 	h := &p.Want.Host
 	// Once the distribution has been set up, its own configuration says the same.
 	if h.Unread != "" && !p.Have.Started && len(p.Have.Files) == 0 {
-		p.obstacle(nil, change.Content, "%s", h.Unread)
+		p.obstacle(nil, change.Content, problem.New(problem.Misplaced, "", "%s", h.Unread))
 	}
 	if h.Found.Elsewhere {
-		p.obstacle(nil, change.Content, "pki_root was moved, so the control plane's files would go to %s, but it has some in %s; set pki_config_root to the one that is meant", h.Config, p.Want.Layout.Config)
+		p.obstacle(nil, change.Content, problem.New(problem.Misplaced, h.Config, "pki_root was moved, so the control plane's files would go to %s, but it has some in %s", h.Config, p.Want.Layout.Config).
+			Fix("set pki_config_root to the one that is meant"))
 	}
 	if it := p.Want.KubeletServing(); it != nil && len(h.Found.Routes) > 0 && !slices.Contains(it.Cert.Names, h.Found.Routes[0].String()) {
-		p.obstacle(it, change.Names, "its kubelet will be called at %s, the address of its default route, which the inventory does not give it; set ip for this host", h.Found.Routes[0])
+		p.obstacle(it, change.Names, problem.New(problem.WrongAddress, it.Path, "its kubelet will be called at %s, the address of its default route, which the inventory does not give it", h.Found.Routes[0]).
+			Fix("set ip for this host"))
 	}
 	for i := range p.Want.Items {
 		it := &p.Want.Items[i]
 		f, ca := p.Have.Files[it.Path], p.View.CAs[it.CA]
 		if it.Demanded != "" && f == nil && it.Presence != layout.Required && !p.View.leavesOut(it) && (ca == nil || !ca.Keyless) {
-			p.obstacle(it, change.Missing, "%s is to be kept off this host, but %s", it.Path, it.Demanded)
+			p.obstacle(it, change.Missing, problem.New(problem.Demanded, it.Path, "%s is to be kept off this host, but %s", it.Path, it.Demanded))
 		}
 		if it.Kind == layout.Shared && f != nil {
 			if why := p.unkept(it); why != "" {
-				p.Unkept = append(p.Unkept, Problem{it, change.Content, why})
+				p.Unkept = append(p.Unkept, Problem{it, change.Content, problem.New(problem.Unkept, it.Path, "%s", why)})
 				p.warn("%s", why)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/secret"
 )
 
@@ -49,12 +50,12 @@ func (p *planner) trust(s *Step) {
 	f, ca := p.Have.Files[it.Path], p.View.CAs[it.CA]
 	if path, found := p.Have.Found(it); ca != nil && found != nil && !p.Want.Host.Overwrite {
 		if unknown := ca.Unknown(found.Certs); len(unknown) > 0 {
-			p.conflict(it, change.Issuer, "%s holds %s, where the CA directory has %s", path, unknown, ca.Chain[:1])
+			p.conflict(it, change.Issuer, problem.New(problem.Foreign, path, "%s holds %s, where the CA directory has %s", path, unknown, ca.Chain[:1]))
 			return
 		}
 		// A server that has started takes this file from its datastore, so its generation says nothing.
 		if it.Bootstrap && p.Have.Started && ca.Outrun(found.Certs) {
-			p.conflict(it, change.Issuer, "%s has dropped a CA that the CA directory still trusts, so that must be an older copy", path)
+			p.conflict(it, change.Issuer, problem.New(problem.Ahead, path, "%s has dropped a CA that the CA directory still trusts, so that must be an older copy", path))
 			return
 		}
 	}
@@ -97,10 +98,11 @@ func (p *planner) secret(s *Step) {
 	if path, found := p.Have.Found(it); found != nil && !p.Want.Host.Overwrite {
 		switch {
 		case found.Damage != "" && format.Irreplaceable():
-			p.obstacle(it, change.Unreadable, "%s cannot be used (%s), and what it held may exist nowhere else; repair it, or move it away to get the CA directory's copy", path, found.Damage)
+			p.obstacle(it, change.Unreadable, problem.New(problem.Damaged, path, "%s cannot be used (%s), and what it held may exist nowhere else", path, found.Damage).
+				Fix("repair it, or move it away to get the CA directory's copy"))
 			return
 		case made && (format.Irreplaceable() || format == secret.PublicKeys) && !want.Knows(found.Parts):
-			p.conflict(it, change.Content, "%s holds a key or password that the CA directory does not have", path)
+			p.conflict(it, change.Content, problem.New(problem.Foreign, path, "%s holds a key or password that the CA directory does not have", path))
 			return
 		}
 	}

@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // Input is all that a plan depends on.
@@ -46,7 +48,7 @@ type Problem struct {
 	// Item is nil if it concerns the host as a whole.
 	Item   *layout.Item
 	Reason change.Reason
-	Msg    string
+	*problem.Problem
 }
 
 // A Step makes one item right.
@@ -84,7 +86,7 @@ type planner struct {
 func Make(in Input) *Plan {
 	p := &planner{Input: in, newCA: map[string]bool{}, heldCA: map[string]bool{}}
 	if in.View.Behind(in.Have) && !in.Want.Host.Overwrite {
-		p.conflict(nil, change.Content, "it has files from a generation %d that the CA directory has never had, so that must be an older copy", in.Have.Generation)
+		p.conflict(nil, change.Content, problem.New(problem.Ahead, "", "it has files from a generation %d that the CA directory has never had, so that must be an older copy", in.Have.Generation))
 	}
 	for i := range in.Want.Items {
 		if it := &in.Want.Items[i]; p.manages(it) {
@@ -124,7 +126,8 @@ func (p *planner) mute(it *layout.Item) bool {
 func (p *planner) item(it *layout.Item) {
 	for _, path := range []string{it.Path, it.KeyPath} {
 		if f := p.Have.Files[path]; f != nil && f.Denied != "" && it.Kind != layout.Link {
-			p.obstacle(it, change.Unreadable, "cannot read %s: %s; connect as a user who may (ansible_become: true), or move it out of the way", path, f.Denied)
+			p.obstacle(it, change.Unreadable, problem.New(cmp.Or(f.Fault, problem.Unreadable), path, "cannot read %s: %s", path, f.Denied).
+				Fix("connect as a user who may (ansible_become: true), or move it out of the way"))
 			return
 		}
 	}
@@ -190,14 +193,13 @@ func (p *planner) change(path string, reason change.Reason) change.Change {
 	return change.Change{Path: path, Action: change.Replace, Reason: reason}
 }
 
-func (p *planner) conflict(it *layout.Item, reason change.Reason, format string, args ...any) {
-	p.Conflicts = append(p.Conflicts, Problem{it, reason, fmt.Sprintf(format, args...)})
+func (p *planner) conflict(it *layout.Item, reason change.Reason, why *problem.Problem) {
+	p.Conflicts = append(p.Conflicts, Problem{it, reason, why})
 }
 
-func (p *planner) obstacle(it *layout.Item, reason change.Reason, format string, args ...any) {
-	msg := fmt.Sprintf(format, args...)
-	if !slices.ContainsFunc(p.Obstacles, func(o Problem) bool { return o.Msg == msg }) {
-		p.Obstacles = append(p.Obstacles, Problem{it, reason, msg})
+func (p *planner) obstacle(it *layout.Item, reason change.Reason, why *problem.Problem) {
+	if !slices.ContainsFunc(p.Obstacles, func(o Problem) bool { return o.Message == why.Message }) {
+		p.Obstacles = append(p.Obstacles, Problem{it, reason, why})
 	}
 }
 
@@ -218,7 +220,7 @@ func (p *Plan) Changes() []change.Change {
 func (p *Plan) Obstacle() error {
 	var all []error
 	for _, o := range p.Obstacles[:min(len(p.Obstacles), 5)] {
-		all = append(all, errors.New(o.Msg))
+		all = append(all, o.Problem)
 	}
 	return errors.Join(all...)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // rancher looks at what the configuration of k3s or RKE2 makes of the layout's files.
@@ -15,7 +16,7 @@ func (p *planner) rancher() {
 		return
 	}
 	if found.Obstacle != "" {
-		p.obstacle(nil, change.Content, "%s", found.Obstacle)
+		p.obstacle(nil, change.Content, problem.New(problem.DistroConfig, "", "%s", found.Obstacle))
 	}
 	if len(found.Unserved) > 0 {
 		p.warn("port %d serves a certificate that %s makes itself, and that lacks %s; add them to tls-san in its configuration, and restart it",

@@ -14,6 +14,34 @@ type Code string
 const (
 	// Stale means that a host changed after its survey. A new survey puts that right.
 	Stale Code = "stale"
+	// NoRights means that this user may not read a file, where root could.
+	NoRights Code = "no_rights"
+	// Unreadable means that a file cannot be read for another reason, and Damaged that its content is unusable.
+	Unreadable Code = "unreadable"
+	Damaged    Code = "damaged"
+	// Encrypted means that a key is sound, but needs a passphrase.
+	Encrypted Code = "encrypted"
+	// NotPrivate means that another user could have written a folder that holds keys.
+	NotPrivate Code = "not_private"
+	// TooNew means that a later release of certwright wrote a file.
+	TooNew Code = "too_new"
+	// NoOwner means that a host lacks the user or group that is to own a file, and NeedsRoot that only root could give it to them.
+	NoOwner   Code = "no_owner"
+	NeedsRoot Code = "needs_root"
+	// WrongAddress means that a host will be called at an address which the inventory does not give it.
+	WrongAddress Code = "wrong_address"
+	// Demanded means that the installer needs a file which the inventory keeps off the host.
+	Demanded Code = "demanded"
+	// DistroConfig means that the configuration of k3s or RKE2 does not fit the host's files, and Misplaced that the inventory does not.
+	DistroConfig Code = "distro_config"
+	Misplaced    Code = "misplaced"
+	// Foreign means that a host has a CA or secret which the CA directory lacks, and Ahead that it has seen a later CA directory.
+	Foreign Code = "foreign"
+	Ahead   Code = "ahead"
+	// LostNames means that a new certificate would lack names that only the old one has.
+	LostNames Code = "lost_names"
+	// Unkept means that the secret which protects the cluster is not the CA directory's.
+	Unkept Code = "unkept"
 )
 
 // A Problem is what went wrong, where, and what the operator can do about it.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // Audit asks a host for all that an audit needs.
@@ -30,7 +31,7 @@ type Audited struct {
 	KubeletDir string     `json:"kubelet_dir,omitempty"`
 	Served     []Served   `json:"served,omitempty"`
 	// StateFault says why the host's state folder could not be read.
-	StateFault *StateFault `json:"state_fault,omitempty"`
+	StateFault *problem.Problem `json:"state_fault,omitempty"`
 	// EtcdPod is set if etcd has a static pod's manifest.
 	EtcdPod bool `json:"etcd_pod,omitempty"`
 	// Interrupted is set if an install has switched only some of its files.
@@ -49,13 +50,3 @@ type Served struct {
 	// Listless is set if it is etcd's, and that was seen to have been given no revocation list for it.
 	Listless bool `json:"listless,omitempty"`
 }
-
-// A StateFault is what keeps a host's state folder from being used.
-type StateFault struct {
-	// Path is the file or folder at fault, if it is not this user's rights that are. Damaged is set if it can be set aside.
-	Path    string `json:"path,omitempty"`
-	Damaged bool   `json:"damaged,omitempty"`
-	Message string `json:"message"`
-}
-
-func (f *StateFault) Error() string { return f.Message }

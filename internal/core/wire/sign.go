@@ -4,6 +4,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 )
 
 // A Batch is the surveys of a run's hosts.
@@ -47,6 +48,7 @@ type Answer struct {
 	// Tarball is absent in check mode, and when nothing changes.
 	Tarball []byte `json:"tarball,omitempty"`
 	// Again means that the host must be surveyed against the new view first.
-	Again bool   `json:"again,omitempty"`
-	Error string `json:"error,omitempty"`
+	Again bool `json:"again,omitempty"`
+	// Problem is why it is not served.
+	Problem *problem.Problem `json:"problem,omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/listener"
@@ -84,7 +85,7 @@ func chooseLayout(e *wire.Audit) (best *layout.Want, err error) {
 func readExamined(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	s, err := openState(w, true)
 	if err != nil {
-		s, a.StateFault = &state{}, faultOf(err)
+		s, a.StateFault = &state{}, problem.Of(err)
 	} else {
 		defer s.close()
 		a.Interrupted = disk.Interrupted(s.dir)

@@ -43,7 +43,7 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 	}
 	p := plan.Make(plan.Input{Want: w, Have: f.Have, View: b.View, Now: b.Time, Force: b.Force})
 	if problems := slices.Concat(p.Conflicts, p.Obstacles); len(problems) > 0 {
-		return nil, fmt.Errorf("the tarball is refused: %s", problems[0].Msg)
+		return nil, fmt.Errorf("the tarball is refused: %w", problems[0].Problem)
 	}
 	r := &renderer{found: f, bundle: b, state: s, salt: d.Salt, now: now}
 	files, err := r.all(p)

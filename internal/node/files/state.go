@@ -18,6 +18,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/statedir"
@@ -52,7 +53,7 @@ type state struct {
 // CheckPrivate refuses a state folder that another user could have written. It may be absent.
 func CheckPrivate(dir string) error {
 	if info, err := os.Lstat(dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
-		return &wire.StateFault{Path: dir, Message: dir + " must be a folder that only this user can write, since it holds keys; correct that, or set pki_state_dir"}
+		return problem.New(problem.NotPrivate, dir, "%s must be a folder that only this user can write, since it holds keys", dir).Fix("correct that, or set pki_state_dir")
 	}
 	return nil
 }
@@ -127,15 +128,14 @@ func (s *state) read() error {
 		err = json.Unmarshal(data, s)
 	}
 	if s.Version > statedir.Version {
-		return &wire.StateFault{Path: s.path(statedir.File), Message: fmt.Sprintf("%s has format version %d, and this certwright reads up to %d; upgrade certwright", s.path(statedir.File), s.Version, statedir.Version)}
+		return problem.New(problem.TooNew, s.path(statedir.File), "%s has format version %d, and this certwright reads up to %d", s.path(statedir.File), s.Version, statedir.Version).
+			Fix("upgrade certwright")
 	}
 	if err == nil || errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	return &wire.StateFault{
-		Path: s.path(statedir.File), Damaged: true,
-		Message: fmt.Sprintf("cannot read %s: %v; remove it, and restart this host's services if their files have changed", s.path(statedir.File), err),
-	}
+	return problem.New(problem.Damaged, s.path(statedir.File), "cannot read %s: %w", s.path(statedir.File), err).
+		Fix("remove it, and restart this host's services if their files have changed")
 }
 
 func (s *state) close() {

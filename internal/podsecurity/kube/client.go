@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -44,7 +45,7 @@ func Connect(kubeconfig, contextName string) (*Client, error) {
 	raw, err := rules.Load()
 	if err != nil {
 		// A parser's message may quote the file, which holds credentials.
-		if strings.Contains(err.Error(), "no such file") {
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("kubeconfig %s does not exist on the controller", name)
 		}
 		return nil, fmt.Errorf("kubeconfig %s is unreadable or is not a kubeconfig; try it with kubectl", name)

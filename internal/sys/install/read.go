@@ -23,6 +23,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
@@ -81,6 +82,9 @@ func (f *Found) Load(it *layout.Item, path string) *plan.File {
 		file.Denied = err.Error()
 		if errno, ok := errors.AsType[syscall.Errno](err); ok {
 			file.Denied = errno.Error()
+		}
+		if errors.Is(err, fs.ErrPermission) {
+			file.Fault = problem.NoRights
 		}
 	}
 	if info != nil {
@@ -157,7 +161,7 @@ func (f *Found) followKubelet(it *layout.Item, file *plan.File) {
 	f.keys[it.ID] = read(file.Client.KeyPath)
 	file.ReadCerts(read(file.Client.CertPath))
 	file.ReadKey(f.keys[it.ID])
-	file.Damage = ""
+	file.Damage, file.Fault = "", ""
 }
 
 // Key returns the private key that the item has.
