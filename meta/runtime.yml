@@ -3,8 +3,10 @@
 requires_ansible: ">=2.14.0,<2.22.0"
 plugin_routing:
   modules:
+    cert_deploy:
+      action_plugin: certwright.kube.cert_deploy
     cluster_ca:
-      action_plugin: certwright.kube.host_module
+      action_plugin: certwright.kube.cluster_ca
     cluster_secrets:
       action_plugin: certwright.kube.host_module
     etcd_cert:

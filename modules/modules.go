@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/ca"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/node"
+	"github.com/certwright/certwright/modules/certdeploy"
 	"github.com/certwright/certwright/modules/clusterca"
 	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
@@ -24,6 +25,7 @@ import (
 func All() []ansible.Module {
 	return append([]ansible.Module{
 		// One line a module.
+		certdeploy.Module,
 		clusterca.Module,
 		clustersecrets.Module,
 		etcdcert.Module,

@@ -78,6 +78,8 @@ type Doc struct {
 	Controller bool
 	// Member marks a module that is in certwright-node too. Its hosts are sent that binary.
 	Member bool
+	// OwnAction marks a module whose action plugin has the module's name.
+	OwnAction bool
 }
 
 // A Module is an Ansible module. Make one with New.

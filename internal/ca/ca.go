@@ -3,6 +3,7 @@ package ca
 
 import (
 	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/deployed"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -15,4 +16,7 @@ var Handlers = []wire.Handler{
 		return authority.Sign(m, c.Check, c.Diff, c.Now)
 	}),
 	wire.Handle(func(c wire.Call, m *wire.Step) (*wire.Stepped, error) { return authority.Take(m, c.Check, c.Now) }),
+	wire.Handle(deployed.Offer),
+	wire.Handle(deployed.Ship),
+	wire.Handle(deployed.Record),
 }

@@ -32,6 +32,7 @@ type options struct {
 	SignedCerts      string `json:"signed_certs" doc:"The certificates that the offline root made, with its chain up to the root, in any order. PEM text, or the path of a file or a folder."`
 	Renew            bool   `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
 	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."`
+	memberOptions
 }
 
 type ca struct {
@@ -51,6 +52,7 @@ type result struct {
 	ansible.Result
 	Requests map[string]request `json:"requests" doc:"Each CA that waits for the offline root, by its name in the layout."`
 	CAs      map[string]ca      `json:"cas" doc:"Each CA by its name in the layout. In check mode, a CA that would be made is a throwaway sample."`
+	memberResult
 }
 
 // Module makes a layout's CAs.
@@ -58,12 +60,16 @@ var Module = ansible.New("cluster_ca", ansible.Doc{
 	Short: "Make or import the CAs of an etcd or Kubernetes cluster",
 	Description: `Keeps the CAs of one cluster as plain PEM files in a directory on the CA host.
 
-A CA is made only if the directory shows no sign of ever having had it, and is never replaced. A damaged or half-missing CA is an error.
+A CA is made only if the directory shows no sign of ever having had it, and is never replaced. A damaged or half-missing CA is an error. Give I(members), so that none is made while a host of the cluster still has an earlier one.
+
+` + rotationDoc + `
 
 Calls on one directory wait for each other, so any number of hosts may delegate to it at once.`,
 	Examples: `- name: Have an etcd CA
   certwright.kube.cluster_ca:
     path: /var/lib/certwright/ca/etcd
+    members: "{{ groups['etcd'] }}"
+    member_path: /etc/etcd/pki
   delegate_to: ca.example.com
   run_once: true
 
@@ -73,7 +79,8 @@ Calls on one directory wait for each other, so any number of hosts may delegate 
     layout: kubeadm
     import_from: /etc/kubernetes
     passphrase: "{{ vault_ca_passphrase }}"
-`,
+` + rotationExamples,
+	OwnAction: true,
 }, run)
 
 func run(ctx *ansible.Context, o *options) (*result, error) {
@@ -97,7 +104,15 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 		Request: o.CSR, SignedCerts: o.SignedCerts, EncryptKeys: o.EncryptKeys,
 		ParentCert: o.ParentCert, ParentKey: o.ParentKey, ParentPassphrase: cmp.Or(o.ParentPassphrase, o.Passphrase),
 	}
-	err = update(s, o, how)
+	r := &result{CAs: map[string]ca{}, Requests: map[string]request{}}
+	if o.Rotation != "" {
+		r.WaitingFor, err = o.rotate(ctx, s, how)
+	} else if r.Question, err = o.ask(s); err != nil {
+		return r, err
+	}
+	if err == nil {
+		err = update(s, o, how)
+	}
 	if waiting, ok := errors.AsType[*authority.Waiting](err); ok {
 		s.Warn("%v", waiting)
 		err = s.Commit()
@@ -105,7 +120,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &result{Result: ansible.Result{Changes: s.Changes}, CAs: map[string]ca{}, Requests: map[string]request{}}
+	r.Changes, r.Rotation = s.Changes, string(authority.PhaseOf(s))
 	for _, row := range s.Layout.CAs {
 		if csr, err := s.Read(authority.RequestFile(&row)); err == nil {
 			r.Requests[row.Name] = request{CSR: string(csr), Path: s.Abs(authority.RequestFile(&row))}

@@ -18,9 +18,15 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        variables = task_vars or {}
+        return self.call(task_vars or {})
+
+    def call(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Run the module, and return its result."""
+        module, args = values.module_call(self._task)
+        return dict(json.loads(self.launcher(variables).call(module, args, self.BINARY)))
+
+    def launcher(self, variables: dict[str, Any]) -> Launcher:
+        """Return a launcher on the connection that Ansible has set up for the task."""
         if self._task.delegate_to:
             variables = variables["ansible_delegated_vars"][self._task.delegate_to]
-        cache_dir = values.resolve(compat.templar_for(self._loader, variables), variables, CACHE_VARIABLE)
-        module, args = values.module_call(self._task)
-        return dict(json.loads(Launcher(self, cache_dir).call(module, args, self.BINARY)))
+        return Launcher(self, values.resolve(compat.templar_for(self._loader, variables), variables, CACHE_VARIABLE))

@@ -1,5 +1,6 @@
 # Generated from the Go sources by "go generate ./cmd/...". Do not edit.
 # Binary: certwright
+# Action: cluster_ca
 """The documentation of cluster_ca. An action plugin runs the module, which is written in Go."""
 
 DOCUMENTATION = r"""
@@ -7,7 +8,10 @@ module: cluster_ca
 short_description: "Make or import the CAs of an etcd or Kubernetes cluster"
 description:
   - "Keeps the CAs of one cluster as plain PEM files in a directory on the CA host."
-  - "A CA is made only if the directory shows no sign of ever having had it, and is never replaced. A damaged or half-missing CA is an error."
+  - "A CA is made only if the directory shows no sign of ever having had it, and is never replaced. A damaged or half-missing CA is an error. Give I(members), so that none is made while a host of the cluster still has an earlier one."
+  - "To replace the CAs while the cluster runs, run your role three times, with I(rotation) set to C(trust), then C(switch), then C(drop). In each run this module comes first. Then the tasks that issue certificates run for every member, then M(certwright.kube.cert_deploy), and then the members restart, one at a time."
+  - "A phase is refused, with the names of those that hold it up, until every member has the files of the phase before and has restarted on them. A restart is proved by a handshake with the I(endpoints) that cert_deploy was given, or confirmed by you in I(restarted). C(drop) also waits for every other certificate of the old CA to be issued again or revoked."
+  - "A phase that the rotation has reached or passed changes nothing, so a run can be repeated. After C(drop) the rotation has ended, and C(trust) begins a new one. A directory from which the role C(pki) serves hosts, and those of k3s and RKE2, are rotated with the playbook C(certwright.kube.rotate_ca) instead."
   - "Calls on one directory wait for each other, so any number of hosts may delegate to it at once."
 author: The certwright authors
 attributes:
@@ -87,12 +91,43 @@ options:
       - "Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."
     type: bool
     default: false
+  "members":
+    description:
+      - "The inventory hosts that will trust the CAs, such as C(groups['etcd']). A CA is then made only if every one of them answers and none has a certificate in I(member_path), whatever C(--limit) or C(serial) say. So a rebuilt CA host, or a mistyped I(path), gets no second CA. They are asked only when a CA is missing, each over its own connection."
+    type: list
+    elements: str
+  "member_path":
+    description:
+      - "The folder, or the file, in which I(members) keep their certificates. It is usually the I(dest) of M(certwright.kube.cert_deploy). Unset, each member's variable C(pki_root)."
+    type: str
+  "rotation":
+    description:
+      - "Go to this phase of replacing the CAs. C(trust) makes a new CA, which CA files then hold beside the old one. C(switch) has the new CA sign, so that every certificate is issued again. C(drop) takes the old CA out. Unset or empty, the CAs stay in the phase that they are in."
+    type: str
+    choices: ["trust", "switch", "drop"]
+  "rotate_cas":
+    description:
+      - "The CAs that C(trust) begins to replace, by their names in RV(cas). Unset, all."
+    type: list
+    elements: str
+  "restarted":
+    description:
+      - "Members that you know to have restarted since they last got files. Give it with the NEXT phase. It is needed for those whose M(certwright.kube.cert_deploy) task has no I(endpoints), such as clients and control planes. It never stands in for files that a member lacks."
+    type: list
+    elements: str
+  "skip_members":
+    description:
+      - "Members, or other names that a refusal lists, for which I(rotation) does not wait. What is recorded of them is forgotten, and C(drop) locks them out. A member whose certificates are all revoked or expired is skipped without this."
+    type: list
+    elements: str
 """
 
 EXAMPLES = r"""
 - name: Have an etcd CA
   certwright.kube.cluster_ca:
     path: /var/lib/certwright/ca/etcd
+    members: "{{ groups['etcd'] }}"
+    member_path: /etc/etcd/pki
   delegate_to: ca.example.com
   run_once: true
 
@@ -102,6 +137,23 @@ EXAMPLES = r"""
     layout: kubeadm
     import_from: /etc/kubernetes
     passphrase: "{{ vault_ca_passphrase }}"
+
+# Run the play with -e rotation=trust, then -e rotation=switch, then -e rotation=drop.
+- name: Have an etcd CA, in the phase of a rotation that the command line names
+  certwright.kube.cluster_ca:
+    path: /var/lib/certwright/ca/etcd
+    rotation: "{{ rotation | default('') }}"
+  delegate_to: ca.example.com
+  run_once: true
+
+- name: Go on, once the client backup-1 has restarted, and without etcd-4, which is lost
+  certwright.kube.cluster_ca:
+    path: /var/lib/certwright/ca/etcd
+    rotation: switch
+    restarted: [backup-1]
+    skip_members: [etcd-4]
+  delegate_to: ca.example.com
+  run_once: true
 """
 
 RETURN = r"""
@@ -152,4 +204,16 @@ RETURN = r"""
       description:
         - "When it expires, in RFC 3339."
       type: str
+"rotation":
+  description:
+    - "C(trust) or C(switch) while a rotation is in that phase. Otherwise it is empty, as it is after C(drop)."
+  type: str
+"waiting_for":
+  description:
+    - "With the option I(rotation), what each member has yet to do for the phase that the CAs are in. It is empty once all have finished."
+  type: dict
+"question":
+  description:
+    - "Only for the collection's action plugin."
+  type: dict
 """

@@ -110,6 +110,8 @@ func binaryOf(m ansible.Module) string {
 // actionOf names the action plugin that runs a module.
 func actionOf(m ansible.Module) string {
 	switch {
+	case m.Doc.OwnAction:
+		return m.Name
 	case m.Doc.Controller:
 		return "controller_module"
 	case m.Doc.Member:

@@ -15,8 +15,8 @@ import (
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-// directories returns the CA directories above a path without links, innermost first.
-func directories(path string) (dirs []string) {
+// Directories returns the CA directories above a path without links, innermost first.
+func Directories(path string) (dirs []string) {
 	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
 		if disk.Exists(filepath.Join(dir, cadir.StateFile)) || disk.Exists(filepath.Join(dir, cadir.LedgerFile)) {
 			dirs = append(dirs, dir)
@@ -29,7 +29,7 @@ func directories(path string) (dirs []string) {
 var reserved = sync.OnceValue(func() []string {
 	names := []string{
 		cadir.StateFile, cadir.LedgerFile, cadir.ExtentFile, cadir.HostsFile, cadir.RevokedFile, cadir.ExposedFile, cadir.LeaseFile, cadir.KeptNamesFile,
-		cadir.RotationDir, cadir.RetiredDir, cadir.RequestsDir, "index.txt", "index.txt.attr", "serial",
+		cadir.RotationDir, cadir.RetiredDir, cadir.RequestsDir, cadir.DeployedDir, "index.txt", "index.txt.attr", "serial",
 	}
 	for _, l := range layout.All() {
 		for _, ca := range l.CAs {
@@ -46,7 +46,7 @@ var reserved = sync.OnceValue(func() []string {
 // The file need not exist.
 func Keeper(path string) string {
 	path = disk.Real(path)
-	for _, dir := range slices.Backward(directories(path)) {
+	for _, dir := range slices.Backward(Directories(path)) {
 		rel, _ := filepath.Rel(dir, path) // One is above the other.
 		top, _, _ := strings.Cut(rel, "/")
 		if slices.Contains(reserved(), rel) || slices.Contains(reserved(), top) || disk.Own(top) || slices.Contains(made(dir), rel) {

@@ -72,7 +72,7 @@ func (o Output) Check(path string) (keep bool, err error) {
 		return refuse("holds a key or a certificate")
 	case o.Kind < Pair && (secretText.Match(old) || secretName.MatchString(disk.Real(path))):
 		return refuse("holds a key or a secret")
-	case o.Kind == Document && len(directories(disk.Real(path))) > 0:
+	case o.Kind == Document && len(Directories(disk.Real(path))) > 0:
 		return refuse("is in a CA directory")
 	}
 	return true, nil

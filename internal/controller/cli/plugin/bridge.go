@@ -49,6 +49,7 @@ type request struct {
 	Groups    map[string][]string        `json:"groups"`
 	Hosts     map[string]*inventory.Host `json:"hosts"`
 	Selected  []string                   `json:"selected"`
+	Task      *task                      `json:"task"`
 }
 
 // Serve runs the one of operations that the plugin asks for. The operation's own error
@@ -70,6 +71,9 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[stri
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	p.Listen(req.Forks, cancel)
+	if req.Task != nil {
+		return p.Send("result", req.Task.do(ctx, p, &req))
+	}
 	result, err := run(ctx, p, &req, operations)
 	return p.Send("result", present(&req, result, err))
 }
