@@ -11,7 +11,7 @@ CLUSTER_TEST := cd test && LAB_BUILT=1 $(GO_TEST) ./cluster -count=1
 PYTHON_SOURCES = $(shell find internal plugins molecule scripts -name '*.py' 2>/dev/null)
 
 .PHONY: help go build dist dist-galaxy demo demo-kubernetes demo-cluster tools test test-quick test-real test-nodes test-cluster test-soak bench
-.PHONY: lint lint-go lint-go-test lint-ansible lint-python lint-shell fmt clean
+.PHONY: docs lint lint-go lint-go-test lint-ansible lint-python lint-shell fmt clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -65,6 +65,9 @@ test-soak: build ## Keep a cluster on 30-minute certificates for three lifetimes
 
 bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
 	cd test && LAB_BUILT=1 go run ./bench $(BENCH)
+
+docs: build ## Generate the reference pages and the roles' READMEs
+	cd test && LAB_BUILT=1 $(GO_TEST) ./manual -count=1 -run=Reference -update
 
 lint: lint-go lint-go-test lint-ansible lint-python lint-shell ## Run all linters
 
