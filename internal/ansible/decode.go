@@ -44,8 +44,13 @@ func (d *decoder) arguments(c *Context, args []byte, options reflect.Value) erro
 			}
 		}
 	}
+	told := object[originArgument]
 	maps.DeleteFunc(object, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, "_ansible_") })
-	return d.fields("", object, options)
+	if err := d.fields("", object, options); err != nil {
+		return err
+	}
+	c.Origin, err = origin(told, options.Addr().Interface())
+	return err
 }
 
 func (d *decoder) fields(prefix string, object map[string]json.RawMessage, into reflect.Value) error {

@@ -30,6 +30,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/shown"
 )
@@ -40,6 +41,8 @@ type Context struct {
 	// Check forbids writing; Diff asks for each change's Before and After.
 	Check, Diff bool
 	Now         time.Time
+	// Origin is for the ledger. Its reason is that of the options, if they embed Recorded.
+	Origin cadir.Origin
 
 	mu       sync.Mutex
 	warnings []string

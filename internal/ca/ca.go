@@ -9,6 +9,9 @@ import (
 
 // Handlers has a row for each message.
 var Handlers = []wire.Handler{
+	wire.Handle(func(c wire.Call, m *wire.Note) (wire.Done, error) {
+		return wire.Done{}, authority.Note(m, c.Check, c.Now)
+	}),
 	wire.Handle(func(c wire.Call, m *wire.Describe) (*wire.Overview, error) {
 		return authority.Look(&m.CASettings, c.Check, c.Now)
 	}),

@@ -33,6 +33,7 @@ type options struct {
 	Renew            bool   `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
 	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."`
 	memberOptions
+	ansible.Recorded
 }
 
 type ca struct {
@@ -91,7 +92,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	if o.ImportFrom != "" && o.ParentCert != "" && !o.Renew {
 		return nil, errors.New("import_from takes CAs as they are, and parent_cert is for new ones; give one of the two")
 	}
-	s, err := store.Open(o.Path, store.Options{Layout: o.Layout, Cluster: o.ClusterName, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: ctx.Check, Now: ctx.Now})
+	s, err := store.Open(o.Path, store.Options{Layout: o.Layout, Cluster: o.ClusterName, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: ctx.Check, Now: ctx.Now, Origin: ctx.Origin})
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ type options struct {
 	Token          string `json:"token" secret:"true" doc:"The password that k3s or RKE2 servers join with, bare or as a C(K10) token. It beats the stored one, which beats a random one."`
 	AgentToken     string `json:"agent_token" secret:"true" doc:"The password that agents join with. Without one, given or stored, it is random, or else the servers' if C(token) gives that."`
 	EncryptSecrets bool   `json:"encrypt_secrets" default:"false" doc:"Also make an EncryptionConfiguration with an aescbc key. One that exists is never removed."`
+	ansible.Recorded
 }
 
 type result struct{ ansible.Result }
@@ -47,7 +48,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	if how.Passwords.Node, err = secret.ParseToken(o.AgentToken); err != nil {
 		return nil, fmt.Errorf("agent_token: %w", err)
 	}
-	s, err := store.Open(o.CAPath, store.Options{Public: true, ReadOnly: ctx.Check, Now: ctx.Now})
+	s, err := store.Open(o.CAPath, store.Options{Public: true, ReadOnly: ctx.Check, Now: ctx.Now, Origin: ctx.Origin})
 	if err != nil {
 		return nil, err
 	}

@@ -59,6 +59,7 @@ type options struct {
 	host
 	Hosts      []host `json:"hosts" doc:"A batch, in place of I(name). What an entry leaves unset comes from the options beside I(hosts), where I(dest) is the folder that holds each host's own."`
 	Passphrase string `json:"passphrase" secret:"true" doc:"Opens an encrypted CA key."`
+	ansible.Recorded
 }
 
 type host struct {
@@ -102,7 +103,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 	case len(o.Hosts) > MaxHosts:
 		return nil, fmt.Errorf("hosts has %d entries, and the limit is %d; split the batch", len(o.Hosts), MaxHosts)
 	}
-	is, err := sign.Open(o.CAPath, store.Options{Passphrase: o.Passphrase, ReadOnly: c.Check, Now: c.Now})
+	is, err := sign.Open(o.CAPath, store.Options{Passphrase: o.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
 	if err != nil {
 		return nil, err
 	}

@@ -53,6 +53,7 @@ type options struct {
 	Merge       bool   `json:"merge" default:"false" doc:"Add to I(dest), and keep its other entries, its comments and its current context. Otherwise I(dest) is replaced, and a copy is kept if it held anything else."`
 	sign.Terms
 	Passphrase string `json:"passphrase" secret:"true" doc:"Opens an encrypted CA key, or an encrypted I(client_key) that is to be embedded."`
+	ansible.Recorded
 }
 
 type result struct {
@@ -109,6 +110,6 @@ func (o *options) write(c *ansible.Context, file login.File) (*login.Outcome, er
 }
 
 func open(c *ansible.Context, path string, o store.Options) (*sign.Issuer, error) {
-	o.ReadOnly, o.Now = c.Check, c.Now
+	o.ReadOnly, o.Now, o.Origin = c.Check, c.Now, c.Origin
 	return sign.Open(path, o)
 }

@@ -51,7 +51,7 @@ func (a directory) open(c *ansible.Context) (*store.Store, error) {
 	row.Cert, _ = filepath.Rel(a.Dir, a.Cert)
 	row.Key, _ = filepath.Rel(a.Dir, a.Key)
 	moved.CAs = []layout.CA{row}
-	s, err := store.Open(a.Dir, store.Options{Passphrase: a.Passphrase, ReadOnly: c.Check, Now: c.Now})
+	s, err := store.Open(a.Dir, store.Options{Passphrase: a.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
 	if err == nil {
 		s.Layout = &moved
 	}

@@ -22,7 +22,7 @@ class ActionModule(ActionBase):
 
     def call(self, variables: dict[str, Any]) -> dict[str, Any]:
         """Run the module, and return its result."""
-        module, args = values.module_call(self._task)
+        module, args = values.module_call(self._task, variables)
         return dict(json.loads(self.launcher(variables).call(module, args, self.BINARY)))
 
     def launcher(self, variables: dict[str, Any]) -> Launcher:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import datetime
+import hashlib
 import json
 import math
+import os
+import pwd
 import re
+import socket
 from collections.abc import Mapping, Set
 from typing import Any
 
@@ -56,8 +60,32 @@ def resolve(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
     raise UnresolvedError(name, why)
 
 
-def module_call(task: Any) -> tuple[str, bytes]:
-    """Return the short name of a task's module, and its arguments as JSON."""
+def origin(task: Any, variables: Mapping[str, Any]) -> dict[str, str]:
+    """Return what the ledger is to know of who runs a task, and why."""
+    templar = compat.templar_for(task._loader, variables)
+
+    def first(*names: str) -> str:
+        return next((str(value) for name in names if (value := resolve(templar, variables, name)) is not None), "")
+
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # A container's user may have no name.
+        user = str(os.getuid())
+    return {
+        "user": user,
+        "sudoer": os.environ.get("SUDO_USER", ""),
+        "machine": socket.gethostname(),
+        "job": first("awx_job_id", "tower_job_id"),
+        "launcher": first("awx_user_name", "tower_user_name"),
+        "reason": first("pki_reason"),
+        # All but the last group of a task's ID is the same throughout one ansible-playbook process.
+        "run": hashlib.sha256(str(task._uuid).rpartition("-")[0].encode()).hexdigest()[:12],
+    }
+
+
+def module_call(task: Any, variables: Mapping[str, Any] | None = None) -> tuple[str, bytes]:
+    """Return the short name of a task's module, and its arguments as JSON. The variables are the task's own."""
     args = plain(task.args)
     args.update(_ansible_check_mode=bool(task.check_mode), _ansible_diff=bool(task.diff))
+    args.update(_ansible_certwright_origin=origin(task, variables or {}))
     return str(task.action).rpartition(".")[2], json.dumps(args).encode()

@@ -110,7 +110,8 @@ func MakeCAs(s *store.Store, o *wire.CAOptions, names []string) error {
 
 // NewCAs returns a new CA for each row, for the caller to store. While an offline root has
 // yet to sign them, the error is a *Waiting, which goes through SaveRequests.
-func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, error) {
+func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.CA, err error) {
+	defer func() { s.NoteMade(made) }()
 	if marker := ephemeral(o, s.Path); marker != "" {
 		return nil, fmt.Errorf("no CA is made in %s: this is an AWX, execution-environment or CI job (%s is set), whose disk is lost when it ends. "+
 			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true (cluster_ca: persistent)", s.Path, marker)
@@ -127,7 +128,7 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, er
 	if err != nil {
 		return nil, err
 	}
-	made := make([]*pki.CA, len(rows))
+	made = make([]*pki.CA, len(rows))
 	var g errgroup.Group
 	for i, row := range rows {
 		g.Go(func() error {

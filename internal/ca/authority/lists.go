@@ -80,6 +80,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 	entries := make([]cadir.Entry, len(serials))
 	for i, serial := range serials {
 		entries[i] = lacking[serial]
+		entries[i].Detail = "recovered from a host's revocation list"
 	}
 	_, err = s.Revocations.Add(entries)
 	return err

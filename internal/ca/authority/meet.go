@@ -101,7 +101,7 @@ func (r *signing) refuseToDropNames(m *member) {
 	}
 }
 
-// lookUp returns the strangers' first ledger entries, by serial and key.
+// lookUp returns the strangers' ledger entries, by serial and key: that of the issuing, or else the first.
 func (r *signing) lookUp(strangers []stranger) (map[string]*cadir.Entry, error) {
 	entries := map[string]*cadir.Entry{}
 	if len(strangers) == 0 {
@@ -118,7 +118,7 @@ func (r *signing) lookUp(strangers []stranger) (map[string]*cadir.Entry, error) 
 		if err != nil {
 			return nil, err
 		}
-		if first, wanted := entries[e.Serial+e.Key]; wanted && first == nil {
+		if first, wanted := entries[e.Serial+e.Key]; wanted && (first == nil || e.Event == cadir.Issued) {
 			entries[e.Serial+e.Key] = &e
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -39,7 +38,7 @@ func keepRecord(s *store.Store, o *wire.CASettings) error {
 			h.Serials = nil
 		}
 		s.PutHosts(known)
-		s.Changes = append(s.Changes, s.Ledger.PutExtent(ledger.Extent{Size: extent.Size, Incomplete: true}, "the lost lines are given up"))
+		s.Changes = append(s.Changes, s.Ledger.GiveUp(extent))
 	case lost && slices.ContainsFunc(o.Retired, func(name string) bool { return known[name] != nil }):
 		return errors.New("no host is retired: " + s.Ledger.Loss())
 	case lost:

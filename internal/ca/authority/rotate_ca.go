@@ -209,8 +209,7 @@ func (r *caRotor) drop(rot *cadir.Rotation) error {
 	// What the ledger has lost was issued by the CAs that have just gone.
 	extent, err := s.Ledger.Extent()
 	if extent.Incomplete && !rot.Abandoned && !slices.ContainsFunc(s.Layout.CAs, func(row layout.CA) bool { return s.Has(row.Cert) && !slices.Contains(rot.CAs, row.Name) }) {
-		extent.Incomplete = false
-		s.Changes = append(s.Changes, s.Ledger.PutExtent(extent, "no trusted CA has unrecorded certificates"))
+		s.Changes = append(s.Changes, s.Ledger.Complete())
 	}
 	return err
 }
@@ -250,18 +249,20 @@ func (r *caRotor) cutOff(rot *cadir.Rotation, out *wire.Stepped) error {
 		if err != nil {
 			return err
 		}
-		if e.Event == cadir.Revoked || e.File == probeFile {
+		if (e.Event != cadir.Issued && e.Event != cadir.Seen) || e.File == probeFile {
 			continue
 		}
 		if e.Formerly != "" {
-			delete(last, place(e, e.Formerly))
+			last[place(e, e.Formerly)] = cadir.Entry{Time: e.Time}
 		}
-		if delete(last, place(e, e.Host)); (!e.OfRoles() || !skip[e.Host]) && outgoing[e.Issuer] && s.Now.Before(e.NotAfter) && !revoked[e.CA+"/"+e.Serial] && !revoked[e.Key] {
-			last[place(e, e.Host)] = e
+		if at := place(e, e.Host); (!e.OfRoles() || !skip[e.Host]) && e.Follows(last[at]) {
+			last[at] = e
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(last)) {
-		out.Live = append(out.Live, last[key])
+		if e := last[key]; outgoing[e.Issuer] && s.Now.Before(e.NotAfter) && !revoked[e.CA+"/"+e.Serial] && !revoked[e.Key] {
+			out.Live = append(out.Live, e)
+		}
 	}
 	extent, err := s.Ledger.Extent()
 	out.Unrecorded = extent.Lost > 0 || extent.Incomplete

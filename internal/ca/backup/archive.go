@@ -21,6 +21,7 @@ import (
 	"filippo.io/age"
 	"filippo.io/age/armor"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
@@ -59,12 +60,12 @@ type Snapshot struct {
 	Manifest
 	// files has the ledger's mode, but not its content.
 	files   files
-	ledger  ledgerFile
+	ledger  ledger.File
 	folders []string
 }
 
 // Close ends the snapshot's use.
-func (s *Snapshot) Close() { s.ledger.close() }
+func (s *Snapshot) Close() { s.ledger.Close() }
 
 // files are by path, relative to the directory.
 type files map[string]disk.File
@@ -106,7 +107,7 @@ func (s *Snapshot) pack(out io.Writer) error {
 	add := func(name string, kind byte, f disk.File) {
 		content, size := io.Reader(bytes.NewReader(f.Data)), int64(len(f.Data))
 		if name == cadir.LedgerFile {
-			content, size = s.ledger.reader(), s.ledger.size
+			content, size = s.ledger.From(0), s.ledger.Size
 		}
 		if err == nil {
 			err = archive.WriteHeader(&tar.Header{Name: name, Typeflag: kind, Mode: int64(f.Mode), Size: size, ModTime: s.Time})
@@ -206,7 +207,7 @@ func (s *Snapshot) add(h *tar.Header, content io.Reader) error {
 	var data []byte
 	var err error
 	if name == cadir.LedgerFile {
-		s.ledger, err = spool(content)
+		s.ledger, err = ledger.Spool(content)
 	} else {
 		data, err = io.ReadAll(content)
 	}

@@ -16,6 +16,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/cadir"
@@ -48,8 +49,8 @@ func take(t testing.TB, c *sitetest.Cluster) *Snapshot {
 	must(t, err)
 	// A test may cut the directory's ledger short in place.
 	live := s.ledger
-	defer live.close()
-	s.ledger, err = spool(live.reader())
+	defer live.Close()
+	s.ledger, err = ledger.Spool(live.From(0))
 	must(t, err)
 	t.Cleanup(s.Close)
 	return s
@@ -59,13 +60,13 @@ func take(t testing.TB, c *sitetest.Cluster) *Snapshot {
 func restore(t *testing.T, s *Snapshot, c *sitetest.Cluster) (changed []string) {
 	t.Helper()
 	before := c.Snapshot()
-	preview, err := s.Restore(c.CADir, true, time.Now())
+	preview, err := s.Restore(c.CADir, true, time.Now(), cadir.Origin{})
 	if must(t, err); len(c.Differences(before)) > 0 {
 		t.Fatal("check mode wrote")
 	}
-	done, err := s.Restore(c.CADir, false, time.Now())
+	done, err := s.Restore(c.CADir, false, time.Now(), cadir.Origin{})
 	must(t, err)
-	again, err := s.Restore(c.CADir, false, time.Now())
+	again, err := s.Restore(c.CADir, false, time.Now(), cadir.Origin{})
 	if must(t, err); !slices.Equal(preview.Changes, done.Changes) || len(again.Changes) > 0 {
 		t.Fatalf("preview %v, first %v, second %v", preview.Changes, done.Changes, again.Changes)
 	}
@@ -78,7 +79,7 @@ func restore(t *testing.T, s *Snapshot, c *sitetest.Cluster) (changed []string) 
 func refused(t *testing.T, s *Snapshot, c *sitetest.Cluster, want string) {
 	t.Helper()
 	before := c.Snapshot()
-	_, err := s.Restore(c.CADir, false, time.Now())
+	_, err := s.Restore(c.CADir, false, time.Now(), cadir.Origin{})
 	if says(t, err, want); len(c.Differences(before)) > 0 {
 		t.Fatalf("a refused restore touched %q", c.Differences(before))
 	}
@@ -118,7 +119,7 @@ func TestRestoreNeverOverwritesAnotherCA(t *testing.T) {
 	}
 	restore(t, own, c)
 	c.Settled()
-	must(t, os.WriteFile(c.CADir+"/"+cadir.StateFile, []byte(`{"version": 2}`), 0o600))
+	must(t, os.WriteFile(c.CADir+"/"+cadir.StateFile, []byte(`{"version": 3}`), 0o600))
 	refused(t, own, c, "upgrade certwright")
 }
 
@@ -145,7 +146,7 @@ func TestRestoreNeverGoesBackInTime(t *testing.T) {
 	restore(t, recent, c)
 	now := take(t, c)
 	for name, f := range recent.files {
-		if !bytes.Equal(now.files[name].Data, f.Data) {
+		if name != cadir.ExtentFile && !bytes.Equal(now.files[name].Data, f.Data) {
 			t.Errorf("%s is not the backup's", name)
 		}
 	}
@@ -156,7 +157,7 @@ func TestRestoreBringsBackAKeyThatWasGivenUp(t *testing.T) {
 	must(t, os.RemoveAll(c.CADir))
 	c.Vars["pki_adopt"], c.Vars["pki_ca_key_lost"] = true, true
 	c.Site()
-	if got := restore(t, saved, c); !slices.Equal(got, []string{"ca.key", cadir.LedgerFile, cadir.ExtentFile}) {
+	if got := restore(t, saved, c); !slices.Equal(got, []string{"ca.key", cadir.LedgerFile}) {
 		t.Fatalf("restored %q", got)
 	}
 	c.Add("etcd", "b")
@@ -217,7 +218,7 @@ func TestOpenVerifiesEverything(t *testing.T) {
 		{"outside the directory", with("/etc/escape")},
 		{"reserved name", with(".journal")},
 		{"format version 2", sealed(func(s *Snapshot) { s.Version = 2 })},
-		{"format version 2", sealed(func(s *Snapshot) { s.files[cadir.StateFile] = disk.File{Data: []byte(`{"version": 2}`)} })},
+		{"format version 3", sealed(func(s *Snapshot) { s.files[cadir.StateFile] = disk.File{Data: []byte(`{"version": 3}`)} })},
 		{"files of", sealed(func(s *Snapshot) { delete(s.files, cadir.LedgerFile) })},
 		{"does not match", sealed(func(s *Snapshot) { s.files["ca.key"] = other.files["ca.key"] })},
 	} {

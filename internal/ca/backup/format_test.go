@@ -36,14 +36,19 @@ func TestABackupOfFormat1(t *testing.T) {
 	saved, err := Open(file, identity)
 	must(t, err)
 	dir := t.TempDir()
-	_, err = saved.Restore(dir, false, time.Now())
+	_, err = saved.Restore(dir, false, time.Now(), cadir.Origin{})
 	must(t, err)
 	want, err := read(v1)
 	must(t, err)
 	for name := range want.files {
 		old, err := os.ReadFile(v1 + "/" + name)
 		must(t, err)
-		if got, err := os.ReadFile(dir + "/" + name); err != nil || !bytes.Equal(got, old) {
+		got, err := os.ReadFile(dir + "/" + name)
+		// The restore is an entry of the ledger, which makes the directory one of format 2.
+		if name == cadir.LedgerFile {
+			got, _, _ = bytes.Cut(got, []byte(`{"event":"restored"`))
+		}
+		if err != nil || !bytes.Equal(got, bytes.Replace(old, []byte(`"version": 1`), []byte(`"version": 2`), 1)) {
 			t.Errorf("%s differs", name)
 		}
 	}

@@ -1,10 +1,6 @@
 package backup
 
 import (
-	"crypto/rand"
-	"crypto/sha256"
-	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -59,7 +55,7 @@ func (s *Snapshot) tagged(to []age.Recipient) []age.Recipient {
 		return to
 	}
 	v := s.lineage()
-	tag := &age.Stanza{Type: tagType, Args: []string{v.ID, strconv.Itoa(v.Generation), "m" + v.Mark(), strconv.FormatInt(s.ledger.size, 10), s.ledger.sum(s.ledger.size)}}
+	tag := &age.Stanza{Type: tagType, Args: []string{v.ID, strconv.Itoa(v.Generation), "m" + v.Mark(), strconv.FormatInt(s.ledger.Size, 10), s.ledger.Sum(s.ledger.Size)}}
 	return slices.Concat([]age.Recipient{tagger{to[0], tag}}, to[1:])
 }
 
@@ -95,17 +91,8 @@ func (s *Snapshot) Supersedes(path string, with ...age.Identity) bool {
 		defer old.Close()
 		v := old.lineage()
 		tag.found = plan.Have{StoreID: v.ID, Generation: v.Generation, Mark: v.Mark()}
-		tag.size, tag.sum = old.ledger.size, old.ledger.sum(old.ledger.size)
+		tag.size, tag.sum = old.ledger.Size, old.ledger.Sum(old.ledger.Size)
 	}
 	own := s.lineage()
-	return tag.found.StoreID == own.ID && !own.Behind(&tag.found) && s.ledger.sum(tag.size) == tag.sum
-}
-
-// sum names the first bytes of the ledger, which appending leaves as they are. It fits no other sum if they cannot be read.
-func (l ledgerFile) sum(size int64) string {
-	hash := sha256.New()
-	if _, err := io.CopyN(hash, l.reader(), size); err != nil {
-		return rand.Text()
-	}
-	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
+	return tag.found.StoreID == own.ID && !own.Behind(&tag.found) && tag.sum != "" && s.ledger.Sum(tag.size) == tag.sum
 }

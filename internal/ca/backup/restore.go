@@ -31,7 +31,7 @@ type Outcome struct {
 // Restore puts the backup into dir, which is empty or holds the same CAs. An older copy is
 // brought forward. Any other only gets back what it has lost, so that no rotation or
 // revocation is undone. Whatever is replaced moves to the folder of retired files.
-func (s *Snapshot) Restore(dir string, check bool, now time.Time) (*Outcome, error) {
+func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.Origin) (*Outcome, error) {
 	lock, err := acquire(dir, check)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,10 @@ func (s *Snapshot) Restore(dir string, check bool, now time.Time) (*Outcome, err
 		defer current.Close()
 		r.have, r.ledger = current.files, current.ledger
 	}
-	if err := r.plan(); err != nil {
+	if err = r.plan(); err == nil {
+		err = r.record("from the backup of "+s.Time.Format(time.RFC3339), origin)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("nothing is restored: %w", err)
 	}
 	if check || len(r.Changes) == 0 {
@@ -76,7 +79,7 @@ func acquire(dir string, check bool) (*disk.Lock, error) {
 type restoration struct {
 	Outcome
 	backup, have, result files
-	savedLedger, ledger  ledgerFile
+	savedLedger, ledger  ledger.File
 	dir                  string
 	now                  time.Time
 	// retired is the folder for what this restore replaces.
@@ -138,9 +141,6 @@ func (r *restoration) plan() error {
 	}
 	if _, has := r.result[store.IgnoreFile]; !has && len(r.have) == 0 {
 		r.put(store.IgnoreFile, disk.File{Data: []byte(store.IgnoreAll), Mode: 0o644}, change.Missing)
-	}
-	if err := r.mergeLedger(); err != nil {
-		return fmt.Errorf("cannot read the ledger: %w", err)
 	}
 	if _, err := r.result.verify(r.dir); err != nil {
 		return fmt.Errorf("the backup does not fit what the directory has (%w); %s", err, elsewhere)
@@ -257,9 +257,9 @@ func (r *restoration) put(name string, f disk.File, reason change.Reason) {
 	switch old, exists := r.have[name]; {
 	case !exists:
 		c.Action, c.Reason = change.Create, change.Missing
-	case f.From == nil && bytes.Equal(old.Data, f.Data):
+	case bytes.Equal(old.Data, f.Data):
 		return
-	case name != cadir.LedgerFile && name != cadir.ExtentFile:
+	default:
 		r.retire(name)
 	}
 	r.result[name], r.Changes = f, append(r.Changes, c)
@@ -288,27 +288,38 @@ func united[T any](saved, current disk.File, beyond func(have, more []T) []T) di
 	return saved
 }
 
-// mergeLedger gives the ledger the backup's lines that it lacks, which then do not count as lost.
-func (r *restoration) mergeLedger() error {
-	write, size, err := r.savedLedger.merge(r.ledger)
+// record appends to the ledger what only the backup's has and, if anything is restored at all, an entry that says so.
+func (r *restoration) record(detail string, origin cadir.Origin) error {
+	has, saved := r.have[cadir.ExtentFile].Data, r.backup[cadir.ExtentFile].Data
+	recovery, err := ledger.Recover(r.ledger, r.savedLedger, has, saved)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot read the ledger: %w", err)
 	}
-	if write != nil {
-		r.put(cadir.LedgerFile, disk.File{From: write, Mode: 0o600}, change.Content)
+	list := func(name string) {
+		c := change.Change{Path: filepath.Join(r.dir, name), Action: change.Replace, Reason: change.Content}
+		if _, exists := r.have[name]; !exists {
+			c.Action, c.Reason = change.Create, change.Missing
+		}
+		r.Changes = append(r.Changes, c)
 	}
-	extent := ledger.ReadExtent(r.have[cadir.ExtentFile].Data)
-	if extent == (ledger.Extent{}) {
-		extent = ledger.ReadExtent(r.backup[cadir.ExtentFile].Data)
-	} else if write == nil {
+	if recovery.Entries > 0 {
+		list(cadir.LedgerFile)
+	}
+	if ledger.ReadExtent(has) == (ledger.Extent{}) && ledger.ReadExtent(saved) != (ledger.Extent{}) {
+		list(cadir.ExtentFile)
+	}
+	if len(r.Changes) == 0 {
 		return nil
 	}
-	if extent != (ledger.Extent{}) {
-		extent = extent.At(r.ledger.size)
-		extent.Size, extent.Lost = size, max(0, extent.Lost-(size-r.ledger.size))
-		r.put(cadir.ExtentFile, disk.File{Data: cadir.Encode(extent), Mode: 0o600}, change.Content)
+	write, extent, err := recovery.Finish(detail, r.now, origin)
+	r.result[cadir.LedgerFile], r.result[cadir.ExtentFile] = disk.File{From: write, Mode: 0o600}, disk.File{Data: extent, Mode: 0o600}
+	// With that entry the ledger is chained, which an older release must not append to.
+	var state cadir.State
+	if json.Unmarshal(r.result[cadir.StateFile].Data, &state) == nil && state.Version < store.Version {
+		state.Version = store.Version
+		r.result[cadir.StateFile] = disk.File{Data: cadir.Encode(state), Mode: 0o600}
 	}
-	return nil
+	return err
 }
 
 func (r *restoration) commit(lock *disk.Lock, folders []string) error {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/sys/disk"
@@ -39,7 +40,7 @@ func Take(dir string, now time.Time) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if extent, err := verified.Ledger.ExtentAt(s.ledger.size); err != nil || extent.Lost > 0 {
+	if extent, err := verified.Ledger.ExtentAt(s.ledger.Size); err != nil || extent.Lost > 0 {
 		return nil, cmp.Or(err, errors.New(verified.Ledger.Loss()))
 	}
 	s.Manifest = Manifest{
@@ -68,9 +69,9 @@ func read(dir string) (*Snapshot, error) {
 		case len(s.files)+len(s.folders) >= MaxFiles || info.Size() > left || len(rel) > maxPath || !fs.ValidPath(rel):
 			return fmt.Errorf("%q is past a backup's limits (%d bytes, %d files, UTF-8 paths of %d bytes); move away what is not the CA's", full, MaxSize, MaxFiles, maxPath)
 		case info.Mode().IsRegular() && rel == cadir.LedgerFile:
-			// It is only appended to or replaced, so this much of it stays as it is after the lock is gone.
-			s.ledger.file, err = os.Open(full)
-			s.files[rel], s.ledger.size, left = disk.File{Mode: info.Mode().Perm()}, info.Size(), left-info.Size()
+			extent, _, _ := disk.Read(filepath.Join(dir, cadir.ExtentFile), cadir.MaxIndexSize) // ReadExtent allows for its absence.
+			s.ledger, err = ledger.OpenFile(full, ledger.ReadExtent(extent))
+			s.files[rel], left = disk.File{Mode: info.Mode().Perm()}, left-info.Size()
 			return err
 		case info.Mode().IsRegular() && rel != ".":
 			data, _, err := disk.Read(full, left)

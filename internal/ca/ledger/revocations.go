@@ -109,7 +109,8 @@ func (r *Revocations) Add(certs []cadir.Entry) ([]cadir.Entry, error) {
 	var lines strings.Builder
 	for i := range added {
 		e := &added[i]
-		e.Event, e.Time = cadir.Revoked, r.now.UTC().Truncate(time.Second)
+		*e = stamped(*e, r.now, cadir.Origin{}) // Only the ledger says who revoked it.
+		e.Event = cadir.Revoked
 		lines.WriteString("revoked: " + e.Serial + " " + e.Subject + "\n")
 	}
 	if all = slices.Concat(all, added); len(all) > cadir.MaxRevoked && len(r.Live(all)) > cadir.MaxRevoked {

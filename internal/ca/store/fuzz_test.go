@@ -16,11 +16,11 @@ import (
 
 func TestANewerDirectoryIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.WriteFile(dir+"/"+cadir.StateFile, []byte(`{"version": 2, "generation": "of another type"}`), 0o600); err != nil {
+	if err := os.WriteFile(dir+"/"+cadir.StateFile, []byte(`{"version": 3, "generation": "of another type"}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	_, err := Open(dir, Options{})
-	if entries, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "format version 2") || len(entries) != 1 {
+	if entries, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "format version 3") || len(entries) != 1 {
 		t.Fatalf("got %v, and the files %v", err, entries)
 	}
 }
@@ -79,16 +79,17 @@ func FuzzLedger(f *testing.F) {
 		dir = f.TempDir()
 	}
 	f.Cleanup(func() { _ = os.RemoveAll(dir) })
-	s, err := Open(dir, Options{Now: time.Now()})
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Cleanup(s.Close)
 	f.Fuzz(func(t *testing.T, debris string, zeroBits uint8) {
+		_ = os.Remove(dir + "/" + cadir.ExtentFile)
+		s, err := Open(dir, Options{Now: time.Now()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.Close()
 		if zeroBits <= 21 {
 			debris += string(make([]byte, 1<<zeroBits-1))
 		}
-		if err := os.WriteFile(s.Abs(cadir.LedgerFile), []byte(`{"serial":"first"}`+"\n"+debris), 0o600); err != nil {
+		if err := os.WriteFile(s.Abs(cadir.LedgerFile), []byte(`{"event":"issued","serial":"first"}`+"\n"+debris), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		s.Ledger.Record(cadir.Entry{Event: cadir.Issued, Serial: "last"})

@@ -5,6 +5,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"errors"
@@ -21,11 +22,13 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-// Version is the newest format of the directory that this release reads, and the one that it writes.
-const Version = 1
+// Version is the newest format of the directory that this release reads, and the one that it writes. Format 2 chains
+// the ledger. A directory of format 1 becomes one at its first write, so that no older release appends to the chain.
+const Version = 2
 
 // Options say how to open a directory.
 type Options struct {
@@ -41,6 +44,8 @@ type Options struct {
 	// Public leaves CA keys unread.
 	Public bool
 	Now    time.Time
+	// Origin goes into the ledger. Its actor is this process's user unless it is set.
+	Origin cadir.Origin
 }
 
 // A Store is an open, locked CA directory, which may not exist yet. Each of its parts
@@ -68,6 +73,8 @@ type Store struct {
 	hosts map[string]*cadir.Host
 	// mark is that of the next generation.
 	mark string
+	// fresh are the CAs from NoteMade.
+	fresh plan.Certs
 }
 
 // ErrInterrupted means that a directory must be opened for writing before it can be read.
@@ -126,7 +133,7 @@ func (s *Store) Close() {
 }
 
 func (s *Store) readState() error {
-	s.Ledger = ledger.Open(s, !s.detached, s.Now)
+	s.Ledger = ledger.Open(s, !s.detached, s.Now, s.options.Origin)
 	s.Revocations = s.Ledger.Revocations(&s.State.Revocations)
 	if err := s.ReadJSON(cadir.StateFile, &s.State); err != nil && s.State.Version <= Version {
 		return err
@@ -154,7 +161,7 @@ func (s *Store) readState() error {
 	}
 	// A key that was declared lost may have been put back.
 	st.Keyless = slices.DeleteFunc(st.Keyless, func(name string) bool { return s.Layout.CA(name) == nil || s.Keys.Has(s.Layout.CA(name).Key) })
-	st.Version, st.ID = Version, cmp.Or(st.ID, rand.Text())
+	st.Version, st.ID = cmp.Or(st.Version, Version), cmp.Or(st.ID, rand.Text())
 	st.Cluster, st.Layout = cmp.Or(st.Cluster, o.Cluster), cmp.Or(o.Layout, st.Layout)
 	return nil
 }
@@ -244,12 +251,13 @@ func (s *Store) commit() error {
 		s.hosts = nil
 	}
 	s.State.Generation, s.State.Marks, s.mark = s.generation(), s.marks(), newMark()
-	state := cadir.Encode(s.State)
-	newState := string(state) != string(s.saved)
 	// Another tool's folder gets no file of ours until there is something to record.
-	if len(s.pending) == 0 && !s.Ledger.Waiting() && s.Files.Empty() && (!newState || s.saved == nil) {
+	if len(s.pending) == 0 && !s.Ledger.Waiting() && s.Files.Empty() && (s.saved == nil || bytes.Equal(cadir.Encode(s.State), s.saved)) {
 		return nil
 	}
+	s.State.Version = Version
+	state := cadir.Encode(s.State)
+	s.recordEvents()
 	if err := s.lock.Keep(); err != nil {
 		return err
 	}
@@ -266,16 +274,13 @@ func (s *Store) commit() error {
 	for _, rel := range slices.Sorted(maps.Keys(s.pending)) {
 		tx.Add(s.pending[rel])
 	}
-	if newState {
+	if !bytes.Equal(state, s.saved) {
 		tx.Add(disk.File{Path: s.Abs(cadir.StateFile), Data: state, Mode: 0o600})
 	}
-	if err := tx.Commit(); err != nil {
+	if err := s.Ledger.Flush(tx, s.Files); err != nil {
 		return err
 	}
 	s.saved = state
 	clear(s.pending)
-	if err := s.Ledger.Flush(s.Files); err != nil {
-		return err
-	}
 	return s.Files.Commit()
 }

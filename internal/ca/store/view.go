@@ -80,4 +80,4 @@ func (s *Store) PutHosts(hosts map[string]*cadir.Host) {
 }
 
 // Outdated reports whether Commit has any change to write.
-func (s *Store) Outdated() bool { return len(s.Changes) > 0 || s.hosts != nil }
+func (s *Store) Outdated() bool { return len(s.Changes) > 0 || s.hosts != nil || s.Ledger.Waiting() }

@@ -185,16 +185,31 @@ func TestABackupRestores(t *testing.T) {
 	must(t, err)
 	saved, err := backup.Open(bytes.NewReader(mt.Must(os.ReadFile(c.Dir+"/backup.tar.age"))), identity)
 	must(t, err)
-	_, err = saved.Restore(c.CADir, false, time.Now())
+	_, err = saved.Restore(c.CADir, false, time.Now(), cadir.Origin{})
 	must(t, err)
 	got := Files(t, c.CADir)
 	for name, content := range want {
-		if name != ".lock" && got[name] != content {
+		if name != ".lock" && !restored(name, content, got[name]) {
 			t.Errorf("%s differs", name)
 		}
 	}
 	c.Vars["pki_ca_passphrase"] = "format one"
 	c.Settled()
+}
+
+// restored reports whether a file of format 1 came back whole from a backup. The restore is
+// an entry of the ledger, which makes the directory one of format 2.
+func restored(name, saved, got string) bool {
+	switch name {
+	case "ledger.jsonl":
+		added, whole := strings.CutPrefix(got, saved)
+		return whole && strings.HasPrefix(added, `{"event":"restored"`) && strings.Count(added, "\n") == 1
+	case "ledger-size.json":
+		return got != "" && !strings.Contains(got, "lost")
+	case "certwright.json":
+		return got == strings.Replace(saved, `"version": 1`, `"version": 2`, 1)
+	}
+	return got == saved
 }
 
 // changedHosts have gone from ecdsa-p384 to ecdsa-p256, and a has gained a name. b is on its way back.

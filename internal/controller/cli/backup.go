@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ca/backup"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/replace"
@@ -181,7 +182,7 @@ func restoreBackup(env *Env, dir, in string, with []age.Identity, check bool) er
 		return fmt.Errorf("nothing is restored from %s: %w", in, err)
 	}
 	defer snapshot.Close()
-	outcome, err := snapshot.Restore(dir, check, time.Now())
+	outcome, err := snapshot.Restore(dir, check, time.Now(), cadir.Origin{})
 	if err != nil {
 		return err
 	}

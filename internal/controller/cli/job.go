@@ -20,7 +20,7 @@ import (
 type jobFlags struct {
 	flags              *pflag.FlagSet
 	sources            inventory.Sources
-	limit              string
+	limit, reason      string
 	forks              int
 	vaultPasswordFiles []string
 	vaultIDs           []string
@@ -52,6 +52,7 @@ func addJobFlags(flags *pflag.FlagSet) *jobFlags {
 	flags.BoolVarP(&f.askVaultPassword, "ask-vault-pass", "J", false, "ask for ansible-vault's password on the terminal")
 	flags.BoolVar(&f.viaAnsible, "via-ansible", false, "have Ansible resolve the inventory, with its filters, lookups, scripts and plugins")
 	flags.StringVar(&f.sources.PlaybookDir, "playbook-dir", "", "also read the group_vars and host_vars in `DIR`")
+	flags.StringVar(&f.reason, "reason", "", "`TEXT` that says why, for the ledger; it overrides pki_reason")
 	return f
 }
 
@@ -67,6 +68,9 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 	inv, err := f.inventory(ctx, env)
 	if err != nil {
 		return nil, nil, err
+	}
+	if f.reason != "" {
+		setVariable(inv, "pki_reason", f.reason)
 	}
 	selected := inv.Groups["all"]
 	if f.flags.Changed("limit") {
@@ -128,5 +132,12 @@ func askPassword(ctx context.Context, env *Env, prompt, otherwise string) (strin
 	case <-ctx.Done():
 		_ = term.Restore(fd, state)
 		return "", ctx.Err()
+	}
+}
+
+// setVariable gives all hosts a flag's value, which is never a template.
+func setVariable(inv *inventory.Inventory, name string, value any) {
+	for _, h := range inv.Hosts {
+		h.Vars[name] = value
 	}
 }

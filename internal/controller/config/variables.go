@@ -24,7 +24,7 @@ var PodSecurityOptions = []string{
 
 // Variables lists the other inventory variables that an operation may read.
 func Variables() []string {
-	return slices.Concat([]string{"ansible_host", "ansible_ssh_host", "ansible_connection", "awx_job_id", "tower_job_id"}, kubesprayVariables, k3sAnsibleVariables,
+	return slices.Concat([]string{"ansible_host", "ansible_ssh_host", "ansible_connection", "awx_job_id", "tower_job_id", "awx_user_name", "tower_user_name"}, kubesprayVariables, k3sAnsibleVariables,
 		PodSecurityOptions, []string{"pod_security_admission_file", "pod_security_timeout"})
 }
 

@@ -171,7 +171,7 @@ func TestALedgerThatLostLines(t *testing.T) {
 
 		saved, err := backup.Open(bytes.NewReader(sealed.Bytes()), identity)
 		must(t, err)
-		_, err = saved.Restore(c.CADir, false, time.Now())
+		_, err = saved.Restore(c.CADir, false, time.Now(), cadir.Origin{})
 		must(t, err)
 		if said := warnings(c.Settled()); said != "" {
 			t.Fatalf("after the restore: %s", said)

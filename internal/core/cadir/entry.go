@@ -8,10 +8,10 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
-// An Event is what happened to a certificate.
+// An Event is what an entry of the ledger records.
 type Event string
 
-// The events.
+// The events of leaves.
 const (
 	Issued Event = "issued"
 	// Seen is a certificate that was found on a host, signed by our CA, with no entry yet.
@@ -19,18 +19,39 @@ const (
 	Revoked Event = "revoked"
 )
 
-// An Entry is one line of the ledger.
+// The other events.
+const (
+	CAMade    Event = "ca_made"
+	CAAdopted Event = "ca_adopted"
+	CARenewed Event = "ca_renewed"
+	CADropped Event = "ca_dropped"
+	// SecretSet is a shared secret that was made, adopted or changed.
+	SecretSet Event = "secret"
+	// PhaseBegun is a rotation's entering a phase, or its end.
+	PhaseBegun Event = "phase"
+	// Granted and Withdrawn are a user's access to the cluster.
+	Granted   Event = "granted"
+	Withdrawn Event = "withdrawn"
+	Restored  Event = "restored"
+	// Gap says that the ledger was not found as the last run left it.
+	Gap Event = "gap"
+)
+
+// OfLeaf reports whether the entry describes a leaf certificate.
+func (e Event) OfLeaf() bool { return e == Issued || e == Seen || e == Revoked }
+
+// An Entry is one line of the ledger, without its hash. Event comes first, so that a line's start tells its kind.
 type Entry struct {
 	Event Event     `json:"event"`
 	Time  time.Time `json:"time"`
 	// CA is the signer's name in the layout, and Issuer the ID of its key.
-	CA       string    `json:"ca"`
-	Issuer   string    `json:"issuer"`
-	Serial   string    `json:"serial"`
-	Key      string    `json:"key"`
-	Subject  string    `json:"subject"`
+	CA       string    `json:"ca,omitempty"`
+	Issuer   string    `json:"issuer,omitempty"`
+	Serial   string    `json:"serial,omitempty"`
+	Key      string    `json:"key,omitempty"`
+	Subject  string    `json:"subject,omitempty"`
 	Names    []string  `json:"names,omitempty"`
-	NotAfter time.Time `json:"not_after"`
+	NotAfter time.Time `json:"not_after,omitzero"`
 	// Host is whom it is for, and File which of that host's items, or the path that a module wrote.
 	Host string `json:"host,omitempty"`
 	File string `json:"file,omitempty"`
@@ -38,6 +59,14 @@ type Entry struct {
 	User bool `json:"user,omitempty"`
 	// Formerly is the name that Host had when it got the certificate.
 	Formerly string `json:"formerly,omitempty"`
+	// Rotation and Phase are those of PhaseBegun.
+	Rotation Subject `json:"rotation,omitempty"`
+	Phase    Phase   `json:"phase,omitempty"`
+	// Detail is for people.
+	Detail string `json:"detail,omitempty"`
+	Origin
+	// Recovered is when a restore appended the entry, which is older than those before it.
+	Recovered time.Time `json:"recovered,omitzero"`
 }
 
 // OfRoles reports whether the certificate is an item of an inventory host. A module records the path that it wrote.
@@ -56,3 +85,8 @@ func ShortSerial(cert *x509.Certificate) string { return pki.Fingerprint(cert)[:
 
 // ShortSum stands for a revocation list in Host.Lists.
 func ShortSum(sum string) string { return sum[:min(len(sum), 12)] }
+
+// Follows reports whether the entry is newer than one that stands before it in the ledger. Only a recovered one may not be.
+func (e Entry) Follows(before Entry) bool {
+	return e.Recovered.IsZero() || e.Time.After(before.Time) || (e.Time.Equal(before.Time) && !before.Recovered.IsZero())
+}

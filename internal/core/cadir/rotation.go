@@ -28,6 +28,12 @@ const (
 	Drop Phase = "drop"
 )
 
+// Finished and GivenUp stand in the ledger for the two ends of a rotation. No rotation is ever in them.
+const (
+	Finished Phase = "finished"
+	GivenUp  Phase = "abandoned"
+)
+
 // A Rotation is a replacement that is under way.
 type Rotation struct {
 	Phase Phase     `json:"phase"`

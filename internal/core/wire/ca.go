@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/secret"
@@ -21,6 +22,8 @@ type CASettings struct {
 	OldPassphrase string `json:"old_passphrase,omitempty"`
 	// RunKey lasts for one run. It names secrets, and opens those that hosts hand over.
 	RunKey bundle.Key `json:"run_key"`
+	// Origin goes into the ledger with all that the run records.
+	Origin cadir.Origin `json:"origin"`
 	// Public reads no CA key, changes nothing, and takes an expired CA as it is.
 	Public bool `json:"public,omitempty"`
 

@@ -166,9 +166,9 @@ func Real(path string) string {
 	return filepath.Join(path, rest)
 }
 
-// AppendLines adds whole lines to a private file and syncs it. If an earlier append
-// was cut short, the torn line is ended first so that it spoils no other.
-func AppendLines(path string, lines []byte) error {
+// AppendLines adds whole lines to the first keep bytes of a private file, and syncs it.
+// If those end within a line, it is ended first so that it spoils no other.
+func AppendLines(path string, keep int64, lines []byte) error {
 	defer writing()()
 	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -179,9 +179,14 @@ func AppendLines(path string, lines []byte) error {
 	if err != nil {
 		return err
 	}
-	if info.Size() > 0 {
+	if info.Size() > keep {
+		if err := step("truncate", path, func() error { return f.Truncate(keep) }); err != nil {
+			return err
+		}
+	}
+	if keep > 0 {
 		last := make([]byte, 1)
-		if _, err := f.ReadAt(last, info.Size()-1); err != nil {
+		if _, err := f.ReadAt(last, keep-1); err != nil {
 			return err
 		}
 		if last[0] != '\n' {
@@ -194,7 +199,7 @@ func AppendLines(path string, lines []byte) error {
 	if err := step("sync", path, f.Sync); err != nil {
 		return err
 	}
-	if info.Size() == 0 {
+	if keep == 0 {
 		return syncAll([]string{filepath.Dir(path)})
 	}
 	return nil

@@ -104,6 +104,10 @@ argument_specs:
         type: raw
         description: The inventory names of hosts that have left for good. Their certificates are revoked without any
           contact with them, whether or not the inventory still lists them.
+      pki_reason:
+        type: str
+        description: Why this run is made, such as the number of a ticket. It goes into the ledger with all that the run
+          records.
       pki_crl:
         type: bool
         description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it.

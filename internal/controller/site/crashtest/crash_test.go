@@ -20,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -92,7 +93,7 @@ var scenarios = []struct {
 		must(c.T, err)
 		must(c.T, os.RemoveAll(c.CADir))
 		return func(context.Context, *site.Job) (*site.Result, error) {
-			_, err := saved.Restore(c.CADir, false, time.Now())
+			_, err := saved.Restore(c.CADir, false, time.Now(), cadir.Origin{})
 			return nil, err
 		}
 	}},
@@ -166,7 +167,7 @@ func TestEveryStepMayFail(t *testing.T) {
 			rewind := c.Checkpoint()
 			steps, err := interrupt(c, op, "", false)
 			must(t, err)
-			want := shape(c)
+			want, events := shape(c), c.Events()
 			for _, kind := range []string{"write", "sync", "rename"} {
 				if !slices.ContainsFunc(steps, func(s string) bool { return strings.HasPrefix(s, kind) }) {
 					t.Fatalf("no %s among the steps %q", kind, steps)
@@ -181,12 +182,18 @@ func TestEveryStepMayFail(t *testing.T) {
 						c.T.Fatalf("the run said %v", err)
 					}
 					between := c.Precious()
+					if info, err := os.Stat(c.CADir + "/" + cadir.LedgerFile); err == nil && info.Size() > 0 {
+						c.Verifies()
+					}
 					_, err := sitetest.Try(op, c.Job())
 					must(c.T, err)
 					c.Keeps(before)
 					c.Keeps(between)
 					c.Sound()
 					c.Settled()
+					if got := c.Events(); !slices.Equal(got, events) {
+						c.T.Fatalf("the ledger has %q, want %q", got, events)
+					}
 					if got := shape(c); !slices.Equal(got, want) {
 						c.T.Fatalf("the host has\n%q, want\n%q", got, want)
 					}
@@ -210,9 +217,15 @@ func TestARotationMayDieAtEveryRename(t *testing.T) {
 		c.T = step{t, at}
 		rewind()
 		_, _ = interrupt(c, rotate.CAs, at, true) // Only giving the lease back may fail without an error.
+		c.Verifies()
 		_, err := sitetest.Try(rotate.CAs, c.Job())
 		must(c.T, err)
 		c.Sound()
+		// A run that died after its last step leaves the next one a second rotation to do.
+		once := []string{"phase trust", "ca_made ca", "phase switch", "phase drop", "ca_dropped ca", "phase finished"}
+		if got := c.Events()[1:]; !slices.Equal(got, once) && !slices.Equal(got, slices.Repeat(once, 2)) {
+			c.T.Fatalf("the ledger has %q", got)
+		}
 		c.Settled()
 		if c.Precious()[c.CADir+"/ca.key"] == old || !strings.Contains(fmt.Sprint(c.Snapshot()), old) {
 			c.T.Fatalf("the old key still signs, or is lost")

@@ -167,7 +167,7 @@ func (w *world) backUp() *backup.Snapshot { return must(backup.Take(w.CADir, tim
 // restore loses the CA directory, and puts a backup in its place.
 func (w *world) restore(s *backup.Snapshot) {
 	must(0, os.RemoveAll(w.CADir))
-	must(s.Restore(w.CADir, false, time.Now()))
+	must(s.Restore(w.CADir, false, time.Now(), cadir.Origin{}))
 	w.secrets = nil
 }
 

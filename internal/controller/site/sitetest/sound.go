@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
@@ -23,8 +24,9 @@ import (
 // leaf, and no unfinished write is left anywhere. It asks crypto/tls, not the planner.
 func (c *Cluster) Sound() {
 	c.T.Helper()
-	ledger, err := os.ReadFile(filepath.Join(c.CADir, cadir.LedgerFile))
+	recorded, err := os.ReadFile(filepath.Join(c.CADir, cadir.LedgerFile))
 	c.must(err)
+	c.Verifies()
 	leaves := 0
 	c.must(filepath.WalkDir(c.Dir, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && disk.Own(d.Name()) && d.Name() != disk.LockName {
@@ -41,7 +43,7 @@ func (c *Cluster) Sound() {
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
-		if leaves++; !pair.Leaf.IsCA && !strings.Contains(string(ledger), `"serial":"`+pki.Serial(pair.Leaf)+`"`) {
+		if leaves++; !pair.Leaf.IsCA && !strings.Contains(string(recorded), `"serial":"`+pki.Serial(pair.Leaf)+`"`) {
 			return fmt.Errorf("the ledger does not know %s", path)
 		}
 		return nil
@@ -49,6 +51,32 @@ func (c *Cluster) Sound() {
 	if leaves == 0 {
 		c.T.Fatalf("no host has a certificate")
 	}
+}
+
+// Verifies fails unless the ledger's chain is whole.
+func (c *Cluster) Verifies() {
+	c.T.Helper()
+	file, err := ledger.OpenCopy(c.CADir)
+	c.must(err)
+	defer file.Close()
+	verdict, err := file.Verify("")
+	if c.must(err); !verdict.OK {
+		c.T.Fatalf("the ledger does not verify: %q", verdict.Problems)
+	}
+}
+
+// Events lists the ledger's entries but those of leaves, as "event what".
+func (c *Cluster) Events() (events []string) {
+	c.T.Helper()
+	file, err := ledger.OpenCopy(c.CADir)
+	c.must(err)
+	defer file.Close()
+	for e, err := range file.Lines(0).Entries(nil) {
+		if c.must(err); !e.Event.OfLeaf() {
+			events = append(events, strings.TrimSpace(fmt.Sprintf("%s %s%s%s", e.Event, e.CA, e.File, e.Phase)))
+		}
+	}
+	return events
 }
 
 // pairAt returns the certificate at path with its key, which is nil if there is none.
