@@ -23,7 +23,5 @@ plugin_routing:
       action_plugin: certwright.kube.host_module
     pod_security:
       action_plugin: certwright.kube.controller_module
-    pod_security_config:
-      action_plugin: certwright.kube.host_module
     user_cert:
       action_plugin: certwright.kube.host_module

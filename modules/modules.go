@@ -18,7 +18,6 @@ import (
 	"github.com/certwright/certwright/modules/kubeconfig"
 	"github.com/certwright/certwright/modules/member"
 	"github.com/certwright/certwright/modules/openshift"
-	"github.com/certwright/certwright/modules/podsecurityconfig"
 )
 
 // All returns every module that may run on a host.
@@ -35,7 +34,6 @@ func All() []ansible.Module {
 		openshift.Survey,
 		openshift.Cert,
 		openshift.Install,
-		podsecurityconfig.Module,
 	}, member.Modules...)
 }
 

@@ -4,6 +4,7 @@ package podsecurity
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/migrate"
 )
 
@@ -38,4 +39,17 @@ It also finds the Helm releases that hold a PSP, upgrades them, and repairs thos
     kubeconfig: ~/.kube/production
     state: ready
 `,
-}, migrate.Run)
+}, run)
+
+type result struct {
+	ansible.Result
+	podsecurity.Outcome
+}
+
+func run(c *ansible.Context, request *podsecurity.Request) (*result, error) {
+	outcome, changes, err := migrate.Run(migrate.Call{Context: c, Check: c.Check, Warn: c.Warn}, request)
+	if outcome == nil {
+		return nil, err
+	}
+	return &result{Result: ansible.Result{Changes: changes}, Outcome: *outcome}, err
+}

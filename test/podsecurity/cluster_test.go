@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/test/hardened"
 	"github.com/certwright/certwright/test/lab"
@@ -77,6 +78,7 @@ func (c *cluster) state() string {
 }
 
 type outcome struct {
+	ansible.Result
 	podsecurity.Outcome
 	run *lab.Result
 }
@@ -90,7 +92,7 @@ func (c *cluster) module(options ...lab.Vars) outcome {
 	}
 	text, err := json.Marshal(args)
 	o := outcome{run: c.Run(cmp.Or(c.program, c.Binary()), "module", "pod_security", c.WriteFile("args.json", string(text)))}
-	if err := errors.Join(err, json.Unmarshal([]byte(o.run.Stdout), &o.Outcome)); err != nil {
+	if err := errors.Join(err, json.Unmarshal([]byte(o.run.Stdout), &o)); err != nil {
 		c.t.Fatalf("%v: %s", err, o.run.Output)
 	}
 	return o

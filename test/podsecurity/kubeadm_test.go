@@ -1,7 +1,6 @@
 package podsecurity_test
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"reflect"
@@ -10,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/node/admission"
 	"github.com/certwright/certwright/test/lab"
 )
 
@@ -28,9 +29,11 @@ func TestKubeadmsOwnManifestGainsAFlagAndAMountAndNothingElse(t *testing.T) {
 	l.WriteFile(manifest, generated[generated.Files()[0]].Content)
 
 	var want, got corev1.Pod
-	args, err := json.Marshal(lab.Vars{"dir": l.Path("kubernetes"), "state_dir": l.Path("state"), "health_command": "exit 0", "default": lab.Vars{"level": "baseline", "minor": 24}})
+	edits, err := admission.Plan(admission.Server{Dir: l.Path("kubernetes")}, wire.AdmissionDefault{Level: "baseline", Minor: 24})
 	err = errors.Join(err, yaml.UnmarshalStrict([]byte(l.ReadFile(manifest)), &want))
-	l.Certwright("module", "pod_security_config", l.WriteFile("args.json", string(args))).OK(`"changed":true`)
+	for _, e := range edits {
+		l.WriteFile(e.Path, string(e.Data))
+	}
 	if err := errors.Join(err, yaml.UnmarshalStrict([]byte(l.ReadFile(manifest)), &got)); err != nil {
 		t.Fatal(err)
 	}

@@ -223,7 +223,7 @@ func (a *auditor) strangers(ctx context.Context) (names []string) {
 	r := a.runs[0]
 	i := slices.IndexFunc(a.cluster.Members, func(m *Member) bool {
 		return m.Err == nil && slices.ContainsFunc(m.Answer.Served, func(s wire.Served) bool {
-			return len(s.Chain) > 0 && s.Chain[0].Subject.CommonName == "kube-apiserver"
+			return wire.IsAPI(s.Chain)
 		})
 	})
 	if i < 0 {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
-	"github.com/certwright/certwright/internal/node/admission/server"
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 var errTwoClusters = errors.New("these are two clusters, and nothing was changed")
@@ -19,21 +19,20 @@ var errTwoClusters = errors.New("these are two clusters, and nothing was changed
 // It fails if none of them can tell the former.
 func (r *rollout) inspect(ctx context.Context, s *servers) error {
 	var mu sync.Mutex
-	answers := map[string]*server.Status{}
-	silent := s.run.Each("inspect", s.names, func(name string) error {
-		// The module wants a default, though it makes no use of one here.
-		status, err := s.call(ctx, name, true, map[string]any{"inspect": true, "default": podsecurity.Default{Level: "baseline", Minor: 1}})
+	answers := map[string]*wire.Inspected{}
+	silent := s.EachOf("inspect", s.hosts, func(m *roll.Member) error {
+		reply, err := roll.Ask(ctx, s.Fleet, m, wire.InspectAdmission{File: s.files[m.Name]})
 		if err == nil {
 			mu.Lock()
 			defer mu.Unlock()
-			answers[name] = status
+			answers[m.Name] = &reply.Answer
 		}
 		return err
 	})
-	r.findings, r.doubts = podsecurity.Findings{}, nil
+	r.findings, r.doubts = wire.Findings{}, nil
 	id, _ := r.options["cluster_id"].(string)
 	source := "pod_security_cluster_id"
-	for _, name := range s.names {
+	for _, name := range s.hosts.Names() {
 		status := answers[name]
 		if status == nil {
 			r.doubts = append(r.doubts, fmt.Sprintf("host %s: its admission configuration was not checked: %v", name, silent[name]))
@@ -45,7 +44,7 @@ func (r *rollout) inspect(ctx context.Context, s *servers) error {
 		r.merge(name, status.Findings)
 		switch {
 		case status.ClusterID == "":
-			silent[name] = errors.New(status.Unhealthy)
+			silent[name] = errors.New(status.Unasked)
 		case id == "":
 			id, source = status.ClusterID, "host "+name
 			r.options["cluster_id"] = id
@@ -59,7 +58,7 @@ func (r *rollout) inspect(ctx context.Context, s *servers) error {
 	return nil
 }
 
-func (r *rollout) merge(host string, f podsecurity.Findings) {
+func (r *rollout) merge(host string, f wire.Findings) {
 	union := func(into *[]string, prefix string, items []string) {
 		for _, item := range items {
 			if !slices.Contains(*into, prefix+item) {
@@ -87,8 +86,8 @@ func (r *rollout) identified(why error, state string) error {
 		r.doubts = append(r.doubts, fmt.Sprintf("the servers' admission configuration was not checked: %v", why))
 		return nil
 	}
-	err := podsecurity.Unidentified(why)
-	if state != "" && state != podsecurity.Planned && !r.job.Check {
+	err := wire.Unidentified(why)
+	if state != "" && state != wire.SecurityPlanned && !r.job.Check {
 		return err
 	}
 	r.doubts = []string{err.Error()}

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,8 +20,8 @@ import (
 	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
-	"github.com/certwright/certwright/internal/node/admission"
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/launch"
 )
 
@@ -54,13 +55,17 @@ type rollout struct {
 	// options are the module's, as the variables give them. The module checks them.
 	options map[string]any
 	// findings are the hosts', and doubts say what could not be learnt from them.
-	findings podsecurity.Findings
+	findings wire.Findings
 	doubts   []string
 }
 
+// An outcome is what the role reads of the module's result.
 type outcome struct {
-	podsecurity.Outcome
-	Warnings []string `json:"warnings"`
+	Failed, Ready, Rancher bool
+	Msg                    string
+	Changes                []change.Change
+	Warnings, Report       []string
+	Default                wire.AdmissionDefault
 }
 
 func run(ctx context.Context, job *site.Job, api transport.Transport) (*site.Result, error) {
@@ -79,7 +84,7 @@ func run(ctx context.Context, job *site.Job, api transport.Transport) (*site.Res
 		return nil, vars.Err
 	}
 	servers, err := findServers(job)
-	if err != nil && state == podsecurity.Migrated {
+	if err != nil && state == wire.SecurityMigrated {
 		return r.result, fmt.Errorf("%w. Without hosts, use the module pod_security", err)
 	}
 	if err == nil {
@@ -91,7 +96,7 @@ func run(ctx context.Context, job *site.Job, api transport.Transport) (*site.Res
 	if err := r.identified(err, state); err != nil {
 		return r.result, err
 	}
-	if state == podsecurity.Migrated {
+	if state == wire.SecurityMigrated {
 		return r.result, r.migrate(ctx, servers)
 	}
 	return r.result, r.step(ctx, nil)
@@ -102,7 +107,22 @@ func (r *rollout) ask(ctx context.Context, check bool, overrides map[string]any)
 	options := maps.Clone(r.options)
 	options["servers"] = r.findings
 	maps.Copy(options, overrides)
-	return site.Call[outcome](ctx, &site.Job{Transport: r.api, Check: check, Diff: r.job.Diff}, "localhost", "pod_security", options)
+	options["_ansible_check_mode"], options["_ansible_diff"] = check, r.job.Diff
+	args, err := json.Marshal(options)
+	if err != nil {
+		return nil, err
+	}
+	out, err := r.api.Call(ctx, "localhost", "pod_security", args)
+	if err != nil {
+		return nil, err
+	}
+	o := &outcome{}
+	if err := json.Unmarshal(out, o); o.Failed {
+		return o, errors.New(o.Msg)
+	} else if err != nil {
+		return nil, fmt.Errorf("the answer of pod_security is damaged: %w", err)
+	}
+	return o, nil
 }
 
 // step is ask for a call that counts.
@@ -142,55 +162,51 @@ func (r *rollout) migrate(ctx context.Context, servers *servers) error {
 		err := r.step(ctx, nil)
 		if err != nil && !plan.Rancher {
 			r.result.Report = append(r.result.Report, "", "Rancher owns the servers' configuration, so the role leaves them alone.")
-			r.result.Report = append(r.result.Report, strings.Split(admission.RancherChange(plan.Default, r.findings.RancherFile), "\n")...)
+			r.result.Report = append(r.result.Report, strings.Split(plan.Default.RancherChange(r.findings.RancherFile), "\n")...)
 		}
 		return err
 	}
-	todo, waiting := servers.outdated()
+	todo, waiting := servers.outdated(ctx)
 	if len(todo) > 0 {
 		if err := servers.spare(todo[0]); err != nil {
 			return err
 		}
 	}
 	if r.job.Check {
-		for _, name := range todo {
-			r.host(name).Changes = servers.status[name].Changes
+		for _, m := range todo {
+			r.host(m.Name).Changes = servers.plans[m.Name].Changes
 		}
 		return r.step(ctx, nil)
 	}
 	// It comes before the labels, so that a run which is turned away has changed nothing.
 	var lease *roll.Lease
 	if len(todo) > 0 {
-		fleet, err := roll.NewFleet(servers.run, "pod_security")
-		if err != nil {
-			return err
-		}
-		lease, err = fleet.Borrow(ctx)
+		lease, err = servers.Borrow(ctx)
 		defer lease.Release(ctx)
 		if err := cmp.Or(err, lease.Hold(ctx)); err != nil {
 			return err
 		}
 	}
 	if len(todo)+len(waiting) > 0 {
-		if err := r.step(ctx, map[string]any{"state": podsecurity.Labelled, "helm_upgrade": false}); err != nil {
+		if err := r.step(ctx, map[string]any{"state": wire.SecurityLabelled, "helm_upgrade": false}); err != nil {
 			return err
 		}
 	}
-	for _, name := range todo {
+	for _, m := range todo {
 		if err = lease.Hold(ctx); err == nil {
-			r.host(name).Changes, err = servers.update(ctx, name)
+			r.host(m.Name).Changes, err = servers.update(ctx, m)
 		}
 		if err != nil {
-			return errors.Join(fmt.Errorf("host %s: %w", name, err), errors.New("no further server was touched, and PSP is as it was; run again to resume"))
+			return errors.Join(fmt.Errorf("host %s: %w", m.Name, err), errors.New("no further server was touched, and PSP is as it was; run again to resume"))
 		}
 	}
 	lease.Release(ctx) // Helm may take long, and restarts no server.
 	if len(waiting) > 0 {
-		r.result.Warnings = append(r.result.Warnings, "PSP is not handed over until these servers, which this run leaves out, have the default too: "+strings.Join(waiting, ", "))
+		r.result.Warnings = append(r.result.Warnings, "PSP is not handed over until these servers, which this run leaves out, have the default too: "+strings.Join(waiting.Names(), ", "))
 		return nil
 	}
 	if len(todo) > 0 {
-		if err := r.identified(r.inspect(ctx, servers), podsecurity.Migrated); err != nil {
+		if err := r.identified(r.inspect(ctx, servers), wire.SecurityMigrated); err != nil {
 			return err
 		}
 	}

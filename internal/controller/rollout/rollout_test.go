@@ -2,18 +2,26 @@ package rollout
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/sys/clock"
+	"github.com/certwright/certwright/internal/sys/clock/clocktest"
 )
 
 // A bed is k3s servers that are folders, and a stand-in for the module. Both log what they do.
@@ -27,6 +35,7 @@ type bed struct {
 func newBed(t *testing.T, servers string) *bed {
 	b := &bed{Cluster: sitetest.New(t, t.TempDir(), "k3s", "control_plane:"+servers), t: t, log: filepath.Join(t.TempDir(), "log")}
 	b.Vars["pod_security_state"], b.Vars["pod_security_cluster_id"] = "migrated", "an-id"
+	b.Vars["pki_key_type"], b.Vars["pki_ca_key_type"], b.Vars["pki_endpoints"] = "ecdsa-p256", "ecdsa-p256", []string{}
 	for name := range strings.SplitSeq(servers, ",") {
 		vars := b.HostVars[name]
 		vars["pki_config_root"], vars["pki_health_command"] = t.TempDir(), "exit 0"
@@ -55,7 +64,7 @@ func (b *bed) events() string {
 func (b *bed) expect(job *site.Job, events, failure string) {
 	b.t.Helper()
 	_ = os.Remove(b.log)
-	_, err := run(b.t.Context(), job, b)
+	_, err := run(clock.With(b.t.Context(), &clocktest.Skipping{}), job, b)
 	if got := strings.TrimSpace(b.events()); got != events || (err == nil) != (failure == "") || err != nil && !strings.Contains(err.Error(), failure) {
 		b.t.Fatalf("got %q and %v; want %q and %q", got, err, events, failure)
 	}
@@ -76,7 +85,6 @@ func TestLabelsThenServersThenHandOver(t *testing.T) {
 
 func TestServersRestartUnderTheLease(t *testing.T) {
 	b := newBed(t, "a,b,c")
-	b.Vars["pki_key_type"], b.Vars["pki_ca_key_type"], b.Vars["pki_endpoints"] = "ecdsa-p256", "ecdsa-p256", []string{}
 	b.Site()
 	before, file := b.Snapshot(), filepath.Join(b.CADir, cadir.LeaseFile)
 	takeAway := func() {
@@ -93,7 +101,7 @@ func TestServersRestartUnderTheLease(t *testing.T) {
 	// during acts while a server is being updated.
 	during := func(act func()) {
 		b.Intercept = func(_, module string, args []byte) ([]byte, error) {
-			if module == "pod_security_config" && strings.Contains(string(args), `"_ansible_check_mode":false`) {
+			if module == "node.setadmission" {
 				act()
 			}
 			return args, nil
@@ -146,8 +154,22 @@ func TestTheFirstFailureStopsTheRun(t *testing.T) {
 	b.expect(b.Job(), "labelled b c migrated", "")
 }
 
+// withEtcd gives each server a port that answers as a healthy etcd's health page does.
+func (b *bed) withEtcd() *bed {
+	b.Site()
+	for name, vars := range b.HostVars {
+		pair := moduletest.Must(tls.LoadX509KeyPair(b.Path(name, "tls/etcd/server-client.crt"), b.Path(name, "tls/etcd/server-client.key")))
+		etcd := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"health": "true"}`) }))
+		etcd.TLS, etcd.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}}, log.New(io.Discard, "", 0)
+		etcd.StartTLS()
+		b.t.Cleanup(etcd.Close)
+		vars["pki_endpoints"] = etcd.Listener.Addr().String()
+	}
+	return b
+}
+
 func TestNothingStartsWithoutAServerToSpare(t *testing.T) {
-	one, two, three := newBed(t, "a"), newBed(t, "a,b"), newBed(t, "a,b,c")
+	one, two, three := newBed(t, "a"), newBed(t, "a,b").withEtcd(), newBed(t, "a,b,c").withEtcd()
 	one.expect(one.Job(), "", "leave no API server")
 	one.Vars["pki_accept_downtime"] = true
 	one.expect(one.Job(), "labelled a migrated", "")
@@ -156,7 +178,10 @@ func TestNothingStartsWithoutAServerToSpare(t *testing.T) {
 	three.Down["c"] = true
 	three.expect(three.Job("a", "b"), "", "c is unreachable")
 	three.Down["c"], three.HostVars["c"]["pki_health_command"] = false, "grep -qw c "+three.log
-	three.expect(three.Job("a"), "", "while these are down")
+	three.expect(three.Job("a"), "", "These are not healthy:\n  c: pki_health_command fails")
+	for _, vars := range three.HostVars {
+		delete(vars, "pki_endpoints") // These ports would outlast a restart.
+	}
 	three.expect(three.Job(), "labelled c a b migrated", "")
 }
 

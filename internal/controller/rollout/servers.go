@@ -5,27 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/node/admission/server"
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // servers are all control-plane hosts of the inventory, whatever --limit says.
 type servers struct {
-	run    *site.Run
-	names  []string
-	hosts  map[string]*layout.Want
-	wanted podsecurity.Default
-	status map[string]*server.Status
+	*roll.Roller
+	hosts roll.Members
+	// files are the admission files that the user has named, by host.
+	files  map[string]string
+	wanted wire.AdmissionDefault
+	plans  map[string]wire.AdmissionPlan
 }
 
 func findServers(job *site.Job) (*servers, error) {
@@ -36,66 +37,65 @@ func findServers(job *site.Job) (*servers, error) {
 	if !cluster.Layout.Kubernetes {
 		return nil, errors.New("pki_layout must say where the API servers keep their configuration: rke2, k3s, kubeadm or kubespray")
 	}
-	s := &servers{hosts: map[string]*layout.Want{}, status: map[string]*server.Status{}}
-	if s.run, err = site.Start(job); err != nil {
+	run, err := site.Start(job)
+	if err != nil {
 		return nil, err
 	}
-	for _, name := range cluster.Members {
-		h, err := s.run.Host(name)
-		if err == nil && h.Is(layout.ControlPlane) {
-			s.names = append(s.names, name)
-			s.hosts[name] = layout.For(h)
+	fleet, err := roll.NewFleet(run, "pod_security")
+	if err != nil {
+		return nil, err
+	}
+	s := &servers{Roller: fleet.Roller(wire.Expect{}), files: map[string]string{}, plans: map[string]wire.AdmissionPlan{}}
+	s.hosts = s.Where(func(m *roll.Member) bool { return m.Want.Host.Is(layout.ControlPlane) })
+	for _, m := range s.hosts {
+		vars := config.HostVars(job.Inventory.Hosts[m.Name])
+		s.files[m.Name], m.Settings.Timeout = vars.String("pod_security_admission_file"), cmp.Or(config.Read(vars, parseTimeout, "pod_security_timeout"), 5*time.Minute)
+		if vars.Err != nil {
+			return nil, vars.Err
 		}
-		if err != nil {
-			return nil, err
+		// Something must show that a server has come back.
+		if len(m.Want.Host.Endpoints) == 0 && m.Settings.HealthCommand == "" {
+			m.Want.Host.Endpoints = nil
 		}
 	}
 	return s, nil
 }
 
-func (s *servers) url(name string) string {
-	h := &s.hosts[name].Host
-	return layout.URL(h.Address(), h.APIPort())
+func parseTimeout(raw any) (time.Duration, error) {
+	d, err := pki.ParseDuration(raw)
+	if d > time.Hour {
+		return 0, fmt.Errorf("%q is more than an hour, and a bare number is days; give it a unit, as in 300s", fmt.Sprint(raw))
+	}
+	return d, err
 }
 
-func (s *servers) urls() []string {
-	var urls []string
-	for _, name := range s.names {
-		urls = append(urls, s.url(name))
+func (s *servers) urls() (urls []string) {
+	for _, m := range s.hosts {
+		urls = append(urls, layout.URL(m.Want.Host.Address(), m.Want.Host.APIPort()))
 	}
 	return urls
 }
 
-func (s *servers) call(ctx context.Context, name string, check bool, more map[string]any) (*server.Status, error) {
-	w, vars := s.hosts[name], config.HostVars(s.run.Inventory.Hosts[name])
-	dir := cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root)
-	ca, client := path.Join(dir, "pki/ca"), path.Join(dir, "pki/apiserver-kubelet-client")
-	clientCA := ca
-	if w.Layout.Datastore {
-		ca, client, clientCA = w.Abs("tls/server-ca"), w.Abs("tls/client-admin"), w.Abs("tls/client-ca")
+// service returns the one that a host's API server is part of.
+func service(m *roll.Member) string {
+	if slices.Contains(m.Services, layout.ServiceServer) {
+		return layout.ServiceServer
 	}
-	options := map[string]any{
-		"program": w.Layout.Program, "dir": dir, "file": vars.String("pod_security_admission_file"),
-		"default": s.wanted, "state_dir": w.Host.StateDir, "timeout": cmp.Or(vars.String("pod_security_timeout"), "5m"),
-		"restart_command": vars.String("pki_restart_command"), "health_command": vars.String("pki_health_command"),
-		"api":       server.API{Address: strings.TrimPrefix(s.url(name), "https://"), CA: ca + ".crt", Cert: client + ".crt", Key: client + ".key"},
-		"client_ca": clientCA + ".crt",
-	}
-	maps.Copy(options, more)
-	if vars.Err != nil {
-		return nil, vars.Err
-	}
-	return site.Call[server.Status](ctx, &site.Job{Transport: s.run.Transport, Check: check, Diff: s.run.Diff}, name, "pod_security_config", options)
+	return layout.ServiceAPIServer
+}
+
+func (s *servers) wish(m *roll.Member) wire.AdmissionWish {
+	return wire.AdmissionWish{Service: service(m), File: s.files[m.Name], Default: s.wanted}
 }
 
 // survey must hear from every server: one without the default would be a way in.
 func (s *servers) survey(ctx context.Context) error {
 	var mu sync.Mutex
-	failures := s.run.Each("survey", s.names, func(name string) error {
-		status, err := s.call(ctx, name, true, nil)
+	failures := s.EachOf("survey", s.hosts, func(m *roll.Member) error {
+		reply, err := roll.Ask(ctx, s.Fleet, m, wire.PlanAdmission{AdmissionWish: s.wish(m)})
 		mu.Lock()
 		defer mu.Unlock()
-		s.status[name] = status
+		s.plans[m.Name] = reply.Answer
 		return err
 	})
 	if len(failures) > 0 {
@@ -105,73 +105,43 @@ func (s *servers) survey(ctx context.Context) error {
 }
 
 func (s *servers) rancher() bool {
-	return slices.ContainsFunc(s.names, func(name string) bool { return s.status[name].Rancher })
+	return slices.ContainsFunc(s.hosts, func(m *roll.Member) bool { return s.plans[m.Name].Rancher })
 }
 
-// outdated returns the servers to update, those that are down first, and those that this run may not touch.
-func (s *servers) outdated() (todo, waiting []string) {
-	for _, name := range s.names {
-		switch status := s.status[name]; {
-		case len(status.Changes) == 0:
-		case !slices.Contains(s.run.Selected, name):
-			waiting = append(waiting, name)
-		case status.Unhealthy != "":
-			todo = slices.Insert(todo, 0, name)
+// outdated returns the servers to update, those that are unwell first, and those that this run may not touch.
+func (s *servers) outdated(ctx context.Context) (todo, waiting roll.Members) {
+	outdated := s.hosts.Where(func(m *roll.Member) bool { return len(s.plans[m.Name].Changes) > 0 })
+	if len(outdated) > 0 {
+		s.Calm(ctx)
+	}
+	for _, m := range outdated {
+		switch {
+		case !m.Selected:
+			waiting = append(waiting, m)
+		case m.Condition(service(m)).State != wire.Healthy:
+			todo = slices.Insert(todo, 0, m)
 		default:
-			todo = append(todo, name)
+			todo = append(todo, m)
 		}
 	}
 	return todo, waiting
 }
 
-// member says whether restarting the server restarts a member of etcd, as with k3s and RKE2.
-func (s *servers) member(name string) bool {
-	w := s.hosts[name]
-	return w.Layout.Datastore && !w.Host.Cluster.ExternalEtcd && (w.Host.Is(layout.Etcd) || w.Host.Cluster.NoEtcdGroup)
-}
-
 // spare returns nil if the cluster can do without a server for a while.
-func (s *servers) spare(name string) error {
-	vars := s.run.Cluster.Vars()
-	if vars.Bool("pki_accept_downtime") || s.status[name].Unhealthy != "" || vars.Err != nil {
-		return vars.Err
-	}
-	members := cmp.Or(len(s.run.Inventory.Groups["etcd"]), len(s.names))
-	serving, voting := len(s.names)-1, members-1
-	down := map[string]error{}
-	for _, other := range s.names {
-		if why := s.status[other].Unhealthy; why != "" {
-			if down[other], serving = errors.New(why), serving-1; s.member(other) {
-				voting--
-			}
-		}
-	}
-	var loss string
-	switch {
-	case serving < 1:
-		loss = "leave no API server"
-	case s.member(name) && voting <= members/2:
-		loss = "cost etcd its quorum"
-	default:
-		return nil
-	}
-	if len(down) > 0 {
-		return fmt.Errorf("restarting %s would %s while these are down:\n%sBring them back, or set pki_accept_downtime: true", name, loss, site.Explain(down))
-	}
-	return fmt.Errorf("restarting %s would %s for a while; set pki_accept_downtime: true to go ahead", name, loss)
+func (s *servers) spare(m *roll.Member) error {
+	_, err := s.Spare(m, []string{service(m)})
+	return err
 }
 
 // update looks at all servers again, since the last restart may have upset another.
-func (s *servers) update(ctx context.Context, name string) ([]change.Change, error) {
+func (s *servers) update(ctx context.Context, m *roll.Member) ([]change.Change, error) {
 	if err := s.survey(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.spare(name); err != nil {
+	s.Calm(ctx)
+	if err := cmp.Or(ctx.Err(), s.spare(m)); err != nil {
 		return nil, err
 	}
-	status, err := s.call(ctx, name, false, nil)
-	if err != nil {
-		return nil, err
-	}
-	return status.Changes, nil
+	reply, err := roll.Ask(ctx, s.Fleet, m, wire.SetAdmission{AdmissionWish: s.wish(m), Blind: m.Condition(service(m)).Untold})
+	return reply.Changes, err
 }

@@ -9,6 +9,11 @@ import (
 // Health asks how a host's services are.
 type Health struct{ toServices[*Status] }
 
+// IsAPI reports whether a listener that serves the chain is an API server's.
+func IsAPI(chain plan.Certs) bool {
+	return len(chain) > 0 && chain[0].Subject.CommonName == "kube-apiserver"
+}
+
 // A State says whether a service is of use to the cluster.
 type State string
 
@@ -55,7 +60,7 @@ type Condition struct {
 	Pod bool `json:"pod,omitempty"`
 }
 
-// A EtcdMember is the etcd that is part of a service, or is all of it.
+// An EtcdMember is the etcd that is part of a service, or is all of it.
 type EtcdMember struct {
 	// Healthy is etcd's own word, whatever is wrong with the rest of the service.
 	Healthy bool `json:"healthy,omitempty"`
@@ -104,7 +109,7 @@ func (m *Membership) Votes(id MemberID) bool {
 	return slices.ContainsFunc(m.Voters, func(v Voter) bool { return v.ID == id })
 }
 
-// An MemberID is that of an etcd member or cluster, in hexadecimal as etcdctl shows it.
+// A MemberID is that of an etcd member or cluster, in hexadecimal as etcdctl shows it.
 type MemberID string
 
 // A Voter is a member that is no learner. Its name is empty until it has first started.

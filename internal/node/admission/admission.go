@@ -1,7 +1,7 @@
 // Package admission works out which files give a server's kube-apiserver a cluster-wide
 // default for Pod Security Admission. It edits what is there and keeps all else in it,
 // comments included. It never lowers a level, never takes an exemption away, and writes
-// nothing itself.
+// only through a Journal, which keeps the old files.
 package admission
 
 import (
@@ -16,8 +16,8 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/yamlnode"
-	"github.com/certwright/certwright/internal/podsecurity"
 )
 
 const (
@@ -28,18 +28,17 @@ const (
 	configGroup = "pod-security.admission.config.k8s.io/"
 	// Before 1.23, the levels lack checks that they have had since.
 	firstComplete = 23
-	// The configuration's v1, and RKE2's option for it, came with 1.25.
-	firstStable = 25
+	firstStable   = wire.FirstStableAdmission
 )
 
 // A Server says where a control-plane host keeps its configuration.
 type Server struct {
 	// Program is "k3s" or "rke2", and empty for a static pod as kubeadm makes it.
-	Program string `json:"program" choices:"k3s,rke2" doc:"The distribution, unless the API server is a static pod as kubeadm makes it."`
-	Dir     string `json:"dir" required:"true" path:"true" doc:"The folder with C(config.yaml), or with C(manifests)."`
-	File    string `json:"file" path:"true" doc:"The admission file that the API server is known to read. Then nothing else is changed."`
-	// Stamp makes every change show in the static pod's manifest.
-	Stamp bool `json:"-"`
+	Program string
+	// Dir is the folder with config.yaml, or with manifests.
+	Dir string
+	// File is the admission file that the API server is known to read. Then nothing else is changed.
+	File string
 }
 
 // An Edit is the new content of one file.
@@ -56,7 +55,7 @@ var ErrRancher = errors.New("the configuration of this server belongs to Rancher
 
 // Plan returns the edits that put the default in force at the next start, in an order in
 // which a file exists before another names it.
-func Plan(s Server, d podsecurity.Default) ([]Edit, error) {
+func Plan(s Server, d wire.AdmissionDefault) ([]Edit, error) {
 	var wiring *reference
 	var err error
 	switch {
@@ -76,9 +75,6 @@ func Plan(s Server, d podsecurity.Default) ([]Edit, error) {
 		return nil, err
 	}
 	edits, err := configure(wiring, d)
-	if err == nil && s.Stamp && len(edits) > 0 && len(wiring.edits) == 0 {
-		wiring.edits, err = stamp(s.Dir, edits[0].Data)
-	}
 	return append(edits, wiring.edits...), err
 }
 
@@ -94,7 +90,7 @@ type reference struct {
 	edits []Edit
 }
 
-func configure(r *reference, d podsecurity.Default) ([]Edit, error) {
+func configure(r *reference, d wire.AdmissionDefault) ([]Edit, error) {
 	doc, err := load(r.file)
 	if errors.Is(err, fs.ErrNotExist) {
 		if len(r.edits) == 0 || r.theirs != "" {
@@ -147,7 +143,7 @@ func (r *reference) configuration(doc *document) (holder *document, config *yaml
 	return holder, holder.root, nil
 }
 
-func summary(d podsecurity.Default) string {
+func summary(d wire.AdmissionDefault) string {
 	return fmt.Sprintf("PodSecurity enforces at least %s by default, and exempts %v", d.Level, d.Exempt)
 }
 
@@ -177,12 +173,8 @@ func (doc *document) expect(object *yaml.Node, apiVersion, kind string) {
 }
 
 // raise makes a PodSecurityConfiguration at least as strict as the default.
-func (doc *document) raise(config *yaml.Node, d podsecurity.Default) {
-	version := "v1beta1"
-	if d.Minor >= firstStable {
-		version = "v1"
-	}
-	doc.expect(config, configGroup+version, "PodSecurityConfiguration")
+func (doc *document) raise(config *yaml.Node, d wire.AdmissionDefault) {
+	doc.expect(config, d.ConfigVersion(), "PodSecurityConfiguration")
 	levels := []string{"privileged", "baseline", "restricted"}
 	defaults := doc.collection(config, "defaults", yaml.MappingNode)
 	pinned, err := strconv.Atoi(strings.TrimPrefix(text(defaults, "enforce-version"), "v1."))
@@ -204,32 +196,4 @@ func (doc *document) raise(config *yaml.Node, d podsecurity.Default) {
 			doc.add(exempt, scalar(name))
 		}
 	}
-}
-
-// Example returns the admission file of a server that has none yet.
-func Example(d podsecurity.Default) string {
-	doc := newDocument()
-	doc.raise(doc.collection(doc.plugin(), "configuration", yaml.MappingNode), d)
-	return doc.String()
-}
-
-// RancherChange returns what to do in Rancher instead of on the hosts. File is the
-// admission file that the cluster's spec names already, if it is known to name one.
-func RancherChange(d podsecurity.Default, file string) string {
-	if file != "" {
-		return "# The cluster's spec names the admission file " + file + ", and an API server reads only one.\n" +
-			"# So use no template of Rancher's. Add this plugin to that file, at its source, and let Rancher restart the servers.\n" + Example(d)
-	}
-	const name = "certwright-default"
-	template := newDocument()
-	template.root.Content = mapping("apiVersion", "management.cattle.io/v3", "kind", "PodSecurityAdmissionConfigurationTemplate").Content
-	template.set(template.collection(template.root, "metadata", yaml.MappingNode), "name", name)
-	config := template.collection(template.root, "configuration", yaml.MappingNode)
-	template.raise(config, d)
-	// Rancher adds the first two pairs, apiVersion and kind, for the cluster's version.
-	config.Content = config.Content[4:]
-	return "# In Rancher's own cluster (2.7.2 or later), create:\n" + template.String() +
-		"\n# Then add to this cluster's provisioning.cattle.io/v1 Cluster. Rancher restarts the servers itself.\n" +
-		"# If that spec has " + flagName + " already, add the default to that file instead.\n" +
-		"spec:\n  defaultPodSecurityAdmissionConfigurationTemplateName: " + name
 }

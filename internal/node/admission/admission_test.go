@@ -10,7 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // apply is the scripts' command "apply PROGRAM DIR MINOR LEVEL". It makes the edits and
@@ -19,7 +19,7 @@ func apply(ts *testscript.TestScript, negated bool, args []string) {
 	minor, err := strconv.Atoi(args[2])
 	ts.Check(err)
 	server := Server{Program: strings.TrimPrefix(args[0], "kubeadm"), Dir: ts.MkAbs(args[1])}
-	wanted := podsecurity.Default{Level: args[3], Minor: minor, Exempt: []string{"kube-system"}}
+	wanted := wire.AdmissionDefault{Level: args[3], Minor: minor, Exempt: []string{"kube-system"}}
 	edits, err := Plan(server, wanted)
 	if negated != (err != nil) {
 		ts.Fatalf("got error %v", err)
@@ -60,14 +60,26 @@ func TestScripts(t *testing.T) {
 }
 
 func TestRancherChange(t *testing.T) {
-	got := RancherChange(podsecurity.Default{Level: "restricted", Minor: 24, Exempt: []string{"kube-system"}}, "")
+	got := wire.AdmissionDefault{Level: "restricted", Minor: 24, Exempt: []string{"kube-system"}}.RancherChange("")
 	for _, want := range []string{"\nconfiguration:\n  defaults:\n    enforce: restricted\n", "- kube-system\n", "TemplateName: certwright-default"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in\n%s", want, got)
 		}
 	}
-	got = RancherChange(podsecurity.Default{Level: "restricted", Minor: 24}, "/etc/site.yaml")
+	got = wire.AdmissionDefault{Level: "restricted", Minor: 24}.RancherChange("/etc/site.yaml")
 	if !strings.Contains(got, "/etc/site.yaml") || !strings.Contains(got, "name: PodSecurity") || strings.Contains(got, "TemplateName") {
 		t.Errorf("with a file in use:\n%s", got)
+	}
+}
+
+func TestTheExampleIsWhatAServerGets(t *testing.T) {
+	for _, d := range []wire.AdmissionDefault{{Level: "baseline", Minor: 24, Exempt: []string{"kube-system"}}, {Level: "restricted", Minor: 25}} {
+		edits, err := Plan(Server{Program: "k3s", Dir: t.TempDir()}, d)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := string(edits[0].Data); got != d.Example()+"\n" {
+			t.Errorf("a server gets\n%s\nand the example is\n%s", got, d.Example())
+		}
 	}
 }

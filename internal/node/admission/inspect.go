@@ -9,15 +9,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/yamlnode"
-	"github.com/certwright/certwright/internal/podsecurity"
 )
 
 const useMigrated = "Use state: migrated."
 
 // Inspect says whom a server's admission file exempts, and what its files would do to
 // the default at the next start or with the upgrade.
-func Inspect(s Server) (f podsecurity.Findings, err error) {
+func Inspect(s Server) (f wire.Findings, err error) {
 	r := &reference{file: s.File}
 	if s.Program != "" {
 		r, err = inspectDistribution(s, &f)
@@ -36,7 +36,7 @@ func Inspect(s Server) (f podsecurity.Findings, err error) {
 	return f, err
 }
 
-func inspectDistribution(s Server, f *podsecurity.Findings) (*reference, error) {
+func inspectDistribution(s Server, f *wire.Findings) (*reference, error) {
 	d, err := readDistribution(s)
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func inspectDistribution(s Server, f *podsecurity.Findings) (*reference, error) 
 }
 
 // readExemptions adds a file's exemptions to the findings, and returns its default level.
-func readExemptions(r *reference, f *podsecurity.Findings) (level string, err error) {
+func readExemptions(r *reference, f *wire.Findings) (level string, err error) {
 	if r.file == "" {
 		return "", nil
 	}

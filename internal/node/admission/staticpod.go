@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -56,17 +55,6 @@ func staticPodReference(dir string) (*reference, error) {
 }
 
 func manifestPath(dir string) string { return filepath.Join(dir, "manifests", "kube-apiserver.yaml") }
-
-// stamp notes the admission file's checksum in the manifest.
-func stamp(dir string, content []byte) ([]Edit, error) {
-	doc, err := load(manifestPath(dir))
-	if err != nil {
-		return nil, fmt.Errorf("%w; if the API server is not a static pod, set pki_restart_command", err)
-	}
-	annotations := doc.collection(doc.collection(doc.root, "metadata", yaml.MappingNode), "annotations", yaml.MappingNode)
-	doc.set(annotations, "certwright.kube/admission-sha256", fmt.Sprintf("%x", sha256.Sum256(content)))
-	return doc.edits("a new annotation makes the kubelet restart kube-apiserver")
-}
 
 func named(list []*yaml.Node, name string) *yaml.Node {
 	if i := slices.IndexFunc(list, func(n *yaml.Node) bool { return text(n, "name") == name }); i >= 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/listener"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
@@ -91,12 +92,11 @@ func (s *state) awaitReloads(f *found) (reloaded []string, err error) {
 	for _, file := range f.Files {
 		replaced = append(replaced, file.Certs...)
 	}
-	for end := time.Now().Add(reloadPatience); ; time.Sleep(reloadPause) {
+	clock.Wait{Limit: reloadPatience, Pause: reloadPause}.Until(context.Background(), func() bool {
 		done, lagging := s.forgetReloaded(f.Want)
-		if reloaded = append(reloaded, done...); !slices.ContainsFunc(lagging, replaced.Has) || time.Now().After(end) {
-			break
-		}
-	}
+		reloaded = append(reloaded, done...)
+		return !slices.ContainsFunc(lagging, replaced.Has)
+	})
 	if len(reloaded) == 0 {
 		return nil, nil
 	}

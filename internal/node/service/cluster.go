@@ -59,9 +59,8 @@ func (m *machine) asAdministrator(ctx context.Context, connect func([]tls.Certif
 	return nil, err
 }
 
-// apiCAs returns the CAs of the API servers. An audit may have no view, and then takes the host's word.
-func (m *machine) apiCAs() plan.Certs {
-	name := m.Want.Layout.Signs.APIServer
+// trusted returns the certificates of a CA. A run without a view takes the host's word.
+func (m *machine) trusted(name string) plan.Certs {
 	if ca := m.View.CAs[name]; ca != nil {
 		return ca.Trusted()
 	}
@@ -73,12 +72,17 @@ func (m *machine) apiCAs() plan.Certs {
 	return nil
 }
 
+// ownAPI is where the inventory has this host's API server.
+func (m *machine) ownAPI() string {
+	return net.JoinHostPort(m.Want.Host.Address(), strconv.Itoa(m.Want.Host.APIPort()))
+}
+
 // withAPI runs do against this host's API server or, if none is found, the cluster's endpoint.
 // Leaving a listener out of pki_endpoints spares it the handshakes, never these calls: they
 // are what keeps a rotation from dropping a key that is still needed.
 func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) error {
 	endpoint, err := url.Parse(m.Want.Host.Cluster.Endpoint)
-	roots := m.apiCAs()
+	roots := m.trusted(m.Want.Layout.Signs.APIServer)
 	if err != nil || len(roots) == 0 {
 		return errors.New("the cluster has no API endpoint, or no CA for it")
 	}
@@ -98,7 +102,7 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 	}
 	client, err := m.asAdministrator(ctx, connect)
 	// An endpoint that is down does not show that this host's server is.
-	own := net.JoinHostPort(m.Want.Host.Address(), strconv.Itoa(m.Want.Host.APIPort()))
+	own := m.ownAPI()
 	if errors.Is(err, syscall.ECONNREFUSED) && proc.Socket(own) != "" {
 		address = own
 		client, err = m.asAdministrator(ctx, connect)

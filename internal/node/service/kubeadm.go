@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -63,7 +62,7 @@ func (m *machine) prepare(ctx context.Context) error {
 		}
 	}
 	// The next host's must not go before this one is back.
-	return poll(ctx, cmp.Or(m.Timeout, podPatience), func(context.Context) error { return m.replaced(before) })
+	return m.poll(ctx, podPatience, func(context.Context) error { return m.replaced(before) })
 }
 
 // storedPair is the link to the pair that a kubelet keeps for itself. While that has not

@@ -10,6 +10,7 @@ import (
 // Handlers has every message about services. Those that only read take no lock, and run in check mode too.
 var Handlers = []wire.Handler{
 	reading(look), reading(checkRelease), reading(inquire), reading(scan), reading(oldPods), reading(siblings), reading(tokens), reading(staleTokens),
+	reading(inspectAdmission), reading(planAdmission), writing(setAdmission),
 	writing(restartServices), writing(awaitServices), writing(prepare), writing(publish), writing(distrust), writing(evict), writing(rewrite), writing(sealingKey), writing(stage), writing(encrypt),
 }
 
@@ -33,7 +34,7 @@ func handle[M wire.ServiceMessage[A], A any](do func(context.Context, M, *machin
 			return nil, err
 		}
 		defer session.Close()
-		reply.Answer, err = do(c, m.Message, &machine{&m.Context, session, &reply.Effects})
+		reply.Answer, err = do(c, m.Message, &machine{Context: &m.Context, Session: session, out: &reply.Effects, limit: "pki_restart_timeout"})
 		reply.Pending = session.Pending()
 		return reply, err
 	})

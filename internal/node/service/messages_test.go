@@ -33,14 +33,18 @@ func newCommanded(t *testing.T) *commanded {
 	return h
 }
 
+func send[A any](h *commanded, message wire.ServiceMessage[A]) (*wire.Reply[A], error) {
+	m := wire.InContext[wire.ServiceMessage[A], A]{Context: h.Context, Message: message}
+	request := mt.Must(json.Marshal(wire.Request[any]{Message: m, Check: h.check}))
+	response, _ := dispatch.Table{Messages: Handlers}.Run(h.t.Context(), wire.Name(m), request)
+	return wire.Decode[*wire.Reply[A]](wire.Name(m), response)
+}
+
 // expect sends a message. It checks the error, and then the commands that ran and the reply's lists.
 func expect[A any](h *commanded, message wire.ServiceMessage[A], failure, want string) {
 	h.t.Helper()
 	log := mt.Write(h.t, h.dir+"/log", nil)
-	m := wire.InContext[wire.ServiceMessage[A], A]{Context: h.Context, Message: message}
-	request := mt.Must(json.Marshal(wire.Request[any]{Message: m, Check: h.check}))
-	response, _ := dispatch.Table{Messages: Handlers}.Run(h.t.Context(), wire.Name(m), request)
-	reply, err := wire.Decode[*wire.Reply[A]](wire.Name(m), response)
+	reply, err := send(h, message)
 	if (err == nil) != (failure == "") || !strings.Contains(fmt.Sprint(err), failure) {
 		h.t.Fatalf("got the error %v, want %q", err, failure)
 	}

@@ -61,9 +61,16 @@ func (m *machine) method(services ...string) method {
 
 func servicesVariable(services []string) string { return "PKI_SERVICES=" + strings.Join(services, " ") }
 
-func (how method) launch(ctx context.Context, services ...string) error {
+func (how method) usable(service string) error {
 	if how.run == nil {
-		return fmt.Errorf("%s has no static pod here, and there is no systemctl; set pki_restart_command", services[0])
+		return fmt.Errorf("%s has no static pod here, and there is no systemctl; set pki_restart_command", service)
+	}
+	return nil
+}
+
+func (how method) launch(ctx context.Context, services ...string) error {
+	if err := how.usable(services[0]); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()

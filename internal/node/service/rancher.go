@@ -210,15 +210,12 @@ func (m *machine) encrypt(ctx context.Context, e wire.Encrypt) error {
 		}
 		m.out.Changes = append(m.out.Changes, change.Change{Path: path, Action: change.Replace, Reason: change.Forced})
 	}
-	err = poll(ctx, commandTimeout, func(context.Context) error {
+	finished := within(ctx, commandTimeout, func() bool {
 		now, _ := secret.Parts(secret.Encryption, listener.Read(path), e.Salt) // A file that is being written is tried again.
-		if (e.Phase == cadir.Drop && m.encryptionStage() != "reencrypt_finished") || (command != "" && slices.Equal(now, parts)) {
-			return fmt.Errorf("its stage is %q", m.encryptionStage())
-		}
-		return nil
+		return (e.Phase != cadir.Drop || m.encryptionStage() == "reencrypt_finished") && (command == "" || !slices.Equal(now, parts))
 	})
-	if err != nil {
-		return fmt.Errorf("%s has not finished this step, and must not restart before; run again later: %w", m.Want.Layout.Program, err)
+	if !finished {
+		return fmt.Errorf("%s has not finished this step after %s, and must not restart before; run again later: its stage is %q", m.Want.Layout.Program, commandTimeout, m.encryptionStage())
 	}
 	return nil
 }

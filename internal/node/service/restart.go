@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/listener"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
@@ -83,7 +84,7 @@ func (m *machine) start(ctx context.Context, services []string) error {
 	}
 	var failure error
 	ended := false
-	err := poll(ctx, cmp.Or(m.Timeout, how.patience), func(ctx context.Context) error {
+	err := m.poll(ctx, how.patience, func(ctx context.Context) error {
 		select {
 		case failure = <-failed:
 			ended = true
@@ -117,11 +118,8 @@ func (m *machine) start(ctx context.Context, services []string) error {
 func (m *machine) await(ctx context.Context, a wire.Await, before traces) error {
 	services := a.Services
 	var status *wire.Status
-	err := poll(ctx, cmp.Or(m.Timeout, m.method(services...).patience), func(ctx context.Context) error {
-		if err := m.replaced(before); err != nil {
-			return err
-		}
-		status, _ = m.examine(ctx, services, len(a.Later) == 0)
+	err := m.back(ctx, a, before, func(seen *wire.Status) error {
+		status = seen
 		return fault(status, a.Blind)
 	})
 	if err != nil {
@@ -135,35 +133,37 @@ func (m *machine) await(ctx context.Context, a wire.Await, before traces) error 
 	return m.Restarted(services...)
 }
 
-// poll tries until there is no error, and otherwise returns the last that the time limit did not cause.
-func poll(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	var last error
-	for begun := time.Now(); ; {
-		err := try(ctx)
-		if err == nil {
-			return nil
+// back waits until the services have new processes, in whose status judge finds no fault.
+func (m *machine) back(ctx context.Context, a wire.Await, before traces, judge func(*wire.Status) error) error {
+	return m.poll(ctx, m.method(a.Services...).patience, func(ctx context.Context) error {
+		if err := m.replaced(before); err != nil {
+			return err
 		}
-		if ctx.Err() != nil {
-			return fmt.Errorf("after %s (pki_restart_timeout): %w", limit, cmp.Or(last, err))
-		}
-		last = err
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollPause + time.Since(begun)/40):
-		}
-	}
+		status, _ := m.examine(ctx, a.Services, len(a.Later) == 0)
+		return judge(status)
+	})
 }
 
-var errNotYet = errors.New("not yet")
+// poll tries until there is no error, for the user's time limit or else the usual one.
+// It then returns the last error that the limit did not cause.
+func (m *machine) poll(ctx context.Context, usual time.Duration, try func(context.Context) error) error {
+	limit := cmp.Or(m.Timeout, usual)
+	bounded, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var last error
+	if within(ctx, limit, func() bool {
+		err := try(bounded)
+		if last == nil || bounded.Err() == nil {
+			last = err
+		}
+		return err == nil
+	}) {
+		return nil
+	}
+	return fmt.Errorf("after %s (%s): %w", limit, m.limit, last)
+}
 
 // within reports whether something has come about within the limit.
 func within(ctx context.Context, limit time.Duration, done func() bool) bool {
-	return poll(ctx, limit, func(context.Context) error {
-		if done() {
-			return nil
-		}
-		return errNotYet
-	}) == nil
+	return clock.Wait{Limit: limit, Pause: pollPause, Slows: true}.Until(ctx, done)
 }

@@ -21,6 +21,8 @@ type machine struct {
 	*wire.Context
 	*files.Session
 	out *wire.Effects
+	// limit names the variable that Timeout is from.
+	limit string
 }
 
 func (m *machine) warn(format string, args ...any) {

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,7 +101,7 @@ func (m *machine) restartKubelet(ctx context.Context) error {
 		return err
 	}
 	m.out.Restarted = layout.InOrder(m.out.Restarted, []string{layout.ServiceKubelet})
-	return poll(ctx, cmp.Or(m.Timeout, podPatience), func(context.Context) error {
+	return m.poll(ctx, podPatience, func(context.Context) error {
 		if !slices.ContainsFunc(proc.Named(layout.ServiceKubelet), func(p proc.Process) bool { return time.Since(p.Started()) >= steady }) {
 			return errors.New("the kubelet does not stay up")
 		}
@@ -150,7 +149,7 @@ func (m *machine) awaitPods(ctx context.Context, old map[string][]proc.Process, 
 			return err
 		}
 	}
-	return poll(ctx, cmp.Or(m.Timeout, podPatience), lacking)
+	return m.poll(ctx, podPatience, lacking)
 }
 
 // stop ends processes, by force if they take too long.

@@ -24,19 +24,20 @@ type traces struct {
 	processes map[string][]proc.Process
 }
 
+func (t traces) mark(address string) {
+	if socket := proc.Socket(address); socket != "" {
+		t.sockets[address] = socket
+	}
+}
+
 func (m *machine) trace(ctx context.Context, services ...string) traces {
 	t := traces{map[string]string{}, map[string][]proc.Process{}}
-	mark := func(address string) {
-		if socket := proc.Socket(address); socket != "" {
-			t.sockets[address] = socket
-		}
-	}
 	for _, c := range listener.All(ctx, m.Want) {
 		if c.Service == "" {
 			c.Shake(ctx)
 		}
 		if slices.Contains(services, c.Service) && files.ShowsRestart(c.Listener) {
-			mark(c.Address)
+			t.mark(c.Address)
 		}
 	}
 	for _, service := range services {
@@ -46,7 +47,7 @@ func (m *machine) trace(ctx context.Context, services ...string) traces {
 			p := t.processes[service][0]
 			address := net.JoinHostPort(cmp.Or(p.Flag("--bind-address"), "127.0.0.1"), cmp.Or(p.Flag("--secure-port"), port))
 			if slices.ContainsFunc(proc.Holding(proc.Socket(address)), p.Same) {
-				mark(address)
+				t.mark(address)
 			}
 		}
 	}

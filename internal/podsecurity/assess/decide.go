@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/pod-security-admission/api"
 
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
 )
 
@@ -27,7 +27,7 @@ type Choices struct {
 	Compare bool
 	Earlier *Assessor
 	// Exemptions are the admission file's, as far as they are known.
-	Exemptions podsecurity.Exemptions
+	Exemptions wire.Exemptions
 	// Guards gives the level at which each namespace is seen to refuse a privileged pod, if any
 	// does. It keeps one that is exempt, unknown to us, from answering for others.
 	Guards map[string]api.Level

@@ -8,7 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/pod-security-admission/api"
 
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
 )
 
@@ -48,10 +48,10 @@ func TestWhatOpensAndWhatIsTakenAway(t *testing.T) {
 			want: toBaseline + " shop/Deployment/app/opened=opened/refused-workloads",
 		},
 		{
-			name: "exemptions", choices: Choices{Exemptions: podsecurity.Exemptions{Users: []string{"robot"}, RuntimeClasses: []string{"kata"}}},
+			name: "exemptions", choices: Choices{Exemptions: wire.Exemptions{Users: []string{"robot"}, RuntimeClasses: []string{"kata"}}},
 			want: "shop/opened=opened/runtime-class/kata shop/opened=opened/user/robot",
 		},
-		{name: "an exempt namespace", choices: Choices{Exemptions: podsecurity.Exemptions{Namespaces: []string{"shop"}}}, want: "shop/opened=opened/exempt-in-admission-file"},
+		{name: "an exempt namespace", choices: Choices{Exemptions: wire.Exemptions{Namespaces: []string{"shop"}}}, want: "shop/opened=opened/exempt-in-admission-file"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.namespace == "" {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 const (
@@ -36,10 +36,10 @@ func stored(t *testing.T, content map[string]any) *Release {
 	r := &record{}
 	r.Namespace, r.Labels = "shop", map[string]string{"name": "web"}
 	var err error
-	if r.Data.Release, err = encode(kube.Secrets, content); err != nil {
+	if r.Data.Release, err = encode(kubeapi.Secrets, content); err != nil {
 		t.Fatal(err)
 	}
-	return inspect(kube.Secrets, r)
+	return inspect(kubeapi.Secrets, r)
 }
 
 func TestCommandTurnsOffWhatIsOn(t *testing.T) {
@@ -79,9 +79,9 @@ func TestRepairKeepsEverythingElse(t *testing.T) {
 		t.Fatalf("found %q", r.Policies)
 	}
 	strip(content)
-	data, _ := encode(kube.ConfigMaps, content)
+	data, _ := encode(kubeapi.ConfigMaps, content)
 	var after map[string]any
-	if err := decode(kube.ConfigMaps, data, &after); err != nil {
+	if err := decode(kubeapi.ConfigMaps, data, &after); err != nil {
 		t.Fatal(err)
 	}
 	if hooks, _ := after["hooks"].([]any); stored(t, after) != nil || after["manifest"] != role || after["future"] != content["future"] || len(hooks) != 1 {
@@ -92,7 +92,7 @@ func TestRepairKeepsEverythingElse(t *testing.T) {
 func TestADamagedRecordIsNotTakenForClean(t *testing.T) {
 	r := &record{}
 	r.Data.Release = "bm90IGEgcmVsZWFzZQ=="
-	if release := inspect(kube.ConfigMaps, r); release == nil || release.Obstacle() == nil {
+	if release := inspect(kubeapi.ConfigMaps, r); release == nil || release.Obstacle() == nil {
 		t.Errorf("got %+v", release)
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 const maxReleaseSize = 64 << 20
@@ -36,7 +36,7 @@ type Release struct {
 	// Pending is true while Helm is at work on it, or after Helm was interrupted.
 	Pending bool
 
-	store kube.Resource
+	store kubeapi.Resource
 	// records name the revisions that Helm would read next and that hold a policy, newest first.
 	records    []string
 	repository string
@@ -78,10 +78,10 @@ type (
 )
 
 // Stores lists where Helm keeps releases inside a cluster.
-func Stores() []kube.Resource { return []kube.Resource{kube.Secrets, kube.ConfigMaps} }
+func Stores() []kubeapi.Resource { return []kubeapi.Resource{kubeapi.Secrets, kubeapi.ConfigMaps} }
 
 // Find lists the releases that hold a policy, in the order of their IDs, and says when any release was last upgraded.
-func Find(ctx context.Context, c *kube.Client) (releases []*Release, upgraded time.Time, err error) {
+func Find(ctx context.Context, c *kubeapi.Client) (releases []*Release, upgraded time.Time, err error) {
 	type seen struct {
 		number  int
 		pending bool
@@ -112,18 +112,18 @@ func Find(ctx context.Context, c *kube.Client) (releases []*Release, upgraded ti
 			}
 		}
 		// A record may be a megabyte, so pages are small.
-		if err := kube.Each(ctx, c, store, kube.Filter{Labels: "owner=helm,status!=superseded", PageSize: 20}, read); err != nil {
+		if err := kubeapi.Each(ctx, c, store, kubeapi.Filter{Labels: "owner=helm,status!=superseded", PageSize: 20}, read); err != nil {
 			return nil, upgraded, err
 		}
 		// A superseded revision is the newest once its successor's record was deleted.
 		orphans := map[string]*record{}
-		err := kube.Each(ctx, c, store, kube.Filter{Labels: "owner=helm,status=superseded", MetadataOnly: true}, func(r *record) {
+		err := kubeapi.Each(ctx, c, store, kubeapi.Filter{Labels: "owner=helm,status=superseded", MetadataOnly: true}, func(r *record) {
 			if key, number := identify(r); number > newest[key].number {
 				newest[key], orphans[key] = seen{number: number - 1}, r
 			}
 		})
 		for _, r := range orphans {
-			err = cmp.Or(err, kube.Each(ctx, c, store, kube.Filter{Namespace: r.Namespace, Fields: "metadata.name=" + r.Name}, read))
+			err = cmp.Or(err, kubeapi.Each(ctx, c, store, kubeapi.Filter{Namespace: r.Namespace, Fields: "metadata.name=" + r.Name}, read))
 		}
 		if err != nil {
 			return nil, upgraded, err
@@ -143,7 +143,7 @@ func Find(ctx context.Context, c *kube.Client) (releases []*Release, upgraded ti
 }
 
 // inspect returns nil for a revision that is known to hold no policy.
-func inspect(store kube.Resource, r *record) *Release {
+func inspect(store kubeapi.Resource, r *record) *Release {
 	release := &Release{Name: r.Labels["name"], Namespace: r.Namespace, store: store, records: []string{r.Name}}
 	var rev revision
 	if err := decode(store, r.Data.Release, &rev); err != nil {
@@ -163,9 +163,9 @@ func inspect(store kube.Resource, r *record) *Release {
 }
 
 // decode undoes base64(gzip(JSON)) and, for a Secret, the API's own base64 around it.
-func decode(store kube.Resource, data string, into any) error {
+func decode(store kubeapi.Resource, data string, into any) error {
 	var in io.Reader = bytes.NewBufferString(data)
-	if store == kube.Secrets {
+	if store == kubeapi.Secrets {
 		in = base64.NewDecoder(base64.StdEncoding, in)
 	}
 	raw, err := io.ReadAll(base64.NewDecoder(base64.StdEncoding, in))
@@ -184,7 +184,7 @@ func decode(store kube.Resource, data string, into any) error {
 	return nil
 }
 
-func encode(store kube.Resource, value any) (string, error) {
+func encode(store kubeapi.Resource, value any) (string, error) {
 	var b bytes.Buffer
 	zipped, err := gzip.NewWriterLevel(&b, gzip.BestCompression)
 	if err != nil {
@@ -194,7 +194,7 @@ func encode(store kube.Resource, value any) (string, error) {
 		return "", err
 	}
 	data := base64.StdEncoding.EncodeToString(b.Bytes())
-	if store == kube.Secrets {
+	if store == kubeapi.Secrets {
 		data = base64.StdEncoding.EncodeToString([]byte(data))
 	}
 	return data, nil

@@ -9,17 +9,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
 
 // Store is the kind of object that holds the release's records.
-func (r *Release) Store() kube.Resource { return r.store }
+func (r *Release) Store() kubeapi.Resource { return r.store }
 
 // Repair takes the policies out of the revisions that Helm reads next. Each record is
 // first saved in dir, in a form that "kubectl replace -f" puts back. It returns those files.
-func (r *Release) Repair(ctx context.Context, c *kube.Client, dir string) (backups []string, err error) {
+func (r *Release) Repair(ctx context.Context, c *kubeapi.Client, dir string) (backups []string, err error) {
 	if err := disk.Mkdir(dir, 0o700, nil); err != nil {
 		return nil, fmt.Errorf("cannot make backup_dir: %w", err)
 	}
@@ -33,10 +33,10 @@ func (r *Release) Repair(ctx context.Context, c *kube.Client, dir string) (backu
 	return backups, nil
 }
 
-func (r *Release) repairRecord(ctx context.Context, c *kube.Client, name, dir string) (backup string, err error) {
+func (r *Release) repairRecord(ctx context.Context, c *kubeapi.Client, name, dir string) (backup string, err error) {
 	path := r.store.Path(r.Namespace, name)
 	var object, content map[string]any
-	if _, err := c.Do(ctx, kube.Request{Method: http.MethodGet, Path: path}, &object); err != nil {
+	if _, err := c.Do(ctx, kubeapi.Request{Method: http.MethodGet, Path: path}, &object); err != nil {
 		return "", err
 	}
 	if err := decode(r.store, text(object, "data", "release"), &content); err != nil {
@@ -64,7 +64,7 @@ func (r *Release) repairRecord(ctx context.Context, c *kube.Client, name, dir st
 		return "", err
 	}
 	patch := map[string]any{"metadata": map[string]string{"resourceVersion": version}, "data": map[string]string{"release": repaired}}
-	_, err = c.Do(ctx, kube.Request{Method: http.MethodPatch, Path: path, Body: patch}, nil)
+	_, err = c.Do(ctx, kubeapi.Request{Method: http.MethodPatch, Path: path, Body: patch}, nil)
 	return backup, err
 }
 

@@ -15,12 +15,12 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 // An Upgrader turns releases' policies off with the helm program.
 type Upgrader struct {
-	Client              *kube.Client
+	Client              *kubeapi.Client
 	Kubeconfig, Context string
 	// Charts gives a chart's reference, by a release's ID or by the chart's name. Helm
 	// does not record where a chart came from.
@@ -50,7 +50,7 @@ func (u *Upgrader) Command(r *Release) string {
 		return ""
 	}
 	words := []string{"helm"}
-	if r.store == kube.ConfigMaps {
+	if r.store == kubeapi.ConfigMaps {
 		words = []string{"HELM_DRIVER=configmap", "helm"}
 	}
 	return shellescape.QuoteCommand(append(words, u.arguments(r, cmp.Or(u.reference(r), path.Join(cmp.Or(r.repository, "REPO"), r.Chart)))...))
@@ -113,7 +113,7 @@ func (u *Upgrader) Upgrade(ctx context.Context, r *Release) error {
 func (u *Upgrader) unpack(ctx context.Context, r *Release, dir string) error {
 	var stored record
 	live := r.store.Path(r.Namespace, r.records[len(r.records)-1])
-	if _, err := u.Client.Do(ctx, kube.Request{Method: http.MethodGet, Path: live}, &stored); err != nil {
+	if _, err := u.Client.Do(ctx, kubeapi.Request{Method: http.MethodGet, Path: live}, &stored); err != nil {
 		return err
 	}
 	var rev revision

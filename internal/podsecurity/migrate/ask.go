@@ -9,14 +9,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/certwright/certwright/internal/podsecurity/assess"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/sys/clock"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 const cannotImpersonate = "the kubeconfig's user cannot act as the controllers, which takes the right to impersonate"
@@ -33,7 +33,7 @@ func (m *migration) dryRuns() (assess.Server, error) {
 		return nil, err
 	}
 	// An API server may learn of step b a moment late.
-	settled, deadline := m.settled(), time.Now().Add(cacheDelay)
+	settled, deadline := m.settled(), clock.Now(m).Add(cacheDelay)
 	var denied sync.Map
 	return func(as assess.Identity, template *corev1.PodTemplateSpec) (assess.Answer, error) {
 		who := fmt.Sprint(as.User, len(as.Groups))
@@ -42,7 +42,7 @@ func (m *migration) dryRuns() (assess.Server, error) {
 		}
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 		a, err := m.try(m.client, as, pod)
-		for err == nil && settled && byPolicy.MatchString(a.refusal) && time.Now().Before(deadline) && kube.Pause(m, retryPause) == nil {
+		for err == nil && settled && byPolicy.MatchString(a.refusal) && clock.Now(m).Before(deadline) && clock.Sleep(m, retryPause) {
 			a, err = m.try(m.client, as, pod)
 		}
 		switch {
@@ -98,7 +98,7 @@ func (m *migration) readWebhooks() (func(*corev1.Namespace) string, error) {
 	}
 	var names []string
 	var selectors []labels.Selector
-	err := kube.Each(m, m.client, kube.MutatingWebhooks, kube.Filter{}, func(c *configuration) {
+	err := kubeapi.Each(m, m.client.Client, kubeapi.MutatingWebhooks, kubeapi.Filter{}, func(c *configuration) {
 		for _, hook := range c.Webhooks {
 			var resources []string
 			for _, rule := range hook.Rules {
@@ -110,7 +110,7 @@ func (m *migration) readWebhooks() (func(*corev1.Namespace) string, error) {
 			}
 		}
 	})
-	if kube.Code(err) == http.StatusForbidden {
+	if kubeapi.Status(err) == http.StatusForbidden {
 		return func(*corev1.Namespace) string { return "unknown" }, nil
 	}
 	return func(ns *corev1.Namespace) (hooks string) {
@@ -132,12 +132,12 @@ func (m *migration) findExemptions(namespace string) (found bool, err error) {
 		class *string
 	}
 	var candidates []candidate
-	err = kube.Each(m, m.client, kube.RuntimeClasses, kube.Filter{}, func(c *metav1.PartialObjectMetadata) {
+	err = kubeapi.Each(m, m.client.Client, kubeapi.RuntimeClasses, kubeapi.Filter{}, func(c *metav1.PartialObjectMetadata) {
 		if !slices.Contains(m.exemptions.RuntimeClasses, c.Name) {
 			candidates = append(candidates, candidate{class: &c.Name})
 		}
 	})
-	if kube.Code(err) == http.StatusForbidden {
+	if kubeapi.Status(err) == http.StatusForbidden {
 		m.Warn("the kubeconfig's user may not list runtime classes, so exempt ones were not looked for")
 		err = nil
 	}

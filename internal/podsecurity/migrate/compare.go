@@ -10,8 +10,8 @@ import (
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 // Annotations of the binding that step b makes.
@@ -60,14 +60,14 @@ func (m *migration) compare() error {
 		return nil
 	}
 	if len(m.changes) == 0 {
-		m.record(kube.ClusterRoleBindings.Name+"/"+bypassName, change.Replace, "", compared+": true")
+		m.record(kubeapi.ClusterRoleBindings.Name+"/"+bypassName, change.Replace, "", compared+": true")
 	}
 	if m.Check {
 		return nil
 	}
 	m.handOverNotes = map[string]string{compared: "true"}
 	patch := map[string]any{"metadata": map[string]any{"annotations": m.handOverNotes}}
-	_, err := m.client.Do(m, kube.Request{Method: http.MethodPatch, Path: kube.ClusterRoleBindings.Path("", bypassName), Body: patch}, nil)
+	_, err := m.client.Do(m, kubeapi.Request{Method: http.MethodPatch, Path: kubeapi.ClusterRoleBindings.Path("", bypassName), Body: patch}, nil)
 	return err
 }
 

@@ -6,15 +6,15 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
+	"github.com/certwright/certwright/internal/sys/clock"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 // bypassName names the unrestricted PSP, its role and its binding. A PSP that admits a
@@ -23,7 +23,7 @@ const bypassName = "certwright-unrestricted"
 
 // An object is one of ours. All are cluster-wide.
 type object struct {
-	resource kube.Resource
+	resource kubeapi.Resource
 	name     string
 	body     any
 }
@@ -36,14 +36,14 @@ func (o object) String() string { return o.resource.Name + "/" + o.name }
 func bypass(policies ...string) []object {
 	meta := metav1.ObjectMeta{Name: bypassName}
 	return []object{
-		{kube.PodSecurityPolicies, bypassName, psp.Unrestricted(bypassName)},
-		{kube.ClusterRoles, bypassName, rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{
-			APIGroups: []string{"policy"}, Resources: []string{kube.PodSecurityPolicies.Name}, ResourceNames: []string{bypassName}, Verbs: []string{"use"},
+		{kubeapi.PodSecurityPolicies, bypassName, psp.Unrestricted(bypassName)},
+		{kubeapi.ClusterRoles, bypassName, rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{
+			APIGroups: []string{"policy"}, Resources: []string{kubeapi.PodSecurityPolicies.Name}, ResourceNames: []string{bypassName}, Verbs: []string{"use"},
 		}}}},
-		{kube.ClusterRoleBindings, bypassName, rbacv1.ClusterRoleBinding{
+		{kubeapi.ClusterRoleBindings, bypassName, rbacv1.ClusterRoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Name: bypassName, Annotations: map[string]string{policiesThen: strings.Join(policies, " ")}},
-			RoleRef:    rbacv1.RoleRef{APIGroup: kube.RBACGroup, Kind: "ClusterRole", Name: bypassName},
-			Subjects:   []rbacv1.Subject{{APIGroup: kube.RBACGroup, Kind: rbacv1.GroupKind, Name: "system:authenticated"}},
+			RoleRef:    rbacv1.RoleRef{APIGroup: kubeapi.RBACGroup, Kind: "ClusterRole", Name: bypassName},
+			Subjects:   []rbacv1.Subject{{APIGroup: kubeapi.RBACGroup, Kind: rbacv1.GroupKind, Name: "system:authenticated"}},
 		}},
 	}
 }
@@ -61,7 +61,7 @@ func (m *migration) create(o object) (missing bool, err error) {
 	if m.Check {
 		return true, nil
 	}
-	_, err = m.client.Do(m, kube.Request{Method: http.MethodPost, Path: o.resource.Path("", ""), Body: o.body}, nil)
+	_, err = m.client.Do(m, kubeapi.Request{Method: http.MethodPost, Path: o.resource.Path("", ""), Body: o.body}, nil)
 	m.ours[o.path()] = err == nil
 	return err == nil, err
 }
@@ -132,11 +132,11 @@ func (m *migration) resume() error {
 // awaitBinding lets the authorizer catch up, so that the caller's next pod sees the change.
 // It is a courtesy, and gives up quietly.
 func (m *migration) awaitBinding(allowed bool) {
-	request := kube.Request{Method: http.MethodPost, Path: kube.AccessReviews.Path("", ""), Body: map[string]any{"spec": map[string]any{
+	request := kubeapi.Request{Method: http.MethodPost, Path: kubeapi.AccessReviews.Path("", ""), Body: map[string]any{"spec": map[string]any{
 		"groups":             []string{"system:authenticated"},
-		"resourceAttributes": map[string]string{"verb": "use", "group": "policy", "resource": kube.PodSecurityPolicies.Name, "name": bypassName},
+		"resourceAttributes": map[string]string{"verb": "use", "group": "policy", "resource": kubeapi.PodSecurityPolicies.Name, "name": bypassName},
 	}}}
-	for deadline := time.Now().Add(cacheDelay); time.Now().Before(deadline) && kube.Pause(m, retryPause) == nil; {
+	for deadline := clock.Now(m).Add(cacheDelay); clock.Now(m).Before(deadline) && clock.Sleep(m, retryPause); {
 		var review struct{ Status struct{ Allowed bool } }
 		if _, err := m.client.Do(m, request, &review); err != nil || review.Status.Allowed == allowed {
 			return

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/certwright/certwright/internal/core/pki"
-	"github.com/certwright/certwright/internal/podsecurity"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 // identify stops unless the cluster is the one that the request means. The evidence is
@@ -22,7 +22,7 @@ func (m *migration) identify() error {
 	}
 	if wanted := strings.TrimSpace(m.request.ClusterID); wanted != "" {
 		var id string
-		err := kube.Each(m, m.client, kube.Namespaces, kube.Filter{Fields: "metadata.name=kube-system"}, func(ns *corev1.Namespace) { id = string(ns.UID) })
+		err := kubeapi.Each(m, m.client.Client, kubeapi.Namespaces, kubeapi.Filter{Fields: "metadata.name=kube-system"}, func(ns *corev1.Namespace) { id = string(ns.UID) })
 		if err == nil && !strings.EqualFold(id, wanted) {
 			return other("kube-system has the UID %s, not %.60s", id, wanted)
 		}
@@ -33,7 +33,7 @@ func (m *migration) identify() error {
 	}
 	// Every API server publishes its client CAs here.
 	var trusted []string
-	err := kube.Each(m, m.client, kube.ConfigMaps, kube.Filter{Namespace: "kube-system", Fields: "metadata.name=extension-apiserver-authentication"}, func(c *corev1.ConfigMap) {
+	err := kubeapi.Each(m, m.client.Client, kubeapi.ConfigMaps, kubeapi.Filter{Namespace: "kube-system", Fields: "metadata.name=extension-apiserver-authentication"}, func(c *corev1.ConfigMap) {
 		cas, _ := pki.ParseCerts([]byte(c.Data["client-ca-file"])) // Damage is no evidence.
 		for _, ca := range cas {
 			trusted = append(trusted, pki.Fingerprint(ca))
@@ -45,8 +45,8 @@ func (m *migration) identify() error {
 	case len(trusted) > 0:
 		return other("the API server trusts none of the hosts' client CAs")
 	}
-	err = podsecurity.Unidentified(errors.New("the hosts' API servers do not answer, and the cluster does not publish its client CA"))
-	if m.Check || m.request.State == podsecurity.Planned {
+	err = wire.Unidentified(errors.New("the hosts' API servers do not answer, and the cluster does not publish its client CA"))
+	if m.Check || m.request.State == wire.SecurityPlanned {
 		m.Warn("%v", err)
 		return nil
 	}

@@ -9,12 +9,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 // seccompBefore records on a policy what it allowed before it was freed from the trap.
@@ -97,9 +98,13 @@ func (m *migration) writeLabels(n *assess.Namespace, dryRun bool) (warnings []st
 	if n.Exempt {
 		metadata["annotations"] = map[string]string{assess.ExemptAnnotation: "true"}
 	}
-	request := kube.Request{Method: http.MethodPatch, Path: kube.Namespaces.Path("", n.Meta.Name), Body: map[string]any{"metadata": metadata}, DryRun: dryRun}
-	warnings, err = m.client.Do(m, request, nil)
-	if code := kube.Code(err); code == http.StatusConflict || code == http.StatusNotFound {
+	request := kubeapi.Request{Method: http.MethodPatch, Path: kubeapi.Namespaces.Path("", n.Meta.Name), Body: map[string]any{"metadata": metadata}, DryRun: dryRun}
+	header, err := m.client.Do(m, request, nil)
+	parsed, _ := utilnet.ParseWarningHeaders(header["Warning"]) // A proxy may add one of another form.
+	for _, w := range parsed {
+		warnings = append(warnings, w.Text)
+	}
+	if code := kubeapi.Status(err); code == http.StatusConflict || code == http.StatusNotFound {
 		return nil, fmt.Errorf("namespace %s changed while the plan was made; run again", n.Meta.Name)
 	}
 	return warnings, err
@@ -146,8 +151,8 @@ func (m *migration) allowSeccomp() error {
 		before := p.Annotations[psp.SeccompAllowed]
 		after, _ := p.SeccompFix()
 		annotations := map[string]string{psp.SeccompAllowed: after, seccompBefore: before}
-		request := kube.Request{
-			Method: http.MethodPatch, Path: kube.PodSecurityPolicies.Path("", p.Name), DryRun: m.Check,
+		request := kubeapi.Request{
+			Method: http.MethodPatch, Path: kubeapi.PodSecurityPolicies.Path("", p.Name), DryRun: m.Check,
 			Body: map[string]any{"metadata": map[string]any{"resourceVersion": p.ResourceVersion, "annotations": annotations}},
 		}
 		if _, err := m.client.Do(m, request, nil); err != nil {

@@ -6,6 +6,7 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -14,11 +15,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/helm"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 )
 
 const (
@@ -29,11 +29,19 @@ const (
 	parallel = 8
 )
 
+// A Call is the circumstances of a run.
+type Call struct {
+	context.Context
+	// Check forbids any change.
+	Check bool
+	Warn  func(format string, args ...any)
+}
+
 // A migration is one run.
 type migration struct {
-	*ansible.Context
+	Call
 	request *podsecurity.Request
-	client  *kube.Client
+	client  *server
 	helm    *helm.Upgrader
 	// impersonates is false if asking in another's name is known not to work.
 	impersonates bool
@@ -50,19 +58,19 @@ type migration struct {
 
 // Run brings the cluster to the requested state. When it has to stop, it returns the
 // plan and what it did by then, with the reason.
-func Run(c *ansible.Context, request *podsecurity.Request) (*podsecurity.Outcome, error) {
+func Run(c Call, request *podsecurity.Request) (*podsecurity.Outcome, []change.Change, error) {
 	if err := validate(request); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	client, err := kube.Connect(request.Kubeconfig, request.Context)
+	client, err := connect(request.Kubeconfig, request.Context)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	m := &migration{Context: c, request: request, client: client}
+	m := &migration{Call: c, request: request, client: client}
 	m.exemptions = request.Servers.Exemptions
-	m.helm = &helm.Upgrader{Client: client, Kubeconfig: request.Kubeconfig, Context: request.Context, Charts: request.HelmCharts}
+	m.helm = &helm.Upgrader{Client: client.Client, Kubeconfig: request.Kubeconfig, Context: request.Context, Charts: request.HelmCharts}
 	if err := m.survey(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err = m.preflight(); err == nil {
 		err = m.act()
@@ -70,7 +78,7 @@ func Run(c *ansible.Context, request *podsecurity.Request) (*podsecurity.Outcome
 	if !m.probed && m.hasPSP() && len(m.remaining()) == 0 {
 		m.unproven = m.inferDefault()
 	}
-	return m.outcome(), err
+	return m.outcome(), m.changes, err
 }
 
 func validate(r *podsecurity.Request) error {
@@ -84,7 +92,7 @@ func validate(r *podsecurity.Request) error {
 			return fmt.Errorf("api_servers: %.80q is not of the form https://host:port", server)
 		}
 	}
-	if r.HelmUpgrade && r.State != podsecurity.Migrated && r.State != podsecurity.Planned {
+	if r.HelmUpgrade && r.State != wire.SecurityMigrated && r.State != wire.SecurityPlanned {
 		return errors.New("helm_upgrade needs state: migrated, because a chart's pods lose their PSP with the upgrade")
 	}
 	return nil
@@ -92,19 +100,19 @@ func validate(r *podsecurity.Request) error {
 
 func (m *migration) act() error {
 	switch m.request.State {
-	case podsecurity.Labelled:
+	case wire.SecurityLabelled:
 		return m.label()
-	case podsecurity.Migrated:
+	case wire.SecurityMigrated:
 		for _, step := range []func() error{m.label, m.handOver, m.upgradeReleases} {
 			if err := step(); err != nil {
 				return err
 			}
 		}
-	case podsecurity.Reverted:
+	case wire.SecurityReverted:
 		return m.revert()
-	case podsecurity.Repaired:
+	case wire.SecurityRepaired:
 		return m.repairReleases()
-	case podsecurity.Ready:
+	case wire.SecurityReady:
 		return m.gate()
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/podsecurity"
 )
 
@@ -27,7 +27,7 @@ func TestAServerWithoutPodSecurityAdmissionIsLeftAlone(t *testing.T) {
 	if err := os.WriteFile(kubeconfig, []byte("kind: Config\napiVersion: v1\n<<: "+text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := Run(&ansible.Context{Context: t.Context()}, &podsecurity.Request{Kubeconfig: kubeconfig, State: podsecurity.Migrated})
+	_, _, err := Run(Call{Context: t.Context()}, &podsecurity.Request{Kubeconfig: kubeconfig, State: wire.SecurityMigrated})
 	if err == nil || !strings.Contains(err.Error(), "v1.22.17+rke2r1, which is unsupported") {
 		t.Errorf("got %v", err)
 	}

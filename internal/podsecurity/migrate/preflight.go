@@ -6,58 +6,58 @@ import (
 	"os/exec"
 	"slices"
 
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/helm"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
-func (m *migration) readPermissions() []kube.Permission {
-	resources := append(helm.Stores(), kube.Namespaces, kube.Nodes, kube.Pods, kube.Roles, kube.RoleBindings, kube.ClusterRoles, kube.ClusterRoleBindings)
+func (m *migration) readPermissions() []permission {
+	resources := append(helm.Stores(), kubeapi.Namespaces, kubeapi.Nodes, kubeapi.Pods, kubeapi.Roles, kubeapi.RoleBindings, kubeapi.ClusterRoles, kubeapi.ClusterRoleBindings)
 	for _, kind := range assess.Kinds() {
 		resources = append(resources, resourceOf(kind))
 	}
 	if m.hasPSP() {
-		resources = append(resources, kube.PodSecurityPolicies)
+		resources = append(resources, kubeapi.PodSecurityPolicies)
 	}
-	var permissions []kube.Permission
+	var permissions []permission
 	for _, r := range resources {
-		permissions = append(permissions, kube.May(r, "list")...)
+		permissions = append(permissions, may(r, "list")...)
 	}
 	return permissions
 }
 
 // preflight finds what would stop the run halfway, before its first change.
 func (m *migration) preflight() error {
-	var need []kube.Permission
-	labelling := kube.May(kube.Namespaces, "patch")
+	var need []permission
+	labelling := may(kubeapi.Namespaces, "patch")
 	if len(m.trapped()) > 0 {
-		labelling = append(labelling, kube.May(kube.PodSecurityPolicies, "patch")...)
+		labelling = append(labelling, may(kubeapi.PodSecurityPolicies, "patch")...)
 	}
-	probing := slices.Concat(kube.May(kube.Namespaces, "create", "delete"), kube.May(kube.Pods, "create"))
-	var removing []kube.Permission
+	probing := slices.Concat(may(kubeapi.Namespaces, "create", "delete"), may(kubeapi.Pods, "create"))
+	var removing []permission
 	for _, o := range m.ownObjects() {
-		removing = append(removing, kube.May(o.resource, "delete")...)
+		removing = append(removing, may(o.resource, "delete")...)
 	}
 
 	switch m.request.State {
-	case podsecurity.Labelled:
+	case wire.SecurityLabelled:
 		need = labelling
-	case podsecurity.Migrated:
+	case wire.SecurityMigrated:
 		need = slices.Concat(labelling, probing)
 		if !m.settled() {
 			// Whoever may use every PSP may also grant one, so no right to escalate is needed.
-			need = slices.Concat(need, kube.May(kube.PodSecurityPolicies, "create", "delete", "use"),
-				kube.May(kube.ClusterRoles, "create", "delete"), kube.May(kube.ClusterRoleBindings, "create", "patch", "delete"))
+			need = slices.Concat(need, may(kubeapi.PodSecurityPolicies, "create", "delete", "use"),
+				may(kubeapi.ClusterRoles, "create", "delete"), may(kubeapi.ClusterRoleBindings, "create", "patch", "delete"))
 		} else if m.bypassed() && m.handOverNotes[compared] == "" {
-			need = slices.Concat(need, removing, kube.May(kube.ClusterRoleBindings, "patch"))
+			need = slices.Concat(need, removing, may(kubeapi.ClusterRoleBindings, "patch"))
 		}
 		if err := m.checkUpgrades(); err != nil {
 			return err
 		}
-	case podsecurity.Reverted:
+	case wire.SecurityReverted:
 		need = removing
-	case podsecurity.Repaired:
+	case wire.SecurityRepaired:
 		if m.hasPSP() {
 			return fmt.Errorf("on %s Helm can still upgrade the releases, which also deletes their PSPs; use state: migrated with helm_upgrade. A repair is for 1.25 and later", m.release)
 		}
@@ -66,10 +66,10 @@ func (m *migration) preflight() error {
 				return err
 			}
 			for _, verb := range []string{"get", "patch"} {
-				need = append(need, kube.Permission{Verb: verb, Resource: r.Store(), Namespace: r.Namespace})
+				need = append(need, permission{Verb: verb, Resource: r.Store(), Namespace: r.Namespace})
 			}
 		}
-	case podsecurity.Ready:
+	case wire.SecurityReady:
 		if need = probing; !m.enforcing {
 			need = append(need, removing...)
 		}

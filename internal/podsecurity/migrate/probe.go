@@ -11,8 +11,8 @@ import (
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/certwright/certwright/internal/podsecurity/assess"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 const (
@@ -43,10 +43,10 @@ type answer struct {
 }
 
 // try asks as the kubeconfig's user unless another is given. It fails only if the server did not answer.
-func (m *migration) try(c *kube.Client, as assess.Identity, pod *corev1.Pod) (answer, error) {
+func (m *migration) try(c *server, as assess.Identity, pod *corev1.Pod) (answer, error) {
 	var admitted corev1.Pod
-	_, err := c.Do(m, kube.Request{Method: http.MethodPost, Path: kube.Pods.Path(pod.Namespace, ""), Body: pod, DryRun: true, User: as.User, Groups: as.Groups}, &admitted)
-	refusal, refused := errors.AsType[*kube.StatusError](err)
+	_, err := c.Do(m, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.Pods.Path(pod.Namespace, ""), Body: pod, DryRun: true, User: as.User, Groups: as.Groups}, &admitted)
+	refusal, refused := errors.AsType[*kubeapi.StatusError](err)
 	if err == nil {
 		return answer{admitted: &admitted}, nil
 	} else if !refused {
@@ -60,7 +60,7 @@ func (m *migration) try(c *kube.Client, as assess.Identity, pod *corev1.Pod) (an
 }
 
 // tryPrivileged asks for a privileged pod in a namespace.
-func (m *migration) tryPrivileged(c *kube.Client, namespace string) (answer, error) {
+func (m *migration) tryPrivileged(c *server, namespace string) (answer, error) {
 	pod := probePod(namespace)
 	pod.Spec.HostPID = true
 	pod.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
@@ -83,7 +83,7 @@ func (m *migration) pluginEnabled(presumed bool) (bool, error) {
 		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 	enabled := false
-	err := m.onEveryServer(func(c *kube.Client) (more bool, err error) {
+	err := m.onEveryServer(func(c *server) (more bool, err error) {
 		a, err := m.try(c, assess.Identity{}, pod)
 		switch {
 		case err != nil:

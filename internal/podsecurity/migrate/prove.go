@@ -16,10 +16,11 @@ import (
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/certwright/certwright/internal/core/change"
-	"github.com/certwright/certwright/internal/podsecurity"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
+	"github.com/certwright/certwright/internal/sys/clock"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 const (
@@ -43,19 +44,19 @@ func (m *migration) prove() (err error) {
 	if !m.settled() {
 		// PSP answers first, so it must admit the probe. This policy is bound to nobody:
 		// the prober uses it by its own right to use any, which preflight has checked.
-		if _, err := m.create(object{kube.PodSecurityPolicies, probeName, psp.Unrestricted(probeName)}); err != nil {
+		if _, err := m.create(object{kubeapi.PodSecurityPolicies, probeName, psp.Unrestricted(probeName)}); err != nil {
 			return err
 		}
 	}
 	fresh := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: probeName + "-", Labels: map[string]string{probeLabel: "true"}}}
-	if _, err := m.client.Do(m, kube.Request{Method: http.MethodPost, Path: kube.Namespaces.Path("", ""), Body: fresh}, fresh); err != nil {
+	if _, err := m.client.Do(m, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.Namespaces.Path("", ""), Body: fresh}, fresh); err != nil {
 		return err
 	}
-	m.ours[kube.Namespaces.Path("", fresh.Name)] = true
-	if err := m.onEveryServer(func(c *kube.Client) (bool, error) { return true, m.proveDefault(c, fresh.Name) }); err != nil {
+	m.ours[kubeapi.Namespaces.Path("", fresh.Name)] = true
+	if err := m.onEveryServer(func(c *server) (bool, error) { return true, m.proveDefault(c, fresh.Name) }); err != nil {
 		return err
 	}
-	if err := m.proveNamespaces(); err != nil || m.request.State != podsecurity.Migrated || !m.enforcing {
+	if err := m.proveNamespaces(); err != nil || m.request.State != wire.SecurityMigrated || !m.enforcing {
 		return err
 	}
 	found, err := m.findExemptions(fresh.Name)
@@ -95,20 +96,20 @@ func (m *migration) clearLeftovers() error {
 }
 
 // tryUntil repeats a probe until the answer is final or the deadline has passed.
-func (m *migration) tryUntil(c *kube.Client, namespace string, deadline time.Time, final func(answer) bool) (answer, error) {
+func (m *migration) tryUntil(c *server, namespace string, deadline time.Time, final func(answer) bool) (answer, error) {
 	for {
 		a, err := m.tryPrivileged(c, namespace)
-		if err != nil || final(a) || time.Now().After(deadline) {
+		if err != nil || final(a) || clock.Now(m).After(deadline) {
 			return a, err
 		}
-		if err := kube.Pause(m, retryPause); err != nil {
-			return a, err
+		if !clock.Sleep(m, retryPause) {
+			return a, m.Err()
 		}
 	}
 }
 
-func (m *migration) proveDefault(c *kube.Client, namespace string) error {
-	a, err := m.tryUntil(c, namespace, time.Now().Add(cacheDelay), func(a answer) bool { return a.level != "" || a.admitted != nil })
+func (m *migration) proveDefault(c *server, namespace string) error {
+	a, err := m.tryUntil(c, namespace, clock.Now(m).Add(cacheDelay), func(a answer) bool { return a.level != "" || a.admitted != nil })
 	switch {
 	case err != nil:
 		return err
@@ -132,7 +133,7 @@ func (m *migration) proveDefault(c *kube.Client, namespace string) error {
 // has run since before step b has the default that was proved then, as it reads it only once.
 func (m *migration) inferDefault() error {
 	bare := slices.IndexFunc(m.namespaces, func(n *assess.Namespace) bool { return n.Label == "" && n.Protected() })
-	err := m.onEveryServer(func(c *kube.Client) (bool, error) {
+	err := m.onEveryServer(func(c *server) (bool, error) {
 		if bare >= 0 {
 			name := m.namespaces[bare].Meta.Name
 			switch a, err := m.tryPrivileged(c, name); {
@@ -159,7 +160,7 @@ func (m *migration) inferDefault() error {
 
 func (m *migration) proveNamespaces() error {
 	const admitted = ": it is admitted."
-	deadline := time.Now().Add(cacheDelay)
+	deadline := clock.Now(m).Add(cacheDelay)
 	failures := make([]string, len(m.namespaces))
 	err := each(m.namespaces, func(i int, n *assess.Namespace) error {
 		if !n.Protected() {

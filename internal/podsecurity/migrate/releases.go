@@ -26,7 +26,7 @@ func (m *migration) upgradeReleases() error {
 // repairReleases is step c for a cluster that went to 1.25 without it.
 func (m *migration) repairReleases() error {
 	return m.changeReleases(func(r *helm.Release) (string, error) {
-		backups, err := r.Repair(m, m.client, m.request.BackupDir)
+		backups, err := r.Repair(m, m.client.Client, m.request.BackupDir)
 		line := fmt.Sprintf("Repaired release %s; its backup is %s.", r.ID(), strings.Join(backups, ", "))
 		if command := m.helm.Command(r); command != "" {
 			line += " Its next upgrade must turn the PSP off: " + command

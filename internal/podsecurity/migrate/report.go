@@ -8,7 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/certwright/certwright/internal/node/admission"
 	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
@@ -19,7 +18,7 @@ func (m *migration) outcome() *podsecurity.Outcome {
 		Namespaces: map[string]podsecurity.Namespace{}, HelmReleases: []podsecurity.Release{},
 		Remaining: m.remaining(), Default: m.wantedDefault(), Rancher: m.rancher,
 	}
-	o.Changes, o.Ready = m.changes, len(o.Remaining) == 0
+	o.Ready = len(o.Remaining) == 0
 	for _, n := range m.namespaces {
 		blockers := []string{}
 		for _, b := range n.Blockers {
@@ -61,9 +60,9 @@ func (m *migration) report(o *podsecurity.Outcome) []string {
 	section("Notes:", m.noteLines())
 	if !m.settled() || m.unproven != nil {
 		if m.rancher {
-			section("The cluster-wide default. Rancher owns it, so make this change there:", []string{admission.RancherChange(o.Default, m.request.Servers.RancherFile)})
+			section("The cluster-wide default. Rancher owns it, so make this change there:", []string{o.Default.RancherChange(m.request.Servers.RancherFile)})
 		} else {
-			section("The cluster-wide default, for --admission-control-config-file. The role writes it:", []string{admission.Example(o.Default)})
+			section("The cluster-wide default, for --admission-control-config-file. The role writes it:", []string{o.Default.Example()})
 		}
 	}
 	section("Helm releases that hold a PSP:", m.releaseLines())

@@ -12,12 +12,12 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/pod-security-admission/api"
 
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
-	"github.com/certwright/certwright/internal/podsecurity"
 	"github.com/certwright/certwright/internal/podsecurity/assess"
 	"github.com/certwright/certwright/internal/podsecurity/helm"
-	"github.com/certwright/certwright/internal/podsecurity/kube"
 	"github.com/certwright/certwright/internal/podsecurity/psp"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 // A cluster is what a survey finds. The steps keep it up to date.
@@ -38,7 +38,7 @@ type cluster struct {
 	// lastUpgrade is when Helm last upgraded any release.
 	lastUpgrade time.Time
 
-	exemptions   podsecurity.Exemptions
+	exemptions   wire.Exemptions
 	assessor     *assess.Assessor
 	namespaces   []*assess.Namespace
 	defaultLevel api.Level
@@ -77,7 +77,7 @@ func (m *migration) survey() (err error) {
 
 func (m *migration) readPolicies() error {
 	m.ours = map[string]bool{}
-	own := func(r kube.Resource, name string) bool {
+	own := func(r kubeapi.Resource, name string) bool {
 		if name != bypassName && name != probeName {
 			return false
 		}
@@ -85,8 +85,8 @@ func (m *migration) readPolicies() error {
 		return true
 	}
 	if m.hasPSP() {
-		err := kube.Each(m, m.client, kube.PodSecurityPolicies, kube.Filter{}, func(p *psp.Policy) {
-			if !own(kube.PodSecurityPolicies, p.Name) {
+		err := kubeapi.Each(m, m.client.Client, kubeapi.PodSecurityPolicies, kubeapi.Filter{}, func(p *psp.Policy) {
+			if !own(kubeapi.PodSecurityPolicies, p.Name) {
 				m.policies = append(m.policies, p)
 			}
 		})
@@ -98,8 +98,8 @@ func (m *migration) readPolicies() error {
 		}
 	}
 	m.grants = psp.NewGrants(m.policies)
-	for _, r := range []kube.Resource{kube.ClusterRoles, kube.Roles} {
-		err := kube.Each(m, m.client, r, kube.Filter{}, func(role *rbacv1.Role) {
+	for _, r := range []kubeapi.Resource{kubeapi.ClusterRoles, kubeapi.Roles} {
+		err := kubeapi.Each(m, m.client.Client, r, kubeapi.Filter{}, func(role *rbacv1.Role) {
 			if role.Namespace != "" || !own(r, role.Name) {
 				m.grants.AddRole(role)
 			}
@@ -108,8 +108,8 @@ func (m *migration) readPolicies() error {
 			return err
 		}
 	}
-	for _, r := range []kube.Resource{kube.ClusterRoleBindings, kube.RoleBindings} {
-		err := kube.Each(m, m.client, r, kube.Filter{}, func(binding *rbacv1.RoleBinding) {
+	for _, r := range []kubeapi.Resource{kubeapi.ClusterRoleBindings, kubeapi.RoleBindings} {
+		err := kubeapi.Each(m, m.client.Client, r, kubeapi.Filter{}, func(binding *rbacv1.RoleBinding) {
 			if binding.Namespace != "" || !own(r, binding.Name) {
 				m.grants.AddBinding(binding)
 			} else if binding.Name == bypassName {
@@ -123,8 +123,8 @@ func (m *migration) readPolicies() error {
 	return nil
 }
 
-func resourceOf(kind assess.Kind) kube.Resource {
-	return kube.Resource{Group: kind.Group, Version: "v1", Name: kind.Resource}
+func resourceOf(kind assess.Kind) kubeapi.Resource {
+	return kubeapi.Resource{Group: kind.Group, Version: "v1", Name: kind.Resource}
 }
 
 func (m *migration) readWorkloads() error {
@@ -135,13 +135,13 @@ func (m *migration) readWorkloads() error {
 	r := m.request
 	a.Choices = assess.Choices{
 		Exempt: r.ExemptNamespaces, Accept: r.AcceptBlockers, Default: api.Level(r.DefaultLevel), Exemptions: m.exemptions,
-		Settled: m.settled(), Compare: m.bypassed() && r.State == podsecurity.Migrated,
+		Settled: m.settled(), Compare: m.bypassed() && r.State == wire.SecurityMigrated,
 	}
 	if a.Compare {
 		a.Earlier = m.assessor
 	}
 	var server assess.Server
-	if r.State == podsecurity.Planned || r.State == podsecurity.Labelled || r.State == podsecurity.Migrated {
+	if r.State == wire.SecurityPlanned || r.State == wire.SecurityLabelled || r.State == wire.SecurityMigrated {
 		if server, err = m.dryRuns(); err != nil {
 			return err
 		}
@@ -150,12 +150,12 @@ func (m *migration) readWorkloads() error {
 	if err != nil {
 		return err
 	}
-	err = kube.Each(m, m.client, kube.Namespaces, kube.Filter{}, func(ns *corev1.Namespace) {
+	err = kubeapi.Each(m, m.client.Client, kubeapi.Namespaces, kubeapi.Filter{}, func(ns *corev1.Namespace) {
 		switch {
 		case ns.DeletionTimestamp != nil:
 			// No pod can be made there, whatever the policies say.
 		case isProbeNamespace(ns):
-			m.ours[kube.Namespaces.Path("", ns.Name)] = true
+			m.ours[kubeapi.Namespaces.Path("", ns.Name)] = true
 		default:
 			a.AddNamespace(ns, hooks(ns))
 		}
@@ -171,14 +171,14 @@ func (m *migration) readWorkloads() error {
 	}
 	a.AddProbes()
 	for _, kind := range assess.Kinds() {
-		if err := kube.Each(m, m.client, resourceOf(kind), kube.Filter{}, func(o *assess.Object) { a.AddWorkload(kind, o) }); err != nil {
+		if err := kubeapi.Each(m, m.client.Client, resourceOf(kind), kubeapi.Filter{}, func(o *assess.Object) { a.AddWorkload(kind, o) }); err != nil {
 			return err
 		}
 		if err := ask(a, server); err != nil {
 			return err
 		}
 	}
-	if err := kube.Each(m, m.client, kube.Pods, kube.Filter{}, a.AddPod); err != nil {
+	if err := kubeapi.Each(m, m.client.Client, kubeapi.Pods, kubeapi.Filter{}, a.AddPod); err != nil {
 		return err
 	}
 	if a.Settled {
@@ -195,7 +195,7 @@ func (m *migration) readWorkloads() error {
 }
 
 func (m *migration) readReleases() (err error) {
-	m.releases, m.lastUpgrade, err = helm.Find(m, m.client)
+	m.releases, m.lastUpgrade, err = helm.Find(m, m.client.Client)
 	return err
 }
 
@@ -203,11 +203,11 @@ func (m *migration) readReleases() (err error) {
 func (m *migration) readInstaller() error {
 	var nodes corev1.NodeList
 	query := url.Values{"labelSelector": {"rke.cattle.io/machine"}, "limit": {"1"}}
-	if _, err := m.client.Do(m, kube.Request{Method: http.MethodGet, Path: kube.Nodes.Path("", ""), Query: query}, &nodes); err != nil {
+	if _, err := m.client.Do(m, kubeapi.Request{Method: http.MethodGet, Path: kubeapi.Nodes.Path("", ""), Query: query}, &nodes); err != nil {
 		return err
 	}
 	m.rancher = len(nodes.Items) > 0
-	return kube.Each(m, m.client, kube.ConfigMaps, kube.Filter{Fields: "metadata.namespace=kube-system,metadata.name=kubeadm-config"},
+	return kubeapi.Each(m, m.client.Client, kubeapi.ConfigMaps, kubeapi.Filter{Fields: "metadata.namespace=kube-system,metadata.name=kubeadm-config"},
 		func(config *corev1.ConfigMap) { m.kubeadm = config.Data["ClusterConfiguration"] })
 }
 
@@ -241,8 +241,8 @@ func (m *migration) checkChoices() {
 
 // wantedDefault exempts kube-system besides labelling it, so that the control plane
 // does not hang on one label.
-func (m *migration) wantedDefault() podsecurity.Default {
-	d := podsecurity.Default{Level: string(m.defaultLevel), Minor: m.minor, Exempt: []string{}}
+func (m *migration) wantedDefault() wire.AdmissionDefault {
+	d := wire.AdmissionDefault{Level: string(m.defaultLevel), Minor: m.minor, Exempt: []string{}}
 	if slices.ContainsFunc(m.namespaces, func(n *assess.Namespace) bool { return n.Meta.Name == "kube-system" && n.Level == api.LevelPrivileged }) {
 		d.Exempt = []string{"kube-system"}
 	}

@@ -1,6 +1,6 @@
-// Package kubeapi makes the few requests that restarts and rotations need of an API server and of
-// etcd, from a host of the cluster and with that host's own credentials. It links no
-// Kubernetes library, and nothing that it returns holds the content of a Secret.
+// Package kubeapi is the one client of the Kubernetes API. It links no Kubernetes library:
+// on a host it talks over a TLS connection of its own, and a caller that has a kubeconfig
+// brings the HTTP client for that. Lists are paged, and never held whole.
 package kubeapi
 
 import (
@@ -13,30 +13,59 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 const (
 	requestTimeout = time.Minute
 	maxAnswer      = 256 << 20
+	// throttledTries is how often a request is sent to a server that says it is too busy.
+	throttledTries = 6
 )
 
 // failedCheck matches a line of an API server's health page, which is plain text.
 var failedCheck = regexp.MustCompile(`\[-\]\S+ failed`)
 
-// A Client talks to one server over one connection. It follows no redirect and uses no proxy.
+// A Client talks to one server. With Address and TLS it uses one connection, follows no
+// redirect and uses no proxy, and is not for concurrent use.
 type Client struct {
 	// Address is host:port.
 	Address string
 	TLS     *tls.Config
+	// Server, the API's URL, and Send take the place of Address and TLS.
+	Server string
+	Send   func(*http.Request) (*http.Response, error)
 	// Timeout bounds each request, and is a minute if it is zero.
 	Timeout time.Duration
+	// Explain, if set, puts each failure in the caller's words.
+	Explain func(Request, error) error
 
 	conn   *tls.Conn
 	reader *bufio.Reader
+}
+
+// A Request is one call of the API.
+type Request struct {
+	Method, Path string
+	Query        url.Values
+	// Body is sent as JSON; for PATCH, as a merge patch.
+	Body   any
+	DryRun bool
+	// User and Groups, if set, are whom to impersonate.
+	User   string
+	Groups []string
+
+	accept string
+	// once is set where the status 429 is a verdict, and no sign of a busy server.
+	once bool
 }
 
 // A StatusError is an answer other than 2xx.
@@ -45,7 +74,10 @@ type StatusError struct {
 	Message string
 }
 
-func (e *StatusError) Error() string { return fmt.Sprintf("it answers %d %s", e.Code, e.Message) }
+func (e *StatusError) Error() string { return fmt.Sprintf("it answers %d %.300s", e.Code, e.Message) }
+
+// ErrNotAPI means that an answer could not be read.
+var ErrNotAPI = errors.New("it did not answer as a Kubernetes API does")
 
 // Status returns the HTTP status that an error stands for, or 0.
 func Status(err error) int {
@@ -65,13 +97,13 @@ func (c *Client) Close() {
 
 // Get decodes a JSON document into out, unless that is nil.
 func (c *Client) Get(ctx context.Context, path string, out any) error {
-	return c.do(ctx, http.MethodGet, path, "", nil, out)
+	return c.do(ctx, Request{Method: http.MethodGet, Path: path}, out)
 }
 
 // Text returns a page that is not JSON, such as /readyz or /metrics.
 func (c *Client) Text(ctx context.Context, path string) (string, error) {
 	var text plainText
-	err := c.do(ctx, http.MethodGet, path, "text/plain, */*", nil, &text)
+	err := c.do(ctx, Request{Method: http.MethodGet, Path: path, accept: "text/plain, */*"}, &text)
 	return string(text), err
 }
 
@@ -86,103 +118,131 @@ type jsonPatch []struct {
 }
 
 func (c *Client) patch(ctx context.Context, path string, body any) error {
-	return c.do(ctx, http.MethodPatch, path, "", body, nil)
+	return c.do(ctx, Request{Method: http.MethodPatch, Path: path, Body: body}, nil)
 }
 
-func (c *Client) do(ctx context.Context, method, path, accept string, body, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Timeout, requestTimeout))
-	defer cancel()
-	var payload []byte
-	if body != nil {
-		payload, _ = json.Marshal(body) // Callers pass maps of plain values.
-	}
-	req, err := http.NewRequest(method, "https://"+c.Address+path, bytes.NewReader(payload))
-	if err != nil {
+// Delete asks for an object's deletion and does not wait. A missing object is no error.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	if err := c.do(ctx, Request{Method: http.MethodDelete, Path: path}, nil); Status(err) != http.StatusNotFound {
 		return err
-	}
-	req.Header.Set("User-Agent", "certwright")
-	req.Header.Set("Accept", cmp.Or(accept, "application/json, */*"))
-	req.Header.Set("Content-Type", "application/json")
-	if _, steps := body.(jsonPatch); steps {
-		req.Header.Set("Content-Type", "application/json-patch+json")
-	} else if method == http.MethodPatch {
-		req.Header.Set("Content-Type", "application/merge-patch+json")
-	}
-	code, answer, err := c.exchange(ctx, req)
-	text, plain := out.(*plainText)
-	switch {
-	case err != nil:
-		c.Close()
-		return cmp.Or(ctx.Err(), err)
-	case code/100 != 2:
-		var status struct{ Message string }
-		if json.Unmarshal(answer, &status) != nil {
-			status.Message = string(bytes.Join(failedCheck.FindAll(answer, -1), []byte(", ")))
-		}
-		return &StatusError{code, fmt.Sprintf("%.300s", cmp.Or(status.Message, http.StatusText(code)))}
-	case plain:
-		*text = answer
-	case out != nil && json.Unmarshal(answer, out) != nil:
-		return fmt.Errorf("its answer for %s is not what was asked for", req.URL.Path)
 	}
 	return nil
 }
 
-func (c *Client) exchange(ctx context.Context, req *http.Request) (int, []byte, error) {
-	if c.conn == nil {
-		conn, err := (&tls.Dialer{Config: c.TLS}).DialContext(ctx, "tcp", c.Address)
-		if err != nil {
-			return 0, nil, err
+func (c *Client) do(ctx context.Context, r Request, out any) error {
+	_, err := c.Do(ctx, r, out)
+	return err
+}
+
+// Do sends a request, decodes the answer into out unless that is nil, and returns the answer's header.
+func (c *Client) Do(ctx context.Context, r Request, out any) (http.Header, error) {
+	header, err := c.try(ctx, r, out)
+	for tries := 1; Status(err) == http.StatusTooManyRequests && !r.once && tries < throttledTries; tries++ {
+		seconds, _ := strconv.Atoi(header.Get("Retry-After")) // Absent means soon.
+		if !clock.Sleep(ctx, time.Duration(min(max(seconds, 1), 10))*time.Second) {
+			break
 		}
-		c.conn, _ = conn.(*tls.Conn)
-		c.reader = bufio.NewReader(conn)
+		header, err = c.try(ctx, r, out)
 	}
-	raw := c.conn.NetConn()
-	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
-	if err := req.Write(c.conn); err != nil {
-		return 0, nil, err
+	if err != nil && c.Explain != nil {
+		err = c.Explain(r, err)
 	}
-	resp, err := http.ReadResponse(c.reader, req)
+	return header, err
+}
+
+func (c *Client) try(ctx context.Context, r Request, out any) (http.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Timeout, requestTimeout))
+	defer cancel()
+	req, err := r.http(ctx, cmp.Or(c.Server, "https://"+c.Address))
 	if err != nil {
-		return 0, nil, err
+		return nil, err
+	}
+	resp, answer, err := c.exchange(req) //nolint:bodyclose // It has been read and closed.
+	text, plain := out.(*plainText)
+	switch {
+	case err != nil:
+		c.Close()
+		return nil, cmp.Or(ctx.Err(), err)
+	case resp.StatusCode/100 != 2:
+		var status struct{ Message string }
+		if json.Unmarshal(answer, &status) != nil {
+			status.Message = string(bytes.Join(failedCheck.FindAll(answer, -1), []byte(", ")))
+		}
+		err = &StatusError{Code: resp.StatusCode, Message: cmp.Or(status.Message, http.StatusText(resp.StatusCode))}
+	case plain:
+		*text = answer
+	case out != nil && json.Unmarshal(answer, out) != nil:
+		err = ErrNotAPI
+	}
+	return resp.Header, err
+}
+
+func (r Request) http(ctx context.Context, server string) (req *http.Request, err error) {
+	var payload []byte
+	if r.Body != nil {
+		if payload, err = json.Marshal(r.Body); err != nil {
+			return nil, err
+		}
+	}
+	query := url.Values{}
+	if maps.Copy(query, r.Query); r.DryRun {
+		query.Set("dryRun", "All")
+	}
+	if req, err = http.NewRequestWithContext(ctx, r.Method, strings.TrimSuffix(server+r.Path+"?"+query.Encode(), "?"), bytes.NewReader(payload)); err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", "certwright")
+	req.Header.Set("Accept", cmp.Or(r.accept, "application/json, */*"))
+	req.Header.Set("Content-Type", "application/json")
+	if _, steps := r.Body.(jsonPatch); steps {
+		req.Header.Set("Content-Type", "application/json-patch+json")
+	} else if r.Method == http.MethodPatch {
+		req.Header.Set("Content-Type", "application/merge-patch+json")
+	}
+	if r.User != "" {
+		req.Header["Impersonate-User"], req.Header["Impersonate-Group"] = []string{r.User}, r.Groups
+	}
+	return req, nil
+}
+
+func (c *Client) exchange(req *http.Request) (*http.Response, []byte, error) {
+	send := c.Send
+	if send == nil {
+		if err := c.connect(req.Context()); err != nil {
+			return nil, nil, err
+		}
+		raw := c.conn.NetConn()
+		defer context.AfterFunc(req.Context(), func() { _ = raw.Close() })()
+		send = c.overOwnConnection
+	}
+	resp, err := send(req)
+	if err != nil {
+		return nil, nil, err
 	}
 	defer resp.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
 	if resp.Close {
 		c.Close()
 	}
-	return resp.StatusCode, answer, err
+	return resp, answer, err
 }
 
-type metadata struct {
-	Name, Namespace, UID, ResourceVersion string
-	Labels, Annotations                   map[string]string
+func (c *Client) connect(ctx context.Context) error {
+	if c.conn != nil {
+		return nil
+	}
+	conn, err := (&tls.Dialer{Config: c.TLS}).DialContext(ctx, "tcp", c.Address)
+	if err == nil {
+		c.conn, _ = conn.(*tls.Conn)
+		c.reader = bufio.NewReader(conn)
+	}
+	return err
 }
 
-// metadataOnly spares the server and this host the objects' content.
-const metadataOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-
-// page returns some objects of a list, and the token for the next, which is "" after the last.
-func page[T any](ctx context.Context, c *Client, path, selector, accept, token string) ([]T, string, error) {
-	var list struct {
-		Metadata struct{ Continue string }
-		Items    []T
+// overOwnConnection does without http.Transport, which would swell the hosts' binary.
+func (c *Client) overOwnConnection(req *http.Request) (*http.Response, error) {
+	if err := req.Write(c.conn); err != nil {
+		return nil, err
 	}
-	query := url.Values{"limit": {"100"}, "continue": {token}, "fieldSelector": {selector}}
-	if err := c.do(ctx, http.MethodGet, path+"?"+query.Encode(), accept, nil, &list); err != nil {
-		return nil, "", fmt.Errorf("cannot list %s: %w", path, err)
-	}
-	return list.Items, list.Metadata.Continue, nil
-}
-
-func each[T any](ctx context.Context, c *Client, path, selector, accept string, do func(T)) error {
-	for token := ""; ; {
-		items, next, err := page[T](ctx, c, path, selector, accept, token)
-		for _, item := range items {
-			do(item)
-		}
-		if token = next; token == "" {
-			return err
-		}
-	}
+	return http.ReadResponse(c.reader, req)
 }

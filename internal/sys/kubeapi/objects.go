@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 // Nodes lists the cluster's Nodes.
@@ -21,7 +22,7 @@ func (c *Client) Nodes(ctx context.Context) (nodes []wire.Node, err error) {
 		Metadata metadata
 		Status   struct{ Addresses []struct{ Address string } }
 	}
-	err = each(ctx, c, "/api/v1/nodes", "", "", func(n node) {
+	err = Each(ctx, c, Nodes, Filter{PageSize: smallPage}, func(n *node) {
 		found := wire.Node{Name: n.Metadata.Name}
 		_, found.ControlPlane = n.Metadata.Labels["node-role.kubernetes.io/control-plane"]
 		for _, a := range n.Status.Addresses {
@@ -39,7 +40,7 @@ func (c *Client) TokensWithout(ctx context.Context, keys []string) (names []stri
 		Metadata metadata
 		Data     struct{ Token []byte }
 	}
-	err = each(ctx, c, "/api/v1/secrets", "type=kubernetes.io/service-account-token", "", func(s secret) {
+	err = Each(ctx, c, Secrets, Filter{PageSize: smallPage, Fields: "type=kubernetes.io/service-account-token"}, func(s *secret) {
 		if len(s.Data.Token) > 0 && !slices.Contains(keys, SignerOf(string(s.Data.Token))) {
 			names = append(names, s.Metadata.Namespace+"/"+s.Metadata.Name)
 		}
@@ -64,7 +65,7 @@ func keyID(kid string) string {
 // TokenKeys returns the keys with which this server verifies service-account tokens.
 func (c *Client) TokenKeys(ctx context.Context) (keys []string, err error) {
 	var set struct{ Keys []struct{ Kid string } }
-	err = c.do(ctx, http.MethodGet, "/openid/v1/jwks", "*/*", nil, &set)
+	err = c.do(ctx, Request{Method: http.MethodGet, Path: "/openid/v1/jwks", accept: "*/*"}, &set)
 	for _, k := range set.Keys {
 		keys = append(keys, keyID(k.Kid))
 	}
@@ -86,12 +87,12 @@ func (c *Client) Metric(ctx context.Context, name string) (float64, error) {
 // writes. It stops after about the given time, and returns the token to go on with.
 func (c *Client) Rewrite(ctx context.Context, resource, token string, limit time.Duration) (count int, next string, err error) {
 	name, group, _ := strings.Cut(resource, ".")
-	base, err := c.base(ctx, name, group)
-	if base == "" {
+	r, err := c.served(ctx, name, group)
+	if r.Version == "" {
 		return 0, "", err
 	}
-	for end := time.Now().Add(limit); ; {
-		items, next, err := page[struct{ Metadata metadata }](ctx, c, base+"/"+name, "", metadataOnly, token)
+	for end := clock.Now(ctx).Add(limit); ; {
+		items, next, err := page[struct{ Metadata metadata }](ctx, c, r, Filter{PageSize: smallPage, MetadataOnly: true}, token)
 		if Status(err) == http.StatusGone && token != "" {
 			token = "" // etcd has compacted the list away, so it starts over.
 			continue
@@ -100,46 +101,37 @@ func (c *Client) Rewrite(ctx context.Context, resource, token string, limit time
 			return count, "", err
 		}
 		for _, item := range items {
-			path := base
-			if ns := item.Metadata.Namespace; ns != "" {
-				path += "/namespaces/" + ns
-			}
 			// An empty patch cannot undo another writer's change. The server writes only what is under an old key.
-			path += "/" + name + "/" + item.Metadata.Name
+			path := r.Path(item.Metadata.Namespace, item.Metadata.Name)
 			if err := c.patch(ctx, path, struct{}{}); err != nil && Status(err) != http.StatusNotFound {
 				return count, "", fmt.Errorf("cannot rewrite %s: %w", path, err)
 			}
 			count++
 		}
-		if token = next; token == "" || time.Now().After(end) {
+		if token = next; token == "" || clock.Now(ctx).After(end) {
 			return count, token, nil
 		}
 	}
 }
 
-// base returns the path of an API version that serves a resource, or "" if none does.
-func (c *Client) base(ctx context.Context, name, group string) (string, error) {
-	bases := []string{"/api/v1"}
+// served returns a resource in an API version that serves it, and without a Version if none does.
+func (c *Client) served(ctx context.Context, name, group string) (Resource, error) {
+	versions := []struct{ Version string }{{"v1"}}
 	if group != "" {
-		var found struct {
-			Versions []struct{ GroupVersion string }
-		}
+		var found struct{ Versions []struct{ Version string } }
 		if err := c.Get(ctx, "/apis/"+group, &found); err != nil && Status(err) != http.StatusNotFound {
-			return "", err
+			return Resource{}, err
 		}
-		bases = nil
-		for _, v := range found.Versions {
-			bases = append(bases, "/apis/"+v.GroupVersion)
-		}
+		versions = found.Versions
 	}
-	for _, base := range bases {
+	for _, v := range versions {
 		var found struct{ Resources []struct{ Name string } }
-		if err := c.Get(ctx, base, &found); err != nil {
-			return "", err
+		if err := c.Get(ctx, Resource{Group: group, Version: v.Version}.Path("", ""), &found); err != nil {
+			return Resource{}, err
 		}
 		if slices.Contains(found.Resources, struct{ Name string }{name}) {
-			return base, nil
+			return Resource{Group: group, Version: v.Version, Name: name}, nil
 		}
 	}
-	return "", nil
+	return Resource{}, nil
 }

@@ -95,11 +95,7 @@ func (p *pod) summary() wire.Pod {
 
 // Pods lists those that match in a namespace, or in all if that is empty.
 func (c *Client) Pods(ctx context.Context, namespace string, match func(wire.Pod) bool) (pods []wire.Pod, err error) {
-	path := "/api/v1/pods"
-	if namespace != "" {
-		path = "/api/v1/namespaces/" + namespace + "/pods"
-	}
-	err = each(ctx, c, path, "status.phase!=Succeeded,status.phase!=Failed", "", func(p pod) {
+	err = Each(ctx, c, Pods, Filter{PageSize: smallPage, Namespace: namespace, Fields: "status.phase!=Succeeded,status.phase!=Failed"}, func(p *pod) {
 		if found := p.summary(); match(found) {
 			pods = append(pods, found)
 		}
@@ -109,11 +105,11 @@ func (c *Client) Pods(ctx context.Context, namespace string, match func(wire.Pod
 
 // Evict asks for this very pod to go, which the server refuses if a disruption budget has no room. One that has gone needs nothing.
 func (c *Client) Evict(ctx context.Context, p wire.Pod) error {
-	err := c.do(ctx, http.MethodPost, "/api/v1/namespaces/"+p.Namespace+"/pods/"+p.Name+"/eviction", "", map[string]any{
+	err := c.do(ctx, Request{Method: http.MethodPost, Path: Pods.Path(p.Namespace, p.Name) + "/eviction", once: true, Body: map[string]any{
 		"apiVersion": "policy/v1", "kind": "Eviction",
 		"metadata":      map[string]string{"namespace": p.Namespace, "name": p.Name},
 		"deleteOptions": map[string]any{"preconditions": map[string]string{"uid": p.UID}},
-	}, nil)
+	}}, nil)
 	if code := Status(err); code == http.StatusNotFound || code == http.StatusConflict {
 		return nil
 	}

@@ -26,7 +26,7 @@ func (c *Client) PublishCA(ctx context.Context, trust []byte) (changed bool, err
 
 // EditConfigMap passes some of a ConfigMap's values through edit. One that is absent stays so.
 func (c *Client) EditConfigMap(ctx context.Context, namespace, name string, edit func(string) string, keys ...string) (changed bool, err error) {
-	path := "/api/v1/namespaces/" + namespace + "/configmaps/" + name
+	path := ConfigMaps.Path(namespace, name)
 	var found struct{ Data map[string]string }
 	if err = c.Get(ctx, path, &found); Status(err) == http.StatusNotFound {
 		return false, nil
@@ -52,7 +52,7 @@ func (c *Client) RootCAs(ctx context.Context, do func(namespace, file string)) e
 		Metadata metadata
 		Data     map[string]string
 	}
-	return each(ctx, c, "/api/v1/configmaps", "metadata.name="+rootCA, "", func(m configMap) { do(m.Metadata.Namespace, m.Data["ca.crt"]) })
+	return Each(ctx, c, ConfigMaps, Filter{PageSize: smallPage, Fields: "metadata.name=" + rootCA}, func(m *configMap) { do(m.Metadata.Namespace, m.Data["ca.crt"]) })
 }
 
 // A Callee is a webhook or an aggregated API: a server that the API server calls.
@@ -90,11 +90,11 @@ func (c *Client) Callees(ctx context.Context) (all []Callee, err error) {
 		{"webhook", "apiextensions", "customresourcedefinition"},
 		{"apiservice", "apiregistration", "apiservice"},
 	} {
-		path := "/apis/" + list.group + ".k8s.io/v1/" + list.resource + "s"
-		err := each(ctx, c, path, "", "", func(o object) {
+		r := Resource{list.group + ".k8s.io", "v1", list.resource + "s"}
+		err := Each(ctx, c, r, Filter{PageSize: smallPage}, func(o *object) {
 			add := func(t target, pointer string) {
 				if name := o.Metadata.Name; len(t.CABundle) > 0 {
-					all = append(all, Callee{list.kind, name, list.resource + "/" + name, t.CABundle, t, path + "/" + name, pointer + "/caBundle"})
+					all = append(all, Callee{list.kind, name, list.resource + "/" + name, t.CABundle, t, r.Path("", name), pointer + "/caBundle"})
 				}
 			}
 			add(o.Spec.target, "/spec")

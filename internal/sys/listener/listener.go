@@ -17,6 +17,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/probe"
 	"github.com/certwright/certwright/internal/sys/proc"
@@ -140,7 +141,7 @@ func (c *Contact) Closed() bool { return errors.Is(c.Err, probe.ErrClosed) }
 
 // IsAPI reports whether it is an API server's port.
 func (c *Contact) IsAPI() bool {
-	return c.Result != nil && c.Served().Subject.CommonName == "kube-apiserver"
+	return c.Result != nil && wire.IsAPI(c.Result.Chain)
 }
 
 // IsEtcd reports whether it may be the port of etcd's clients.

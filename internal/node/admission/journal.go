@@ -1,4 +1,4 @@
-package server
+package admission
 
 import (
 	"encoding/json"
@@ -10,15 +10,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/certwright/certwright/internal/node/admission"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-const maxFileSize = 1 << 20
-
-// A journal exists on disk from the moment files are replaced until the server has
+// A Journal exists on disk from the moment files are replaced until the server has
 // restarted, so that the next run knows to restart it, and what to go back to.
-type journal struct {
+type Journal struct {
 	Files []saved `json:"files"`
 
 	dir  string
@@ -33,10 +31,12 @@ type saved struct {
 	Owner *disk.Owner `json:"owner,omitempty"`
 }
 
-func (j *journal) path() string { return filepath.Join(j.dir, "restart-pending.json") }
+// Path is the journal's own file.
+func (j *Journal) Path() string { return filepath.Join(j.dir, "restart-pending.json") }
 
-func openJournal(dir string, readOnly bool) (j *journal, err error) {
-	j = &journal{dir: dir}
+// OpenJournal locks the folder, and reads what an earlier run left there.
+func OpenJournal(dir string, readOnly bool) (j *Journal, err error) {
+	j = &Journal{dir: dir}
 	if readOnly {
 		j.lock, err = disk.Shared(dir)
 	} else if j.lock, err = disk.Exclusive(dir); err == nil {
@@ -51,8 +51,8 @@ func openJournal(dir string, readOnly bool) (j *journal, err error) {
 	return j, err
 }
 
-func (j *journal) read() error {
-	data, _, err := disk.Read(j.path(), maxFileSize)
+func (j *Journal) read() error {
+	data, _, err := disk.Read(j.Path(), maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -60,14 +60,14 @@ func (j *journal) read() error {
 		err = json.Unmarshal(data, j)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot read %s (%w); restart the API server yourself, then remove that file", j.path(), err)
+		return fmt.Errorf("cannot read %s (%w); restart the API server yourself, then remove that file", j.Path(), err)
 	}
 	return nil
 }
 
-// write switches the copies, the journal and the edits together. Copies go to the
+// Write switches the copies, the journal and the edits together. Copies go to the
 // journal's folder: beside a manifest, the kubelet would run them.
-func (j *journal) write(edits []admission.Edit, now time.Time) error {
+func (j *Journal) Write(edits []Edit, now time.Time) error {
 	tx := disk.Begin(j.dir)
 	var files []disk.File
 	for _, e := range edits {
@@ -90,7 +90,7 @@ func (j *journal) write(edits []admission.Edit, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	tx.Add(disk.File{Path: j.path(), Data: record, Mode: 0o600})
+	tx.Add(disk.File{Path: j.Path(), Data: record, Mode: 0o600})
 	for _, f := range files {
 		tx.Add(f)
 	}
@@ -100,8 +100,8 @@ func (j *journal) write(edits []admission.Edit, now time.Time) error {
 	return tx.Commit()
 }
 
-// restore goes backwards, so that no file is removed while another names it.
-func (j *journal) restore() error {
+// Restore puts the old files back. It goes backwards, so that no file is removed while another names it.
+func (j *Journal) Restore() error {
 	tx := disk.Begin(j.dir)
 	for _, f := range slices.Backward(j.Files) {
 		old := disk.File{Path: f.Path, Mode: f.Mode, Owner: f.Owner, Remove: f.Copy == ""}
@@ -116,4 +116,27 @@ func (j *journal) restore() error {
 	return tx.Commit()
 }
 
-func (j *journal) finish() error { return os.Remove(j.path()) }
+// Finish records that the server has restarted.
+func (j *Journal) Finish() error { return os.Remove(j.Path()) }
+
+// Close releases the folder.
+func (j *Journal) Close() { j.lock.Release() }
+
+// Changes describes the edits or, if there are none, those that still wait for their restart.
+func (j *Journal) Changes(edits []Edit) (changes []change.Change) {
+	for _, e := range edits {
+		c := change.Change{Path: e.Path, Action: change.Replace, Reason: change.Content, After: e.Summary}
+		if e.Remove {
+			c.Action = change.Remove
+		} else if !disk.Exists(e.Path) {
+			c.Action, c.Reason = change.Create, change.Missing
+		}
+		changes = append(changes, c)
+	}
+	if len(changes) == 0 {
+		for _, f := range j.Files {
+			changes = append(changes, change.Change{Path: f.Path, Action: change.Replace, Reason: change.Content, After: "written by an earlier run; the restart is still to do"})
+		}
+	}
+	return changes
+}

@@ -1,4 +1,4 @@
-package kube
+package migrate
 
 import (
 	"fmt"
@@ -9,17 +9,21 @@ import (
 	"testing"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/certwright/certwright/internal/sys/clock"
+	"github.com/certwright/certwright/internal/sys/clock/clocktest"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
-func serve(t *testing.T, handler http.HandlerFunc) (*Client, *httptest.Server) {
+func serve(t *testing.T, handler http.HandlerFunc) (*server, *httptest.Server) {
 	t.Helper()
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	c, err := newClient(&rest.Config{Host: server.URL + "/k8s/clusters/c-1/"})
+	fake := httptest.NewServer(handler)
+	t.Cleanup(fake.Close)
+	c, err := newClient(&rest.Config{Host: fake.URL + "/k8s/clusters/c-1/"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return c, server
+	return c, fake
 }
 
 func TestListsArePagedAndSurviveThrottling(t *testing.T) {
@@ -38,7 +42,7 @@ func TestListsArePagedAndSurviveThrottling(t *testing.T) {
 		}
 	})
 	var got []int
-	if err := Each(t.Context(), c, Pods, Filter{}, func(n *int) { got = append(got, *n) }); err != nil || !slices.Equal(got, []int{1, 2, 3}) {
+	if err := kubeapi.Each(clock.With(t.Context(), &clocktest.Skipping{}), c.Client, kubeapi.Pods, kubeapi.Filter{}, func(n *int) { got = append(got, *n) }); err != nil || !slices.Equal(got, []int{1, 2, 3}) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
