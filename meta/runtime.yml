@@ -13,15 +13,5 @@ plugin_routing:
       action_plugin: certwright.kube.host_module
     kubeconfig:
       action_plugin: certwright.kube.host_module
-    openshift_ca:
-      action_plugin: certwright.kube.host_module
-    openshift_cert:
-      action_plugin: certwright.kube.host_module
-    openshift_install:
-      action_plugin: certwright.kube.host_module
-    openshift_survey:
-      action_plugin: certwright.kube.host_module
     pod_security:
       action_plugin: certwright.kube.controller_module
-    user_cert:
-      action_plugin: certwright.kube.host_module

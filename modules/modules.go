@@ -29,11 +29,8 @@ func All() []ansible.Module {
 		clustersecrets.Module,
 		etcdcert.Module,
 		kubeconfig.Module,
-		kubeconfig.UserCert,
 		openshift.CA,
-		openshift.Survey,
 		openshift.Cert,
-		openshift.Install,
 	}, member.Modules...)
 }
 

@@ -57,6 +57,13 @@ func (c *Context) Warn(format string, args ...any) {
 	}
 }
 
+// WarnAll is Warn for each of some texts.
+func (c *Context) WarnAll(warnings []string) {
+	for _, w := range warnings {
+		c.Warn("%s", w)
+	}
+}
+
 // Warnings returns what Warn was given.
 func (c *Context) Warnings() []string {
 	c.mu.Lock()

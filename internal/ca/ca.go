@@ -4,6 +4,8 @@ package ca
 import (
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/ca/deployed"
+	"github.com/certwright/certwright/internal/ca/sign"
+	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -22,4 +24,18 @@ var Handlers = []wire.Handler{
 	wire.Handle(deployed.Offer),
 	wire.Handle(deployed.Ship),
 	wire.Handle(deployed.Record),
+	wire.Handle(signUser),
+}
+
+func signUser(c wire.Call, m *wire.UserCert) (*wire.UserAnswer, error) {
+	path, err := authority.Dir(&m.CA)
+	if err != nil {
+		return nil, err
+	}
+	is, err := sign.Open(path, store.Options{Cluster: m.CA.Cluster, Passphrase: m.CA.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: m.CA.Origin})
+	if err != nil {
+		return nil, err
+	}
+	defer is.Close()
+	return is.User(m)
 }

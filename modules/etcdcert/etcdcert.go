@@ -8,14 +8,16 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/folder"
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -68,7 +70,7 @@ type host struct {
 	Profiles []string `json:"profiles" choices:"server,peer,client" doc:"The certificates to keep. Unset, C(server) and C(peer), which both have server and client usage."`
 	Prefix   *string  `json:"prefix" doc:"Starts the name of every file."`
 	Dest     string   `json:"dest" path:"true" doc:"The host's folder on the CA host. Unset, C(<ca_path>/hosts/<name>)."`
-	sign.Terms
+	layout.Terms
 }
 
 type result struct {
@@ -130,14 +132,14 @@ func run(c *ansible.Context, o *options) (*result, error) {
 }
 
 // serve makes some hosts' kits right, on all cores.
-func (r *result) serve(c *ansible.Context, is *sign.Issuer, kits []*hostkit.Kit) error {
-	outcomes := make([]*hostkit.Outcome, len(kits))
+func (r *result) serve(c *ansible.Context, is *sign.Issuer, kits []*folder.Folder) error {
+	outcomes := make([]*folder.Outcome, len(kits))
 	workers, ctx := errgroup.WithContext(c)
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, kit := range kits {
 		workers.Go(func() (err error) {
 			if err = ctx.Err(); err == nil {
-				outcomes[i], err = kit.Prepare(is)
+				outcomes[i], err = kit.Prepare(is, c.Diff)
 			}
 			return forHost(kit.Host, err)
 		})
@@ -145,30 +147,25 @@ func (r *result) serve(c *ansible.Context, is *sign.Issuer, kits []*hostkit.Kit)
 	if err := workers.Wait(); err != nil {
 		return err
 	}
-	if err := hostkit.Commit(is, outcomes...); err != nil {
+	if err := folder.Commit(is, outcomes...); err != nil {
 		return err
 	}
 	for i, o := range outcomes {
 		for _, warning := range slices.Concat(o.Warnings, o.Notices) {
 			c.Warn("%s", warning)
 		}
-		for _, change := range o.Changes {
-			if !c.Diff {
-				change.Before, change.After = "", ""
-			}
-			r.Changes = append(r.Changes, change)
-		}
+		r.Changes = append(r.Changes, o.Changes...)
 		kit := kits[i]
 		h := hostResult{Changed: len(o.Changes) > 0, Tarball: kit.Tarball(), Checksum: o.Checksum, Certs: map[string]certificate{}}
-		for _, leaf := range kit.Leaves {
-			h.Certs[leaf.Profile] = describe(kit, leaf.Profile, o.Certs[leaf.Profile])
+		for _, pair := range kit.Pairs {
+			h.Certs[strings.TrimPrefix(pair.Name, strings.TrimSuffix(kit.CAFile, "ca.crt"))] = describe(kit, pair.Name, o.Certs[pair.Name])
 		}
 		r.Hosts[kit.Host] = h
 	}
 	return nil
 }
 
-func describe(kit *hostkit.Kit, profile string, cert *x509.Certificate) certificate {
+func describe(kit *folder.Folder, profile string, cert *x509.Certificate) certificate {
 	d := certificate{Cert: kit.Path(profile + ".crt"), Key: kit.Path(profile + ".key")}
 	if cert != nil {
 		d.Subject, d.Names, d.NotAfter = cert.Subject.String(), pki.NamesOf(cert), cert.NotAfter.UTC().Format(time.RFC3339)

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
-	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -56,7 +56,7 @@ func (f *fixture) reissuePeer(ca *pki.CA, age time.Duration, edit func(*pki.Prof
 // sound fails unless the folder and the tarball hold the same good files, all in the ledger.
 func (f *fixture) sound() {
 	f.Helper()
-	members := mt.Must(hostkit.Unpack(f.read("../n1.tgz")))
+	members := mt.Must(bundle.UnpackPlain(f.read("../n1.tgz")))
 	for _, m := range members {
 		if !bytes.Equal(m.Data, f.read(m.Name)) {
 			f.Errorf("%s differs from the tarball's", m.Name)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
-	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/pki"
 )
@@ -26,7 +26,7 @@ func (f *fixture) link(target, path string) {
 
 func (f *fixture) packed() string {
 	var names []string
-	for _, m := range mt.Must(hostkit.Unpack(f.read("../n1.tgz"))) {
+	for _, m := range mt.Must(bundle.UnpackPlain(f.read("../n1.tgz"))) {
 		if names = append(names, m.Name); !bytes.Equal(m.Data, f.read(m.Name)) {
 			f.Errorf("%s differs from the tarball's", m.Name)
 		}

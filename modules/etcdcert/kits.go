@@ -8,19 +8,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/folder"
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // kits checks every host's options, so that one bad entry stops a batch before any write.
-func (o *options) kits(is *sign.Issuer) ([]*hostkit.Kit, error) {
+func (o *options) kits(is *sign.Issuer) ([]*folder.Folder, error) {
 	hosts, parent := []host{o.host}, is.Abs("hosts")
 	if o.Hosts != nil {
 		hosts, parent = o.Hosts, cmp.Or(o.Dest, parent)
 	}
-	kits := make([]*hostkit.Kit, len(hosts))
+	kits := make([]*folder.Folder, len(hosts))
 	names, paths, own := map[string]bool{}, map[string]string{}, disk.Real(is.Abs("hosts"))
 	for i, h := range hosts {
 		if h.Name == "" {
@@ -34,7 +34,7 @@ func (o *options) kits(is *sign.Issuer) ([]*hostkit.Kit, error) {
 			return nil, forHost(h.Name, errors.New("it is in hosts twice; list it once, with all of its profiles"))
 		}
 		dir := disk.Real(kit.Dir)
-		kit.Ours = filepath.Dir(dir) == own
+		kit.Private = filepath.Dir(dir) == own
 		for _, path := range []string{dir, disk.Real(kit.Tarball())} {
 			if other, taken := paths[path]; taken {
 				return nil, forHost(h.Name, fmt.Errorf("%s is also used for %q; give each host a dest of its own", path, other))
@@ -60,7 +60,7 @@ func (h host) or(defaults host) host {
 	return h
 }
 
-func (h host) kit(is *sign.Issuer, parent string) (*hostkit.Kit, error) {
+func (h host) kit(is *sign.Issuer, parent string) (*folder.Folder, error) {
 	name := strings.Trim(h.Name, " ")
 	if err := pki.CheckFileName(name); err != nil {
 		return nil, err
@@ -82,7 +82,10 @@ func (h host) kit(is *sign.Issuer, parent string) (*hostkit.Kit, error) {
 		return nil, err
 	}
 
-	kit := &hostkit.Kit{Host: name, Prefix: *h.Prefix, Force: h.Forced()}
+	if err := pki.CheckFileName(*h.Prefix + "ca.crt"); err != nil {
+		return nil, fmt.Errorf("the prefix: %w", err)
+	}
+	kit := &folder.Folder{Host: name, CAFile: *h.Prefix + "ca.crt", Force: h.Forced()}
 	if kit.Dir, err = filepath.Abs(cmp.Or(h.Dest, filepath.Join(parent, name))); err != nil {
 		return nil, err
 	}
@@ -95,11 +98,8 @@ func (h host) kit(is *sign.Issuer, parent string) (*hostkit.Kit, error) {
 				return nil, errors.New("no client would accept its certificate, since that is not a host name and sans is empty; give sans, or only the profile client")
 			}
 		}
-		ca, err := is.Authority(is.EtcdCA(profile))
-		if err != nil {
-			return nil, err
-		}
-		kit.Leaves = append(kit.Leaves, hostkit.Leaf{Profile: profile, CA: ca, Want: &want})
+		ca := is.EtcdCA(profile)
+		kit.Pairs = append(kit.Pairs, folder.Pair{Name: *h.Prefix + profile, CA: ca, Trusts: ca, Want: &want})
 	}
 	return kit, kit.Validate(is)
 }

@@ -2,6 +2,7 @@ package kubeconfig
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,10 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca"
+
+	"github.com/certwright/certwright/internal/ansible/dispatch"
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/core/cadir"
 	files "github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // keeps fails unless the call leaves one copy of the file as it was.
@@ -41,7 +46,7 @@ func TestEtcdsCASignsNoKubeconfig(t *testing.T) {
 		}
 		mt.Untouched(t, f.dir, func() {
 			f.call().Fails("etcd's CA", "kubeadm")
-			mt.Call(t, UserCert, mt.Args{"ca_path": f.dir + "/ca", "user": "jo"}).Fails("etcd's CA")
+			f.refuses("etcd's CA", "jo", nil, false)
 		})
 	}
 }
@@ -119,13 +124,13 @@ func TestTheNextCallClearsWhatAKilledOneLeft(t *testing.T) {
 func TestUserCertNeverCertifiesARevokedKeyOrACAs(t *testing.T) {
 	f := newFixture(t)
 	key := mt.Must(pki.GenerateKey(pki.ECDSAP256))
-	args := mt.Args{"ca_path": f.dir + "/ca", "user": "jo", "csr": string(mt.Must(pki.NewCSR(key, "jo", "")))}
-	cert := fmt.Sprint(mt.Call(t, UserCert, args).OK().Values["cert"])
+	csr := mt.Must(pki.NewCSR(key, "jo", ""))
+	cert := mt.Must(f.ask("jo", csr, false)).Cert
 	refused := func() {
 		t.Helper()
 		mt.Untouched(t, f.dir, func() {
-			mt.Call(t, UserCert, args).Fails("was revoked")
-			mt.Call(t, UserCert, args.With("user", "other").Check()).Fails("was revoked")
+			f.refuses("was revoked", "jo", csr, false)
+			f.refuses("was revoked", "other", csr, true)
 		})
 	}
 	for _, end := range []string{"2200", "2001"} {
@@ -138,7 +143,7 @@ func TestUserCertNeverCertifiesARevokedKeyOrACAs(t *testing.T) {
 	refused()
 	mt.Write(t, f.dir+"/ca/index.txt.attr", []byte("unique_subject = yes\n"))
 	refused()
-	mt.Call(t, UserCert, args.With("csr", string(mt.Must(pki.NewCSR(f.ca.Key, "jo", ""))))).Fails("a CA's")
+	f.refuses("a CA's", "jo", mt.Must(pki.NewCSR(f.ca.Key, "jo", "")), false)
 }
 
 func TestOnlyAStatedLifetimeReplacesALongerCertificate(t *testing.T) {
@@ -157,5 +162,19 @@ func TestADiffCannotDriveTheTerminal(t *testing.T) {
 	diff := fmt.Sprint(mt.Call(t, Module, f.args.Check()).OK().Values["diff"])
 	if strings.Contains(diff, "\x1b") || !strings.Contains(diff, `a\x1b[2J\nissuer: b`) {
 		t.Errorf("the diff is %q", diff)
+	}
+}
+
+// ask sends the CA host the message that the playbook user_kubeconfig does.
+func (f *fixture) ask(user string, csr []byte, check bool) (*wire.UserAnswer, error) {
+	m := wire.UserCert{CA: wire.CASettings{Path: f.dir + "/ca"}, User: user, CSR: string(csr)}
+	out, _ := dispatch.Table{Messages: ca.Handlers}.Run(f.Context(), wire.Name(m), mt.Must(json.Marshal(wire.Request[any]{Message: m, Check: check})))
+	return wire.Decode[*wire.UserAnswer](wire.Name(m), out)
+}
+
+func (f *fixture) refuses(want, user string, csr []byte, check bool) {
+	f.Helper()
+	if _, err := f.ask(user, csr, check); err == nil || !strings.Contains(err.Error(), want) {
+		f.Errorf("want an error with %q, got %v", want, err)
 	}
 }

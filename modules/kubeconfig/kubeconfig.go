@@ -1,5 +1,4 @@
-// Package kubeconfig is the module kubeconfig, and user_cert, which is its CA half for a
-// kubeconfig that is written on another host. Neither ever returns a key.
+// Package kubeconfig is the module kubeconfig. It never returns a key.
 package kubeconfig
 
 import (
@@ -7,9 +6,11 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/ca/login"
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/userconfig"
 )
 
 // Module is kubeconfig.
@@ -39,19 +40,20 @@ The file gets mode 0600. A new server or namespace changes the file and keeps th
 }, run)
 
 type options struct {
-	Dest   string `json:"dest" required:"true" path:"true" doc:"The kubeconfig."`
-	Server string `json:"server" required:"true" doc:"The API server's URL, such as C(https://api.example:6443)."`
-	CAPath string `json:"ca_path" path:"true" doc:"The CA directory that issues the certificate of I(user), or any folder with C(ca.crt) and C(ca.key)."`
-	login.Identity
-	CACert      string `json:"ca_cert" path:"true" doc:"In place of I(ca_path), the file with the CA of the API server's certificate."`
-	ClientCert  string `json:"client_cert" path:"true" doc:"With I(ca_cert), the file with the user's certificate."`
-	ClientKey   string `json:"client_key" path:"true" doc:"With I(ca_cert), the file with the user's key."`
-	Embed       bool   `json:"embed" default:"true" doc:"Put the certificates and the key into the kubeconfig. Otherwise it names their files, and issued ones are written beside it."`
-	ClusterName string `json:"cluster_name" doc:"The name of the cluster's entry. Unset, the name that the CA directory records, or C(kubernetes)."`
-	Context     string `json:"context" doc:"The name of the context. Unset, C(<user>@<cluster_name>)."`
-	Namespace   string `json:"namespace" doc:"The context's namespace."`
-	Merge       bool   `json:"merge" default:"false" doc:"Add to I(dest), and keep its other entries, its comments and its current context. Otherwise I(dest) is replaced, and a copy is kept if it held anything else."`
-	sign.Terms
+	Dest        string   `json:"dest" required:"true" path:"true" doc:"The kubeconfig."`
+	Server      string   `json:"server" required:"true" doc:"The API server's URL, such as C(https://api.example:6443)."`
+	CAPath      string   `json:"ca_path" path:"true" doc:"The CA directory that issues the certificate of I(user), or any folder with C(ca.crt) and C(ca.key)."`
+	User        string   `json:"user" doc:"The user's name in Kubernetes: the certificate's common name."`
+	Groups      []string `json:"groups" doc:"The user's groups in Kubernetes: the certificate's organizations."`
+	CACert      string   `json:"ca_cert" path:"true" doc:"In place of I(ca_path), the file with the CA of the API server's certificate."`
+	ClientCert  string   `json:"client_cert" path:"true" doc:"With I(ca_cert), the file with the user's certificate."`
+	ClientKey   string   `json:"client_key" path:"true" doc:"With I(ca_cert), the file with the user's key."`
+	Embed       bool     `json:"embed" default:"true" doc:"Put the certificates and the key into the kubeconfig. Otherwise it names their files, and issued ones are written beside it."`
+	ClusterName string   `json:"cluster_name" doc:"The name of the cluster's entry. Unset, the name that the CA directory records, or C(kubernetes)."`
+	Context     string   `json:"context" doc:"The name of the context. Unset, C(<user>@<cluster_name>)."`
+	Namespace   string   `json:"namespace" doc:"The context's namespace."`
+	Merge       bool     `json:"merge" default:"false" doc:"Add to I(dest), and keep its other entries, its comments and its current context. Otherwise I(dest) is replaced, and a copy is kept if it held anything else."`
+	layout.Terms
 	Passphrase string `json:"passphrase" secret:"true" doc:"Opens an encrypted CA key, or an encrypted I(client_key) that is to be embedded."`
 	ansible.Recorded
 }
@@ -64,7 +66,7 @@ type result struct {
 }
 
 func run(c *ansible.Context, o *options) (*result, error) {
-	outcome, err := o.write(c, login.File{
+	outcome, err := o.write(c, userconfig.File{
 		Dest: o.Dest, Server: o.Server, Cluster: o.ClusterName, Context: o.Context, User: o.User, Namespace: o.Namespace,
 		Embed: o.Embed, Merge: o.Merge, Check: c.Check, Now: c.Now,
 	})
@@ -81,15 +83,15 @@ func run(c *ansible.Context, o *options) (*result, error) {
 	return r, nil
 }
 
-func (o *options) write(c *ansible.Context, file login.File) (*login.Outcome, error) {
-	given := login.Paths{CA: o.CACert, Cert: o.ClientCert, Key: o.ClientKey}
+func (o *options) write(c *ansible.Context, file userconfig.File) (*userconfig.Outcome, error) {
+	given := userconfig.Paths{CA: o.CACert, Cert: o.ClientCert, Key: o.ClientKey}
 	switch {
 	case o.CAPath == "" && given.CA != "" && given.Cert != "" && given.Key != "":
 		if len(o.Groups) > 0 {
 			return nil, errors.New("groups cannot change the certificate in client_cert; leave it out, or issue one with ca_path")
 		}
 		return file.Assemble(given, o.Passphrase)
-	case o.CAPath == "" || o.User == "" || given != login.Paths{}:
+	case o.CAPath == "" || o.User == "" || given != userconfig.Paths{}:
 		return nil, errors.New("kubeconfig needs either ca_path and user, to issue a certificate, or all of ca_cert, client_cert and client_key")
 	}
 	// The CA directory is locked at the first question, and so after the kubeconfig.
@@ -99,17 +101,12 @@ func (o *options) write(c *ansible.Context, file login.File) (*login.Outcome, er
 			is.Close()
 		}
 	}()
-	return file.Issue(login.Request{Identity: o.Identity, Terms: o.Terms}, func(r login.Request) (_ *login.Answer, err error) {
+	return file.Issue(wire.UserCert{User: o.User, Groups: o.Groups, Terms: o.Terms}, func(m *wire.UserCert) (_ *wire.UserAnswer, err error) {
 		if is == nil {
-			if is, err = open(c, o.CAPath, store.Options{Passphrase: o.Passphrase}); err != nil {
+			if is, err = sign.Open(o.CAPath, store.Options{Passphrase: o.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin}); err != nil {
 				return nil, err
 			}
 		}
-		return login.Respond(is, r)
+		return is.User(m)
 	})
-}
-
-func open(c *ansible.Context, path string, o store.Options) (*sign.Issuer, error) {
-	o.ReadOnly, o.Now, o.Origin = c.Check, c.Now, c.Origin
-	return sign.Open(path, o)
 }

@@ -187,10 +187,9 @@ func TestBadInputWritesNothing(t *testing.T) {
 func TestUserCertTakesOnlyTheKeyFromARequest(t *testing.T) {
 	f := newFixture(t)
 	csr := mt.Must(pki.NewCSR(mt.Must(pki.GenerateKey(pki.ECDSAP256)), "admin", "", "api.example"))
-	args := mt.Args{"ca_path": f.dir + "/ca", "user": "jo", "csr": string(csr)}
-	cert := mt.Must(pki.ParseCerts([]byte(fmt.Sprint(mt.Call(t, UserCert, args).OK().Values["cert"]))))[0]
+	cert := mt.Must(pki.ParseCerts([]byte(mt.Must(f.ask("jo", csr, false)).Cert)))[0]
 	if cert.Subject.String() != "CN=jo" || len(pki.NamesOf(cert)) > 0 {
 		t.Errorf("got\n%s", pki.Describe(cert))
 	}
-	mt.Call(t, UserCert, args.With("csr", string(csr[:99]))).Fails("csr")
+	f.refuses("csr", "jo", csr[:99], false)
 }

@@ -2,7 +2,13 @@
 // certwright-node as well as in certwright, so they may import nothing of ca or controller.
 package member
 
-import "github.com/certwright/certwright/internal/ansible"
+import (
+	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/modules/openshift/host"
+)
 
 // Modules has a row for each. Give it Doc.Member, so that Ansible sends the small binary.
-var Modules = []ansible.Module{}
+var Modules = []ansible.Module{
+	host.Survey,
+	host.Install,
+}

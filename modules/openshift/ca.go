@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/certwright/certwright/modules/openshift/host"
+
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/ca/opensslca"
@@ -17,47 +19,42 @@ import (
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-// CA is openshift_ca.
-var CA = ansible.New("openshift_ca", ansible.Doc{
-	Short: "Check or make an OpenShift etcd CA directory",
-	Description: `Runs on the CA host, for the role C(etcd_ca). Checks the CA that is there, and adds whichever of OpenSSL's files it lacks.
-
-It makes a CA only when it is given I(surveys), and neither they nor the CA host show that one has existed.`,
-	Examples: example("etcd_ca"),
-}, ensureCA)
+// CA checks the CA that is there, and adds whichever of OpenSSL's files it lacks. It makes
+// one only when it is given surveys, and neither they nor the CA host show that one has existed.
+var CA = ansible.New("ca.openshift_ca", ansible.Doc{}, ensureCA)
 
 type caOptions struct {
-	CA         directory `json:"ca" required:"true" doc:"The CA directory."`
-	Config     config    `json:"config" required:"true" doc:"What a new C(openssl.cnf) says."`
-	Surveys    []witness `json:"surveys" opaque:"true" doc:"The registered results of M(certwright.kube.openshift_survey) on every host that could know of a CA."`
-	KeyType    string    `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"C(etcd_ca_key_type)."`
-	StartOver  bool      `json:"start_over" doc:"C(etcd_ca_start_over)."`
-	Renew      bool      `json:"renew" doc:"C(pki_renew_ca)."`
-	Persistent bool      `json:"persistent" doc:"C(pki_ca_dir_persistent)."`
+	CA         directory `json:"ca" required:"true"`
+	Config     config    `json:"config" required:"true"`
+	Surveys    []witness `json:"surveys" opaque:"true"`
+	KeyType    string    `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519"`
+	StartOver  bool      `json:"start_over"`
+	Renew      bool      `json:"renew"`
+	Persistent bool      `json:"persistent"`
 }
 
 type config struct {
-	Path      string `json:"path" required:"true" path:"true" doc:"C(etcd_openssl_conf)."`
-	CRLDir    string `json:"crl_dir" required:"true" path:"true" doc:"C(etcd_ca_crl_dir)."`
-	CRLNumber string `json:"crl_number" required:"true" path:"true" doc:"C(etcd_ca_crl_number)."`
-	Name      string `json:"name" required:"true" doc:"C(etcd_ca_name)."`
-	Request   string `json:"request" required:"true" doc:"C(etcd_req_ext)."`
-	Self      string `json:"self" required:"true" doc:"C(etcd_ca_exts_self)."`
-	Server    string `json:"server" required:"true" doc:"C(etcd_ca_exts_server)."`
-	Peer      string `json:"peer" required:"true" doc:"C(etcd_ca_exts_peer)."`
-	Client    string `json:"client" required:"true" doc:"C(etcd_ca_exts_client)."`
+	Path      string `json:"path" required:"true" path:"true"`
+	CRLDir    string `json:"crl_dir" required:"true" path:"true"`
+	CRLNumber string `json:"crl_number" required:"true" path:"true"`
+	Name      string `json:"name" required:"true"`
+	Request   string `json:"request" required:"true"`
+	Self      string `json:"self" required:"true"`
+	Server    string `json:"server" required:"true"`
+	Peer      string `json:"peer" required:"true"`
+	Client    string `json:"client" required:"true"`
 }
 
 // A witness is a survey's result as Ansible registers it, also where there was none.
 type witness struct {
-	Item        string  `json:"item"`
-	Unreachable bool    `json:"unreachable"`
-	Survey      *survey `json:"survey"`
+	Item        string         `json:"item"`
+	Unreachable bool           `json:"unreachable"`
+	Survey      *host.Surveyed `json:"survey"`
 }
 
 type caResult struct {
 	ansible.Result
-	Exists bool `json:"exists" doc:"Whether there is a CA now or, in check mode, would be."`
+	Exists bool `json:"exists"`
 }
 
 func ensureCA(c *ansible.Context, o *caOptions) (*caResult, error) {
@@ -95,7 +92,7 @@ func ensureCA(c *ansible.Context, o *caOptions) (*caResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	warn(c, s.Warnings)
+	c.WarnAll(s.Warnings)
 	return &caResult{Result: ansible.Result{Changes: s.Changes}, Exists: true}, nil
 }
 
@@ -114,11 +111,10 @@ func (o *caOptions) proveAbsence() error {
 		signs = append(signs, "the CA host has "+o.CA.Generated)
 	}
 	for _, w := range o.Surveys {
-		switch {
-		case w.Unreachable || w.Survey == nil:
+		if w.Unreachable || w.Survey == nil {
 			signs = append(signs, cmp.Or(w.Item, "a host")+" could not be asked")
-		case w.Survey.evidence() != "":
-			signs = append(signs, w.Survey.Host+" has "+w.Survey.evidence())
+		} else if path := w.Survey.Have.Trace(w.Survey.Want(), caName); path != "" {
+			signs = append(signs, w.Survey.Host+" has "+path)
 		}
 	}
 	if len(signs) == 0 {
@@ -145,7 +141,7 @@ func (o *caOptions) addBooks(s *store.Store, days int) error {
 		Paths: o.CA.books(), Cert: o.CA.Cert, Key: o.CA.Key, CRLDir: k.CRLDir, CRLNumber: k.CRLNumber, Days: days,
 		Name: k.Name, Request: k.Request, Self: k.Self, Server: k.Server, Peer: k.Peer, Client: k.Client,
 	}.Render()
-	if err = cmp.Or(err, absolute(k.Path, k.CRLDir, k.CRLNumber)); err != nil {
+	if err = cmp.Or(err, host.Absolute(k.Path, k.CRLDir, k.CRLNumber)); err != nil {
 		return err
 	}
 	files := []opensslca.File{{Path: o.CA.Index}, books.SerialFile(), {Path: k.Path, Data: text}}

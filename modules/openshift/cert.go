@@ -7,46 +7,39 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/modules/openshift/host"
+
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/ca/hostkit"
+	"github.com/certwright/certwright/internal/ca/folder"
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-// Cert is openshift_cert.
-var Cert = ansible.New("openshift_cert", ansible.Doc{
-	Short:       "Issue a host's certificates from an OpenShift etcd CA",
-	Description: `Runs on the CA host, for the roles C(etcd_server_certificates) and C(etcd_client_certificates). Judges what a host has. If anything is wrong, it makes the host's folder and tarball in C(generated_certs) right, and returns the files sealed so that only that host can read them.`,
-	Examples:    example("etcd_server_certificates"),
-}, issue)
+// Cert plans for what a host has. If anything is wrong, it makes the host's folder in
+// generated_certs right, and returns the files sealed so that only that host can read them.
+var Cert = ansible.New("ca.openshift_cert", ansible.Doc{}, issue)
 
 type certOptions struct {
-	CA          directory `json:"ca" required:"true" doc:"The CA directory."`
-	Survey      survey    `json:"survey" required:"true" opaque:"true" doc:"From M(certwright.kube.openshift_survey)."`
-	Subdir      string    `json:"subdir" required:"true" doc:"C(etcd_cert_subdir)."`
-	Hostname    string    `json:"hostname" required:"true" doc:"C(etcd_hostname)."`
-	IP          any       `json:"ip" doc:"C(etcd_ip)."`
-	ExtraSANs   any       `json:"extra_sans" doc:"C(etcd_extra_sans)."`
-	KeyType     string    `json:"key_type" doc:"C(etcd_cert_key_type)."`
-	RenewBefore string    `json:"renew_before" doc:"C(etcd_cert_renew_before)."`
-	Redeploy    bool      `json:"redeploy" doc:"C(etcd_certificates_redeploy)."`
-	DropNames   bool      `json:"drop_names" doc:"C(pki_drop_names)."`
-}
-
-// A delivery is what a host must install. It holds no secret.
-type delivery struct {
-	// Reasons says why each file is replaced, by its name without the prefix.
-	Reasons map[string]change.Reason `json:"reasons,omitempty"`
-	// Sealed is a tarball for the host's sealing key. Check mode has none.
-	Sealed []byte `json:"sealed,omitempty"`
+	CA          directory     `json:"ca" required:"true"`
+	Survey      host.Surveyed `json:"survey" required:"true" opaque:"true"`
+	Subdir      string        `json:"subdir" required:"true"`
+	Hostname    string        `json:"hostname" required:"true"`
+	IP          any           `json:"ip"`
+	ExtraSANs   any           `json:"extra_sans"`
+	KeyType     string        `json:"key_type"`
+	RenewBefore string        `json:"renew_before"`
+	Redeploy    bool          `json:"redeploy"`
+	DropNames   bool          `json:"drop_names"`
 }
 
 type certResult struct {
 	ansible.Result
-	Delivery delivery `json:"delivery" opaque:"true" doc:"For M(certwright.kube.openshift_install)."`
+	Delivery host.Delivery `json:"delivery" opaque:"true"`
 }
 
 func issue(c *ansible.Context, o *certOptions) (*certResult, error) {
@@ -77,21 +70,21 @@ func (o *certOptions) serve(c *ansible.Context, is *sign.Issuer) (*certResult, e
 		return nil, err
 	}
 	r := &certResult{}
-	if r.Delivery.Reasons, err = o.judge(c, is, kit); err != nil {
+	if r.Delivery.Changes, err = o.plan(c, is, kit); err != nil {
 		return nil, err
 	}
 	// People delete generated_certs to be rid of the keys, and a healthy host needs none of it.
-	if len(r.Delivery.Reasons) == 0 && (disk.Exists(kit.Tarball()) || !disk.Exists(kit.Dir)) {
+	if len(r.Delivery.Changes) == 0 && (disk.Exists(kit.Tarball()) || !disk.Exists(kit.Dir)) {
 		return r, nil
 	}
-	outcome, err := kit.Prepare(is)
+	outcome, err := kit.Prepare(is, c.Diff)
 	if err != nil {
 		return nil, err
 	}
 	r.Changes = outcome.Changes
-	warn(c, outcome.Notices)
-	if len(r.Delivery.Reasons) > 0 && !c.Check {
-		tarball, err := hostkit.Pack(outcome.Members, c.Now, false)
+	c.WarnAll(outcome.Notices)
+	if len(r.Delivery.Changes) > 0 && !c.Check {
+		tarball, err := bundle.PackPlain(outcome.Members, c.Now, false)
 		if err != nil {
 			return nil, err
 		}
@@ -103,10 +96,10 @@ func (o *certOptions) serve(c *ansible.Context, is *sign.Issuer) (*certResult, e
 		is.Files.Add(*record)
 	}
 	is.Files.Mkdir(o.CA.Generated, 0o700, nil)
-	return r, hostkit.Commit(is, outcome)
+	return r, folder.Commit(is, outcome)
 }
 
-func (o *certOptions) kit(is *sign.Issuer) (*hostkit.Kit, error) {
+func (o *certOptions) kit(is *sign.Issuer) (*folder.Folder, error) {
 	if err := pki.CheckFileName(o.Subdir); err != nil {
 		return nil, fmt.Errorf("etcd_cert_subdir: %w", err)
 	}
@@ -122,22 +115,18 @@ func (o *certOptions) kit(is *sign.Issuer) (*hostkit.Kit, error) {
 	if err != nil {
 		return nil, fmt.Errorf("etcd_extra_sans: %w", err)
 	}
-	template, err := sign.Terms{KeyType: o.KeyType, ValidFor: o.CA.ValidFor, RenewBefore: o.RenewBefore}.Cert(is.Layout)
+	template, err := layout.Terms{KeyType: o.KeyType, ValidFor: o.CA.ValidFor, RenewBefore: o.RenewBefore}.Cert(is.Layout)
 	if err != nil {
 		return nil, err
 	}
 	// The role always passes a lifetime, which is the user's only if it is not the default.
 	template.ValidForStated = template.ValidFor != is.Layout.ValidFor
-	ca, err := is.Authority(caName)
-	if err != nil {
-		return nil, err
-	}
 	// The oldest roles left the host's name out, and such a certificate works as it is.
 	template.CommonName, template.Names, template.OptionalNames = strings.TrimSpace(o.Hostname), names, []string{own}
 
-	kit := &hostkit.Kit{Host: template.CommonName, Dir: filepath.Join(o.CA.Generated, o.Subdir), Prefix: o.Survey.Prefix, Force: o.Redeploy, OpenShift: true}
-	for _, profile := range o.Survey.Profiles {
-		want := template
+	kit := &folder.Folder{Host: template.CommonName, Dir: filepath.Join(o.CA.Generated, o.Subdir), CAFile: o.Survey.Prefix + "ca.crt", Force: o.Redeploy, OpenShift: true}
+	for _, it := range o.Survey.Want().Items[1:] {
+		want, profile := template, it.ID
 		want.Usage = pki.ClientAuth
 		if profile != "client" {
 			if want.Usage |= pki.ServerAuth; len(addresses) == 0 {
@@ -145,46 +134,41 @@ func (o *certOptions) kit(is *sign.Issuer) (*hostkit.Kit, error) {
 			}
 		}
 		// So does a server certificate from before 3.10, which had no client usage.
-		if old := o.Survey.Files[profile+".crt"].Cert(); profile == "server" && old != nil && pki.UsageOf(old) == pki.ServerAuth {
+		if old := o.Survey.Have.Files[it.Path].Cert(); profile == "server" && old != nil && pki.UsageOf(old) == pki.ServerAuth {
 			want.Adopted = pki.Serial(old)
 		}
-		kit.Leaves = append(kit.Leaves, hostkit.Leaf{Profile: profile, CA: ca, Want: &want})
+		if err := pki.CheckFileName(o.Survey.Prefix + profile); err != nil {
+			return nil, fmt.Errorf("the survey: %w", err)
+		}
+		kit.Pairs = append(kit.Pairs, folder.Pair{Name: o.Survey.Prefix + profile, CA: caName, Trusts: caName, Want: &want})
 	}
-	if len(kit.Leaves) == 0 || slices.ContainsFunc(o.Survey.Profiles, func(p string) bool { return pki.CheckFileName(p) != nil }) {
-		return nil, errors.New("the survey names no profiles, or a bad one")
+	if len(kit.Pairs) == 0 {
+		return nil, errors.New("the survey names no profiles")
 	}
 	return kit, kit.Validate(is)
 }
 
-// judge says which of the host's files are wrong, and why.
-func (o *certOptions) judge(c *ansible.Context, is *sign.Issuer, kit *hostkit.Kit) (map[string]change.Reason, error) {
-	reasons, files, ca := map[string]change.Reason{}, o.Survey.Files, kit.Leaves[0].CA
-	switch trust := files[trustFile]; {
-	case trust == nil:
-		reasons[trustFile] = change.Missing
-	case trust.Damage != "":
-		reasons[trustFile] = change.Unreadable
-	case ca == nil:
-		reasons[trustFile] = change.Issuer
-	case ca.Public.Current(trust.Certs):
-	case len(ca.Public.Unknown(trust.Certs)) > 0 && !o.Redeploy:
-		return nil, fmt.Errorf("%s trusts %s, but %s holds %s. Nothing is changed. Set etcd_ca_host to the host with the cluster's CA or, "+
-			"to move this host to that CA, set etcd_certificates_redeploy", o.Survey.path(trustFile), trust.Certs, o.CA.Cert, ca.Public.Chain[:1])
-	default:
-		reasons[trustFile] = change.Content
+// plan returns the changes to the content of the host's files. The host itself sees to modes and owners.
+func (o *certOptions) plan(c *ansible.Context, is *sign.Issuer, kit *folder.Folder) ([]change.Change, error) {
+	want, have := o.Survey.Want(), o.Survey.Have
+	want.Host.Overwrite = o.Redeploy
+	for i, pair := range kit.Pairs {
+		want.Items[1+i].Cert = pair.Want
 	}
-	for _, leaf := range kit.Leaves {
-		name := leaf.Profile + ".crt"
-		v := is.Judge(ca, leaf.Want, files[name], files[leaf.Profile+".key"], o.Redeploy)
-		if v.Warning != "" {
-			c.Warn("%s on %s %s", o.Survey.path(name), o.Survey.Host, v.Warning)
-		}
-		if v.Reason == "" {
-			continue
-		}
-		for _, suffix := range leafSuffixes {
-			reasons[leaf.Profile+suffix] = v.Reason
-		}
+	view, err := is.ViewFor(want, have)
+	if err != nil {
+		return nil, err
 	}
-	return reasons, nil
+	p := plan.Make(plan.Input{Want: want, Have: have, View: view, Now: c.Now, Force: o.Redeploy, Diff: c.Diff})
+	if len(p.Conflicts) > 0 {
+		return nil, fmt.Errorf("%s. Nothing is changed. Set etcd_ca_host to the host with the cluster's CA or, "+
+			"to move this host to that CA, set etcd_certificates_redeploy", p.Conflicts[0].Error())
+	}
+	if i := slices.IndexFunc(p.Obstacles, func(problem plan.Problem) bool { return problem.Reason == change.Unreadable }); i >= 0 {
+		return nil, p.Obstacles[i]
+	}
+	for _, warning := range p.Warnings {
+		c.Warn("%s: %s", o.Survey.Host, warning)
+	}
+	return slices.DeleteFunc(p.Changes(), func(c change.Change) bool { return !c.Writes() }), nil
 }

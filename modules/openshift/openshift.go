@@ -1,14 +1,15 @@
-// Package openshift holds the modules behind the roles etcd_ca, etcd_server_certificates
+// Package openshift holds the private messages of the roles etcd_ca, etcd_server_certificates
 // and etcd_client_certificates, which stand in for OpenShift 3's.
 //
 // As there, keys are made on the CA host and kept in generated_certs. Unlike there, they
 // travel sealed to their host inside module results, so they are never in a log and
-// never in a file on the controller.
+// never in a file on the controller. The package host has the hosts' side.
 package openshift
 
 import (
-	"fmt"
 	"path/filepath"
+
+	"github.com/certwright/certwright/modules/openshift/host"
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/ca/opensslca"
@@ -21,15 +22,15 @@ const caName = "ca"
 
 // directory is OpenShift's description of its CA directory.
 type directory struct {
-	Dir        string `json:"dir" required:"true" path:"true" doc:"C(etcd_ca_dir)."`
-	Cert       string `json:"cert" required:"true" path:"true" doc:"C(etcd_ca_cert)."`
-	Key        string `json:"key" required:"true" path:"true" doc:"C(etcd_ca_key)."`
-	Index      string `json:"index" required:"true" path:"true" doc:"C(etcd_ca_db)."`
-	Serial     string `json:"serial" required:"true" path:"true" doc:"C(etcd_ca_serial)."`
-	CertsDir   string `json:"certs_dir" required:"true" path:"true" doc:"C(etcd_ca_new_certs_dir)."`
-	Generated  string `json:"generated_certs_dir" required:"true" path:"true" doc:"C(etcd_generated_certs_dir)."`
-	ValidFor   string `json:"valid_for" required:"true" doc:"C(etcd_ca_default_days)."`
-	Passphrase string `json:"passphrase" secret:"true" doc:"C(etcd_ca_passphrase)."`
+	Dir        string `json:"dir" required:"true" path:"true"`
+	Cert       string `json:"cert" required:"true" path:"true"`
+	Key        string `json:"key" required:"true" path:"true"`
+	Index      string `json:"index" required:"true" path:"true"`
+	Serial     string `json:"serial" required:"true" path:"true"`
+	CertsDir   string `json:"certs_dir" required:"true" path:"true"`
+	Generated  string `json:"generated_certs_dir" required:"true" path:"true"`
+	ValidFor   string `json:"valid_for" required:"true"`
+	Passphrase string `json:"passphrase" secret:"true"`
 }
 
 func (a directory) books() opensslca.Paths {
@@ -39,7 +40,7 @@ func (a directory) books() opensslca.Paths {
 // open locks the directory, as one of the layout openshift with the CA's files where
 // the variables say.
 func (a directory) open(c *ansible.Context) (*store.Store, error) {
-	if err := absolute(a.Dir, a.Cert, a.Key, a.Index, a.Serial, a.CertsDir, a.Generated); err != nil {
+	if err := host.Absolute(a.Dir, a.Cert, a.Key, a.Index, a.Serial, a.CertsDir, a.Generated); err != nil {
 		return nil, err
 	}
 	usual, err := layout.Get("openshift")
@@ -56,23 +57,4 @@ func (a directory) open(c *ansible.Context) (*store.Store, error) {
 		s.Layout = &moved
 	}
 	return s, err
-}
-
-func absolute(paths ...string) error {
-	for _, path := range paths {
-		if !filepath.IsAbs(path) {
-			return fmt.Errorf("the path %q is relative, so its place would depend on how Ansible connects; start it with / or ~/", path)
-		}
-	}
-	return nil
-}
-
-func example(role string) string {
-	return "- name: Use the role that calls this module\n  ansible.builtin.import_role:\n    name: certwright.kube." + role
-}
-
-func warn(c *ansible.Context, warnings []string) {
-	for _, warning := range warnings {
-		c.Warn("%s", warning)
-	}
 }

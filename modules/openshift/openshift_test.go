@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
+
+	"github.com/certwright/certwright/modules/openshift/host"
 
 	"github.com/certwright/certwright/internal/ansible"
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
@@ -45,7 +46,7 @@ func served(t *testing.T) *fixture {
 	return f
 }
 
-func (f *fixture) survey() *mt.Result { return mt.Call(f, Survey, mt.Args{"target": f.target}) }
+func (f *fixture) survey() *mt.Result { return mt.Call(f, host.Survey, mt.Args{"target": f.target}) }
 
 func (f *fixture) makeCA(pairs ...any) *mt.Result {
 	return mt.Call(f, CA, f.ca.With("surveys", []any{f.survey().OK().Values}).With(pairs...))
@@ -57,7 +58,7 @@ func (f *fixture) issue(pairs ...any) *mt.Result {
 
 // play does what the role does, and returns the result of the install.
 func (f *fixture) play(pairs ...any) *mt.Result {
-	return mt.Call(f, Install, mt.Args{"target": f.target, "delivery": f.issue(pairs...).OK().Values["delivery"]})
+	return mt.Call(f, host.Install, mt.Args{"target": f.target, "delivery": f.issue(pairs...).OK().Values["delivery"]})
 }
 
 func (f *fixture) read(name string) []byte { return mt.Must(os.ReadFile(filepath.Join(f.dir, name))) }
@@ -92,7 +93,7 @@ func TestNearExpiry(t *testing.T) {
 	f.makeCA().OK()
 	f.play("ca", f.cert["ca"].(mt.Args).With("valid_for", 10)).OK()
 	old := f.read("etcd/peer.key")
-	f.play().Did("peer.crt:expiring", "peer.csr:expiring", "peer.key:expiring", "server.crt:expiring", "server.csr:expiring", "server.key:expiring")
+	f.play().Did("peer.crt:expiring", "peer.csr:content", "peer.key:expiring", "server.crt:expiring", "server.csr:content", "server.key:expiring")
 	f.play().Did()
 	if kept := mt.Must(filepath.Glob(f.dir + "/state/openshift/replaced/*/peer.key")); len(kept) != 1 || string(mt.Must(os.ReadFile(kept[0]))) != string(old) {
 		t.Error("the old key is not kept")
@@ -130,22 +131,22 @@ func TestBadInputWritesNothing(t *testing.T) {
 		f.issue("ip", "10.0.0.300").Fails("etcd_ip", `"10.0.0.300"`)
 		f.issue("subdir", "../x").Fails("etcd_cert_subdir")
 		for want, pair := range map[string][]any{"does not exist": {"owner", "no-such-user"}, "etcd_cert_prefix": {"prefix", "../"}, "relative": {"dir", "etcd"}} {
-			mt.Call(t, Survey, mt.Args{"target": f.target.With(pair...)}).Fails(want)
+			mt.Call(t, host.Survey, mt.Args{"target": f.target.With(pair...)}).Fails(want)
 		}
 	})
 }
 
 func TestInstallVerifiesFirst(t *testing.T) {
 	f := served(t)
-	o := installOptions{Target: target{Host: "n1", Dir: f.dir + "/etcd", Profiles: []string{"peer"}, StateDir: f.dir + "/state"}}
-	given := f.issue("redeploy", true).OK().Values["delivery"]
-	if err := json.Unmarshal(mt.Must(json.Marshal(given)), &o.Delivery); err != nil {
+	var o certOptions
+	args := f.cert.With("survey", f.survey().Values["survey"], "redeploy", true, "ca", f.cert["ca"].(mt.Args).With("valid_for", "1825"))
+	if err := json.Unmarshal(mt.Must(json.Marshal(args)), &o); err != nil {
 		t.Fatal(err)
 	}
+	// The CA host's clock is ahead.
+	given := mt.Must(issue(&ansible.Context{Now: time.Now().Add(2 * pki.Backdate)}, &o)).Delivery
 	mt.Untouched(t, f.dir, func() {
-		mt.Call(t, Install, mt.Args{"target": f.target.With("host", "n2"), "delivery": given}).Fails("another host")
-		if _, err := put(&ansible.Context{Now: time.Now().Add(-2 * pki.Backdate)}, &o); err == nil || !strings.Contains(err.Error(), "behind") {
-			t.Errorf("a slow clock gives %v", err)
-		}
+		mt.Call(t, host.Install, mt.Args{"target": f.target.With("host", "n2"), "delivery": given}).Fails("another host")
+		mt.Call(t, host.Install, mt.Args{"target": f.target, "delivery": given}).Fails("behind")
 	})
 }

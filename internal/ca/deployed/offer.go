@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/certwright/certwright/internal/ca/hostkit"
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -69,7 +68,7 @@ func offer(c wire.Call, sh *wire.Shipment) (*wire.Offered, error) {
 	return d.Offered, nil
 }
 
-func unpack(src string) ([]hostkit.Member, error) {
+func unpack(src string) ([]bundle.Member, error) {
 	src, err := disk.ExpandHome(src)
 	if err != nil {
 		return nil, fmt.Errorf("src %w", err)
@@ -83,7 +82,7 @@ func unpack(src string) ([]hostkit.Member, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w; src is the tarball that a module has returned", err)
 	}
-	files, err := hostkit.Unpack(data)
+	files, err := bundle.UnpackPlain(data)
 	if err == nil && len(files) == 0 {
 		err = errors.New("it is empty")
 	}
@@ -100,7 +99,7 @@ func unpack(src string) ([]hostkit.Member, error) {
 	return files, nil
 }
 
-func private(f hostkit.Member) bool {
+func private(f bundle.Member) bool {
 	return f.Mode&0o004 == 0 || bytes.Contains(f.Data, []byte("PRIVATE KEY"))
 }
 
@@ -113,7 +112,7 @@ type describer struct {
 	salt    []byte
 }
 
-func (d *describer) add(f hostkit.Member) error {
+func (d *describer) add(f bundle.Member) error {
 	out := wire.OfferedFile{Name: f.Name, Data: f.Data}
 	if private(f) {
 		out.Data, out.Digest = nil, secret.Digest(f.Data, d.salt)
@@ -157,7 +156,7 @@ func (d *describer) trust(cas plan.Certs) (plan.Certs, error) {
 }
 
 // secret describes a file that hosts share: one of the layout's, or a key that no leaf of the tarball certifies.
-func (d *describer) secret(f hostkit.Member) (secret.Format, plan.Secret, error) {
+func (d *describer) secret(f bundle.Member) (secret.Format, plan.Secret, error) {
 	for _, row := range d.secrets {
 		if filepath.Base(row.Path) == filepath.Base(f.Name) {
 			parts, err := secret.Parts(row.Format, f.Data, d.salt)

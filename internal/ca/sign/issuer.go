@@ -6,7 +6,6 @@
 package sign
 
 import (
-	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/opensslca"
 	"github.com/certwright/certwright/internal/ca/store"
-	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -22,7 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/sys/replace"
 )
 
-// An Issuer is a locked CA directory. Authority, Judge and Sign are safe for concurrent use.
+// An Issuer is a locked CA directory. Authority, ViewFor and Sign are safe for concurrent use.
 type Issuer struct {
 	*store.Store
 	// Check is set in check mode, when nothing is signed or written.
@@ -35,6 +33,7 @@ type Issuer struct {
 	revoked        plan.Revoked
 	barred         func() (map[string]error, error)
 	authorities    func() []*store.CA
+	holders        func() (map[string]string, error)
 }
 
 // Open locks a CA directory, for a module that signs from it.
@@ -83,6 +82,7 @@ func Books(s *store.Store) *opensslca.Paths {
 func New(s *store.Store, check bool, books *opensslca.Paths) (*Issuer, error) {
 	is := &Issuer{Store: s, Check: check}
 	is.barred, is.authorities = sync.OnceValues(is.readBarred), sync.OnceValue(is.readAuthorities)
+	is.holders = sync.OnceValues(is.readHolders)
 	var err error
 	if is.revoked, err = s.Revocations.Set(); err == nil && books != nil {
 		is.books, err = opensslca.Open(*books)
@@ -111,23 +111,32 @@ func (is *Issuer) Authority(name string) (*store.CA, error) {
 	return is.CAs.Signer(name)
 }
 
-// Judge says whether a certificate must be issued. ca is from Authority.
-func (is *Issuer) Judge(ca *store.CA, want *layout.Cert, cert, key *plan.File, force bool) plan.Verdict {
-	leaf := plan.Leaf{Want: want, Cert: cert, Key: key, Revoked: is.revoked, Now: is.Now, Force: force}
-	if ca != nil {
-		leaf.CA, leaf.CAName = ca.Public, ca.Name
-		if old := cert.Cert(); old != nil && is.revokedElsewhere(old) {
-			leaf.Revoked = plan.Revoked{}
-			leaf.Revoked.Add(ca.Name, pki.Serial(old), "")
+// ViewFor returns what the planner needs to know of the directory for these files.
+func (is *Issuer) ViewFor(w *layout.Want, have *plan.Have) (*plan.View, error) {
+	view := &plan.View{CAs: map[string]*plan.Authority{}, Revoked: plan.Revoked{}}
+	for i := range w.Items {
+		it := &w.Items[i]
+		if it.CA == "" {
+			continue
+		}
+		ca, err := is.Authority(it.CA)
+		if err != nil {
+			return nil, err
+		}
+		if ca != nil {
+			view.CAs[it.CA] = ca.Public
+		}
+		if cert := have.Files[it.Path].Cert(); cert != nil && is.isRevoked(it.CA, cert) {
+			view.Revoked.Add(it.CA, pki.Serial(cert), "")
 		}
 	}
-	return leaf.Check()
+	return view, nil
 }
 
-// revokedElsewhere finds what the store's own set leaves out: OpenSSL's revocations, and a
+// isRevoked also finds what the store's own set leaves out: OpenSSL's revocations, and a
 // key that was revoked in another certificate, which has since ended.
-func (is *Issuer) revokedElsewhere(cert *x509.Certificate) bool {
-	return is.openssl != nil && is.openssl.Revoked(cert) || errors.Is(is.Admits(cert.PublicKey), ErrRevokedKey)
+func (is *Issuer) isRevoked(ca string, cert *x509.Certificate) bool {
+	return is.revoked.Has(ca, cert) || is.openssl != nil && is.openssl.Revoked(cert) || errors.Is(is.Admits(cert.PublicKey), ErrRevokedKey)
 }
 
 // Commit writes the ledger and then, all or none, OpenSSL's books and the files.
@@ -141,49 +150,4 @@ func (is *Issuer) Commit(files ...disk.File) error {
 		is.Files.Add(f)
 	}
 	return is.Store.Commit()
-}
-
-// Terms are the options that every issuing module has.
-type Terms struct {
-	KeyType     string `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"The type of the keys. Unset, a new key follows the CA directory's layout and an existing one is kept."`
-	ValidFor    string `json:"valid_for" doc:"How long a new certificate lasts, such as C(1y), C(90d) or C(12h). A bare number is days. Unset, the layout's, which is mostly a year. It never outlasts its CA. When this is set, a certificate with more than twice as long left is reissued."`
-	RenewBefore string `json:"renew_before" doc:"Reissue a certificate that has this long left. Unset, a third of the lifetime."`
-	Force       *bool  `json:"force" doc:"Reissue with a new key even if nothing is wrong."`
-}
-
-// Or fills in what t leaves unset.
-func (t Terms) Or(d Terms) Terms {
-	return Terms{cmp.Or(t.KeyType, d.KeyType), cmp.Or(t.ValidFor, d.ValidFor), cmp.Or(t.RenewBefore, d.RenewBefore), cmp.Or(t.Force, d.Force)}
-}
-
-// Forced reports whether the option force is set.
-func (t Terms) Forced() bool { return t.Force != nil && *t.Force }
-
-// Cert returns a certificate on these terms, for the caller to add a subject and names.
-func (t Terms) Cert(l *layout.Layout) (layout.Cert, error) {
-	c := layout.Cert{DefaultKeyType: l.KeyType}
-	var err error
-	if c.KeyType, err = pki.ParseKeyType(t.KeyType); err == nil {
-		err = l.CheckKeyType(c.KeyType)
-	}
-	if err != nil {
-		return c, fmt.Errorf("key_type: %w", err)
-	}
-	if c.ValidFor, err = pki.ParseDuration(t.ValidFor); err != nil {
-		return c, fmt.Errorf("valid_for: %w", err)
-	}
-	if c.RenewBefore, err = pki.ParseDuration(t.RenewBefore); err != nil {
-		return c, fmt.Errorf("renew_before: %w", err)
-	}
-	c.ValidFor, c.ValidForStated = cmp.Or(c.ValidFor, l.ValidFor), c.ValidFor != 0
-	return c, nil
-}
-
-// Written describes the writing of a file, which may or may not have existed.
-func Written(path string, existed bool, reason change.Reason, before, after string) change.Change {
-	c := change.Change{Path: path, Action: change.Create, Reason: reason, Before: before, After: after}
-	if existed {
-		c.Action = change.Replace
-	}
-	return c
 }

@@ -49,19 +49,46 @@ func (is *Issuer) Dropped(cert *x509.Certificate) bool {
 	return is.Knows(cert) && !is.anyCA(func(ca *store.CA) bool { return slices.Concat(ca.Public.Chain, ca.Public.Trusted()).HasKey(cert) })
 }
 
-// Withdrawn reports whether a leaf has ended, or its key may not be certified.
-func (is *Issuer) Withdrawn(cert *x509.Certificate) bool {
-	return is.Now.After(cert.NotAfter) || is.Admits(cert.PublicKey) != nil
+// NameOf returns the name of the CA that has this certificate today, or "".
+func (is *Issuer) NameOf(cert *x509.Certificate) (name string) {
+	is.anyCA(func(ca *store.CA) bool {
+		if slices.Concat(ca.Public.Chain[:1], ca.Public.Also).HasKey(cert) {
+			name = ca.Name
+		}
+		return name != ""
+	})
+	return name
 }
 
-// Made reports whether the ledger shows that certwright signed the certificate. It reads
-// the whole ledger, and is not safe for concurrent use.
-func (is *Issuer) Made(cert *x509.Certificate) (bool, error) {
-	serial, key := pki.Serial(cert), pki.KeyID(cert.PublicKey)
+// Lists reports whether the trust file of the named CA holds this certificate.
+func (is *Issuer) Lists(name string, cert *x509.Certificate) bool {
+	return is.anyCA(func(ca *store.CA) bool { return ca.Name == name && known(ca).HasKey(cert) })
+}
+
+// Withdrawn reports whether a leaf has ended, its key may not be certified, or its CA was dropped.
+func (is *Issuer) Withdrawn(cert *x509.Certificate) bool {
+	return is.Now.After(cert.NotAfter) || is.Admits(cert.PublicKey) != nil ||
+		is.anyCA(func(ca *store.CA) bool { return ca.Public.Retired.Issued(cert) && !ca.Public.Trusted().Issued(cert) })
+}
+
+// Holder returns the host or user for whom certwright signed a certificate, or "" if it
+// did not. The first call reads the whole ledger.
+func (is *Issuer) Holder(cert *x509.Certificate) (string, error) {
+	holders, err := is.holders()
+	return holders[pki.Serial(cert)+pki.KeyID(cert.PublicKey)], err
+}
+
+func (is *Issuer) readHolders() (map[string]string, error) {
+	is.mu.Lock()
+	defer is.mu.Unlock()
+	holders := map[string]string{}
 	for e, err := range is.Ledger.All() {
-		if err != nil || e.Event == cadir.Issued && e.Serial == serial && e.Key == key {
-			return err == nil, err
+		if err != nil {
+			return nil, err
+		}
+		if e.Event == cadir.Issued {
+			holders[e.Serial+e.Key] = e.Host
 		}
 	}
-	return false, nil
+	return holders, nil
 }

@@ -27,6 +27,14 @@ func (is *Issuer) Admits(pub crypto.PublicKey) error {
 	return barred[pki.KeyID(pub)]
 }
 
+// AdmitsRequest is Admits for the key of a certificate request that a user gave.
+func (is *Issuer) AdmitsRequest(pub crypto.PublicKey) error {
+	if err := is.Admits(pub); err != nil {
+		return fmt.Errorf("cannot use csr: %w; make a new key, and a request for that", err)
+	}
+	return nil
+}
+
 // readBarred returns, by its ID, the reason against each key that is never certified.
 func (is *Issuer) readBarred() (map[string]error, error) {
 	is.mu.Lock()
@@ -54,11 +62,6 @@ func (is *Issuer) readBarred() (map[string]error, error) {
 // is for that host and file.
 func (is *Issuer) Sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, host, file string) (*x509.Certificate, error) {
 	return is.sign(ca, p, pub, cadir.Entry{Host: host, File: file})
-}
-
-// SignUser is Sign for a user, whom revoke then tells from a host of the same name.
-func (is *Issuer) SignUser(ca *store.CA, p pki.Profile, pub crypto.PublicKey, user, file string) (*x509.Certificate, error) {
-	return is.sign(ca, p, pub, cadir.Entry{Host: user, File: file, User: true})
 }
 
 func (is *Issuer) sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, holder cadir.Entry) (*x509.Certificate, error) {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/certwright/certwright/modules/openshift/host"
+
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/modules/clusterca"
@@ -47,12 +49,12 @@ func TestTheFoldersOfOpenShift(t *testing.T) {
 	}
 	target := mt.Args{"host": "n1", "dir": d + "/etcd", "profiles": "server,peer", "state_dir": d + "/state"}
 	play := func(redeploy bool) *mt.Result {
-		survey := mt.Call(t, openshift.Survey, mt.Args{"target": target}).OK().Values
+		survey := mt.Call(t, host.Survey, mt.Args{"target": target}).OK().Values
 		mt.Call(t, openshift.CA, mt.Args{"ca": ca, "config": config, "surveys": []any{survey}}).Did()
 		issued := mt.Call(t, openshift.Cert, mt.Args{
 			"ca": ca, "subdir": "etcd-n1", "hostname": "n1", "ip": "10.0.0.1", "key_type": "ecdsa-p256", "survey": survey["survey"], "redeploy": redeploy,
 		})
-		return mt.Call(t, openshift.Install, mt.Args{"target": target, "delivery": issued.OK().Values["delivery"]}).OK()
+		return mt.Call(t, host.Install, mt.Args{"target": target, "delivery": issued.OK().Values["delivery"]}).OK()
 	}
 	before := Files(t, d)
 	mt.Untouched(t, d, func() { play(false).Did() })

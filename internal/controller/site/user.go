@@ -8,10 +8,11 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/certwright/certwright/internal/ca/login"
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/userconfig"
 )
 
 // userLifetime is short because Kubernetes checks no revocation list.
@@ -29,14 +30,8 @@ func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
 		return nil, err
 	}
 	file.Check, file.Now = job.Check, time.Now()
-	run, s := &Run{Job: job, Cluster: cluster}, cluster.Settings
-	outcome, err := file.Issue(request, func(r login.Request) (*login.Answer, error) {
-		return CallCA[login.Answer](ctx, run, "user_cert", map[string]any{
-			"ca_path": s.Path, "cluster_name": s.Cluster, "passphrase": s.Passphrase,
-			"user": r.User, "groups": r.Groups, "key_type": r.KeyType, "valid_for": r.ValidFor, "default_valid_for": r.Usual, "force": r.Force,
-			"have": r.Have, "csr": r.CSR, "dest": r.Dest,
-		})
-	})
+	run := &Run{Job: job, Cluster: cluster}
+	outcome, err := file.Issue(request, func(m *wire.UserCert) (*wire.UserAnswer, error) { return AskCA(ctx, run, m) })
 	if err != nil {
 		return nil, err
 	}
@@ -47,16 +42,15 @@ func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
 	return result, nil
 }
 
-func readUser(c *config.Cluster) (login.File, login.Request, error) {
+func readUser(c *config.Cluster) (userconfig.File, wire.UserCert, error) {
 	v := c.Vars()
-	var r login.Request
+	r := wire.UserCert{CA: c.Settings, Usual: userLifetime}
 	r.User, r.Groups = v.String("pki_user"), config.Read(v, config.ParseGroups, "pki_user_groups")
-	r.Usual = pki.FormatDuration(userLifetime)
 	if stated := v.Duration("pki_user_valid_for"); stated != 0 {
 		r.ValidFor = pki.FormatDuration(stated)
 	}
 	r.KeyType, r.Force = string(config.ReadText(v, c.KeyType, "pki_user_key_type")), new(v.Bool("pki_user_force"))
-	f := login.File{
+	f := userconfig.File{
 		Server: cmp.Or(config.ReadText(v, config.ParseEndpoint, "pki_user_server"), c.Layout.APIEndpoint(c.Shared)),
 		Dest:   v.String("pki_user_dest"), Merge: v.Bool("pki_user_merge"), Embed: true,
 		Cluster: v.String("pki_user_cluster", "pki_cluster_name"), Context: v.String("pki_user_context"), Namespace: v.String("pki_user_namespace"),

@@ -57,12 +57,6 @@ type Bundle struct {
 	Files map[string][]byte
 }
 
-// A compressor is expensive to set up, and a batch needs thousands.
-var compressors = sync.Pool{New: func() any {
-	w, _ := gzip.NewWriterLevel(nil, gzip.HuffmanOnly) // The level is valid.
-	return w
-}}
-
 // Pack returns the tarball.
 func (b *Bundle) Pack() ([]byte, error) {
 	b.Version = Version
@@ -70,24 +64,36 @@ func (b *Bundle) Pack() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	members := []Member{{manifestName, manifest, 0o600}}
+	for _, id := range slices.Sorted(maps.Keys(b.Files)) {
+		members = append(members, Member{filesPrefix + id, b.Files[id], 0o600})
+	}
+	return pack(members, func(h *tar.Header, _ []byte) { h.ModTime = b.Time.Truncate(time.Second) }, &compressors)
+}
+
+// A compressor is expensive to set up, and a batch needs thousands. The levels are valid.
+var (
+	compressors      = sync.Pool{New: func() any { w, _ := gzip.NewWriterLevel(nil, gzip.HuffmanOnly); return w }}
+	plainCompressors = sync.Pool{New: func() any { w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed); return w }}
+)
+
+func pack(members []Member, finish func(*tar.Header, []byte), pool *sync.Pool) ([]byte, error) {
 	var out bytes.Buffer
-	zip, _ := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(zip)
+	zip, _ := pool.Get().(*gzip.Writer)
+	defer pool.Put(zip)
 	zip.Reset(&out)
 	archive := tar.NewWriter(zip)
-	add := func(name string, data []byte) {
-		if err == nil {
-			err = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data)), ModTime: b.Time.Truncate(time.Second)})
+	for _, m := range members {
+		header := &tar.Header{Name: m.Name, Mode: int64(m.Mode), Size: int64(len(m.Data))}
+		finish(header, m.Data)
+		if err := archive.WriteHeader(header); err != nil {
+			return nil, err
 		}
-		if err == nil {
-			_, err = archive.Write(data)
+		if _, err := archive.Write(m.Data); err != nil {
+			return nil, err
 		}
 	}
-	add(manifestName, manifest)
-	for _, id := range slices.Sorted(maps.Keys(b.Files)) {
-		add(filesPrefix+id, b.Files[id])
-	}
-	err = errors.Join(err, archive.Close(), zip.Close())
+	err := errors.Join(archive.Close(), zip.Close())
 	return out.Bytes(), err
 }
 

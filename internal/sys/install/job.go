@@ -13,6 +13,9 @@ import (
 	"github.com/certwright/certwright/internal/sys/replace"
 )
 
+// Pending stands for content that check mode does not make.
+const Pending = "to be made"
+
 // Copy is the item for a file with this content.
 func Copy(path string, data []byte, a layout.Access) layout.Item {
 	return layout.Item{Kind: layout.Copy, Path: path, Content: string(data), Access: a}
@@ -109,18 +112,10 @@ func (j *Job) Save() error {
 	if err != nil {
 		return err
 	}
-	for _, folder := range j.Want.Folders {
-		if owner, ok := j.Owner(folder.Owner); ok {
-			err = cmp.Or(err, disk.Mkdir(folder.Path, folder.Mode, &owner))
-		}
-	}
 	for _, f := range files {
-		if err == nil {
-			err = disk.WriteFile(f)
+		if err := disk.WriteFile(f); err != nil {
+			return err
 		}
-	}
-	if err != nil {
-		return err
 	}
 	return SetAccess(j.Plan)
 }

@@ -167,6 +167,14 @@ func (f *Found) followKubelet(it *layout.Item, file *plan.File) {
 // Key returns the private key that the item has.
 func (f *Found) Key(it *layout.Item) (crypto.Signer, error) { return pki.ParseKey(f.keys[it.ID], "") }
 
+// KeyFor returns the key that a step's certificate is for: a new one, or the one that is there.
+func (f *Found) KeyFor(step *plan.Step) (crypto.Signer, error) {
+	if step.NewKey == "" {
+		return f.Key(step.Item)
+	}
+	return pki.GenerateKey(step.NewKey)
+}
+
 // owners resolves every owner that the host's files may have.
 func owners(w *layout.Want) map[string]disk.Owner {
 	resolved, tried := map[string]disk.Owner{}, map[string]bool{}

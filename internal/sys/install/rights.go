@@ -94,3 +94,11 @@ func (r Rights) access(path string, mode fs.FileMode) layout.Access {
 	}
 	return layout.Access{Mode: mode, Owner: fmt.Sprintf("%d:%d", owner.UID, owner.GID)}
 }
+
+// MakeFolder makes a folder that is absent, if any of the options was given. Otherwise the first write makes it, private.
+func (r Rights) MakeFolder(path string) error {
+	if !r.Stated() {
+		return nil
+	}
+	return disk.Mkdir(path, r.Folder(path).Mode, r.owner)
+}

@@ -1,6 +1,7 @@
 ---
 - name: Look for certificates on the hosts
-  certwright.kube.openshift_survey:
+  certwright.kube.openshift_step:
+    step: survey
     target:
       host: "{{ inventory_hostname }}"
       dir: "{{ etcd_cert_config_dir | default(etcd_conf_dir) }}"
@@ -8,7 +9,8 @@
   register: etcd_ca_survey
 
 - name: Look on the members that a limit or a batch leaves out
-  certwright.kube.openshift_survey:
+  certwright.kube.openshift_step:
+    step: survey
     target:
       host: "{{ item }}"
       dir: "{{ hostvars[item].etcd_cert_config_dir | default(hostvars[item].etcd_conf_dir | default(etcd_conf_dir)) }}"
@@ -20,7 +22,8 @@
   register: etcd_ca_others
 
 - name: Make the etcd CA
-  certwright.kube.openshift_ca:
+  certwright.kube.openshift_step:
+    step: ca
     ca: "{{ etcd_common_ca }}"
     config: "{{ etcd_common_config }}"
     surveys: "{{ ansible_play_batch | map('extract', hostvars, 'etcd_ca_survey') | list + etcd_ca_others.results | default([]) }}"

@@ -1,6 +1,7 @@
 ---
 - name: Check the etcd CA
-  certwright.kube.openshift_ca:
+  certwright.kube.openshift_step:
+    step: ca
     ca: "{{ etcd_common_ca }}"
     config: "{{ etcd_common_config }}"
     renew: "{{ pki_renew_ca | default(false) }}"

@@ -1,7 +1,7 @@
 ---
 # OpenShift's variables, with OpenShift's defaults. docs/layouts/openshift.md describes them.
 # These roles have no argument_specs, which would refuse the further parameters that
-# OpenShift's playbooks pass. The modules check the values.
+# OpenShift's playbooks pass. The steps check the values.
 etcd_conf_dir: /etc/etcd
 etcd_ca_file: "{{ etcd_conf_dir }}/ca.crt"
 etcd_cert_file: "{{ etcd_conf_dir }}/server.crt"

@@ -12,12 +12,14 @@
       state_dir: "{{ pki_state_dir | default('') }}"
   block:
     - name: Look at the host's certificates
-      certwright.kube.openshift_survey:
+      certwright.kube.openshift_step:
+        step: survey
         target: "{{ etcd_common_target }}"
       register: etcd_common_survey
 
     - name: Issue what the host needs
-      certwright.kube.openshift_cert:
+      certwright.kube.openshift_step:
+        step: cert
         ca: "{{ etcd_common_ca }}"
         survey: "{{ etcd_common_survey.survey }}"
         subdir: "{{ etcd_cert_subdir }}"
@@ -32,7 +34,8 @@
       register: etcd_common_issued
 
     - name: Install the host's certificates
-      certwright.kube.openshift_install:
+      certwright.kube.openshift_step:
+        step: install
         target: "{{ etcd_common_target }}"
         delivery: "{{ etcd_common_issued.delivery }}"
         own_dir: "{{ 'server' in etcd_common_profiles and etcd_cert_config_dir == etcd_conf_dir }}"

@@ -1,5 +1,5 @@
 ---
-# The CA, as the modules openshift_ca and openshift_cert take it.
+# The CA, as the steps ca and cert take it.
 etcd_common_ca:
   dir: "{{ etcd_ca_dir }}"
   cert: "{{ etcd_ca_cert }}"

@@ -1,4 +1,4 @@
-package login
+package userconfig
 
 import (
 	"bytes"
@@ -13,11 +13,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/certwright/certwright/internal/ca/hostkit"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
 
@@ -29,13 +29,36 @@ type File struct {
 	Namespace              string
 	Embed, Merge, Check    bool
 	Now                    time.Time
+	Rights                 install.Rights
 }
 
-func (f *File) normalize() (err error) {
-	f.Server = strings.TrimSpace(f.Server)
-	u, err := url.Parse(f.Server)
-	if strings.Contains(f.Server, "@") {
-		return errors.New("the server's URL holds a user or a password; leave that out")
+// open checks the file's address and path, and makes calls for one file take turns, since
+// forks may merge into it at once. That lock comes before any on a CA directory.
+func (f *File) open() (release func(), err error) {
+	if f.Server, err = checkServer(f.Server); err != nil {
+		return nil, err
+	}
+	if f.Dest, err = filepath.Abs(f.Dest); err != nil {
+		return nil, err
+	}
+	if _, err := output(replace.Kubeconfig, true).Check(f.Dest); err != nil || f.Check {
+		return func() {}, err
+	}
+	if err := f.Rights.MakeFolder(filepath.Dir(f.Dest)); err != nil {
+		return nil, err
+	}
+	l, err := disk.ExclusiveFile(f.Dest)
+	if err != nil {
+		return nil, err
+	}
+	return l.Release, nil
+}
+
+func checkServer(server string) (string, error) {
+	server = strings.TrimSpace(server)
+	u, err := url.Parse(server)
+	if strings.Contains(server, "@") {
+		return "", errors.New("the server's URL holds a user or a password; leave that out")
 	}
 	if err == nil && (u.Scheme != "https" || strings.Count(u.Host, ":") > 1 && u.Host[0] != '[') {
 		err = errors.New("no https")
@@ -47,10 +70,9 @@ func (f *File) normalize() (err error) {
 		_, err = strconv.ParseUint(cmp.Or(u.Port(), "443"), 10, 16)
 	}
 	if err != nil {
-		return fmt.Errorf("the server %.200q is not the URL of an API server; write it like https://api.example:6443 or https://[fd00::1]:6443", f.Server)
+		return "", fmt.Errorf("the server %.200q is not the URL of an API server; write it like https://api.example:6443 or https://[fd00::1]:6443", server)
 	}
-	f.Dest, err = filepath.Abs(f.Dest)
-	return err
+	return server, nil
 }
 
 func (f *File) name(recorded string) {
@@ -69,22 +91,21 @@ func (f File) besidePaths() Paths {
 
 // A survey is the kubeconfig as it is now.
 type survey struct {
-	*hostkit.Found
-	// config is what it holds in the user's place, and have and key that place's pair.
-	config kubeconfig.Config
-	have   Have
-	key    []byte
+	data    []byte
+	damaged bool
+	// config is what it holds in the user's place, and the rest that place's pair.
+	config    kubeconfig.Config
+	cert, key *plan.File
+	keyFile   []byte
 	// editable is set if the file is to be changed rather than written anew, and
 	// foreign if writing it anew loses something that is not the user's for this cluster.
 	editable, foreign bool
 }
 
 func (f File) survey(trust []byte) (*survey, error) {
-	s := &survey{Found: &hostkit.Found{Path: f.Dest}, config: kubeconfig.Config{User: f.User}}
-	data, info, err := disk.Read(f.Dest, kubeconfig.MaxSize)
-	if err == nil {
-		s.Data, s.File = data, &plan.File{Mode: info.Mode().Perm(), Owner: disk.OwnerOf(info)}
-	}
+	s := &survey{config: kubeconfig.Config{User: f.User}}
+	var err error
+	s.data, _, err = disk.Read(f.Dest, kubeconfig.MaxSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		err = nil
@@ -104,22 +125,22 @@ func (f File) survey(trust []byte) (*survey, error) {
 		s.config.Cert.Path, s.config.Key.Path = paths.Cert, paths.Key
 	}
 	if data := f.content(s.config.Cert); data != nil {
-		s.have.Cert = &plan.File{}
-		s.have.Cert.ReadCerts(data)
+		s.cert = &plan.File{}
+		s.cert.ReadCerts(data)
 	}
-	if s.key = f.content(s.config.Key); s.key != nil {
-		s.have.Key = &plan.File{}
-		s.have.Key.ReadKey(s.key)
+	if s.keyFile = f.content(s.config.Key); s.keyFile != nil {
+		s.key = &plan.File{}
+		s.key.ReadKey(s.keyFile)
 	}
-	if s.File != nil && s.Damage != "" && s.have.Cert == nil {
-		s.have = Have{s.File, s.File}
+	if s.damaged && s.cert == nil {
+		s.cert, s.key = &plan.File{}, &plan.File{}
 	}
 	return s, nil
 }
 
 func (f File) place(s *survey, trust []byte) (err error) {
 	s.editable = true
-	s.config, err = kubeconfig.Place(s.Data, kubeconfig.Config{Cluster: f.Cluster, Context: f.Context, User: f.User})
+	s.config, err = kubeconfig.Place(s.data, kubeconfig.Config{Cluster: f.Cluster, Context: f.Context, User: f.User})
 	if err != nil {
 		return fmt.Errorf("cannot merge into %s, which is left as it is: %w", f.Dest, err)
 	}
@@ -130,14 +151,13 @@ func (f File) place(s *survey, trust []byte) (err error) {
 }
 
 func (f File) replace(s *survey, trust []byte) error {
-	all, _ := kubeconfig.ParseAll(s.Data) // What fails here fails in Parse too.
-	current, err := kubeconfig.Parse(s.Data)
+	all, _ := kubeconfig.ParseAll(s.data) // What fails here fails in Parse too.
+	current, err := kubeconfig.Parse(s.data)
 	if err != nil {
 		if _, err := output(replace.Kubeconfig, false).Check(f.Dest); err != nil {
 			return err
 		}
-		s.Damaged(err)
-		s.foreign = len(bytes.TrimSpace(s.Data)) > 0
+		s.damaged, s.foreign = true, len(bytes.TrimSpace(s.data)) > 0
 		return nil
 	}
 	s.foreign = len(all) > 1 || !f.sameCluster(current, trust) || f.content(current.Cert) == nil && current.Cert.Path == ""

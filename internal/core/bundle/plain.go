@@ -1,4 +1,4 @@
-package hostkit
+package bundle
 
 import (
 	"archive/tar"
@@ -10,58 +10,33 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/certwright/certwright/internal/core/pki"
 )
 
-// A Member is one file of a kit.
+// A Member is one file of a plain tarball: one that tar can unpack, with keys in the clear.
 type Member struct {
 	Name string
 	Data []byte
 	Mode fs.FileMode
 }
 
-const maxUnpacked = 4 * pki.MaxFileSize
+const maxUnpacked = MaxSize
 
-// Setting up a compressor costs more than signing a certificate.
-var compressors = sync.Pool{New: func() any {
-	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
-	return w
-}}
-
-// Pack returns a tarball whose bytes follow from the arguments alone.
+// PackPlain returns a tarball whose bytes follow from the arguments alone.
 //
 // Ansible's unarchive, up to 2.17, takes a file with the right date for the right
 // file. So the fraction of each member's date comes from its content.
-func Pack(members []Member, date time.Time, dotted bool) ([]byte, error) {
-	var out bytes.Buffer
-	zip, _ := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(zip)
-	zip.Reset(&out)
-	archive := tar.NewWriter(zip)
-	for _, m := range sortedMembers(members) {
-		header := &tar.Header{
-			Name: m.Name, Mode: int64(m.Mode), Size: int64(len(m.Data)), Format: tar.FormatPAX,
-			ModTime: time.Unix(date.Unix(), int64(crc32.ChecksumIEEE(m.Data)%1e6)*1e3),
-		}
+func PackPlain(members []Member, date time.Time, dotted bool) ([]byte, error) {
+	return pack(sortedMembers(members), func(h *tar.Header, data []byte) {
+		h.Format, h.ModTime = tar.FormatPAX, time.Unix(date.Unix(), int64(crc32.ChecksumIEEE(data)%1e6)*1e3)
 		if dotted {
-			header.Name = "./" + m.Name
+			h.Name = "./" + h.Name
 		}
-		if err := archive.WriteHeader(header); err != nil {
-			return nil, err
-		}
-		if _, err := archive.Write(m.Data); err != nil {
-			return nil, err
-		}
-	}
-	err := errors.Join(archive.Close(), zip.Close())
-	return out.Bytes(), err
+	}, &plainCompressors)
 }
 
-// Unpack reads a tarball into memory. It never makes a path of a member's name.
-func Unpack(data []byte) ([]Member, error) {
+// UnpackPlain reads a tarball into memory. It never makes a path of a member's name.
+func UnpackPlain(data []byte) ([]Member, error) {
 	zip, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
@@ -98,7 +73,8 @@ func sortedMembers(members []Member) []Member {
 	return slices.SortedFunc(slices.Values(members), func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func sameMembers(a, b []Member) bool {
+// SameMembers reports whether two tarballs hold the same files, in any order.
+func SameMembers(a, b []Member) bool {
 	return slices.EqualFunc(sortedMembers(a), sortedMembers(b), func(a, b Member) bool {
 		return a.Name == b.Name && a.Mode == b.Mode && bytes.Equal(a.Data, b.Data)
 	})

@@ -1,4 +1,4 @@
-package login
+package userconfig
 
 import (
 	"bytes"
@@ -19,9 +19,6 @@ type Paths struct{ CA, Cert, Key string }
 
 // Assemble writes the file from existing credentials. The passphrase opens their key.
 func (f File) Assemble(p Paths, passphrase string) (*Outcome, error) {
-	if err := f.normalize(); err != nil {
-		return nil, err
-	}
 	if !f.Embed {
 		// kubectl reads the file itself, and cannot ask for a passphrase.
 		passphrase = ""
@@ -51,14 +48,23 @@ func (f File) Assemble(p Paths, passphrase string) (*Outcome, error) {
 	}
 	f.User = cmp.Or(f.User, leaf.Subject.CommonName, "default")
 	f.name("")
-	release, err := f.lock()
+	release, err := f.open()
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	return f.write(credentials{ca: pki.EncodeCerts(cas...), cert: pki.EncodeCerts(chain...), key: keyData, paths: &p, known: func(old *x509.Certificate) bool {
+	c := credentials{ca: pki.EncodeCerts(cas...), cert: pki.EncodeCerts(chain...), key: keyData, paths: &p, known: func(old *x509.Certificate) bool {
 		return bytes.Equal(old.RawSubject, leaf.RawSubject) && bytes.Equal(old.RawIssuer, leaf.RawIssuer) && bytes.Equal(old.AuthorityKeyId, leaf.AuthorityKeyId)
-	}})
+	}}
+	old, err := f.survey(c.ca)
+	if err != nil {
+		return nil, err
+	}
+	o, err := f.plan(old, c)
+	if err != nil {
+		return nil, err
+	}
+	return o, f.save(o)
 }
 
 // load makes path absolute, as a kubeconfig needs it, and parses the file.
