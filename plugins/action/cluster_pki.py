@@ -33,14 +33,18 @@ class ActionModule(ActionBase):
             raise AnsibleActionFail("cluster_pki works on all hosts at once; give its task run_once: true")
         if self._task.delegate_to:
             raise AnsibleActionFail("cluster_pki reaches every host itself; remove delegate_to, and set pki_ca_host")
+        variables = task_vars or {}
+        batch, everyone = variables.get("ansible_play_batch", []), variables.get("ansible_play_hosts", [])
         job = {
             "operation": str(self._task.args.get("operation", "site")),
             "check": bool(self._task.check_mode),
             "diff": bool(self._task.diff),
             "forks": context.CLIARGS.get("forks") or constants.DEFAULT_FORKS,
+            "batched": len(batch) < len(everyone),
+            "later": batch[:1] != everyone[:1],
         }
         show = (lambda _: None) if self._task.no_log else _show
-        result = bridge.run(Hosts(self, task_vars or {}), job, show)
+        result = bridge.run(Hosts(self, variables), job, show)
         if lines := result.pop("show", None):
             show("\n".join(lines))
         return result

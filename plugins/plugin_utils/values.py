@@ -18,6 +18,14 @@ from ansible.errors import AnsibleError
 from . import compat
 
 _UNDEFINED = re.compile(r"'[\w.]+' is undefined|has no attribute '[\w.-]+'")
+_FACT = re.compile(
+    r"ansible_facts|'(ansible_)?(default_ipv[46]|all_ipv[46]_addresses|fqdn|nodename)'"
+    r"|'ansible_(?!host'|user|port|ssh_|become|connection|password|private_key|python_int)"
+)
+_NO_FACTS = (
+    "; the collection's playbooks gather no facts, so put the value in the inventory, "
+    "or run the role from a play of your own that gathers them for every host"
+)
 
 
 class UnresolvedError(AnsibleError):
@@ -53,6 +61,8 @@ def resolve(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
         # Ansible's own message quotes the template, which may be a password with a brace in it.
         if undefined := _UNDEFINED.search(str(error)):
             why = f"its template needs something that is not set ({undefined[0]})"
+            if _FACT.search(f"{undefined[0]} {variables[name]}") and not variables.get("module_setup"):
+                why += _NO_FACTS
         elif re.search("vault|decrypt", str(error), re.IGNORECASE):
             why = "it cannot be decrypted; give the right vault password"
         else:

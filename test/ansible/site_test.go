@@ -36,7 +36,7 @@ func TestSite(t *testing.T) {
 		l.WriteFile(filepath.Dir(inventory)+"/group_vars/all.yml", "secret: "+vaulted(l))
 
 		t.Log("--check says what would be made, and makes nothing")
-		l.Site(inventory, "--check").Changed(members...).Says(l.CADir+"/ca.key (missing)", "sudo would change:", sudo.File("peer.crt")+" (missing)")
+		l.Site(inventory, "--check").Changed(members...).Says("CA directory would change in "+l.CADir, "plain, sudo, piped, password, local would change:", "peer.crt", "missing, created")
 		for _, folder := range []string{l.CADir, plain.Root, plain.State, sudo.Root, sudo.State, local.Root} {
 			if made := l.Snapshot(folder); len(made) > 0 {
 				t.Errorf("--check made %s", folder)
@@ -46,7 +46,7 @@ func TestSite(t *testing.T) {
 		t.Log("the first run shows no secret")
 		first := l.Site(inventory, "-vvvv", "--diff")
 		onlyChanged(t, first, members...)
-		first.Says("+++ after: "+piped.File("server.crt")+" (piped)", "CA directory changed:")
+		first.Says("+++ after: "+piped.File("server.crt")+" (piped)", "CA directory changed in ")
 		keptSecrets(t, l, first, append(members, ca)...)
 		served(l, l.CADir, members...)
 		l.Verify(l.CADir+"/ca.crt", password.File("peer.crt"), "-verify_hostname", "password.example")

@@ -124,6 +124,9 @@ func (r *signing) do() error {
 	if err := plan.Conflicts(r.store.Path, plans); err != nil {
 		return err
 	}
+	if err := r.holdToPlan(); err != nil {
+		return err
+	}
 	if r.issuer, err = sign.New(r.store, r.check, nil); err != nil {
 		return err
 	}

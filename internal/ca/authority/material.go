@@ -21,6 +21,9 @@ func (r *signing) material() error {
 		if err := r.adopt(); err != nil {
 			return err
 		}
+		for i := range r.store.Changes {
+			r.store.Changes[i].Detail = "adopted from the hosts"
+		}
 	}
 	before := r.view
 	var cas []string

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/report"
@@ -38,10 +39,10 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 	}
 	r, err := Examine(ctx, job, Options{Caller: caller})
 	if err != nil {
-		return nil, err
+		return &site.Result{Document: report.Refused(err, time.Now())}, err
 	}
 
-	result := &site.Result{Hosts: map[string]*site.HostResult{}, Report: r.Brief(shownFindings)}
+	result := &site.Result{Hosts: map[string]*site.HostResult{}, Report: r.Brief(shownFindings), Document: r}
 	for _, h := range r.Hosts {
 		result.Hosts[h.Name] = &site.HostResult{Facts: map[string]any{"pki_audit_status": h.Status}}
 	}

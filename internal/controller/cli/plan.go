@@ -1,6 +1,12 @@
 package cli
 
-import "github.com/certwright/certwright/internal/controller/site"
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/certwright/certwright/internal/controller/site"
+)
 
 func planCommand() Command {
 	return Command{
@@ -11,8 +17,9 @@ without Ansible. It writes nothing but the cached copy of this binary on each ho
 ` + operationStatusHelp,
 		Examples: `certwright plan -i inventory.yml
 certwright plan -i hosts.ini --limit 'etcd:!etcd3' --diff
-certwright plan -i inventory/ --format json --exit-code`,
-		Setup: operationSetup(site.Site, true),
+certwright plan -i inventory/ --format json --exit-code
+certwright plan -i inventory.yml --out plan.json`,
+		Setup: siteSetup(true, "out", "also save the plan to `FILE`, for apply --plan"),
 	}
 }
 
@@ -25,8 +32,32 @@ nothing. A host that fails does not stop the others, and after Ctrl-C the next r
 ` + operationStatusHelp,
 		Examples: `certwright apply -i inventory.yml
 certwright apply -i hosts.ini --limit etcd4 --user deploy --become
+certwright apply -i inventory.yml --plan plan.json
 certwright apply -i inventory.yml -e pki_adopt=true
 certwright apply -i aws_ec2.yml --via-ansible`,
-		Setup: operationSetup(site.Site, false),
+		Setup: siteSetup(false, "plan", "make the changes of the saved plan in `FILE` and no other, or else show the difference"),
+	}
+}
+
+// siteSetup is the Setup of plan and of apply, each of which has a flag for the file of a saved plan.
+func siteSetup(preview bool, flag, usage string) func(*pflag.FlagSet) Run {
+	return func(flags *pflag.FlagSet) Run {
+		var file string
+		run := operationSetup(func(ctx context.Context, job *site.Job) (*site.Result, error) {
+			if preview {
+				job.PlanOut = file
+			} else {
+				job.PlanIn = file
+			}
+			return site.Site(ctx, job)
+		}, preview)(flags)
+		flags.StringVar(&file, flag, "", usage)
+		return func(ctx context.Context, env *Env, args []string) error {
+			// An unset shell variable must not turn an approved change into any change.
+			if flags.Changed(flag) && file == "" {
+				return Usagef("--%s is empty; name the plan's file", flag)
+			}
+			return run(ctx, env, args)
+		}
 	}
 }

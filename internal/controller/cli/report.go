@@ -13,7 +13,6 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/controller/report"
-	"github.com/certwright/certwright/internal/core/change"
 )
 
 const reportStatusHelp = `Exit status, as for a monitoring plugin: 0 fine; 1 warning; 2 critical; 3 could not tell.`
@@ -57,9 +56,7 @@ func (f *reportFlags) refused(env *Env, err error) error {
 	if f.format != "json" || errors.As(err, new(usageError)) {
 		return err
 	}
-	r := &report.Report{Time: time.Now(), Findings: []report.Finding{{Severity: report.Unknown, Reason: change.Unreadable, Message: err.Error()}}}
-	r.Finish()
-	if failed := f.print(env, r); !errors.As(failed, new(*ExitError)) {
+	if failed := f.print(env, report.Refused(err, time.Now())); !errors.As(failed, new(*ExitError)) {
 		return errors.Join(err, failed)
 	}
 	return err

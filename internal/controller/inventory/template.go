@@ -151,6 +151,9 @@ func (t *templates) text(s *scope, text string, depth int) (any, error) {
 type undefinedError []string
 
 func (e undefinedError) Error() string {
+	if slices.ContainsFunc(e, fact.MatchString) {
+		return fmt.Sprintf("it refers to the fact %s, and neither the command line nor the playbooks gather facts; put the value in the inventory", strings.Join(e, "."))
+	}
 	return fmt.Sprintf("it refers to %s, which the inventory does not set; %s", strings.Join(e, "."), templateHint)
 }
 

@@ -17,16 +17,21 @@ type document interface {
 // Formats lists the names that Write takes.
 func Formats() []string { return []string{"table", "json", "prometheus", "html"} }
 
+// WriteJSON writes a document as the format json does.
+func WriteJSON(w io.Writer, d any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(d)
+}
+
 func write(w io.Writer, d document, format string, style Style) error {
 	switch format {
 	case "table":
 		_, err := io.WriteString(w, d.table(style))
 		return err
 	case "json":
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(d)
+		return WriteJSON(w, d)
 	case "prometheus":
 		return writeMetrics(w, d)
 	case "html":

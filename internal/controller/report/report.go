@@ -159,6 +159,13 @@ type Listener struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
+// Refused is the report of an audit that could not start.
+func Refused(err error, now time.Time) *Report {
+	r := &Report{Time: now.UTC().Truncate(time.Second), Findings: []Finding{{Severity: Unknown, Reason: change.Unreadable, Message: err.Error()}}}
+	r.Finish()
+	return r
+}
+
 // Finish sorts everything worst first, drops repeated findings, and works out the statuses.
 func (r *Report) Finish() {
 	for _, list := range [][]Finding{r.Findings, r.Notes} {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/shown"
 )
 
@@ -26,11 +28,13 @@ type Run struct {
 	// order lists the hosts as the inventory does.
 	order []string
 	diff  bool
+	// renew is how the user restarts services.
+	renew string
 }
 
 // NewRun sums up what an operation returned. Either of result and err may be nil.
 func NewRun(job *site.Job, result *site.Result, err error) *Run {
-	s := &Run{Check: job.Check, diff: job.Diff, ChangedHosts: []string{}, FailedHosts: []string{}, UnreachableHosts: []string{}, RestartHosts: []string{}}
+	s := &Run{Check: job.Check, diff: job.Diff, renew: job.Command("renew"), ChangedHosts: []string{}, FailedHosts: []string{}, UnreachableHosts: []string{}, RestartHosts: []string{}}
 	if result != nil {
 		s.Result = *result
 	}
@@ -38,7 +42,7 @@ func NewRun(job *site.Job, result *site.Result, err error) *Run {
 		s.Msg = shown.Text(err.Error())
 	}
 	s.Clean()
-	s.Changes = listed(s.Changes)
+	s.Changes = s.listed(s.Changes)
 	if s.Hosts == nil {
 		s.Hosts = map[string]*site.HostResult{}
 	}
@@ -49,7 +53,7 @@ func NewRun(job *site.Job, result *site.Result, err error) *Run {
 			continue
 		}
 		seen[name], s.order = true, append(s.order, name)
-		h.Changes = listed(h.Changes)
+		h.Changes = s.listed(h.Changes)
 		if h.Changed {
 			s.ChangedHosts = append(s.ChangedHosts, name)
 		}
@@ -65,6 +69,29 @@ func NewRun(job *site.Job, result *site.Result, err error) *Run {
 	s.Changed = len(s.Changes)+len(s.ChangedHosts) > 0
 	s.Failed = err != nil || len(s.FailedHosts)+len(s.UnreachableHosts) > 0
 	return s
+}
+
+// After returns the run joined to that of the earlier batches of the same play.
+func (s *Run) After(job *site.Job, earlier *site.Result) *Run {
+	if len(earlier.Hosts) == 0 {
+		return s
+	}
+	maps.Copy(earlier.Hosts, s.Hosts)
+	earlier.Changes, earlier.Report = append(earlier.Changes, s.Changes...), append(earlier.Report, s.Report...)
+	earlier.Warnings, earlier.Next = append(earlier.Warnings, plan.Without(s.Warnings, earlier.Warnings)...), append(earlier.Next, plan.Without(s.Next, earlier.Next)...)
+	all := NewRun(job, earlier, nil)
+	all.Msg, all.Failed = s.Msg, all.Failed || s.Failed
+	return all
+}
+
+// listed leaves out the diffs that the run needed, unless they were asked for.
+func (s *Run) listed(changes []change.Change) []change.Change {
+	for i, c := range changes {
+		if !s.diff {
+			changes[i] = change.Change{Path: c.Path, Action: c.Action, Reason: c.Reason, Detail: c.Detail}
+		}
+	}
+	return listed(changes)
 }
 
 // Write writes the run in one of Formats. It has no use for a style.

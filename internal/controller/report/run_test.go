@@ -26,8 +26,8 @@ func mixed() *site.Result {
 	return &site.Result{Warnings: []string{"careful"}, Hosts: map[string]*site.HostResult{
 		odd: {Failed: true, Msg: "disk\x1b[2J full"},
 		"a": {Unreachable: true, Msg: "a is unreachable: timed out"},
-		"b": {Changed: true, Facts: map[string]any{"pki_restart_needed": true}, Changes: []change.Change{
-			{Path: "/p/server.crt", Action: change.Replace, Reason: change.Names, Before: "old\n", After: "new\n"},
+		"b": {Changed: true, Facts: map[string]any{"pki_restart_needed": true, "pki_restart_services": []string{"etcd"}}, Changes: []change.Change{
+			{Path: "/p/server.crt", Action: change.Replace, Reason: change.Names, Detail: "+lb", Before: "old\n", After: "new\n"},
 			{Path: "/p/a.key", Action: change.Chmod, Reason: change.Mode},
 		}},
 		"c": {Facts: map[string]any{"pki_restart_needed": false}},
@@ -39,7 +39,7 @@ func TestTableOfARun(t *testing.T) {
   failed: disk\x1b[2J full
 
 b
-  replace  /p/server.crt  names
+  replace  /p/server.crt  names, +lb
            - old
            + new
   chmod    /p/a.key       mode
@@ -48,10 +48,10 @@ a
   unreachable: timed out
 
 warning: careful
-Restart needed: b
 Done: 1 host changed, 1 unchanged, 1 failed, 1 unreachable.
 Failed: ` + odd + `
 Unreachable: a
+b needs etcd restarted: run certwright renew
 `
 	if got := renderRun(t, "table", mixed(), nil); got != want {
 		t.Errorf("got:\n%s", got)

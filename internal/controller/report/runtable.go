@@ -13,33 +13,17 @@ import (
 // A section is the CA directory or a host that has something to show.
 type section struct {
 	Title   string
-	Changes []row
+	Changes []change.Change
 	Notes   []string
-}
-
-// A row is a change, with its diff if that was asked for.
-type row struct {
-	change.Change
-	Diff []string
-}
-
-func (s *Run) rows(changes []change.Change) []row {
-	rows := make([]row, len(changes))
-	for i, c := range changes {
-		if rows[i].Change = c; s.diff {
-			rows[i].Diff = diffLines(c)
-		}
-	}
-	return rows
 }
 
 func (s *Run) sections() (list []section) {
 	if len(s.Changes) > 0 {
-		list = append(list, section{Title: "CA directory", Changes: s.rows(s.Changes)})
+		list = append(list, section{Title: "CA directory", Changes: s.Changes})
 	}
 	for _, name := range s.order {
 		h := s.Hosts[name]
-		sec := section{Title: name, Changes: s.rows(h.Changes)}
+		sec := section{Title: name, Changes: h.Changes}
 		if h.Failed || h.Unreachable {
 			sec.Notes = append(sec.Notes, state(h)+": "+strings.TrimPrefix(h.Msg, name+" is unreachable: "))
 		} else if h.Msg != "" {
@@ -55,46 +39,18 @@ func (s *Run) sections() (list []section) {
 	return list
 }
 
-// closing returns the lines after the sections. The last ones say which hosts failed,
-// since those are the lines that stay on the screen.
+// closing returns the lines after the sections.
 func (s *Run) closing() []string {
 	lines := slices.Clone(s.Report)
 	for _, warning := range s.Warnings {
 		lines = append(lines, "warning: "+warning)
 	}
-	counts := map[string]int{}
-	for _, name := range s.order {
-		counts[state(s.Hosts[name])]++
-	}
-	hosts := func(label string, names []string) {
-		if len(names) > 0 {
-			lines = append(lines, label+": "+strings.Join(names, ", "))
-		}
-	}
-	verb, changed, when := "Done", "changed", ""
-	if s.Check {
-		verb, changed, when = "Plan", "to change", " afterwards"
-	}
-	hosts("Restart needed"+when, s.RestartHosts)
-	if s.Msg != "" {
-		verb = "Stopped"
-	}
-	switch {
-	case s.Msg != "" && !s.Changed && counts["failed"]+counts["unreachable"] == 0:
-	case !s.Changed && !s.Failed:
-		lines = append(lines, fmt.Sprintf("No changes: %s up to date.", Plural(counts["unchanged"], "host")))
-	default:
-		lines = append(lines, fmt.Sprintf("%s: %s %s, %d unchanged, %d failed, %d unreachable.",
-			verb, Plural(counts["changed"], "host"), changed, counts["unchanged"], counts["failed"], counts["unreachable"]))
-	}
-	hosts("Failed", s.FailedHosts)
-	hosts("Unreachable", s.UnreachableHosts)
-	return lines
+	return append(lines, s.Closing()...)
 }
 
-// diffLines returns a change's description before and after.
-func diffLines(c change.Change) (lines []string) {
-	for i, text := range []string{c.Before, c.After} {
+// Diff returns one change's description before and after.
+func (sec section) Diff(n int) (lines []string) {
+	for i, text := range []string{sec.Changes[n].Before, sec.Changes[n].After} {
 		for line := range strings.Lines(text) {
 			lines = append(lines, "-+"[i:i+1]+" "+strings.TrimRight(line, "\n"))
 		}
@@ -108,11 +64,11 @@ func (s *Run) table(Style) string {
 		fmt.Fprintln(&out, sec.Title)
 		var rows [][]string
 		for _, c := range sec.Changes {
-			rows = append(rows, []string{string(c.Action), c.Path, string(c.Reason)})
+			rows = append(rows, []string{string(c.Action), c.Path, c.Why()})
 		}
 		for i, line := range columns(rows) {
 			fmt.Fprintln(&out, " ", line)
-			for _, line := range sec.Changes[i].Diff {
+			for _, line := range sec.Diff(i) {
 				fmt.Fprintln(&out, "          ", line)
 			}
 		}

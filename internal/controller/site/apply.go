@@ -31,7 +31,10 @@ func (p *Plan) Apply(ctx context.Context) (again []string, err error) {
 }
 
 func (p *Plan) sign(ctx context.Context) (*wire.Signed, error) {
-	signed, err := AskCA(ctx, p.Run, &p.batch)
+	// The CA host compares a saved plan by what diff mode adds.
+	job := *p.Job
+	job.Diff = job.Diff || p.approved != nil
+	signed, err := AskCA(ctx, &Run{Job: &job, Cluster: p.Cluster, Settings: p.Settings}, &p.batch)
 	switch {
 	case err != nil:
 		return nil, err

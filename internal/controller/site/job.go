@@ -5,6 +5,7 @@ package site
 
 import (
 	"context"
+	"strings"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/transport"
@@ -22,8 +23,20 @@ type Job struct {
 	Transport transport.Transport
 	Check     bool
 	Diff      bool
+	// PlanOut is a file to save the plan to, and PlanIn one to apply. They come before the inventory's.
+	PlanOut, PlanIn string
+	// Playbook is set unless the job is a command's. Batched is set if serial gives other hosts to other jobs.
+	Playbook, Batched bool
 	// Progress, if set, is told what the run is doing. It is called concurrently.
 	Progress func(stage string, done, total int)
+}
+
+// Command names an operation as the user of this job would run it.
+func (j *Job) Command(operation string) string {
+	if j.Playbook {
+		return "certwright.kube." + operation
+	}
+	return "certwright " + strings.ReplaceAll(operation, "_", "-")
 }
 
 // An Operation is what a playbook or command does. With an error it may also return
@@ -39,6 +52,10 @@ type Result struct {
 	Warnings []string               `json:"warnings,omitempty"`
 	// Report is text for the operator, a line per entry.
 	Report []string `json:"report,omitempty"`
+	// Next says what the operator has left to do, besides restarts.
+	Next []string `json:"next,omitempty"`
+	// Document, if set, is what the command line gives as JSON in place of the result.
+	Document any `json:"-"`
 }
 
 // A HostResult is one host's part of a Result.

@@ -33,7 +33,7 @@ type Plan struct {
 // Plan surveys the named hosts, with new keys for all leaves if force is set. Before a CA or a
 // shared secret may come about, it hears all other members too. It needs a Look first.
 func (r *Run) Plan(ctx context.Context, names []string, force bool) (p *Plan, err error) {
-	p = &Plan{Run: r, Surveys: map[string]*Survey{}, selected: names, force: force, batch: wire.Batch{CASettings: r.Settings}}
+	p = &Plan{Run: r, Surveys: map[string]*Survey{}, selected: names, force: force, batch: wire.Batch{CASettings: r.Settings, Approved: r.approved}}
 	if p.Failures, err = p.ask(ctx, names, true); err != nil || len(p.Surveys) == 0 {
 		return p, err
 	}

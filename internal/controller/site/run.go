@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
@@ -30,6 +32,8 @@ type Run struct {
 	CA     *wire.Overview
 	Result *Result
 
+	// approved are the changes of the saved plan that is being applied, if any.
+	approved *change.Approved
 	// mu guards Result, since hosts are worked on concurrently.
 	mu sync.Mutex
 }
@@ -39,6 +43,9 @@ func Start(job *Job) (*Run, error) {
 	r, err := Inspect(job)
 	if err != nil {
 		return nil, err
+	}
+	if out, in, err := r.planFiles(); err != nil || out+in != "" {
+		return nil, cmp.Or(err, errors.New("pki_plan and pki_plan_out are only for site, plan and apply, and this run would make changes that no plan has; leave them out of it"))
 	}
 	return r, r.Cluster.Unsafe
 }

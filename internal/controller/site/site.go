@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 )
 
@@ -11,20 +12,40 @@ import (
 // an adoption may need a second, and another run at the same time a third.
 const maxRounds = 4
 
-// Site makes every selected host's files right. It restarts nothing.
+// Site makes every selected host's files right, saves the plan for that, or applies a saved one. It restarts nothing.
 func Site(ctx context.Context, job *Job) (*Result, error) {
-	r, err := Start(job)
+	r, err := Inspect(job)
+	if err != nil {
+		return nil, err
+	}
+	var saved *Saved
+	out, in, err := r.planFiles()
+	switch err = cmp.Or(r.Cluster.Unsafe, err); {
+	case err != nil:
+	case out != "" && in != "":
+		err = fmt.Errorf("this run is told both to save a plan to %s and to apply %s; do one at a time", out, in)
+	case out != "":
+		return r.savePlan(ctx, out)
+	case in != "":
+		saved, err = readPlan(in)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if len(r.Targets) == 0 {
 		return r.Result, nil
 	}
-	if err := r.Look(ctx); err != nil {
+	if err = r.Look(ctx); err == nil && saved != nil {
+		err = r.holdTo(ctx, saved, in)
+	}
+	if err != nil {
 		return nil, err
 	}
+	hadCAs := len(r.CA.View.CAs)
 	failures, err := r.Converge(ctx, r.Targets, false)
-	r.Fail(failures)
+	if r.Fail(failures); len(r.CA.View.CAs) > hadCAs && !r.Check {
+		r.Result.Next = append(r.Result.Next, fmt.Sprintf("The CAs are kept in %s on %s. Back that up: run %s", r.CA.Path, r.Cluster.CAHost, r.Command("backup")))
+	}
 	return r.Result, err
 }
 

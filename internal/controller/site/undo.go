@@ -33,6 +33,7 @@ func Undo(ctx context.Context, job *Job) (*Result, error) {
 		}
 	}
 	r.Fail(r.Each("undo", names, func(name string) error { return r.UndoHost(ctx, name, false) }))
+	r.Result.Next = []string{"Correct the inventory before any other run, which would make the same changes again."}
 	return r.Result, ctx.Err()
 }
 

@@ -49,6 +49,8 @@ type State struct {
 	Generation int `json:"generation"`
 	// Marks is plan.View's.
 	Marks []string `json:"marks,omitempty"`
+	// Plan is the change.Approved.Stamp of the last saved plan that changed the directory.
+	Plan string `json:"plan,omitempty"`
 	// Revocations counts the entries of RevokedFile, so that a loss is noticed.
 	Revocations int `json:"revocations,omitempty"`
 	// Generated names the CAs for which a key was made here, and OffNodes is plan.View's.

@@ -42,10 +42,15 @@ type Change struct {
 	Path   string `json:"path"`
 	Action Action `json:"action"`
 	Reason Reason `json:"reason"`
+	// Detail adds to the reason, as "+lb.example.com" does to Names.
+	Detail string `json:"detail,omitempty"`
 
 	// Before and After describe the file for diff mode: subjects, names, dates, modes.
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
+	// Outcome, and the serial of a certificate that is replaced, are what a saved plan holds a host to. Both need diff mode.
+	Outcome   Outcome `json:"outcome,omitzero"`
+	OldSerial string  `json:"old_serial,omitempty"`
 }
 
 // Writes reports whether the file gets new content.

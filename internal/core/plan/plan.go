@@ -164,6 +164,7 @@ func (p *planner) item(it *layout.Item) {
 		s.KeyAccess = p.access(s, it.KeyPath, it.KeyAccess, s.NewKey != "" || s.PlainKey)
 	}
 	if len(s.Changes) > 0 {
+		p.explain(s)
 		p.Steps = append(p.Steps, s)
 	}
 }

@@ -16,6 +16,8 @@ type Batch struct {
 	Complete bool `json:"complete,omitempty"`
 	// Claim holds the addresses of all members, if it is in doubt whether they are the directory's cluster.
 	Claim []string `json:"claim,omitempty"`
+	// Approved, if set, are the only changes that may be made. It needs diff mode.
+	Approved *change.Approved `json:"approved,omitempty"`
 	// ClaimOnly has the claim judged, and nothing else done.
 	ClaimOnly bool `json:"claim_only,omitempty"`
 }

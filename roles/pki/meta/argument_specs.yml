@@ -184,6 +184,15 @@ argument_specs:
       pki_ignore_unreachable:
         type: bool
         description: Lets a CA or secret be made although a host could not be asked whether it has one.
+      pki_plan_out:
+        type: str
+        description: A file on the controller to which C(site) saves its plan. The run then changes nothing, as in check mode.
+      pki_plan:
+        type: str
+        description: A saved plan on the controller. C(site) makes its changes and no other, or else shows the difference and changes nothing.
+      pki_report:
+        type: str
+        description: A file on the controller to which any playbook writes its result, as the JSON of the matching command. It is written in check mode and after a failure too.
       pki_confirm_ca_dir:
         type: bool
         description: Accepts a CA directory that knows none of this inventory's hosts.

@@ -8,3 +8,8 @@
 - name: Report each host
   certwright.kube.host_result:
     of: pki_run
+
+- name: Say how it went, and what to do next
+  ansible.builtin.debug:
+    msg: "{{ pki_run.summary }}"
+  run_once: true  # noqa: run-once[task]

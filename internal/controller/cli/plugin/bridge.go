@@ -26,6 +26,7 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
 	"github.com/certwright/certwright/internal/controller/transport/playbook"
@@ -50,6 +51,9 @@ type request struct {
 	Hosts     map[string]*inventory.Host `json:"hosts"`
 	Selected  []string                   `json:"selected"`
 	Task      *task                      `json:"task"`
+	// Batched is set under serial, and Later for every batch but the first.
+	Batched bool `json:"batched"`
+	Later   bool `json:"later"`
 }
 
 // Serve runs the one of operations that the plugin asks for. The operation's own error
@@ -74,26 +78,28 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[stri
 	if req.Task != nil {
 		return p.Send("result", req.Task.do(ctx, p, &req))
 	}
-	result, err := run(ctx, p, &req, operations)
-	return p.Send("result", present(&req, result, err))
+	job := &site.Job{
+		Inventory: &inventory.Inventory{Hosts: req.Hosts, Groups: req.Groups}, Selected: req.Selected,
+		Check: req.Check, Diff: req.Diff, Playbook: true, Batched: req.Batched, Progress: progress(p),
+	}
+	result, err := run(ctx, p, &req, job, operations)
+	err = errors.Join(err, saveReport(job, report.NewRun(job, result, err), req.Later))
+	return p.Send("result", present(&req, report.NewRun(job, result, err)))
 }
 
-func run(ctx context.Context, p *playbook.Conn, req *request, operations map[string]site.Operation) (*site.Result, error) {
+func run(ctx context.Context, p *playbook.Conn, req *request, job *site.Job, operations map[string]site.Operation) (*site.Result, error) {
 	operation, ok := operations[req.Operation]
 	if !ok {
 		return nil, fmt.Errorf("unknown operation %q; the operations are %s",
 			req.Operation, strings.Join(slices.Sorted(maps.Keys(operations)), ", "))
 	}
-	inv := &inventory.Inventory{Hosts: req.Hosts, Groups: req.Groups}
-	routes, err := playbook.NewRouter(inv, p, req.Forks)
+	routes, err := playbook.NewRouter(job.Inventory, p, req.Forks)
 	if err != nil {
 		return nil, err
 	}
 	defer routes.Close()
-	return operation(ctx, &site.Job{
-		Inventory: inv, Selected: req.Selected, Transport: routes,
-		Check: req.Check, Diff: req.Diff, Progress: progress(p),
-	})
+	job.Transport = routes
+	return operation(ctx, job)
 }
 
 // progress keeps a short run silent, and a long one from looking stuck. A step that has

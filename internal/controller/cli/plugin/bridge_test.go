@@ -12,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
@@ -118,7 +120,7 @@ func TestBadRequestsFailTheTask(t *testing.T) {
 
 func TestPresentation(t *testing.T) {
 	made := []change.Change{{Path: "/f", Action: change.Create, Reason: change.Missing, After: "new"}}
-	const line = "  create  /f (missing)"
+	const line = "  /f: missing, created"
 	type hosts = map[string]*site.HostResult
 	for name, c := range map[string]struct {
 		check   bool
@@ -127,18 +129,18 @@ func TestPresentation(t *testing.T) {
 		changed bool
 		show    []string
 	}{
-		"the first host is not changed for another": {hosts: hosts{"a": {}, "b": {Changes: made}}},
-		"a change to the CA alone is counted":       {hosts: hosts{"a": {}}, changed: true},
-		"check mode lists the hosts' changes":       {check: true, hosts: hosts{"b": {Changes: made}}, show: []string{"b would change:", line}},
-		"a host outside the batch is not lost":      {hosts: hosts{"z": {Unreachable: true, Msg: "down"}}, changed: true, show: []string{"z: down"}},
+		"the first host is not changed for another": {hosts: hosts{"a": {}, "b": {Changed: true, Changes: made}}, show: []string{"b changed:", line, "done"}},
+		"a change to the CA alone is counted":       {hosts: hosts{"a": {}}, changed: true, show: []string{"done"}},
+		"check mode lists the hosts' changes":       {check: true, hosts: hosts{"b": {Changed: true, Changes: made}}, show: []string{"b would change:", line, "done"}},
+		"a host outside the batch is not lost":      {hosts: hosts{"z": {Unreachable: true, Msg: "down"}}, changed: true, show: []string{"These hosts failed:\n  z: down", "done"}},
 		"a failed operation says what it did": {
-			hosts: hosts{"a": {Failed: true, Msg: "stop"}, "b": {Changes: made}}, err: errors.New("stop"), changed: true, show: []string{"b changed:", line},
+			hosts: hosts{"a": {Failed: true, Msg: "stop"}, "b": {Changed: true, Changes: made}}, err: errors.New("stop"), changed: true,
+			show: []string{"b changed:", line, "done", "Stopped: 1 host changed, 0 unchanged, 1 failed, 0 unreachable.", "Failed: a"},
 		},
 	} {
 		req := &request{Check: c.check, Selected: []string{"a", "b"}}
-		task := present(req, &site.Result{Changes: made, Hosts: c.hosts, Report: []string{"done"}}, c.err)
-		want := append(c.show, "done") //nolint:gocritic // Each case is used once.
-		if task.Changed != c.changed || task.Failed != (task.Hosts == nil) || !strings.HasPrefix(task.Show[0], "CA directory") || !reflect.DeepEqual(task.Show[2:], want) {
+		task := present(req, report.NewRun(&site.Job{Inventory: &inventory.Inventory{}, Check: c.check}, &site.Result{Changes: made, Hosts: c.hosts, Report: []string{"done"}}, c.err))
+		if task.Changed != c.changed || task.Failed != (task.Hosts == nil) || !strings.HasPrefix(task.Show[0], "CA directory") || !reflect.DeepEqual(task.Show[2:], c.show) {
 			t.Errorf("%s: got %+v", name, task)
 		}
 	}

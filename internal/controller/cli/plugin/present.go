@@ -1,16 +1,23 @@
 package plugin
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/shown"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // A taskResult is what cluster_pki returns, and the lines that it shows.
@@ -23,6 +30,7 @@ type taskResult struct {
 	Warnings []string              `json:"warnings,omitempty"`
 	Report   []string              `json:"report,omitempty"`
 	Hosts    map[string]hostResult `json:"hosts,omitzero"`
+	Summary  []string              `json:"summary,omitempty"`
 	Show     []string              `json:"show,omitempty"`
 }
 
@@ -31,41 +39,35 @@ type hostResult struct {
 	Diff []ansible.Diff `json:"diff,omitempty"`
 }
 
-func present(req *request, result *site.Result, err error) *taskResult {
-	if result == nil {
-		result = &site.Result{}
-	}
-	result.Clean()
-	task := &taskResult{Warnings: result.Warnings, Report: result.Report}
-	task.Changes, task.Diff = req.split(cmp.Or(result.Place, "CA host"), result.Changes)
-	task.Show = req.describe(cmp.Or(result.Place, "CA directory"), result.Changes)
+func present(req *request, run *report.Run) *taskResult {
+	task := &taskResult{Failed: run.Msg != "", Msg: run.Msg, Warnings: run.Warnings, Report: run.Report, Show: run.Brief()}
+	task.Changes, task.Diff = req.split(cmp.Or(run.Place, "CA host"), run.Changes)
+	// A run that only saves a plan must not set off the play's handlers.
+	idle := run.Check && !req.Check
 	// Ansible counts this task for the batch's first host. So it is changed only if the
 	// recap would otherwise say that nothing was.
-	task.Changed = len(result.Changes) > 0
-	if err != nil {
-		task.Failed, task.Msg = true, shown.Text(err.Error())
-	} else {
-		task.Hosts = map[string]hostResult{}
+	if task.Changed = len(run.Changes) > 0 && !idle; !task.Failed {
+		task.Hosts, task.Summary = map[string]hostResult{}, run.Closing()
 	}
 
 	selected := map[string]bool{}
 	for _, name := range req.Selected {
 		selected[name] = true
 	}
-	for _, name := range slices.Sorted(maps.Keys(result.Hosts)) {
-		host := hostResult{HostResult: *result.Hosts[name]}
-		host.Changed = host.Changed || len(host.Changes) > 0
+	unreported := map[string]error{}
+	for _, name := range slices.Sorted(maps.Keys(run.Hosts)) {
+		host := hostResult{HostResult: *run.Hosts[name]}
 		// A host that host_result will not run for is reported here or nowhere.
-		reported := err == nil && selected[name]
-		if req.Check || !reported {
-			task.Show = append(task.Show, req.describe(name, host.Changes)...)
-		}
-		if !reported {
+		if task.Failed || !selected[name] {
 			if (host.Failed || host.Unreachable) && host.Msg != task.Msg {
-				task.Show = append(task.Show, name+": "+host.Msg)
+				unreported[name] = errors.New(host.Msg)
 			}
 			task.Warnings = append(task.Warnings, host.Warnings...)
 			continue
+		}
+		if host.Changed = !idle && (host.Changed || len(host.Changes) > 0); idle {
+			host.Facts["pki_changed"] = false
+			host.SetPending(nil)
 		}
 		host.Changes, host.Diff = req.split(name, host.Changes)
 		// Ansible counts a host that is both as failed.
@@ -73,12 +75,15 @@ func present(req *request, result *site.Result, err error) *taskResult {
 		task.Changed = task.Changed && !host.Changed
 		task.Hosts[name] = host
 	}
-	task.Show = append(task.Show, result.Report...)
-	if err != nil {
+	if len(unreported) > 0 {
+		task.Show = append(task.Show, "These hosts failed:\n"+strings.TrimSuffix(site.Explain(unreported), "\n"))
+	}
+	if task.Show = append(task.Show, run.Report...); task.Failed {
 		// Ansible prints a failed task's result as one line of JSON, in which the message would be lost.
 		if task.Changes, task.Report = []change.Change{}, nil; strings.Contains(task.Msg, "\n") {
 			task.Show = append(task.Show, task.Msg)
 		}
+		task.Show = append(task.Show, run.Closing()...)
 	}
 	return task
 }
@@ -96,16 +101,31 @@ func (req *request) split(owner string, changes []change.Change) ([]change.Chang
 	return plain, diffs
 }
 
-func (req *request) describe(owner string, changes []change.Change) []string {
-	if len(changes) == 0 {
+// saveReport writes the command line's JSON to pki_report. A later batch of serial adds to what the earlier ones wrote.
+func saveReport(job *site.Job, run *report.Run, later bool) error {
+	if len(job.Selected) == 0 {
 		return nil
 	}
-	lines := []string{owner + " changed:"}
-	if req.Check {
-		lines[0] = owner + " would change:"
+	v := config.HostVars(job.Inventory.Hosts[job.Selected[0]])
+	path := config.ReadText(v, disk.ExpandHome, "pki_report")
+	if path == "" {
+		return v.Err
 	}
-	for _, c := range changes {
-		lines = append(lines, fmt.Sprintf("  %-7s %s (%s)", c.Action, shown.Line(c.Path), c.Reason))
+	var earlier site.Result
+	if later && disk.Exists(path) {
+		data, _, _ := disk.Read(path, math.MaxInt32)
+		_ = json.Unmarshal(data, &earlier) // Anything else in that place is kept, or refused, below.
 	}
-	return lines
+	var text bytes.Buffer
+	if err := report.WriteJSON(&text, cmp.Or(run.Document, any(run.After(job, &earlier)))); err != nil {
+		return err
+	}
+	notice, err := report.Save(path, text.Bytes())
+	if err != nil {
+		return fmt.Errorf("pki_report: %w", err)
+	}
+	if notice != "" {
+		job.Progress(notice, 0, 1)
+	}
+	return nil
 }
