@@ -168,7 +168,7 @@ func (a *audit) leafLimits(m *member, it *layout.Item) Limits {
 	if it == nil || it.Cert == nil || plan.SelfRotated(it, m.have.Files[it.Path]) {
 		return a.limits
 	}
-	l := a.limits.fit(a.c.Stated, Lifetime{it.Cert.ValidFor, m.Host.RenewBefore})
+	l := a.limits.fit(a.c.Stated, Lifetime{it.Cert.ValidFor, it.Cert.RenewBefore})
 	a.WarningSeconds, a.CriticalSeconds = min(a.WarningSeconds, int64(l.Warning.Seconds())), min(a.CriticalSeconds, int64(l.Critical.Seconds()))
 	return l
 }

@@ -69,10 +69,9 @@ func (a *audit) plan(m *member) {
 				a.say(m, it.Path, report.OK, change.Expiring, a.fixes.site(), "it %s, and is due for renewal", report.Ends(cert.NotAfter, a.Time))
 			}
 		}
-		// Dates are judged by the audit's thresholds, and must not hide a wrong name.
-		it.Cert.RenewBefore = time.Nanosecond
 	}
-	m.plan = plan.Make(plan.Input{Want: m.want, Have: m.have, View: a.view, Now: a.Time})
+	// Dates are judged by the audit's thresholds.
+	m.plan = plan.Make(plan.Input{Want: m.want, Have: m.have, View: a.view, Now: a.Time, Ageless: true})
 }
 
 // drift reports what that would change, or would stop at.

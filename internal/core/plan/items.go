@@ -121,7 +121,11 @@ func (p *planner) secret(s *Step) {
 }
 
 func (p *planner) judge(it *layout.Item, cert, key *File) Verdict {
-	v := Leaf{Want: p.grouped(it.Cert), Cert: cert, Key: key, CA: p.View.CAs[it.CA], CAName: it.CA, Revoked: p.View.Revoked, Now: p.Now, Force: p.Force}.Check()
+	want := *p.grouped(it.Cert)
+	if p.Ageless {
+		want.RenewBefore = time.Nanosecond
+	}
+	v := Leaf{Want: &want, Cert: cert, Key: key, CA: p.View.CAs[it.CA], CAName: it.CA, Revoked: p.View.Revoked, Now: p.Now, Force: p.Force}.Check()
 	if v.Warning != "" {
 		p.warn("%s %s", it.Path, v.Warning)
 	}

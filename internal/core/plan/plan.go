@@ -24,6 +24,8 @@ type Input struct {
 	Now  time.Time
 	// Force reissues every leaf.
 	Force bool
+	// Ageless reissues no leaf for its age before it has expired, so that a date hides no other fault.
+	Ageless bool
 	// Diff fills in each change's Before and After.
 	Diff bool
 }
@@ -139,7 +141,7 @@ func (p *planner) item(it *layout.Item) {
 		p.secret(s)
 	case layout.Leaf:
 		p.leaf(s)
-		s.Reloads = s.Write && p.lastsTillReload(it)
+		s.Reloads = s.Write && p.View.LastsTillReload(it, p.Have, p.Now)
 	case layout.Kubeconfig:
 		p.kubeconfig(s)
 	case layout.BareKey:

@@ -1,17 +1,19 @@
 package plan
 
 import (
+	"time"
+
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
-// lastsTillReload reports whether a service may go on with the item's old pair until it has
-// read the new one. An open connection keeps the certificate that it began with, so one
+// LastsTillReload reports whether a service may go on with the item's present pair until it has
+// read another. An open connection keeps the certificate that it began with, so one
 // that is revoked, or from a CA that is on its way out, ends only with a restart.
-func (p *planner) lastsTillReload(it *layout.Item) bool {
-	old, ca := p.Have.Files[it.Path].Cert(), p.View.CAs[it.CA]
+func (v *View) LastsTillReload(it *layout.Item, have *Have, now time.Time) bool {
+	old, ca := have.Files[it.Path].Cert(), v.CAs[it.CA]
 	return it.Reloads > 0 && old != nil && ca != nil && pki.IssuedBy(old, ca.Signer()) &&
-		!p.View.Revoked.Has(it.CA, old) && old.NotAfter.Sub(p.Now) > it.Reloads
+		!v.Revoked.Has(it.CA, old) && old.NotAfter.Sub(now) > it.Reloads
 }
 
 // loaders names the services whose files the plan writes, by whether they can take them by themselves.

@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -11,10 +10,10 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/node/distro/rancher"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/listener"
 	"github.com/certwright/certwright/internal/sys/probe"
@@ -43,11 +42,11 @@ func Examine(ctx context.Context, e *wire.Audit) (*wire.Audited, error) {
 	case <-time.After(readLimit):
 		return nil, fmt.Errorf("its files could not be read within %s; look for a hung mount, or another run that holds its lock", readLimit)
 	}
-	listeners := listener.Of(f.Want)
+	listeners := listener.All(ctx, f.Want)
 	answer.Served = make([]wire.Served, len(listeners))
 	var wg sync.WaitGroup
-	for i, l := range listeners {
-		wg.Go(func() { answer.Served[i] = f.handshake(ctx, l, e.Timeout) })
+	for i, c := range listeners {
+		wg.Go(func() { answer.Served[i] = served(ctx, c, e.Timeout) })
 	}
 	wg.Wait()
 	for i := range answer.Served {
@@ -103,7 +102,7 @@ func readExamined(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	}
 	for _, it := range w.Foreign(a.KubeletDir) {
 		for _, path := range slices.Compact([]string{it.Path, it.KeyPath}) {
-			if file := f.Load(&it, path); file != nil && file.Denied == "" && file.Damage == "" && f.unwrap(path) {
+			if file := f.Load(&it, path); file != nil && file.Denied == "" && file.Damage == "" && rancher.Unwrap(f.Found, path) {
 				if f.Parse(&it, path, salt); it.Path == it.KeyPath {
 					file.ReadCerts(f.Data[path])
 				}
@@ -113,38 +112,13 @@ func readExamined(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	return f
 }
 
-func (f *found) handshake(ctx context.Context, l layout.Listener, timeout time.Duration) wire.Served {
-	if !l.Named {
-		var leaf *plan.File
-		if it := f.Want.Item(l.Leaf); it != nil {
-			leaf = f.Files[it.Path]
-		}
-		l.Address = probe.OnThisHost(ctx, l.Address, leaf.Cert())
+func served(ctx context.Context, c *listener.Contact, timeout time.Duration) wire.Served {
+	s := wire.Served{Listener: c.Listener}
+	c.Timeout = timeout
+	if c.Shake(ctx); c.Err != nil {
+		s.Error, s.Closed = c.Err.Error(), c.Closed()
+	} else if s.Chain = c.Result.Chain; s.Client != "" && errors.Is(c.Result.Refusal, probe.ErrRefused) {
+		s.Refusal = c.Result.Refusal.Error()
 	}
-	served := wire.Served{Listener: l}
-	result, err := probe.Handshake(ctx, probe.Target{Address: l.Address, Clients: f.clientPairs(l), Timeout: timeout})
-	if err != nil {
-		served.Error, served.Closed = err.Error(), errors.Is(err, probe.ErrClosed)
-		return served
-	}
-	if served.Chain = result.Chain; l.Client != "" && errors.Is(result.Refusal, probe.ErrRefused) {
-		served.Refusal = result.Refusal.Error()
-	}
-	return served
-}
-
-// clientPairs returns the listener's own client pair or, for a port that the layout does not
-// know, all that the host has. etcd logs an error for each caller that shows none.
-func (f *found) clientPairs(l layout.Listener) (pairs []tls.Certificate) {
-	for i := range f.Want.Items {
-		it := &f.Want.Items[i]
-		file := f.Files[it.Path]
-		if it.Kind != layout.Leaf || file.Cert() == nil || pki.UsageOf(file.Cert())&pki.ClientAuth == 0 || (l.Service != "" && it.ID != l.Client) {
-			continue
-		}
-		if key, err := f.Key(it); err == nil && pki.SameKey(key.Public(), file.Cert().PublicKey) {
-			pairs = append(pairs, probe.Pair(file.Certs, key))
-		}
-	}
-	return pairs
+	return s
 }

@@ -1,14 +1,11 @@
 package files
 
 import (
-	"bytes"
 	"context"
-	"crypto/x509"
 	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/listener"
@@ -27,13 +24,6 @@ func (s *state) expectReload(services []string, now time.Time) {
 	mustRestart := plan.Without(s.pending(), s.Reloading)
 	s.needRestart(services, now)
 	s.Reloading = layout.InOrder(s.Reloading, plan.Without(services, mustRestart))
-}
-
-// goesOnWith reports whether a service may use the item's present certificate until it has read one that is put back.
-func goesOnWith(it *layout.Item, present *x509.Certificate, back []byte, now time.Time) bool {
-	certs, _ := pki.ParseCerts(back) // What is no certificate needs a restart.
-	return it.Reloads > 0 && present != nil && len(certs) > 0 && present.NotAfter.Sub(now) > it.Reloads &&
-		bytes.Equal(present.RawIssuer, certs[0].RawIssuer) && bytes.Equal(present.AuthorityKeyId, certs[0].AuthorityKeyId)
 }
 
 // sight returns those of the services that have a listener open, and of those the ones that

@@ -83,7 +83,7 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 		}
 		if len(back) > 0 {
 			items = append(items, it)
-			if goesOnWith(it, f.Files[it.Path].Cert(), old[it.Path].Data, now) {
+			if r.View.Valid() && r.View.LastsTillReload(it, f.Have, now) {
 				s.expectReload(it.Restart, now)
 			} else {
 				s.needRestart(it.Restart, now)

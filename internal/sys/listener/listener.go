@@ -28,6 +28,8 @@ type Contact struct {
 	layout.Listener
 	// Clients are this host's pairs that it may accept.
 	Clients []tls.Certificate
+	// Timeout bounds Shake, and is zero for the default.
+	Timeout time.Duration
 	// Result and Err are the outcome of Shake.
 	Result *probe.Result
 	Err    error
@@ -39,7 +41,7 @@ type Contact struct {
 // All returns the host's listeners at the addresses where this host reaches them.
 func All(ctx context.Context, w *layout.Want) []*Contact {
 	var all []*Contact
-	for _, l := range Of(w) {
+	for _, l := range of(w) {
 		c := &Contact{Listener: l, layout: w.Layout}
 		for i := range w.Items {
 			it := &w.Items[i]
@@ -50,7 +52,7 @@ func All(ctx context.Context, w *layout.Want) []*Contact {
 				c.leaves = append(c.leaves, it)
 			}
 			// The front proxy's pair counts for nothing without the headers that it vouches for.
-			usable := it.Cert.Usage&pki.ClientAuth != 0 && admits(w.Layout.Signs, it.CA)
+			usable := it.Cert.Usage&pki.ClientAuth != 0 && it.CA != w.Layout.Signs.FrontProxy
 			if it.ID == l.Client || (l.Client == "" && usable) {
 				c.Clients = append(c.Clients, Pair(Read(it.Path), Read(it.KeyPath))...)
 			}
@@ -69,8 +71,8 @@ func All(ctx context.Context, w *layout.Want) []*Contact {
 	return all
 }
 
-// Of returns the layout's listeners. That of a kubelet which ignores the pair in its folder is its own.
-func Of(w *layout.Want) []layout.Listener {
+// of returns the layout's listeners. That of a kubelet which ignores the pair in its folder is its own.
+func of(w *layout.Want) []layout.Listener {
 	all := w.Listeners()
 	for i := range all {
 		if l := &all[i]; l.Service == layout.ServiceKubelet && l.Leaf != "" && KubeletHasOwnPair(w) {
@@ -113,13 +115,9 @@ func flaggedAddress(w *layout.Want, l layout.Listener) string {
 	return ""
 }
 
-func admits(signs layout.Purposes, ca string) bool {
-	return ca == signs.EtcdServer || ca == signs.EtcdPeer || ca == signs.APIClient
-}
-
 // Shake makes the handshake. A port that the layout does not know is told by the name in what it serves.
 func (c *Contact) Shake(ctx context.Context) {
-	if c.Result, c.Err = probe.Handshake(ctx, probe.Target{Address: c.Address, Clients: c.Clients}); c.Err != nil || c.Service != "" {
+	if c.Result, c.Err = probe.Handshake(ctx, probe.Target{Address: c.Address, Clients: c.Clients, Timeout: c.Timeout}); c.Err != nil || c.Service != "" {
 		return
 	}
 	if subject := c.Served().Subject; c.layout.Datastore && subject.CommonName == c.layout.Program && slices.Equal(subject.Organization, []string{c.layout.Program}) {

@@ -1,9 +1,12 @@
-package files
+package rancher
 
-import "github.com/certwright/certwright/internal/core/layout"
+import (
+	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/sys/install"
+)
 
-// unwrap turns the dynamic pair of k3s or RKE2 into PEM, and reports whether path has anything to parse.
-func (f *found) unwrap(path string) bool {
+// Unwrap turns the dynamic pair of k3s or RKE2 into PEM, and reports whether path has anything to parse.
+func Unwrap(f *install.Found, path string) bool {
 	if path != f.Want.Abs(layout.DynamicCert) {
 		return true
 	}
