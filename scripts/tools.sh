@@ -59,7 +59,7 @@ describe() {
 	softhsm2-util) debian=softhsm2 ;;
 	promtool) unpack=prometheus ;;
 	age | age-keygen) folder=age unpack=age ;;
-	sudo | chromium | git | strace | mmdebstrap) debian=$program ;;
+	sudo | chromium | git | strace | mmdebstrap | zstd) debian=$program ;;
 	newuidmap) debian=uidmap ;;
 	useradd) debian=passwd ;;
 	setpriv | unshare | nsenter) debian=util-linux ;;

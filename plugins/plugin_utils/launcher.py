@@ -124,7 +124,8 @@ class Launcher:
             binary = binaries.NODE
         answer = self._step(binary, args, "run", module)
         if answer.line.startswith("missing "):
-            platform, _, encoding = answer.line.removeprefix("missing ").partition(" ")
+            _, platform, *encodings = answer.line.split()
+            encoding = "gzip" if "gzip" in encodings else "plain"
             data, size = binaries.upload(binary, platform, encoding)
             self._step(binary, data, "install", encoding, str(size))
             answer = self._step(binary, args, "run", module)

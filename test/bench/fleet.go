@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/certwright/certwright/internal/controller/transport/direct"
+	"github.com/certwright/certwright/test/lab"
 )
 
 func init() {
@@ -27,11 +28,12 @@ func benchDirect(b *bench) {
 		u := c.apply("No changes")
 		idle.Peak, idle.CPU = max(idle.Peak, u.Peak), u.CPU
 		return u.Wall
-	}, timing(c.bareClient))
+	}, timing(c.bareClient), timing(c.startOnly))
 	ping := timed(c.ping)
 	b.show("apply, no change", t[0])
 	b.show("  of which the controller's CPU time", idle.CPU)
 	b.show("bare Go client: connect and run true", t[1])
+	b.show("  the same, but start the binary and do nothing", t[2])
 	b.show("ansible -m ping (once)", ping)
 	b.atLeast("ping / apply with no change", ratio(ping, t[0]), 10)
 	b.atMost("apply with no change / bare client", ratio(t[0], t[1]), 1.3)
@@ -40,7 +42,14 @@ func benchDirect(b *bench) {
 }
 
 // bareClient is the least that any tool must do, with the same parallelism as apply.
-func (c *cluster) bareClient() {
+func (c *cluster) bareClient() { c.runEverywhere(func(*lab.Host) string { return "true" }) }
+
+// startOnly is the bare client with the least that certwright must add: a start of the cached binary.
+func (c *cluster) startOnly() {
+	c.runEverywhere(func(h *lab.Host) string { return lab.Quote(h.Cache) + "/certwright-* version" })
+}
+
+func (c *cluster) runEverywhere(command func(*lab.Host) string) {
 	pem, err := os.ReadFile(c.ClientKey)
 	c.check(err)
 	key, err := ssh.ParsePrivateKey(pem)
@@ -60,7 +69,7 @@ func (c *cluster) bareClient() {
 			if err != nil {
 				return err
 			}
-			return session.Run("true")
+			return session.Run(command(h))
 		})
 	}
 	c.check(group.Wait())

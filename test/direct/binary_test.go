@@ -21,10 +21,12 @@ func TestMembersGetTheSmallBinary(t *testing.T) {
 		}
 	}
 	hosts := l.Hosts("etcd", 3)
+	hosts[1].Install("zstd", `: >"$HOME/unpacked"; exec `+lab.Quote(l.Tool("zstd"))+` "$@"`)
 	inventory := l.Inventory(lab.Groups{"etcd": hosts[:2]}, lab.Vars{"pki_ca_host": hosts[0].Name})
 	l.Certwright("apply", "-i", inventory).OK()
 	holds(hosts[0], whole)
 	holds(hosts[1], node)
+	l.ReadFile(hosts[1].Home + "/unpacked")
 
 	// A lone copy sends itself, and not what another release has left beside it.
 	lone := l.Path("elsewhere/certwright")

@@ -126,7 +126,7 @@ func TestInspectOddPaths(t *testing.T) {
 	}
 	r := inspect(t, dir, dir+"/pki/ca.crt")
 	expect(t, r, "critical missing dangling.crt", "warning mode it's.key")
-	if len(r.Certificates) != 1 || !strings.HasSuffix(r.Findings[1].Fix, `/ssl/it'\''s.key'`) {
+	if len(r.Certificates) != 1 || !strings.HasSuffix(r.Findings[1].Fix, `/ssl/it'"'"'s.key'`) {
 		t.Errorf("%d certificates; fix %s", len(r.Certificates), r.Findings[1].Fix)
 	}
 	expect(t, inspect(t, dir+"/absent", dir+"/pipe.crt"), "unknown missing absent", "unknown unreadable pipe.crt")

@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -43,14 +44,15 @@ func Examine(ctx context.Context, job *site.Job, o Options) (*report.Report, err
 	if err != nil {
 		return nil, err
 	}
-	if a.cluster.CAHost != "" {
-		a.look(ctx)
-	}
 	var names []string
 	for _, r := range a.runs {
 		if len(r.Targets) > len(names) {
 			names = r.Targets
 		}
+	}
+	if a.cluster.CAHost != "" {
+		transport.Expect(job.Transport, names)
+		a.look(ctx)
 	}
 	members, err := a.ask(ctx, names)
 	if err != nil {

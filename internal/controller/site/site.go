@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+
+	"github.com/certwright/certwright/internal/controller/transport"
 )
 
 // maxRounds bounds how often a host is surveyed in one Converge. One round is the rule;
@@ -35,6 +37,7 @@ func Site(ctx context.Context, job *Job) (*Result, error) {
 	if len(r.Targets) == 0 {
 		return r.Result, nil
 	}
+	transport.Expect(job.Transport, r.Targets)
 	if err = r.Look(ctx); err == nil && saved != nil {
 		err = r.holdTo(ctx, saved, in)
 	}

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -131,49 +130,6 @@ func build(ctx context.Context, root, name, platform string) (string, error) {
 		}
 	}
 	return filepath.Join(root, "bin", platform, name), nil
-}
-
-// gzipLevel is how hard an upload is compressed. Higher levels take twice as long to save 5%.
-const gzipLevel = 2
-
-// An upload is a binary as it travels. Size is its length once unpacked.
-type upload struct {
-	data []byte
-	size int
-}
-
-// All hosts of a platform share one upload, compressed once.
-var uploads = struct {
-	sync.Mutex
-	made map[[3]string]upload
-}{made: map[[3]string]upload{}}
-
-func uploadFor(ctx context.Context, name, platform, encoding string) (upload, error) {
-	uploads.Lock()
-	defer uploads.Unlock()
-	key := [3]string{name, platform, encoding}
-	if u, ok := uploads.made[key]; ok {
-		return u, nil
-	}
-	path, err := Binary(ctx, name, platform)
-	if err != nil {
-		return upload{}, err
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return upload{}, err
-	}
-	u := upload{data, len(data)}
-	if encoding == "gzip" {
-		// Neither a valid level nor a buffer can fail.
-		var packed bytes.Buffer
-		w, _ := gzip.NewWriterLevel(&packed, gzipLevel)
-		_, _ = w.Write(data)
-		_ = w.Close()
-		u.data = packed.Bytes()
-	}
-	uploads.made[key] = u
-	return u, nil
 }
 
 // RestoreWorkingDir undoes launch.sh's move into the cache, so that relative paths mean

@@ -40,7 +40,8 @@ type Host struct {
 	CacheDir string
 	// Put, if set, stores the binary in a temporary file there. Where that route fails,
 	// as without SFTP or a home folder, the binary goes through Exec's input.
-	Put func(ctx context.Context, data []byte) (path string, remove func(), err error)
+	// A file that was installed is gone already.
+	Put func(ctx context.Context, data []byte) (path string, done func(remove bool), err error)
 }
 
 // Call runs a module or answers a message, and returns the JSON object that the binary printed.
@@ -67,7 +68,7 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 	if result != nil || err != nil {
 		return result, err
 	}
-	if len(answer) != 3 || answer[0] != "missing" {
+	if len(answer) < 3 || answer[0] != "missing" {
 		return nil, fmt.Errorf("unexpected answer from the host: %.200q", answer)
 	}
 	upload, err := uploadFor(ctx, binary, answer[1], answer[2])
@@ -76,10 +77,10 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 	}
 	install, installed := []string{"install", answer[2], strconv.Itoa(upload.size)}, false
 	if h.Put != nil {
-		if path, remove, err := h.Put(ctx, upload.data); err == nil {
+		if path, done, err := h.Put(ctx, upload.data); err == nil {
 			_, _, err = step(path, nil, install...)
 			installed = err == nil
-			remove()
+			done(!installed)
 		}
 	}
 	if !installed {

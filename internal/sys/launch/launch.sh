@@ -10,7 +10,7 @@
 # these lines:
 #
 #   certwright-launch: result JSON
-#   certwright-launch: missing PLATFORM ENCODING
+#   certwright-launch: missing PLATFORM ENCODING...   those that the host can unpack, the best first
 #   certwright-launch: installed
 #   certwright-launch: error TEXT
 #
@@ -21,7 +21,11 @@ say() { echo "certwright-launch: $*"; };
 fail() { say "error $*"; exit 1; };
 refuse() { fail "the binary cache $dir $*; fix that, or set pki_cache_dir to a private folder"; };
 missing() {
-  if command -v gzip >/dev/null; then say missing "$platform" gzip; else say missing "$platform" plain; fi;
+  encodings=plain;
+  for tool in gzip zstd; do
+    if command -v $tool >/dev/null; then encodings="$tool $encodings"; fi;
+  done;
+  say missing "$platform" "$encodings";
   exit 0;
 };
 
@@ -77,7 +81,7 @@ upload=$(mktemp upload.XXXXXXXX) || refuse "cannot be written";
 discard() { rm -f "$upload"; };
 trap discard EXIT;
 trap "exit 1" HUP INT TERM PIPE;
-if [ "$5" = gzip ]; then gzip -dc; else cat; fi >"$upload" || : >"$upload";
+case $5 in gzip | zstd) "$5" -dc;; *) cat;; esac >"$upload" || : >"$upload";
 [ "$(($(wc -c <"$upload")))" = "$6" ] ||
   fail "the upload to $dir is incomplete; if that disk is full, free some space or set pki_cache_dir";
 chmod 700 "$upload";

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ func TestMain(m *testing.M) {
 type shell struct {
 	t          *testing.T
 	cache, bin string
+	path       string
 	mu         sync.Mutex
 	commands   int
 }
@@ -49,7 +51,7 @@ func (s *shell) exec(ctx context.Context, command string, stdin []byte) ([]byte,
 	s.mu.Unlock()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", `printf 'Welcome {"to":\nthis host'; `+command+`; echo '{"event":"logout"}'`)
-	cmd.Env = []string{"PATH=" + s.bin + ":" + os.Getenv("PATH")}
+	cmd.Env = []string{"PATH=" + cmp.Or(s.path, s.bin+":"+os.Getenv("PATH"))}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(stdin), &stdout, &stderr
 	_ = cmd.Run()
 	return stdout.Bytes(), stderr.Bytes(), nil
@@ -149,9 +151,26 @@ func TestADamagedBinaryIsReplaced(t *testing.T) {
 
 func TestACutUploadLeavesNothing(t *testing.T) {
 	s := newShell(t)
-	s.tool("gzip", "echo '#!/bin/sh'")
+	s.tool("zstd", "echo '#!/bin/sh'")
 	if s.expect("is incomplete"); len(s.cached()) != 0 {
 		t.Errorf("the cache holds %q", s.cached())
+	}
+}
+
+// The real zstd unpacks an upload in test/direct.
+func TestAnUploadIsPackedForTheToolsThatAHostHas(t *testing.T) {
+	for _, unpacker := range []string{"gzip", "cat"} {
+		s := newShell(t)
+		s.path = s.bin
+		for _, name := range []string{"uname", "mkdir", "find", "mktemp", "rm", "wc", "chmod", "mv", "ls", "tail", "cat", unpacker} {
+			path, err := exec.LookPath(name)
+			s.must(err)
+			s.tool(name, fmt.Sprintf(`echo %s >>'%s/ran'; exec %s "$@"`, name, s.bin, path))
+		}
+		s.expect(ran)
+		if used, _ := os.ReadFile(s.bin + "/ran"); !strings.Contains(string(used), "mktemp\n"+unpacker+"\n") {
+			t.Errorf("a host with %s ran %q", unpacker, used)
+		}
 	}
 }
 

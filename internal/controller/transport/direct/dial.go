@@ -76,16 +76,31 @@ type link struct {
 	conn     *connection
 	err      error
 	failed   time.Time
+	// untold is set while no call has heard of err. A login that was refused must not be tried twice.
+	untold bool
 }
 
 func newLink(e *endpoint) *link { return &link{endpoint: e, lock: make(semaphore, 1)} }
+
+// prepare connects ahead of the first call.
+func (l *link) prepare(t *Transport) {
+	if l.lock.acquire(t.life) != nil {
+		return
+	}
+	defer l.lock.release()
+	if l.conn == nil && l.err == nil {
+		l.conn, l.err = t.connect(t.life, l.endpoint)
+		l.failed, l.untold = time.Now(), true
+	}
+}
 
 func (l *link) get(ctx context.Context, t *Transport) (*connection, error) {
 	if err := l.lock.acquire(ctx); err != nil {
 		return nil, err
 	}
 	defer l.lock.release()
-	if l.conn != nil && l.conn.alive.Err() == nil || l.err != nil && time.Since(l.failed) < retryAfter {
+	if l.conn != nil && l.conn.alive.Err() == nil || l.err != nil && (l.untold || time.Since(l.failed) < retryAfter) {
+		l.untold = false
 		return l.conn, l.err
 	}
 	conn, err := t.connect(ctx, l.endpoint)

@@ -101,6 +101,20 @@ func (t *Transport) Call(ctx context.Context, host, module string, args []byte) 
 	return result, err
 }
 
+// Expect implements transport.Expecter. It logs in to as many of the hosts as leaves one fork free.
+func (t *Transport) Expect(hosts []string) {
+	for _, host := range hosts[:min(len(hosts), cap(t.slots)-1)] {
+		t.watchers.Go(func() {
+			tg, err := t.targets.get(host, func() (*target, error) { return t.target(host) })
+			if err != nil || tg.link == nil || t.slots.acquire(t.life) != nil {
+				return // The host's first call says what is wrong.
+			}
+			defer t.slots.release()
+			tg.link.prepare(t)
+		})
+	}
+}
+
 // interrupted is context.Canceled in an operator's words.
 type interrupted struct{}
 
@@ -120,7 +134,7 @@ func (t *Transport) call(ctx context.Context, tg *target, module string, args []
 		// SFTP costs a session and several round trips, and is worth them only to keep an upload from sudo.
 		// Its file is closed to other users, so only root can take it from the login.
 		if tg.sudo != nil && tg.sudo.user == "root" {
-			host.Put = func(ctx context.Context, data []byte) (string, func(), error) { return t.put(ctx, tg, data) }
+			host.Put = func(ctx context.Context, data []byte) (string, func(bool), error) { return t.put(ctx, tg, data) }
 		}
 	} else if tg.sudo == nil {
 		return callSelf(ctx, host.Exec, module, args)

@@ -93,7 +93,7 @@ func runLocal(ctx context.Context, command string, stdin io.Reader, stdout, stde
 
 // put uploads the binary to the login's home by SFTP. Unlike a pipe, that keeps
 // megabytes out of sudo's input log.
-func (t *Transport) put(ctx context.Context, tg *target, data []byte) (path string, remove func(), err error) {
+func (t *Transport) put(ctx context.Context, tg *target, data []byte) (path string, done func(remove bool), err error) {
 	conn, err := tg.link.get(ctx, t)
 	if err != nil {
 		return "", nil, err
@@ -112,8 +112,8 @@ func (t *Transport) put(ctx context.Context, tg *target, data []byte) (path stri
 	}
 	ctx, cancel := context.WithTimeout(ctx, tg.callTimeout)
 	defer cancel()
-	remove = func() {
-		if path != "" {
+	done = func(remove bool) {
+		if remove && path != "" {
 			_ = client.Remove(path)
 		}
 		_ = s.Close()
@@ -124,9 +124,9 @@ func (t *Transport) put(ctx context.Context, tg *target, data []byte) (path stri
 		err = writeFile(ctx, client, path, data)
 	}
 	if err != nil {
-		remove()
+		done(true)
 	}
-	return path, remove, err
+	return path, done, err
 }
 
 func startSFTP(s *ssh.Session) (*sftp.Client, error) {
@@ -154,12 +154,19 @@ func writeFile(ctx context.Context, client *sftp.Client, path string, data []byt
 	if info, err := f.Stat(); err != nil || info.Mode()&0o022 != 0 {
 		return errors.Join(errors.New("others can write to the upload"), err)
 	}
-	const piece = 1 << 20
-	for len(data) > 0 && err == nil {
-		n := min(piece, len(data))
-		if _, err = f.ReadFrom(bytes.NewReader(data[:n])); err == nil {
-			data, err = data[n:], ctx.Err()
-		}
-	}
+	_, err = f.ReadFromWithConcurrency(untilDone{ctx, bytes.NewReader(data)}, 0)
 	return err
+}
+
+// untilDone is a reader that fails once its context has ended.
+type untilDone struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r untilDone) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return r.Reader.Read(p)
 }

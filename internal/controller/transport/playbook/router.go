@@ -52,6 +52,13 @@ func (r *Router) Call(ctx context.Context, host, module string, args []byte) ([]
 	return r.ansible.Call(ctx, host, module, args)
 }
 
+// Expect implements transport.Expecter.
+func (r *Router) Expect(hosts []string) {
+	if r.direct != nil {
+		r.direct.Expect(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !r.isDirect[host] }))
+	}
+}
+
 // Close ends the direct connections.
 func (r *Router) Close() {
 	if r.direct != nil {
