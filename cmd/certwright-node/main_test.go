@@ -14,7 +14,7 @@ func TestItLinksOnlyWhatAHostNeeds(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	unwanted := regexp.MustCompile(`(?m)^.*(certwright/internal/(ca|controller)\b|crypto/ssh|sftp|/template$|cobra|pflag|logrus|vault|grpc|protobuf|k8s\.io|filippo\.io/age).*$`)
+	unwanted := regexp.MustCompile(`(?m)^.*(certwright/internal/(ca|controller)\b|crypto/ssh|sftp|zstd|/template$|cobra|pflag|logrus|vault|grpc|protobuf|k8s\.io|filippo\.io/age).*$`)
 	if found := unwanted.FindAll(deps, -1); found != nil {
 		t.Errorf("every host would be sent %q", found)
 	}

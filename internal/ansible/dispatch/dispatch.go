@@ -14,7 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
-	"github.com/certwright/certwright/internal/sys/launch"
+	"github.com/certwright/certwright/internal/sys/launch/frame"
 )
 
 // Version is the release of the binaries and of the collection.
@@ -28,9 +28,9 @@ type Table struct {
 
 // Serve is a binary's command "module NAME FILE". It prints the result, and reports whether all went well.
 func (t Table) Serve(ctx context.Context, name, file string, stdin io.Reader, stdout io.Writer) (ok bool) {
-	frame := launch.Frame()
+	prefix := frame.Prefix()
 	var args, out []byte
-	err := launch.RestoreWorkingDir()
+	err := frame.RestoreWorkingDir()
 	if err == nil {
 		args, err = ReadArgs(file, stdin)
 	}
@@ -39,7 +39,7 @@ func (t Table) Serve(ctx context.Context, name, file string, stdin io.Reader, st
 	} else {
 		out = refusal(name, fmt.Errorf("%s: %w", name, err))
 	}
-	_, err = stdout.Write(slices.Concat([]byte(frame), out, []byte("\n")))
+	_, err = stdout.Write(slices.Concat([]byte(prefix), out, []byte("\n")))
 	return ok && err == nil
 }
 

@@ -131,20 +131,3 @@ func build(ctx context.Context, root, name, platform string) (string, error) {
 	}
 	return filepath.Join(root, "bin", platform, name), nil
 }
-
-// RestoreWorkingDir undoes launch.sh's move into the cache, so that relative paths mean
-// what they do for any other module.
-func RestoreWorkingDir() error {
-	const name = "CERTWRIGHT_CWD"
-	dir, ok := os.LookupEnv(name)
-	if !ok {
-		return nil
-	}
-	// After sudo, the login's folder may be closed to this user.
-	if os.Chdir(dir) != nil {
-		if err := os.Chdir("/"); err != nil {
-			return err
-		}
-	}
-	return os.Unsetenv(name)
-}

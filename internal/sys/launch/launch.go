@@ -15,6 +15,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/launch/frame"
 )
 
 //go:embed launch.sh
@@ -61,7 +62,7 @@ func (h Host) Call(ctx context.Context, module string, args []byte) ([]byte, err
 		if err != nil {
 			return nil, nil, err
 		}
-		return Parse(stdout, stderr)
+		return frame.Parse(stdout, stderr)
 	}
 
 	result, answer, err := step("-", args, "run", module)

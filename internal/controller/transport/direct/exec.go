@@ -13,7 +13,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/certwright/certwright/internal/sys/launch"
+	"github.com/certwright/certwright/internal/sys/launch/frame"
 )
 
 const (
@@ -141,7 +141,7 @@ type dialogue struct {
 	// greeting is the end of what came before the command started, and printed counts all output.
 	greeting []byte
 	printed  int
-	stdout   launch.Sieve
+	stdout   frame.Sieve
 	stderr   tail
 }
 

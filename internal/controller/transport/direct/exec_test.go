@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/sys/launch"
+	"github.com/certwright/certwright/internal/sys/launch/frame"
 )
 
 func TestAFloodAroundTheAnswerIsDropped(t *testing.T) {
@@ -22,7 +22,7 @@ func TestAFloodAroundTheAnswerIsDropped(t *testing.T) {
 		return nil
 	}
 	stdout, stderr, err := (&target{shell: "/bin/sh", callTimeout: time.Hour}).exec(t.Context(), login, time.Hour, "true", nil)
-	if result, _, _ := launch.Parse(stdout, stderr); err != nil || string(result) != `{"changed":true}` || cap(stdout) > len(flood) {
+	if result, _, _ := frame.Parse(stdout, stderr); err != nil || string(result) != `{"changed":true}` || cap(stdout) > len(flood) {
 		t.Errorf("got %s and %v, with %d bytes kept", result, err, cap(stdout))
 	}
 }

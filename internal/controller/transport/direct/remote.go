@@ -20,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
 	"github.com/certwright/certwright/internal/sys/launch"
+	"github.com/certwright/certwright/internal/sys/launch/frame"
 )
 
 // DefaultForks is how many hosts are worked on at once unless Options says otherwise.
@@ -148,11 +149,11 @@ func callSelf(ctx context.Context, exec launch.Exec, module string, args []byte)
 	if err != nil {
 		return nil, err
 	}
-	stdout, stderr, err := exec(ctx, launch.FrameVariable+"=1 exec "+shellescape.Quote(self)+" module "+shellescape.Quote(module)+" -", args)
+	stdout, stderr, err := exec(ctx, frame.Variable+"=1 exec "+shellescape.Quote(self)+" module "+shellescape.Quote(module)+" -", args)
 	if err != nil {
 		return nil, err
 	}
-	result, _, err := launch.Parse(stdout, stderr)
+	result, _, err := frame.Parse(stdout, stderr)
 	return result, err
 }
 

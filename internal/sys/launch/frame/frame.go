@@ -1,4 +1,6 @@
-package launch
+// Package frame is what passes between launch.sh, the binary that it starts and the
+// controller: the marked line that holds an answer, and the way back to the login's folder.
+package frame
 
 import (
 	"bytes"
@@ -13,16 +15,16 @@ import (
 const (
 	mark       = "certwright-launch: "
 	resultWord = "result "
-	// FrameVariable, in its environment, has the binary mark a module's result.
-	FrameVariable = "CERTWRIGHT_FRAME"
+	// Variable, in its environment, has the binary mark a module's result.
+	Variable = "CERTWRIGHT_FRAME"
 )
 
-// Frame returns what goes before a module's result. Programs that the module starts are not asked for the same.
-func Frame() string {
-	if os.Getenv(FrameVariable) == "" {
+// Prefix returns what goes before a module's result. Programs that the module starts are not asked for the same.
+func Prefix() string {
+	if os.Getenv(Variable) == "" {
 		return ""
 	}
-	_ = os.Unsetenv(FrameVariable)
+	_ = os.Unsetenv(Variable)
 	return mark + resultWord
 }
 
@@ -88,4 +90,21 @@ func (s *Sieve) Bytes() []byte {
 		return s.answer
 	}
 	return s.noise
+}
+
+// RestoreWorkingDir undoes launch.sh's move into the cache, so that relative paths mean
+// what they do for any other module.
+func RestoreWorkingDir() error {
+	const name = "CERTWRIGHT_CWD"
+	dir, ok := os.LookupEnv(name)
+	if !ok {
+		return nil
+	}
+	// After sudo, the login's folder may be closed to this user.
+	if os.Chdir(dir) != nil {
+		if err := os.Chdir("/"); err != nil {
+			return err
+		}
+	}
+	return os.Unsetenv(name)
 }
