@@ -15,7 +15,7 @@ var Handlers = []wire.Handler{
 		return wire.Done{}, authority.Note(m, c.Check, c.Now)
 	}),
 	wire.Handle(func(c wire.Call, m *wire.Describe) (*wire.Overview, error) {
-		return authority.Look(&m.CASettings, c.Check, c.Now)
+		return authority.Describe(&m.CASettings, c.Check, c.Now)
 	}),
 	wire.Handle(func(c wire.Call, m *wire.Batch) (*wire.Signed, error) {
 		return authority.Sign(m, c.Check, c.Diff, c.Now)

@@ -12,7 +12,7 @@ var Handlers = append([]wire.Handler{
 	wire.Handle(func(c wire.Call, m *wire.Survey) (*wire.Surveyed, error) { return files.Survey(m, c.Check, c.Now) }),
 	wire.Handle(func(c wire.Call, m *wire.Install) (*wire.Installed, error) { return files.Install(m, c.Check, c.Now) }),
 	wire.Handle(func(c wire.Call, m *wire.Rollback) (*wire.Installed, error) { return files.Undo(m, c.Check, c.Now) }),
-	wire.Handle(func(c wire.Call, m *wire.Audit) (*wire.Audited, error) { return files.Examine(c, m) }),
+	wire.Handle(func(c wire.Call, m *wire.Audit) (*wire.Audited, error) { return files.Audit(c, m) }),
 	wire.Handle(files.Deploy),
 	wire.Handle(files.Search),
 }, service.Handlers...)

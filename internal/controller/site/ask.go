@@ -28,7 +28,7 @@ func Ask[A any](ctx context.Context, job *Job, host string, message wire.Message
 // AskCA is Ask for the CA host, whose name goes in any error.
 func AskCA[A any](ctx context.Context, r *Run, message wire.Message[A]) (answer A, err error) {
 	if r.Cluster.CAHost == "" {
-		return answer, errNoCAHost
+		return answer, errors.New("pki_ca_host is not set; name the inventory host that keeps the CAs, or localhost. It has no default, so that reordering the inventory cannot move them")
 	}
 	if answer, err = Ask(ctx, r.Job, r.Cluster.CAHost, message); err != nil {
 		err = fmt.Errorf("CA host %s: %w", r.Cluster.CAHost, err)
@@ -41,5 +41,3 @@ func AskServices[A any](ctx context.Context, job *Job, c wire.Context, message w
 	reply, err := Ask(ctx, job, c.Host.ID, wire.InContext[wire.ServiceMessage[A], A]{Context: c, Message: message})
 	return cmp.Or(reply, &wire.Reply[A]{}), err
 }
-
-var errNoCAHost = errors.New("pki_ca_host is not set; name the inventory host that keeps the CAs, or localhost. It has no default, so that reordering the inventory cannot move them")

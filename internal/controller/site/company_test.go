@@ -174,7 +174,7 @@ func TestASharedRootNeedsConsent(t *testing.T) {
 	}
 
 	c := cluster(t, t.TempDir(), "k3s")
-	_, err = site.Call[struct{}](t.Context(), c.Job(), "localhost", "cluster_ca", map[string]any{"path": c.CADir, "layout": "k3s", "parent_cert": file, "parent_key": file})
+	err = c.Module("cluster_ca", map[string]any{"path": c.CADir, "layout": "k3s", "parent_cert": file, "parent_key": file})
 	must(t, err)
 	c.Refused(c.Job("a"), consent)
 	c.Vars[consent] = true

@@ -3,7 +3,6 @@ package site
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -172,43 +171,6 @@ func Explain(failures map[string]error) string {
 		text += fmt.Sprintf("  %s: %v\n", name, failures[name])
 	}
 	return text
-}
-
-// Call runs a module on a host, in the job's check and diff modes, and decodes its result as a T.
-func Call[T any](ctx context.Context, job *Job, host, module string, options map[string]any) (*T, error) {
-	options["_ansible_check_mode"], options["_ansible_diff"] = job.Check, job.Diff
-	args, err := json.Marshal(options)
-	if err != nil {
-		return nil, err
-	}
-	out, err := job.Transport.Call(ctx, host, module, args)
-	if err != nil {
-		return nil, err
-	}
-	var status struct {
-		Failed bool   `json:"failed"`
-		Msg    string `json:"msg"`
-	}
-	result := new(T)
-	if err := errors.Join(json.Unmarshal(out, &status), json.Unmarshal(out, result)); err != nil && !status.Failed {
-		return nil, fmt.Errorf("the answer of %s is damaged: %w", module, err)
-	}
-	if status.Failed {
-		return result, errors.New(status.Msg)
-	}
-	return result, nil
-}
-
-// CallCA is Call on the CA host, whose name goes in any error.
-func CallCA[T any](ctx context.Context, r *Run, module string, options map[string]any) (*T, error) {
-	if r.Cluster.CAHost == "" {
-		return nil, errNoCAHost
-	}
-	result, err := Call[T](ctx, r.Job, r.Cluster.CAHost, module, options)
-	if err != nil {
-		return nil, fmt.Errorf("CA host %s: %w", r.Cluster.CAHost, err)
-	}
-	return result, nil
 }
 
 // Look reads the CA directory into r.CA, and makes sure that it is this cluster's.

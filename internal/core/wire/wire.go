@@ -12,6 +12,9 @@
 //
 // The row is wire.Handle(func(c wire.Call, m *wire.Survey) (*wire.Surveyed, error) {…}).
 //
+// The files are named for who answers: ca_*, node_* and services_*. A conversation with
+// both the CA host and a node, such as deploy, has a file to itself.
+//
 // Both ends are always the same build, so a message may change freely. A message may hold
 // secrets and is never logged. An answer must hold none in the clear.
 package wire

@@ -78,8 +78,8 @@ var scenarios = []struct {
 	{"etcd_cert", "etcd", func(c *cluster) site.Operation {
 		c.Site()
 		issue := func(keyType string) site.Operation {
-			return func(ctx context.Context, job *site.Job) (*site.Result, error) {
-				_, err := site.Call[struct{}](ctx, job, "localhost", "etcd_cert", map[string]any{"ca_path": c.CADir, "name": "n", "dest": c.Dir + "/kit", "key_type": keyType})
+			return func(context.Context, *site.Job) (*site.Result, error) {
+				err := c.Module("etcd_cert", map[string]any{"ca_path": c.CADir, "name": "n", "dest": c.Dir + "/kit", "key_type": keyType})
 				return nil, err
 			}
 		}

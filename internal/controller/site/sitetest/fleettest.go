@@ -129,6 +129,20 @@ func (c *Cluster) Call(ctx context.Context, host, module string, args []byte) (o
 	return out, nil
 }
 
+// Module runs one of the users' modules on the controller, and returns its failure.
+func (c *Cluster) Module(name string, options Vars) error {
+	args, err := json.Marshal(options)
+	c.must(err)
+	var result struct {
+		Failed bool
+		Msg    string
+	}
+	if c.must(json.Unmarshal(modules.Call(context.Background(), name, args), &result)); result.Failed {
+		return errors.New(result.Msg)
+	}
+	return nil
+}
+
 // Job returns a job for the given hosts, or for all.
 func (c *Cluster) Job(limit ...string) *site.Job {
 	c.T.Helper()

@@ -10,7 +10,7 @@ import (
 	"github.com/certwright/certwright/internal/core/problem"
 )
 
-// A Survey asks a host what it has.
+// Survey asks a host which files it has, and may have it prepare the keys that it lacks.
 type Survey struct {
 	toNode[*Surveyed]
 	Host layout.Host `json:"host"`
@@ -33,7 +33,7 @@ type Survey struct {
 	ReadMarks []string `json:"read_marks,omitempty"`
 }
 
-// A Surveyed is the answer. It is safe to log. Its maps are by item ID, but for Places.
+// Surveyed is the answer to Survey. It is safe to log. Its maps are by item ID, but for Places.
 type Surveyed struct {
 	Have *plan.Have `json:"have"`
 	// CSRs are for the certificates to be issued.
@@ -52,7 +52,7 @@ type Surveyed struct {
 	Marks    []string `json:"marks,omitempty"`
 }
 
-// A Install is a tarball for one host.
+// Install has a host verify its tarball and switch its files.
 type Install struct {
 	toNode[*Installed]
 	Host    layout.Host `json:"host"`
@@ -60,7 +60,7 @@ type Install struct {
 	Tarball []byte      `json:"tarball"`
 }
 
-// An Installed is what an install or an undo did.
+// Installed is the answer to Install and to Rollback.
 type Installed struct {
 	Changes []change.Change `json:"changes"`
 	// Last answers Rollback.Ask.
@@ -82,7 +82,7 @@ type Stamp struct {
 	Time time.Time `json:"time,omitzero"`
 }
 
-// A Rollback asks for a host's replaced files back.
+// Rollback asks for a host's replaced files back.
 type Rollback struct {
 	toNode[*Installed]
 	Host layout.Host `json:"host"`

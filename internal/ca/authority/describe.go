@@ -47,9 +47,9 @@ func Open(o *wire.CASettings, readOnly bool, now time.Time) (*store.Store, error
 	return s, nil
 }
 
-// Look reads the CA directory and checks that its CAs can sign. It writes nothing,
+// Describe reads the CA directory and checks that its CAs can sign. It writes nothing,
 // except to finish an interrupted write when check is not set.
-func Look(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, error) {
+func Describe(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, error) {
 	dir, err := Dir(o)
 	if err != nil {
 		return nil, err

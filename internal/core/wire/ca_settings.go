@@ -77,8 +77,10 @@ type CAOptions struct {
 	Workspaces map[string]string `json:"workspaces,omitempty"`
 }
 
+// HasParent reports whether another CA is to sign ours.
 func (o *CAOptions) HasParent() bool { return o.ParentCert != "" || o.Offline() }
 
+// Offline reports whether that CA signs requests elsewhere.
 func (o *CAOptions) Offline() bool { return o.Request || o.SignedCerts != "" }
 
 // SecretOptions are the user's choices about shared secrets.

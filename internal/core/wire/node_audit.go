@@ -8,7 +8,7 @@ import (
 	"github.com/certwright/certwright/internal/core/problem"
 )
 
-// Audit asks a host for all that an audit needs.
+// Audit asks a host for all that an audit needs: its files, other programs' certificates, and what it serves. It writes nothing.
 type Audit struct {
 	toNode[*Audited]
 	// Hosts is this host under each layout that it may have. The one with the most files present is taken.
@@ -23,7 +23,7 @@ type Audit struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
-// Audited is the answer. It is safe to log.
+// Audited is the answer to Audit. It is safe to log.
 type Audited struct {
 	Layout string `json:"layout"`
 	// Have includes the items of Want.Foreign for KubeletDir. Its clock is read last.

@@ -22,15 +22,15 @@ import (
 // readLimit keeps a dead network mount, or a lock that is never released, from holding up a report.
 const readLimit = 30 * time.Second
 
-// Examine reads the host's files and shakes hands with its listeners. It writes nothing.
-func Examine(ctx context.Context, e *wire.Audit) (*wire.Audited, error) {
+// Audit reads the host's files and shakes hands with its listeners. It writes nothing.
+func Audit(ctx context.Context, e *wire.Audit) (*wire.Audited, error) {
 	answer := &wire.Audited{}
 	var f *found
 	done := make(chan error, 1)
 	go func() {
 		w, err := chooseLayout(e)
 		if err == nil {
-			f = readExamined(answer, w, e.Salt)
+			f = readAudited(answer, w, e.Salt)
 		}
 		done <- err
 	}()
@@ -81,7 +81,7 @@ func chooseLayout(e *wire.Audit) (best *layout.Want, err error) {
 	return best, nil
 }
 
-func readExamined(a *wire.Audited, w *layout.Want, salt []byte) *found {
+func readAudited(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	s, err := openState(w, true)
 	if err != nil {
 		s, a.StateFault = &state{}, problem.Of(err)

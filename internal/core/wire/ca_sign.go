@@ -7,7 +7,7 @@ import (
 	"github.com/certwright/certwright/internal/core/problem"
 )
 
-// A Batch is the surveys of a run's hosts.
+// A Batch has the CA host make or adopt what it lacks, and sign for the surveyed hosts.
 type Batch struct {
 	toCA[*Signed]
 	CASettings

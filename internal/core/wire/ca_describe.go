@@ -74,6 +74,7 @@ func (e Exposure) String() string {
 	}
 }
 
+// RotateCA returns the command that replaces one CA.
 func RotateCA(name string) string {
 	return "ansible-playbook certwright.kube.rotate_ca -e pki_rotate_cas=" + name
 }
