@@ -40,6 +40,7 @@ class ActionModule(ActionBase):
             "check": bool(self._task.check_mode),
             "diff": bool(self._task.diff),
             "forks": context.CLIARGS.get("forks") or constants.DEFAULT_FORKS,
+            "sources": [str(source) for source in variables.get("ansible_inventory_sources") or ()],
             "batched": len(batch) < len(everyone),
             "later": batch[:1] != everyone[:1],
         }

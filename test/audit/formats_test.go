@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -152,5 +153,64 @@ func TestPageAt5000Certificates(t *testing.T) {
 	is("errors", strings.Join(b.errors, "\n"), "")
 	for _, url := range b.requests {
 		is(url+" is the page itself", strings.HasPrefix(url, "file://"+l.Dir) && strings.HasSuffix(url, ".html"), true)
+	}
+}
+
+// many is a report on 50 clusters whose hosts have the same names. One has expired, three are about to, and one could not be read.
+func many() *report.Report {
+	now := time.Now()
+	clusters := []report.Cluster{report.Refused(errors.New("hosts.ini: line 3 is no group"), now).As(hostile, "broken/hosts.ini")}
+	for n := range 49 {
+		name := fmt.Sprintf("%s-%02d", []string{"prod-eu", "prod-us", "staging"}[n%3], n)
+		r := &report.Report{Time: now, WarningSeconds: 30 * 86400, CriticalSeconds: 7 * 86400}
+		days, special := map[int]int{40: -2, 11: 12, 22: 20, 33: 25}[n]
+		for i := range 20 {
+			c := report.Certificate{
+				Host: fmt.Sprint("etcd", i/4+1), Path: "/etc/etcd/pki/" + []string{"ca", "server", "peer", "client"}[i%4] + ".crt", Kind: report.Leaf, Status: report.OK,
+				Issuer: "CN=etcd-ca", IssuerFingerprint: name, Fingerprint: fmt.Sprint(name, i), Expires: now.AddDate(0, 0, 40+n*6),
+			}
+			if c.Subject = "CN=" + c.Host; i%4 == 0 {
+				c.Kind, c.Subject, c.Fingerprint, c.Expires = report.CA, c.Issuer, name, now.AddDate(3+n%6, 0, 0)
+				r.Hosts = append(r.Hosts, report.Host{Name: c.Host, Answered: true})
+			} else if special && i < 4 {
+				c.Status, c.Expires = map[bool]report.Severity{true: report.Critical, false: report.Warning}[days < 0], now.AddDate(0, 0, days)
+				r.Findings = append(r.Findings, report.Finding{
+					Host: c.Host, Path: c.Path, Severity: c.Status, Reason: change.Expiring, Message: "it " + report.Ends(c.Expires, now), Fix: "certwright renew -i " + name + "/hosts.ini",
+				})
+			}
+			c.NotAfter = c.Expires
+			r.Certificates = append(r.Certificates, c)
+		}
+		r.Finish()
+		clusters = append(clusters, r.As(name, name+"/hosts.ini"))
+	}
+	return report.Join(clusters, now)
+}
+
+func TestFiftyClusters(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	checkMetrics(l, written(t, many(), "prometheus"))
+	b := newBrowser(t, l)
+	b.open(l.WriteFile("audit.html", written(t, many(), "html")), "light", 1280, 1700)
+	b.screenshot("clusters")
+	starts := func(selector, want string) {
+		t.Helper()
+		if got := strings.TrimSpace(b.text(selector)); !strings.HasPrefix(got, want) {
+			t.Errorf("%s is %q, want %q", selector, got, want)
+		}
+	}
+	starts("#title", "Audit of 50 clusters")
+	starts("#chips button", "prod-us-40")
+	starts("#chips button:nth-child(2)", hostile)
+	starts("#timeline .lane", "prod-us-40")
+	if marked := b.eval(`[...document.querySelectorAll(".mark")].reduce((n, e) => n + +e.innerText, 0)`); marked != 980.0 {
+		t.Errorf("the timeline has %v certificates", marked)
+	}
+	b.click("#chips button")
+	starts("#findings h2 small", "3 of 13")
+	starts("#certificates h2 small", "20 of 980")
+	if len(b.errors) > 0 {
+		t.Errorf("the page has errors: %s", b.errors)
 	}
 }

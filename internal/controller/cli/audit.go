@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
 )
 
@@ -24,26 +27,27 @@ is enough.
 		Examples: `
 certwright audit -i inventory.yml
 certwright audit -i inventory.yml --format html --output audit.html
+certwright audit --clusters 'inventories/*/hosts.yml'
 certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exporter/certwright.prom`,
 		Setup: func(flags *pflag.FlagSet) Run {
 			hosts, output := addJobFlags(flags), addReportFlags(flags)
+			hosts.addClusters()
 			flags.BoolVarP(&output.all, "all", "a", false, "list every certificate, listener and note in the table")
 			return func(ctx context.Context, env *Env, args []string) error {
 				if _, err := output.check(); err != nil {
 					return err
 				}
-				job, done, err := hosts.job(ctx, env, args)
-				if err != nil {
-					return output.refused(env, err)
+				examine := func(job *site.Job, inventories []string) (*report.Report, error) {
+					caller := audit.Caller{Inventories: inventories, Flags: audit.Repeatable(hosts.sources.ExtraVars)}
+					if direct, ok := job.Transport.(*direct.Transport); ok {
+						caller.ByHand = direct.ByHand
+					}
+					caller.Flags = append(caller.Flags, hosts.given("vault-password-file", "vault-id", "ask-vault-pass",
+						"user", "private-key", "become", "ask-become-pass", "playbook-dir", "via-ansible")...)
+					return audit.Examine(ctx, job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: caller})
 				}
-				caller := audit.Caller{Inventories: hosts.sources.Paths, Flags: audit.Repeatable(hosts.sources.ExtraVars)}
-				if direct, ok := job.Transport.(*direct.Transport); ok {
-					caller.ByHand = direct.ByHand
-				}
-				caller.Flags = append(caller.Flags, hosts.given("vault-password-file", "vault-id", "ask-vault-pass",
-					"user", "private-key", "become", "ask-become-pass", "playbook-dir", "via-ansible")...)
-				r, err := audit.Examine(ctx, job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: caller})
-				if done(); errors.Is(err, context.Canceled) {
+				r, err := auditAll(ctx, env, hosts, args, examine)
+				if errors.Is(err, context.Canceled) {
 					return errors.New("interrupted before all hosts had answered, so there is no report")
 				} else if err != nil {
 					return output.refused(env, err)
@@ -52,4 +56,30 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 			}
 		},
 	}
+}
+
+// auditAll examines the one cluster of -i, or all those of --clusters.
+func auditAll(ctx context.Context, env *Env, hosts *jobFlags, args []string, examine func(*site.Job, []string) (*report.Report, error)) (*report.Report, error) {
+	if len(hosts.clusters) == 0 {
+		job, done, err := hosts.job(ctx, env, args)
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		return examine(job, hosts.sources.Paths)
+	}
+	clusters, reports, err := eachCluster(ctx, env, hosts, args, func(c *cluster) (r *report.Report) {
+		if c.err == nil {
+			r, c.err = examine(c.job, []string{c.path})
+		}
+		if c.err != nil {
+			return report.Refused(c.err, time.Now())
+		}
+		return r
+	})
+	var all []report.Cluster
+	for i, c := range clusters {
+		all = append(all, reports[i].As(c.name, c.path))
+	}
+	return report.Join(all, time.Now()), cmp.Or(err, ctx.Err())
 }

@@ -16,15 +16,25 @@ import (
 
 // inventory reads the inventory that the flags name, or has Ansible do so.
 func (f *jobFlags) inventory(ctx context.Context, env *Env) (*inventory.Inventory, error) {
+	load, err := f.loader(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	return load(f.sources.Paths)
+}
+
+// loader asks for the passwords once, and returns the reader of an inventory's sources.
+func (f *jobFlags) loader(ctx context.Context, env *Env) (func(paths []string) (*inventory.Inventory, error), error) {
+	if f.forks < 1 {
+		return nil, Usagef("--forks must be at least 1")
+	}
 	settings, err := inventory.ReadConfig()
 	if err != nil {
 		return nil, err
 	}
 	src := f.sources
-	if src.Defaults = settings.Defaults; len(src.Paths) == 0 {
-		if src.Paths = settings.Inventory; len(src.Paths) == 0 {
-			return nil, Usagef("name an inventory with -i")
-		}
+	if src.Defaults = settings.Defaults; len(src.Paths)+len(f.clusters)+len(settings.Inventory) == 0 {
+		return nil, Usagef("name an inventory with -i")
 	}
 	for flag, variable := range connectionFlags {
 		if f.flags.Changed(flag) {
@@ -39,25 +49,34 @@ func (f *jobFlags) inventory(ctx context.Context, env *Env) (*inventory.Inventor
 		src.Defaults["ansible_become_password"] = inventory.Verbatim(password)
 	}
 	wants := viaansible.Wants{Groups: config.ImpliedGroups(), Pattern: config.VariablePattern(), Variables: slices.Concat(direct.Variables(), config.Variables())}
-	if f.viaAnsible {
-		args := f.given("extra-vars", "playbook-dir", "vault-password-file", "vault-id", "ask-vault-pass")
-		for _, path := range src.Paths {
-			args = append(args, "--inventory="+path)
+	if !f.viaAnsible {
+		if src.VaultPasswords, err = f.vaultPasswords(ctx, env, settings.VaultIDs); err != nil {
+			return nil, err
 		}
-		return viaansible.Load(ctx, args, wants, src.Defaults)
-	}
-
-	if src.VaultPasswords, err = f.vaultPasswords(ctx, env, settings.VaultIDs); err != nil {
-		return nil, err
 	}
 	ours := regexp.MustCompile(wants.Pattern)
 	src.Keep = func(name string) bool { return ours.MatchString(name) || slices.Contains(wants.Variables, name) }
 	src.Implied, src.Vital = wants.Groups, ours.MatchString
-	inv, warnings, err := inventory.Load(src)
-	for _, warning := range warnings {
-		env.Log.Warn(warning)
-	}
-	return inv, err
+	return func(paths []string) (*inventory.Inventory, error) {
+		if src.Paths = paths; len(paths) == 0 {
+			src.Paths = settings.Inventory
+		}
+		if err := config.OneCluster(src.Paths, src.VaultPasswords); err != nil {
+			return nil, err
+		}
+		if f.viaAnsible {
+			args := f.given("extra-vars", "playbook-dir", "vault-password-file", "vault-id", "ask-vault-pass")
+			for _, path := range src.Paths {
+				args = append(args, "--inventory="+path)
+			}
+			return viaansible.Load(ctx, args, wants, src.Defaults)
+		}
+		inv, warnings, err := inventory.Load(src)
+		for _, warning := range warnings {
+			env.Log.Warn(warning)
+		}
+		return inv, err
+	}, nil
 }
 
 // vaultPasswords collects the passwords that the flags name or, without any, those that ansible.cfg does.

@@ -26,6 +26,7 @@ type jobFlags struct {
 	vaultIDs           []string
 	askVaultPassword   bool
 	askBecomePassword  bool
+	clusters           []string
 	viaAnsible         bool
 }
 
@@ -62,9 +63,6 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 	if len(args) > 0 {
 		return nil, nil, Usagef("an argument belongs to no flag; give an inventory with -i, hosts with --limit, and each variable with -e, in quotes if it has spaces")
 	}
-	if f.forks < 1 {
-		return nil, nil, Usagef("--forks must be at least 1")
-	}
 	inv, err := f.inventory(ctx, env)
 	if err != nil {
 		return nil, nil, err
@@ -72,18 +70,9 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 	if f.reason != "" {
 		setVariable(inv, "pki_reason", f.reason)
 	}
-	selected := inv.Groups["all"]
-	if f.flags.Changed("limit") {
-		if selected, err = inv.Limit(f.limit); err != nil {
-			return nil, nil, err
-		}
-	}
-	// Other hosts of the inventory are never asked, so they must not count as up to date.
-	// What is wrong with the cluster's settings is for the operation to say.
-	if cluster, err := config.NewCluster(inv); err == nil {
-		if selected = slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return !cluster.IsMember(name) }); len(selected) == 0 {
-			return nil, nil, fmt.Errorf("--limit %q leaves no host of the cluster's groups", f.limit)
-		}
+	selected, err := f.selected(inv)
+	if err != nil {
+		return nil, nil, err
 	}
 	direct := direct.New(inv, direct.Options{Forks: f.forks, Debugf: env.Log.Debugf})
 	line := newProgress(env)
@@ -97,6 +86,24 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 		direct.Close()
 	}
 	return &site.Job{Inventory: inv, Selected: selected, Transport: direct, Progress: line.update}, done, nil
+}
+
+// selected returns the cluster's hosts that --limit leaves.
+func (f *jobFlags) selected(inv *inventory.Inventory) (selected []string, err error) {
+	selected = inv.Groups["all"]
+	if f.flags.Changed("limit") {
+		if selected, err = inv.Limit(f.limit); err != nil {
+			return nil, err
+		}
+	}
+	// Other hosts of the inventory are never asked, so they must not count as up to date.
+	// What is wrong with the cluster's settings is for the operation to say.
+	if cluster, err := config.NewCluster(inv); err == nil {
+		if selected = slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return !cluster.IsMember(name) }); len(selected) == 0 {
+			return nil, fmt.Errorf("--limit %q leaves no host of the cluster's groups", f.limit)
+		}
+	}
+	return selected, nil
 }
 
 // terminal returns a stream's descriptor if it is a terminal.

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -32,6 +34,7 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 		diff := flags.BoolP("diff", "D", false, "also show subjects, names and dates, before and after")
 		check, exitCode := preview, false
 		if preview {
+			hosts.addClusters()
 			flags.BoolVar(&exitCode, "exit-code", false, "exit with status 3 if anything would change, or a restart is pending")
 		} else {
 			flags.BoolVarP(&check, "check", "C", false, "change nothing, and show what would change")
@@ -39,6 +42,22 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 		return func(ctx context.Context, env *Env, args []string) error {
 			if err := checkFormat(*format); err != nil {
 				return err
+			}
+			if len(hosts.clusters) > 0 {
+				clusters, runs, err := eachCluster(ctx, env, hosts, args, func(c *cluster) *report.Run {
+					var result *site.Result
+					if c.job.Check, c.job.Diff = true, *diff; c.err == nil {
+						result, c.err = operation(ctx, c.job)
+					}
+					return report.NewRun(c.job, result, c.err)
+				})
+				for i, c := range clusters {
+					runs[i].Cluster, runs[i].Inventory = c.name, c.path
+				}
+				if err == nil {
+					err = report.JoinRuns(runs).Write(env.Stdout, *format, report.Style{})
+				}
+				return cmp.Or(err, exitStatus(ctx, nil, exitCode, runs...))
 			}
 			job, done, err := hosts.job(ctx, env, args)
 			if err != nil {
@@ -58,17 +77,23 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 			if err := s.Write(env.Stdout, *format, report.Style{}); err != nil {
 				return err
 			}
-			switch {
-			case ctx.Err() != nil:
-				return &ExitError{Status: statusInterrupted, Err: err}
-			case err != nil || len(s.FailedHosts) > 0:
-				return &ExitError{Status: statusFailed, Err: err}
-			case len(s.UnreachableHosts) > 0:
-				return &ExitError{Status: statusUnreachable}
-			case exitCode && (s.Changed || len(s.RestartHosts) > 0):
-				return &ExitError{Status: statusPending}
-			}
-			return nil
+			return exitStatus(ctx, err, exitCode, s)
 		}
 	}
+}
+
+// exitStatus returns the status of the worst of the runs, with err to print. With pending, what is left to do counts.
+func exitStatus(ctx context.Context, err error, pending bool, runs ...*report.Run) error {
+	some := func(is func(*report.Run) bool) bool { return slices.ContainsFunc(runs, is) }
+	switch {
+	case ctx.Err() != nil:
+		return &ExitError{Status: statusInterrupted, Err: err}
+	case some(func(s *report.Run) bool { return s.Msg != "" || len(s.FailedHosts) > 0 }):
+		return &ExitError{Status: statusFailed, Err: err}
+	case some(func(s *report.Run) bool { return len(s.UnreachableHosts) > 0 }):
+		return &ExitError{Status: statusUnreachable}
+	case pending && some(func(s *report.Run) bool { return s.Changed || len(s.RestartHosts) > 0 }):
+		return &ExitError{Status: statusPending}
+	}
+	return nil
 }

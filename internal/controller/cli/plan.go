@@ -18,7 +18,8 @@ without Ansible. It writes nothing but the cached copy of this binary on each ho
 		Examples: `certwright plan -i inventory.yml
 certwright plan -i hosts.ini --limit 'etcd:!etcd3' --diff
 certwright plan -i inventory/ --format json --exit-code
-certwright plan -i inventory.yml --out plan.json`,
+certwright plan -i inventory.yml --out plan.json
+certwright plan --clusters 'inventories/*/hosts.yml'`,
 		Setup: siteSetup(true, "out", "also save the plan to `FILE`, for apply --plan"),
 	}
 }
@@ -56,6 +57,9 @@ func siteSetup(preview bool, flag, usage string) func(*pflag.FlagSet) Run {
 			// An unset shell variable must not turn an approved change into any change.
 			if flags.Changed(flag) && file == "" {
 				return Usagef("--%s is empty; name the plan's file", flag)
+			}
+			if file != "" && flags.Changed("clusters") {
+				return Usagef("--out saves the plan of one cluster; give -i in place of --clusters")
 			}
 			return run(ctx, env, args)
 		}

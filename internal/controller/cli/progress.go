@@ -14,7 +14,7 @@ import (
 )
 
 // A progress is one line on the terminal that is written over. Without a terminal, or
-// with --verbose, each stage is logged instead.
+// with --verbose, each stage is logged instead. A step that begins, such as a restart, gets a line that stays.
 type progress struct {
 	env   *Env
 	width int
@@ -40,6 +40,13 @@ func newProgress(env *Env) *progress {
 func (p *progress) update(stage string, done, total int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if done == 0 && !p.stopped {
+		if !p.drawn.IsZero() {
+			_, _ = io.WriteString(p.env.Stderr, eraseLine)
+		}
+		fmt.Fprintln(p.env.Stderr, shown.Text(stage))
+		return
+	}
 	isNew := stage != p.stage
 	if p.stage = stage; isNew {
 		p.env.Log.Debug(stage)

@@ -40,6 +40,9 @@ type Sources struct {
 	Vital func(name string) bool
 	// Implied groups are added in order, before group_vars are read.
 	Implied []Implied
+
+	// lenient takes a file that cannot be decrypted for an empty one.
+	lenient bool
 }
 
 // An Implied group is one that an installer makes at run time, of the hosts of other groups.
@@ -65,6 +68,7 @@ func (l *loader) imply(implied Implied) {
 type loader struct {
 	*graph
 	vault    *vault
+	lenient  bool
 	warnings []string
 	// varsDirs are the folders that may hold group_vars and host_vars.
 	varsDirs []string
@@ -75,7 +79,7 @@ type loader struct {
 // Load reads an inventory as Ansible does, and returns it with warnings. Where Ansible
 // would skip a source that it cannot parse, Load fails: a missing host is not harmless.
 func Load(src Sources) (*Inventory, []string, error) {
-	l := &loader{graph: newGraph(), vault: newVault(src.VaultPasswords)}
+	l := &loader{graph: newGraph(), vault: newVault(src.VaultPasswords), lenient: src.lenient}
 	for _, path := range src.Paths {
 		if err := l.source(path); err != nil {
 			return nil, nil, err
@@ -198,7 +202,7 @@ func (l *loader) read(path string) (string, error) {
 	if err != nil || !strings.HasPrefix(text, vaultHeader) {
 		return text, err
 	}
-	if text, err = l.vault.open(text); err != nil {
+	if text, err = l.vault.open(text); err != nil && !l.lenient {
 		return "", fmt.Errorf("%s may set variables that are needed, and %w", path, err)
 	}
 	return normalize([]byte(text)), nil

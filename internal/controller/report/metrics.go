@@ -55,6 +55,12 @@ func (m *metrics) gauge(name, help string, value int64, labels ...string) {
 func bit(b bool) int64 { return map[bool]int64{true: 1}[b] }
 
 func (r *Report) measure(m *metrics) {
+	for _, c := range r.Clusters {
+		c.report.measure(m)
+	}
+	if len(r.Clusters) > 0 {
+		return
+	}
 	m.cluster = r.Cluster
 	m.gauge("audit_timestamp_seconds", "When the audit ran.", r.Time.Unix())
 	m.gauge("audit_status", "The audit's exit status: 0 fine, 1 warning, 2 critical, 3 could not tell.", int64(r.Status.ExitStatus()))

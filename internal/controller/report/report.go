@@ -65,6 +65,8 @@ type Report struct {
 	WarningSeconds  int64  `json:"warning_seconds"`
 	CriticalSeconds int64  `json:"critical_seconds"`
 
+	// Clusters is set in a report on many, and then each entry of the other lists names its own.
+	Clusters []Cluster `json:"clusters,omitempty"`
 	Findings []Finding `json:"findings"`
 	// Notes are worth knowing but call for nothing yet. Their severity is OK.
 	Notes        []Finding     `json:"notes"`
@@ -75,7 +77,8 @@ type Report struct {
 
 // A Finding is one thing that is wrong.
 type Finding struct {
-	Host string `json:"host"`
+	Cluster string `json:"cluster,omitempty"`
+	Host    string `json:"host"`
 	// Path is a file, or empty if the finding is about the whole host. That of a listener
 	// is the file that it should serve, or else its address.
 	Path     string        `json:"path"`
@@ -88,6 +91,7 @@ type Finding struct {
 
 // A Host is one machine that was asked.
 type Host struct {
+	Cluster  string   `json:"cluster,omitempty"`
 	Name     string   `json:"name"`
 	Status   Severity `json:"status"`
 	Answered bool     `json:"answered"`
@@ -109,7 +113,8 @@ const (
 
 // A Certificate is one certificate in one place.
 type Certificate struct {
-	Host string `json:"host"`
+	Cluster string `json:"cluster,omitempty"`
+	Host    string `json:"host"`
 	// Path is a file, or the address at which it was served. Part tells apart those of one file.
 	Path   string   `json:"path"`
 	Part   string   `json:"part,omitempty"`
@@ -149,6 +154,7 @@ const (
 
 // A Listener is one port that was probed.
 type Listener struct {
+	Cluster string   `json:"cluster,omitempty"`
 	Host    string   `json:"host"`
 	Address string   `json:"address"`
 	Service string   `json:"service,omitempty"`
@@ -182,6 +188,10 @@ func (r *Report) Finish() {
 	for i := range r.Hosts {
 		r.Hosts[i].Status = Worst(ofHost[r.Hosts[i].Name])
 	}
+	r.sortSightings()
+}
+
+func (r *Report) sortSightings() {
 	slices.SortStableFunc(r.Certificates, func(a, b Certificate) int {
 		return cmp.Or(b.Status.Compare(a.Status), a.Expires.Compare(b.Expires), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Path, b.Path))
 	})
@@ -232,11 +242,20 @@ func (r *Report) Summary() string {
 		}
 		line += Plural(len(r.Hosts), "host")
 	}
+	if len(r.Clusters) > 0 {
+		line += " in " + Plural(len(r.Clusters), "cluster")
+	}
 	if len(r.Certificates) > 0 {
-		first := slices.MinFunc(r.Certificates, func(a, b Certificate) int { return a.Expires.Compare(b.Expires) })
-		line += "; the first " + Ends(first.Expires, r.Time)
+		line += "; the first " + Ends(r.firstExpiry(), r.Time)
 	}
 	return line
+}
+
+func (r *Report) firstExpiry() time.Time {
+	if len(r.Certificates) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(r.Certificates, func(a, b Certificate) int { return a.Expires.Compare(b.Expires) }).Expires
 }
 
 // Write writes a finished report in one of Formats.

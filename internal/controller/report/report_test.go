@@ -23,7 +23,7 @@ func TestTableIsWorstFirst(t *testing.T) {
 	r := &Report{
 		Time: now, Hosts: []Host{{Name: "a", Answered: true}, {Name: "b"}},
 		Findings: []Finding{
-			{"a", "/k", Warning, "mode", "loose", "mend"}, {"b", "", Unknown, Unreachable, "down", ""}, {"a", "/x", Critical, "expired", "gone", "mend"},
+			{"", "a", "/k", Warning, "mode", "loose", "mend"}, {"", "b", "", Unknown, Unreachable, "down", ""}, {"", "a", "/x", Critical, "expired", "gone", "mend"},
 		},
 		Certificates: []Certificate{
 			{Host: "a", Path: "/ca", Status: OK, Kind: CA, Expires: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
@@ -54,7 +54,7 @@ ok        a     /ca          9999-01-01  7974 years  ca    -    -
 func TestTextStaysText(t *testing.T) {
 	r := &Report{
 		Cluster: hostile, Basis: hostile, Hosts: []Host{{Name: hostile}}, Certificates: []Certificate{{Subject: hostile, Part: hostile}},
-		Findings: []Finding{{hostile, hostile, Warning, "mode", hostile, hostile}},
+		Findings: []Finding{{"", hostile, hostile, Warning, "mode", hostile, hostile}},
 	}
 	if table := render(t, r, "table"); strings.ContainsAny(table, "\x1b\u202e") || strings.Contains(table, "}}\n") {
 		t.Errorf("table: %q", table)

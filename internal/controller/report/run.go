@@ -13,6 +13,10 @@ import (
 
 // A Run is what an operation did or would do, with its hosts sorted by outcome.
 type Run struct {
+	// Cluster and Inventory are set for one run among many.
+	Cluster   string `json:"cluster,omitempty"`
+	Inventory string `json:"inventory,omitempty"`
+
 	Check   bool `json:"check"`
 	Changed bool `json:"changed"`
 	Failed  bool `json:"failed"`
@@ -111,6 +115,7 @@ func state(h *site.HostResult) string {
 }
 
 func (s *Run) measure(m *metrics) {
+	m.cluster = s.Cluster
 	m.gauge("run_success", "Whether the run ended with no failed or unreachable host.", bit(!s.Failed))
 	m.gauge("run_ca_changes", "Files of the CA directory that changed or, in a plan, would.", int64(len(s.Changes)))
 	for _, name := range s.order {

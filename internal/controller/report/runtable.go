@@ -84,6 +84,12 @@ func (s *Run) table(Style) string {
 	return shown.Text(out.String())
 }
 
-func (s *Run) writePage(w io.Writer) error {
-	return fill(w, "run.html", map[string]any{"Msg": s.Msg, "Closing": s.closing(), "Sections": s.sections()})
+func (s *Run) writePage(w io.Writer) error { return runPage(w, nil, s) }
+
+func runPage(w io.Writer, overview [][]string, runs ...*Run) error {
+	var parts []any
+	for _, s := range runs {
+		parts = append(parts, map[string]any{"Cluster": s.Cluster, "Msg": s.Msg, "Closing": s.closing(), "Sections": s.sections()})
+	}
+	return fill(w, "run.html", map[string]any{"Overview": overview, "Runs": parts})
 }

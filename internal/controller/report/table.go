@@ -25,19 +25,23 @@ var colours = map[Severity]string{OK: "32", Warning: "33", Unknown: "35", Critic
 type table struct {
 	*strings.Builder
 	Style
-	// local is set when there is one nameless machine, and so no column of hosts.
-	local bool
+	// idle names the columns that would say nothing: CLUSTER for one cluster, and HOST for one nameless machine.
+	idle map[string]bool
+}
+
+func (r *Report) newTable(style Style) table {
+	return table{&strings.Builder{}, style, map[string]bool{"CLUSTER": len(r.Clusters) == 0, "HOST": len(r.Hosts) == 0}}
 }
 
 // Brief returns the lines of the summary and of the worst findings, at most limit of them.
 func (r *Report) Brief(limit int) []string {
-	t := table{Builder: &strings.Builder{}}
+	t := r.newTable(Style{})
 	t.findings(r, limit)
 	return strings.Split(strings.TrimSuffix(t.String(), "\n"), "\n")
 }
 
 func (r *Report) table(style Style) string {
-	t := table{&strings.Builder{}, style, len(r.Hosts) == 0}
+	t := r.newTable(style)
 	t.findings(r, len(r.Findings))
 	t.inventory(r)
 	return t.String()
@@ -50,6 +54,12 @@ func (t table) findings(r *Report, limit int) {
 	}
 
 	var rows [][]string
+	for _, c := range r.Clusters {
+		rows = append(rows, []string{string(c.Status), c.Name, c.Inventory, c.Summary})
+	}
+	t.section("STATUS CLUSTER INVENTORY SUMMARY", rows, len(rows))
+
+	rows = nil
 	var fixes []string
 	numbers := map[string]int{}
 	for _, f := range r.Findings[:min(limit, len(r.Findings))] {
@@ -61,9 +71,9 @@ func (t table) findings(r *Report, limit int) {
 			}
 			number = fmt.Sprintf("[%d]", numbers[f.Fix])
 		}
-		rows = append(rows, []string{string(f.Severity), f.Host, f.Path, string(f.Reason), number, f.Message})
+		rows = append(rows, []string{string(f.Severity), f.Cluster, f.Host, f.Path, string(f.Reason), number, f.Message})
 	}
-	t.section("SEVERITY HOST PATH REASON FIX FINDING", rows, len(rows))
+	t.section("SEVERITY CLUSTER HOST PATH REASON FIX FINDING", rows, len(rows))
 	if more := len(r.Findings) - len(rows); more > 0 {
 		fmt.Fprintf(t, "and %d more\n", more)
 	}
@@ -85,24 +95,24 @@ func (t table) inventory(r *Report) {
 		if c.Part != "" {
 			place += " (" + c.Part + ")"
 		}
-		rows = append(rows, []string{string(c.Status), c.Host, place, Date(c.Expires), left, string(c.Kind), c.KeyType, c.Subject})
+		rows = append(rows, []string{string(c.Status), c.Cluster, c.Host, place, Date(c.Expires), left, string(c.Kind), c.KeyType, c.Subject})
 	}
-	t.section("STATUS HOST CERTIFICATE EXPIRES LEFT KIND KEY SUBJECT", rows, briefRows)
+	t.section("STATUS CLUSTER HOST CERTIFICATE EXPIRES LEFT KIND KEY SUBJECT", rows, briefRows)
 
 	rows = nil
 	for _, l := range r.Listeners {
-		rows = append(rows, []string{string(l.Status), l.Host, l.Address, l.Service, string(l.State)})
+		rows = append(rows, []string{string(l.Status), l.Cluster, l.Host, l.Address, l.Service, string(l.State)})
 	}
-	t.section("STATUS HOST LISTENER SERVICE STATE", rows, briefRows)
+	t.section("STATUS CLUSTER HOST LISTENER SERVICE STATE", rows, briefRows)
 
 	rows = nil
 	for _, n := range r.Notes {
-		rows = append(rows, []string{string(n.Reason), n.Host, n.Path, n.Message})
+		rows = append(rows, []string{string(n.Reason), n.Cluster, n.Host, n.Path, n.Message})
 	}
-	t.section("ABOUT HOST PATH NOTE", rows, briefRows)
+	t.section("ABOUT CLUSTER HOST PATH NOTE", rows, briefRows)
 }
 
-// section draws rows whose first cell may be a severity and whose second is the host.
+// section draws rows whose first cell may be a severity.
 func (t table) section(header string, rows [][]string, limit int) {
 	if len(rows) == 0 {
 		return
@@ -112,9 +122,9 @@ func (t table) section(header string, rows [][]string, limit int) {
 		rows, hidden = rows[:limit], len(rows)-limit
 	}
 	rows = append([][]string{strings.Fields(header)}, rows...)
-	for i := range rows {
-		if t.local {
-			rows[i] = slices.Delete(rows[i], 1, 2)
+	for column, name := range slices.Backward(strings.Fields(header)) {
+		for i := 0; t.idle[name] && i < len(rows); i++ {
+			rows[i] = slices.Delete(rows[i], column, column+1)
 		}
 	}
 	// Colours come after the layout, in which they would count as width.

@@ -51,6 +51,8 @@ type request struct {
 	Hosts     map[string]*inventory.Host `json:"hosts"`
 	Selected  []string                   `json:"selected"`
 	Task      *task                      `json:"task"`
+	// Sources are the inventory's files and folders.
+	Sources []string `json:"sources"`
 	// Batched is set under serial, and Later for every batch but the first.
 	Batched bool `json:"batched"`
 	Later   bool `json:"later"`
@@ -92,6 +94,9 @@ func run(ctx context.Context, p *playbook.Conn, req *request, job *site.Job, ope
 	if !ok {
 		return nil, fmt.Errorf("unknown operation %q; the operations are %s",
 			req.Operation, strings.Join(slices.Sorted(maps.Keys(operations)), ", "))
+	}
+	if err := config.OneCluster(req.Sources, nil); err != nil {
+		return nil, err
 	}
 	routes, err := playbook.NewRouter(job.Inventory, p, req.Forks)
 	if err != nil {

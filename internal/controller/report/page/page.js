@@ -6,10 +6,11 @@
 const $ = (id) => document.getElementById(id);
 const report = JSON.parse($("data").textContent);
 const certs = report.certificates;
+const clusters = report.clusters ?? [];
 const DAY = 86400;
 const now = Date.parse(report.time) / 1000;
 const RANK = { ok: 0, warning: 1, unknown: 2, critical: 3 };
-const filter = { words: [], host: "", status: "", pick: null };
+const filter = { words: [], cluster: "", host: "", status: "", pick: null };
 
 // Spells out control characters and changes of writing direction, which could disguise a name.
 const visible = (text) => String(text).replace(/[\p{Cc}\p{Cf}]/gu, (c) => "\\u" + c.codePointAt(0).toString(16).padStart(4, "0"));
@@ -54,12 +55,12 @@ function groupBy(list, key) {
 
 for (const c of certs) c.left = Date.parse(c.expires) / 1000 - now;
 for (const f of [...report.findings, ...report.notes]) f.status = f.severity;
-const place = (row) => row.host + "\n" + row.path;
+const place = (row) => [row.cluster, row.host, row.path].join("\n");
 const findingsAt = groupBy(report.findings, place);
 const issuerOf = (c) => c.issuer_fingerprint ?? "absent " + c.issuer;
 
 function drawHeader() {
-  $("title").append(el("span", (report.cluster ?? "Certificate") + " audit"), badge(report.status));
+  $("title").append(el("span", clusters.length ? "Audit of " + count(clusters.length, "cluster") : (report.cluster ?? "Certificate") + " audit"), badge(report.status));
   const limits = `Warning at ${span(report.warning_seconds)} left, critical at ${span(report.critical_seconds)}.`;
   $("basis").append(visible([stamp(report.time) + ".", report.basis, limits].filter(Boolean).join(" ")));
   const age = Date.now() / 1000 - now;
@@ -77,31 +78,48 @@ function drawHeader() {
   if (report.hosts.length) tile("div", `${number(report.hosts.filter((h) => h.answered).length)} of ${number(report.hosts.length)}`, "hosts answered");
 }
 
+function drawClusters() {
+  const findings = groupBy(report.findings, (f) => f.cluster);
+  $("clusters").hidden = !clusters.length;
+  $("chips").append(...clusters.map((c) => {
+    const facts = [findings.has(c.name) && count(findings.get(c.name).length, "finding"), c.expires && span(Date.parse(c.expires) / 1000 - now)];
+    return el("button." + c.status, shape(c.status), cut(c.name), el("span.quiet", facts.filter(Boolean).join(" · ")),
+      { title: visible(`${c.inventory}: ${c.summary}`), onclick: () => show("findings", null, "", c.name) });
+  }));
+}
+
+// The timeline has a lane for each of the largest issuers or, with many clusters, for each of those that end first.
+function lanes() {
+  const fit = (lists, name, noun) => {
+    const own = lists.splice(0, lists.length > 7 ? 6 : 7).sort((a, b) => soonest(a) - soonest(b));
+    return [...own.map((list) => [name(list[0]), list]), [count(lists.length, noun), lists.flat()]];
+  };
+  if (clusters.length) return fit([...groupBy(certs, (c) => c.cluster).values()].sort((a, b) => soonest(a) - soonest(b)), (c) => c.cluster, "other cluster");
+  const byIssuer = [...groupBy(certs.filter((c) => c.kind !== "ca"), issuerOf).values()].sort((a, b) => b.length - a.length);
+  return [...fit(byIssuer, (c) => commonName(c.issuer), "other issuer"), ["The CAs themselves", certs.filter((c) => c.kind === "ca")]];
+}
+
 // Columns widen with distance, and the thresholds are edges, so no mark mixes two statuses.
 function drawTimeline() {
   const limits = [report.critical_seconds, report.warning_seconds];
   const usual = [3, 14, 60, 90, 180, 365, 730, 1825, 3650].map((days) => days * DAY);
   const edges = [-Infinity, ...new Set([0, ...limits, ...usual].sort((a, b) => a - b)), Infinity];
   const tick = (s) => (s === 0 ? "now" : s % (365 * DAY) === 0 ? s / 365 / DAY + " y" : s >= DAY ? +(s / DAY).toFixed(1) + " d" : +(s / 3600).toFixed(1) + " h");
-  const byIssuer = [...groupBy(certs.filter((c) => c.kind !== "ca"), issuerOf).values()];
-  byIssuer.sort((a, b) => b.length - a.length);
-  const lanes = byIssuer.splice(0, byIssuer.length > 7 ? 6 : 7).map((list) => [commonName(list[0].issuer), list]);
-  lanes.sort((a, b) => soonest(a[1]) - soonest(b[1]));
-  lanes.push([count(byIssuer.length, "other issuer"), byIssuer.flat()], ["The CAs themselves", certs.filter((c) => c.kind === "ca")]);
 
   const grid = $("timeline");
   if (!certs.length) return;
   grid.style.gridTemplateColumns = `minmax(130px, 3fr) repeat(${edges.length - 1}, minmax(0, 1fr))`;
-  for (const [name, list] of lanes.filter(([, list]) => list.length)) {
+  for (const [name, list] of lanes().filter(([, list]) => list.length)) {
     grid.append(el("div.lane", cut(name)));
     edges.slice(0, -1).forEach((from, i) => {
       const to = edges[i + 1];
       const status = to <= limits[0] ? "critical" : to <= limits[1] ? "warning" : "ok";
       const here = list.filter((c) => c.left >= from && c.left < to);
+      const tone = clusters.length ? worst(here) : status; // Each cluster has thresholds of its own.
       const range = to === 0 ? "expired" : to === Infinity ? `over ${tick(from)} left` : `${tick(from)} to ${tick(to)} left`;
       const title = visible(`${name}, ${range}: ${count(here.length, "certificate")}`);
-      const mark = here.length > 0 && el(`button.mark.${status}${here.length * 4 > list.length ? ".many" : ""}`,
-        status !== "ok" && el("i.shape." + status), here.length,
+      const mark = here.length > 0 && el(`button.mark.${tone}${here.length * 4 > list.length ? ".many" : ""}`,
+        tone !== "ok" && el("i.shape." + tone), here.length,
         { title, ariaLabel: title, onclick: () => show("certificates", pick(`${name}, ${range}`, here)) });
       grid.append(el(`div.${status}${status === "ok" ? "" : ".band"}${from === 0 ? ".now" : ""}`, mark));
     });
@@ -134,7 +152,9 @@ function drawTree() {
     const children = [];
     for (const c of below) if (c.kind === "ca" && !placed.has(c.fingerprint)) children.push(branch(c.fingerprint));
     const name = copies.length ? commonName(copies[0].subject) : commonName(below[0].issuer) + (id.startsWith("absent") ? " (not found)" : " (self-signed)");
-    return { name, copies, leaves, children, status: worst([...copies, ...leaves, ...children]), size: children.reduce((n, b) => n + b.size, leaves.length) };
+    const owners = new Set([...copies, ...below].map((c) => c.cluster).filter(Boolean));
+    const owner = owners.size > 1 ? count(owners.size, "cluster") : [...owners][0];
+    return { name: owner ? `${owner}: ${name}` : name, copies, leaves, children, status: worst([...copies, ...leaves, ...children]), size: children.reduce((n, b) => n + b.size, leaves.length) };
   }
 
   function twig(name, label, list) {
@@ -193,13 +213,13 @@ function details(c) {
 
 function matches(row) {
   row.text ??= Object.values(row).filter((value) => typeof value !== "number").join("\n").toLowerCase();
-  return (!filter.host || row.host === filter.host) && (!filter.status || row.status === filter.status) &&
+  return (!filter.cluster || row.cluster === filter.cluster) && (!filter.host || row.host === filter.host) && (!filter.status || row.status === filter.status) &&
     (!filter.pick || filter.pick.has(row)) && filter.words.every((word) => row.text.includes(word));
 }
 
 // Builds a sortable table with pages, and returns the function that applies the filter to it.
 function table(id, title, rows, pageSize, columns, expand) {
-  columns = columns.filter((column) => column.name !== "Host" || report.hosts.length);
+  columns = columns.flatMap((column) => (column.name === "Host" ? [clusters.length && clusterColumn, report.hosts.length && column] : column)).filter(Boolean);
   let shown = [], page = 0;
   const tally = el("small", { ariaLive: "polite" }), body = el("tbody"), position = el("span.quiet");
   const turn = (label, by) => el("button", label, { onclick: () => { page += by; draw(); } });
@@ -251,7 +271,8 @@ function table(id, title, rows, pageSize, columns, expand) {
 const text = (name, field, width) => ({ name, width, key: (row) => row[field] ?? "" });
 const mono = (name, field, width) => ({ ...text(name, field, width), draw: (row) => el("span.mono", row[field]) });
 const statusColumn = { name: "Status", width: "106px", key: (row) => -RANK[row.status], draw: (row) => badge(row.status) };
-const hostColumn = text("Host", "host", "11%");
+const clusterColumn = text("Cluster", "cluster", "9%");
+const hostColumn = text("Host", "host", clusters.length ? "8%" : "11%");
 const findingColumns = (name) => [
   hostColumn, mono("Path", "path", "25%"), text("Reason", "reason", "116px"), { ...text(name, "message"), draw: (f) => [f.message, fixLine(f.fix)] },
 ];
@@ -277,23 +298,27 @@ function pick(label, list) {
 
 function refresh() {
   filter.words = $("search").value.toLowerCase().split(/\s+/).filter(Boolean);
+  filter.cluster = $("cluster").value;
   filter.host = $("host").value;
   filter.status = $("status").value;
-  $("clear").hidden = !(filter.words.length || filter.host || filter.status || filter.pick);
+  $("clear").hidden = !(filter.words.length || filter.cluster || filter.host || filter.status || filter.pick);
   $("clear").textContent = "Clear " + visible(filter.pick?.label ?? "filters");
   for (const update of tables) update();
 }
 
-function show(section, chosen = null, status = "") {
-  [filter.pick, $("search").value, $("host").value, $("status").value] = [chosen, "", "", status];
+function show(section, chosen = null, status = "", cluster = "") {
+  [filter.pick, $("search").value, $("cluster").value, $("host").value, $("status").value] = [chosen, "", cluster, "", status];
   refresh();
   if (section) $(section).scrollIntoView();
 }
 
 function wireControls() {
-  for (const host of report.hosts) $("host").append(el("option", host.name + (host.status === "ok" ? "" : ` (${host.status})`), { value: host.name }));
-  $("host").hidden = !report.hosts.length;
-  for (const id of ["search", "host", "status"]) $(id).addEventListener("input", refresh);
+  // Hosts of different clusters may share a name, so there the search finds them.
+  for (const [id, list] of [["cluster", clusters], ["host", clusters.length ? [] : report.hosts]]) {
+    for (const { name, status } of list) $(id).append(el("option", name + (status === "ok" ? "" : ` (${status})`), { value: name }));
+    $(id).hidden = !list.length;
+  }
+  for (const id of ["search", "cluster", "host", "status"]) $(id).addEventListener("input", refresh);
   $("clear").onclick = () => show();
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === $("search")) return;
@@ -308,6 +333,7 @@ function wireControls() {
 
 wireControls();
 drawHeader();
+drawClusters();
 drawTimeline();
 drawTree();
 refresh();

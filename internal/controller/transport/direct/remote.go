@@ -37,32 +37,40 @@ type Options struct {
 // A Transport connects to a host when it is first called, and stays connected until Close.
 type Transport struct {
 	inventory *inventory.Inventory
-	config    *sshconfig.Resolver
-	options   Options
-	slots     semaphore
+	*common
 
 	// life ends at Close, and every connection with it.
 	life     context.Context
 	end      context.CancelFunc
 	watchers sync.WaitGroup
 
-	targets    memo[*target]
-	jumps      memo[*link]
+	targets memo[*target]
+	jumps   memo[*link]
+	agents  memo[[]ssh.Signer]
+}
+
+// common is what does not depend on the inventory.
+type common struct {
+	config     *sshconfig.Resolver
+	options    Options
+	slots      semaphore
 	handshakes memo[semaphore]
 	knownHosts memo[[]knownKey]
 	keys       memo[ssh.Signer]
 	publicKeys memo[ssh.PublicKey]
-	agents     memo[[]ssh.Signer]
 }
 
 var _ transport.Transport = (*Transport)(nil)
 
 // New returns a Transport for the hosts of an inventory, and for localhost.
 func New(inv *inventory.Inventory, options Options) *Transport {
-	t := &Transport{
-		inventory: inv, config: sshconfig.NewResolver(), options: options,
-		slots: make(semaphore, cmp.Or(max(options.Forks, 0), DefaultForks)),
-	}
+	c := &common{config: sshconfig.NewResolver(), options: options, slots: make(semaphore, cmp.Or(max(options.Forks, 0), DefaultForks))}
+	return c.For(inv)
+}
+
+// For returns a Transport for another inventory. Forks, and the limit on handshakes with one server, hold for both together.
+func (c *common) For(inv *inventory.Inventory) *Transport {
+	t := &Transport{inventory: inv, common: c}
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
 }
