@@ -32,7 +32,7 @@ func signUser(c wire.Call, m *wire.UserCert) (*wire.UserAnswer, error) {
 	if err != nil {
 		return nil, err
 	}
-	is, err := sign.Open(path, store.Options{Cluster: m.CA.Cluster, Passphrase: m.CA.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: m.CA.Origin})
+	is, err := sign.Open(path, store.Options{Cluster: m.CA.Cluster, Passphrase: m.CA.Passphrase, Login: m.CA.Login, ReadOnly: c.Check, Now: c.Now, Origin: m.CA.Origin})
 	if err != nil {
 		return nil, err
 	}

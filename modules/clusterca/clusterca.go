@@ -9,6 +9,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/keys"
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -32,6 +33,10 @@ type options struct {
 	SignedCerts      string `json:"signed_certs" doc:"The certificates that the offline root made, with its chain up to the root, in any order. PEM text, or the path of a file or a folder."`
 	Renew            bool   `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
 	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."`
+	Signer           any    `json:"signer" doc:"Where the keys of new CAs live, as one address or a map from a CA's name to one. An address is C(file), C(vault://MOUNT/NAME) for a transit key, or C(ssh-agent://SHA256:FINGERPRINT). With several CAs, a single NAME is a prefix. Unset, a CA's next key goes where its present one is, and its first in a file."`
+	UseExistingKey   bool   `json:"use_existing_key" default:"false" doc:"Lets a new CA take over a transit key that exists already."`
+	ParentSigner     string `json:"parent_signer" doc:"The address of the key of C(parent_cert), in place of C(parent_key); or C(vault-pki://MOUNT), for Vault's PKI engine as the parent."`
+	wire.SignerLogin
 	memberOptions
 	ansible.Recorded
 }
@@ -41,6 +46,7 @@ type ca struct {
 	Path        string `json:"path" doc:"Its file."`
 	Subject     string `json:"subject" doc:"Its subject."`
 	Fingerprint string `json:"fingerprint" doc:"Its SHA-256, in lower-case hex."`
+	Signer      string `json:"signer" doc:"Where its key is: C(file), or an address."`
 	NotAfter    string `json:"not_after" doc:"When it expires, in RFC 3339."`
 }
 
@@ -89,10 +95,14 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("valid_for: %w", err)
 	}
-	if o.ImportFrom != "" && o.ParentCert != "" && !o.Renew {
+	signers, err := wire.ParseSigners(o.Signer)
+	if err != nil {
+		return nil, fmt.Errorf("signer: %w", err)
+	}
+	if o.ImportFrom != "" && o.ParentCert+o.ParentSigner != "" && !o.Renew {
 		return nil, errors.New("import_from takes CAs as they are, and parent_cert is for new ones; give one of the two")
 	}
-	s, err := store.Open(o.Path, store.Options{Layout: o.Layout, Cluster: o.ClusterName, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: ctx.Check, Now: ctx.Now, Origin: ctx.Origin})
+	s, err := store.Open(o.Path, store.Options{Layout: o.Layout, Cluster: o.ClusterName, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, Login: o.SignerLogin, ReadOnly: ctx.Check, Now: ctx.Now, Origin: ctx.Origin})
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +113,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	how := &wire.CAOptions{
 		KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent,
 		Request: o.CSR, SignedCerts: o.SignedCerts, EncryptKeys: o.EncryptKeys,
+		Signers: signers, UseExistingKey: o.UseExistingKey, ParentSigner: o.ParentSigner,
 		ParentCert: o.ParentCert, ParentKey: o.ParentKey, ParentPassphrase: cmp.Or(o.ParentPassphrase, o.Passphrase),
 	}
 	r := &result{CAs: map[string]ca{}, Requests: map[string]request{}}
@@ -133,7 +144,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 			}
 			r.CAs[row.Name] = ca{
 				Cert: string(pki.EncodeCerts(have.Cert)), Path: s.Abs(row.Cert), Subject: have.Cert.Subject.String(),
-				Fingerprint: pki.Fingerprint(have.Cert), NotAfter: have.Cert.NotAfter.UTC().Format(time.RFC3339),
+				Signer: cmp.Or(have.Public.KeyAt, keys.InFile), Fingerprint: pki.Fingerprint(have.Cert), NotAfter: have.Cert.NotAfter.UTC().Format(time.RFC3339),
 			}
 		}
 	}

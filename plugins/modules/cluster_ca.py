@@ -91,6 +91,54 @@ options:
       - "Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."
     type: bool
     default: false
+  "signer":
+    description:
+      - "Where the keys of new CAs live, as one address or a map from a CA's name to one. An address is C(file), C(vault://MOUNT/NAME) for a transit key, or C(ssh-agent://SHA256:FINGERPRINT). With several CAs, a single NAME is a prefix. Unset, a CA's next key goes where its present one is, and its first in a file."
+    type: raw
+  "use_existing_key":
+    description:
+      - "Lets a new CA take over a transit key that exists already."
+    type: bool
+    default: false
+  "parent_signer":
+    description:
+      - "The address of the key of C(parent_cert), in place of C(parent_key); or C(vault-pki://MOUNT), for Vault's PKI engine as the parent."
+    type: str
+  "vault_addr":
+    description:
+      - "For a CA whose key is in Vault or OpenBao, the server's URL. Unset, C(VAULT_ADDR) on the CA host."
+    type: str
+  "vault_token":
+    description:
+      - "A token for Vault. With neither this nor C(vault_role_id), C(VAULT_TOKEN) on the CA host."
+      - "This value is never logged."
+    type: str
+  "vault_role_id":
+    description:
+      - "Logs in to Vault with AppRole, in place of a token."
+      - "This value is never logged."
+    type: str
+  "vault_secret_id":
+    description:
+      - "The secret ID for C(vault_role_id)."
+      - "This value is never logged."
+    type: str
+  "vault_approle_mount":
+    description:
+      - "Where AppRole is mounted, below C(auth/). Unset, C(approle)."
+    type: str
+  "vault_ca_cert":
+    description:
+      - "The CA that verifies Vault's certificate, as PEM text or a path on the CA host. Unset, C(VAULT_CACERT) or the system's CAs."
+    type: str
+  "vault_namespace":
+    description:
+      - "The namespace in Vault. Unset, C(VAULT_NAMESPACE) on the CA host."
+    type: str
+  "ssh_agent_socket":
+    description:
+      - "For a CA whose key is in an ssh-agent, the agent's socket on the CA host. Unset, C(SSH_AUTH_SOCK) there."
+    type: str
   "members":
     description:
       - "The inventory hosts that will trust the CAs, such as C(groups['etcd']). A CA is then made only if every one of them answers and none has a certificate in I(member_path), whatever C(--limit) or C(serial) say. So a rebuilt CA host, or a mistyped I(path), gets no second CA. They are asked only when a CA is missing, each over its own connection."
@@ -120,6 +168,10 @@ options:
       - "Members, or other names that a refusal lists, for which I(rotation) does not wait. What is recorded of them is forgotten, and C(drop) locks them out. A member whose certificates are all revoked or expired is skipped without this."
     type: list
     elements: str
+  "reason":
+    description:
+      - "Why this is done, such as the number of a ticket. It goes into the ledger with all that the task records, and changes nothing by itself. By default the variable C(pki_reason)."
+    type: str
 """
 
 EXAMPLES = r"""
@@ -199,6 +251,10 @@ RETURN = r"""
     "fingerprint":
       description:
         - "Its SHA-256, in lower-case hex."
+      type: str
+    "signer":
+      description:
+        - "Where its key is: C(file), or an address."
       type: str
     "not_after":
       description:

@@ -33,6 +33,10 @@ options:
       - "Also make an EncryptionConfiguration with an aescbc key. One that exists is never removed."
     type: bool
     default: false
+  "reason":
+    description:
+      - "Why this is done, such as the number of a ticket. It goes into the ledger with all that the task records, and changes nothing by itself. By default the variable C(pki_reason)."
+    type: str
 """
 
 EXAMPLES = r"""

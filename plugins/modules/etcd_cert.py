@@ -109,6 +109,10 @@ options:
       - "Opens an encrypted CA key."
       - "This value is never logged."
     type: str
+  "reason":
+    description:
+      - "Why this is done, such as the number of a ticket. It goes into the ledger with all that the task records, and changes nothing by itself. By default the variable C(pki_reason)."
+    type: str
 """
 
 EXAMPLES = r"""

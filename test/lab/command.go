@@ -15,7 +15,7 @@ import (
 )
 
 // Command prepares a program to run as on the controller: in the lab's folder, with the
-// lab's HOME and ansible.cfg, and with none of the user's Ansible, SSH, etcd or proxy settings.
+// lab's HOME and ansible.cfg, and with none of the user's Ansible, SSH, Vault, etcd or proxy settings.
 func (l *Lab) Command(path string, args ...string) *exec.Cmd {
 	words := slices.Concat(l.Enter, []string{path}, args)
 	cmd := exec.Command(words[0], words[1:]...)
@@ -31,7 +31,7 @@ func (l *Lab) Command(path string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-var foreignSettings = []string{"ANSIBLE_", "ETCD", "KUBE", "SSH_", "XDG_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
+var foreignSettings = []string{"VAULT_", "SOFTHSM", "ANSIBLE_", "ETCD", "KUBE", "SSH_", "XDG_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
 
 // realHomeSettings keeps Go's caches, the tools and a "pip install --user" Ansible in reach when HOME moves.
 var realHomeSettings = sync.OnceValue(func() []string {

@@ -209,6 +209,12 @@ func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, e
 	if stored, _ := r.store.CAs.Get(row.Name); stored != nil && stored.Key != nil && all.HasKey(stored.Cert) {
 		return pki.LoadCA(all, stored.Key)
 	}
+	// No host has a key that is in Vault or an agent, and the directory may be older than the CA, or empty.
+	if !r.KeyLost {
+		if ca, err := findCA(r.store, address(r.store, &r.CA, row.Name), all); ca != nil || err != nil {
+			return ca, err
+		}
+	}
 	first, err := pki.LoadCA(trusts[0].file.Certs, nil)
 	switch {
 	case err != nil:
@@ -225,7 +231,7 @@ func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, e
 	if l := r.store.Layout; row.Name == l.Signs.EtcdServer && l.StaticPods {
 		external = "If etcd runs on other hosts, list them in the group etcd, or set pki_external_etcd: true to leave it alone. "
 	}
-	return nil, fmt.Errorf("cannot adopt %s: no host has its key %s. Bring the CA in from where the key is (cluster_ca with import_from, or certwright restore). "+
+	return nil, fmt.Errorf("cannot adopt %s: no host has its key %s. Bring the CA in from where the key is (cluster_ca with import_from, certwright restore, or pki_ca_signer). "+
 		"%sIf the key is lost, set pki_ca_key_lost: true and then run the rotate_ca playbook", trusts[0], row.Key, external)
 }
 

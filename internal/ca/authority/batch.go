@@ -130,7 +130,7 @@ func (r *signing) do() error {
 	if r.issuer, err = sign.New(r.store, r.check, nil); err != nil {
 		return err
 	}
-	if err := r.each(r.serve); err != nil {
+	if err := r.among(r.store.Keys.Workers(), r.serve); err != nil {
 		return err
 	}
 	r.remember(known)
@@ -158,10 +158,12 @@ func (r *signing) refresh() (err error) {
 	})
 }
 
-func (r *signing) each(do func(*member) error) error {
+func (r *signing) each(do func(*member) error) error { return r.among(runtime.GOMAXPROCS(0), do) }
+
+// among shares the hosts out among so many workers.
+func (r *signing) among(workers int, do func(*member) error) error {
 	var g errgroup.Group
-	workers := runtime.GOMAXPROCS(0)
-	for w := range workers {
+	for w := range min(workers, len(r.Hosts)) {
 		g.Go(func() error {
 			for i := w; i < len(r.Hosts); i += workers {
 				if err := do(r.Hosts[i]); err != nil {

@@ -5,6 +5,7 @@ package authority
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,7 +20,6 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
-	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // sharesRoot reports whether the CA's services also trust what its parent signs for others.
@@ -33,24 +33,8 @@ func allowSharedRoot(o *wire.CAOptions, l *layout.Layout) error {
 		return nil
 	}
 	return fmt.Errorf("%s trusts the whole chain of each CA, so under a parent a worker's certificate would open etcd, and every other certificate under that root "+
-		"would be accepted too; nothing is changed. Use self-signed CAs (no pki_parent_cert, pki_ca_csr or pki_ca_signed_certs), or set pki_accept_shared_root: true "+
+		"would be accepted too; nothing is changed. Use self-signed CAs (no pki_parent_cert, pki_parent_signer, pki_ca_csr or pki_ca_signed_certs), or set pki_accept_shared_root: true "+
 		"if the root signs nothing else and workers cannot reach etcd's ports", l.Program)
-}
-
-func loadParent(o *wire.CAOptions) (p sign.Parent, err error) {
-	if o.ParentCert == "" && o.ParentKey == "" {
-		return p, nil
-	}
-	if o.ParentCert == "" || o.ParentKey == "" {
-		return p, errors.New("parent_cert and parent_key go together; give both, or neither")
-	}
-	certFile, _, certErr := disk.Read(o.ParentCert, pki.MaxFileSize)
-	keyFile, _, keyErr := disk.Read(o.ParentKey, pki.MaxFileSize)
-	if err := cmp.Or(certErr, keyErr); err != nil {
-		return p, fmt.Errorf("cannot read the parent CA: %w; parent_cert and parent_key are paths on the CA host", err)
-	}
-	p.CA, err = parseCA(o.ParentCert, certFile, o.ParentKey, keyFile, o.ParentPassphrase)
-	return p, err
 }
 
 // parseCA reads a CA from the content of two files, whose names are for messages.
@@ -116,6 +100,9 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 		return nil, fmt.Errorf("no CA is made in %s: this is an AWX, execution-environment or CI job (%s is set), whose disk is lost when it ends. "+
 			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true (cluster_ca: persistent)", s.Path, marker)
 	}
+	if err := checkSigners(s, o); err != nil {
+		return nil, err
+	}
 	for _, row := range rows {
 		if !slices.Contains(s.State.Generated, row.Name) {
 			s.State.Generated = append(s.State.Generated, row.Name)
@@ -124,15 +111,26 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 	if o.Offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Keys.Has(requestKey(row)) }) {
 		return requestCAs(s, o, rows)
 	}
-	parent, err := loadParent(o)
+	parent, err := loadParent(s, o)
 	if err != nil {
 		return nil, err
 	}
 	made = make([]*pki.CA, len(rows))
-	var g errgroup.Group
+	orders := make([]keys.Order, len(rows))
+	for i, row := range rows {
+		orders[i] = order(s, o, row)
+	}
+	// RSA keys are slow to generate. Keys elsewhere are made in turn, and none after a failure.
+	g, failed := errgroup.WithContext(context.Background())
+	if slices.ContainsFunc(orders, func(o keys.Order) bool { return o.Address != keys.InFile }) {
+		g.SetLimit(1)
+	}
 	for i, row := range rows {
 		g.Go(func() error {
-			key, err := s.Keys.Make(cmp.Or(o.KeyType, row.KeyType))
+			if failed.Err() != nil {
+				return nil
+			}
+			key, err := s.Keys.Make(row, orders[i])
 			if err == nil {
 				made[i], err = parent.NewCA(row.Subject(s.Now), key, cmp.Or(o.ValidFor, row.ValidFor), s.Now)
 			}
@@ -148,6 +146,9 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 // MaintainCAs renews the CAs that are due if that is asked for, protects their keys, and
 // warns where they are not as the options say. It replaces none.
 func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
+	if err := checkSigners(s, o); err != nil {
+		return err
+	}
 	waiting := &Waiting{}
 	for i := range s.Layout.CAs {
 		row := &s.Layout.CAs[i]
@@ -168,6 +169,9 @@ func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
 		}
 		if have := pki.TypeOf(ca.Cert.PublicKey); o.KeyType != "" && have != o.KeyType {
 			s.Warn("%s keeps its %s key: the key type %s is only for new CAs, and the rotate_ca playbook makes those", path, have, o.KeyType)
+		}
+		if have := cmp.Or(ca.Public.KeyAt, keys.InFile); have != address(s, o, row.Name) && len(ca.Public.Also) == 0 {
+			s.Warn("%s keeps its key at %s: the signer %s is only for new CAs, and the rotate_ca playbook makes those", path, have, address(s, o, row.Name))
 		}
 		if o.HasParent() && pki.SelfSigned(ca.Cert) {
 			s.Warn("%s stays self-signed: a parent is only for new CAs, and the rotate_ca playbook makes those", path)
@@ -201,10 +205,10 @@ func renew(s *store.Store, o *wire.CAOptions, ca *store.CA, validFor time.Durati
 	switch {
 	case pki.SelfSigned(ca.Cert):
 		renewed, err = parent.Renew(ca.CA, validFor, s.Now)
-	case o.ParentKey == "":
+	case o.ParentKey == "" && o.ParentSigner == "":
 		renewed, err = requestRenewal(s, o, ca, waiting)
 	default:
-		if parent, err = loadParent(o); err == nil {
+		if parent, err = loadParent(s, o); err == nil {
 			renewed, err = parent.Renew(ca.CA, validFor, s.Now)
 		}
 	}

@@ -30,7 +30,8 @@ func Open(o *wire.CASettings, readOnly bool, now time.Time) (*store.Store, error
 		return nil, err
 	}
 	s, err := store.Open(dir, store.Options{
-		Sent: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, ReadOnly: readOnly, Public: o.Public, Now: now, Origin: o.Origin,
+		Sent: o.Layout, Cluster: o.Cluster, Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase, Login: o.Login,
+		ReadOnly: readOnly, Public: o.Public, Now: now, Origin: o.Origin,
 	})
 	if err != nil {
 		return nil, err

@@ -17,6 +17,9 @@ const waysOut = "Adopt what the hosts have (pki_adopt: true), restore the CA dir
 
 // material adopts, makes and renews CAs and secrets, in memory.
 func (r *signing) material() error {
+	if err := checkSigners(r.store, &r.CA); err != nil {
+		return err
+	}
 	if r.Adopt {
 		if err := r.adopt(); err != nil {
 			return err

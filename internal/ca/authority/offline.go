@@ -1,7 +1,6 @@
 package authority
 
 import (
-	"bytes"
 	"cmp"
 	"crypto"
 	"crypto/x509"
@@ -97,8 +96,8 @@ func signedCerts(o *wire.CAOptions) (plan.Certs, error) {
 // requestCAs returns the CAs once the root has signed all of them. Until then each one's
 // key waits beside its request.
 func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, error) {
-	if o.ParentKey != "" {
-		return nil, fmt.Errorf("parent_key signs the CAs here, but they are to be signed offline; give one of parent_key and csr, and remove %s to give up requests", s.Abs(cadir.RequestsDir))
+	if o.ParentKey != "" || o.ParentSigner != "" {
+		return nil, fmt.Errorf("parent_key or parent_signer signs the CAs here, but they are to be signed offline; give either that or csr, and remove %s to give up requests", s.Abs(cadir.RequestsDir))
 	}
 	answers, err := signedCerts(o)
 	if err != nil {
@@ -108,7 +107,7 @@ func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA
 	for i, row := range rows {
 		key, err := waitingKey(s, o, row)
 		if err == nil {
-			made[i], err = sign.Accept(answers, key, s.Now)
+			made[i], err = sign.Accept(answers, key, nil, s.Now)
 		}
 		if err == nil && made[i] == nil {
 			err = waiting.add(s, row, key, nil)
@@ -131,7 +130,7 @@ func waitingKey(s *store.Store, o *wire.CAOptions, row *layout.CA) (crypto.Signe
 	if s.Keys.Has(requestKey(row)) {
 		return s.Keys.Open(requestKey(row))
 	}
-	key, err := s.Keys.Make(cmp.Or(o.KeyType, row.KeyType))
+	key, err := s.Keys.Make(row, order(s, o, row))
 	if err != nil {
 		return nil, err
 	}
@@ -171,12 +170,9 @@ func requestRenewal(s *store.Store, o *wire.CAOptions, old *store.CA, waiting *W
 	if !slices.ContainsFunc(answers, later) {
 		return nil, waiting.add(s, row, old.Key, old.Cert)
 	}
-	ca, err := sign.Accept(slices.Concat(answers, old.Chain), old.Key, s.Now)
+	ca, err := sign.Accept(slices.Concat(answers, old.Chain), old.Key, old.Cert, s.Now)
 	if err != nil {
 		return nil, err
-	}
-	if id := old.Cert.SubjectKeyId; !bytes.Equal(ca.Cert.RawSubject, old.Cert.RawSubject) || (len(id) > 0 && !bytes.Equal(ca.Cert.SubjectKeyId, id)) {
-		return nil, errors.New("the root changed its subject or its key identifier, so what it has issued would no longer verify; have the request signed as it is")
 	}
 	ca.Others = old.Others
 	s.Discard(RequestFile(row))

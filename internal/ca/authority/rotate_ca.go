@@ -44,7 +44,7 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 		}
 		if !pki.SelfSigned(old.Cert) && !sign.HasOwnRoot(old.CA) && !o.HasParent() && !o.LeaveParent && !s.Keys.Has(requestKey(&row)) {
 			return fmt.Errorf("%s is under %q, and a self-signed successor would cut off the clients that trust only that; the rotation does not start. "+
-				"Set pki_parent_cert and pki_parent_key, or pki_ca_csr: true for a parent that is offline, or pki_ca_leave_parent: true to leave it", s.Abs(row.Cert), old.Cert.Issuer)
+				"Set pki_parent_cert and pki_parent_key, or pki_parent_signer, or pki_ca_csr: true for a parent that is offline, or pki_ca_leave_parent: true to leave it", s.Abs(row.Cert), old.Cert.Issuer)
 		}
 		if was := pki.TypeOf(old.Cert.PublicKey); was.Supported() && s.Layout.CheckKeyType(was) == nil {
 			row.KeyType = was
@@ -172,14 +172,7 @@ func unrelated(certs plan.Certs, cas ...*pki.CA) plan.Certs {
 func (r *caRotor) drop(rot *cadir.Rotation) error {
 	s := r.s
 	for _, name := range rot.CAs {
-		other, err := s.Rotation.Other(name)
-		if err != nil {
-			return err
-		}
-		if err := s.Rotation.DropOther(name); err != nil {
-			return err
-		}
-		stays, err := s.CAs.Get(name)
+		other, stays, err := s.Rotation.DropOther(name)
 		if err != nil {
 			return err
 		}

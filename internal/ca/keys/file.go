@@ -5,10 +5,11 @@ import (
 	"crypto"
 	"errors"
 
-	"al.essio.dev/pkg/shellescape"
-
 	"github.com/certwright/certwright/internal/core/pki"
 )
+
+// InFile is the address of a key in a file.
+const InFile = "file"
 
 // File is the default place: a PEM file in the CA directory.
 type File struct {
@@ -45,6 +46,8 @@ type fileKey struct {
 	passphrase string
 }
 
+func (*fileKey) Address() string { return InFile }
+
 func (k *fileKey) Stored() ([]byte, error) {
 	switch {
 	case k.file != nil && (k.passphrase == "" || pki.IsEncrypted(k.file)):
@@ -63,4 +66,4 @@ func (k *fileKey) Export() ([]byte, error) {
 	return pki.EncodeKey(k.Signer)
 }
 
-func (k *fileKey) Retire(path string) string { return "shred -u " + shellescape.Quote(path) }
+func (*fileKey) Retire(crypto.Signer) string { return "" }

@@ -1,9 +1,10 @@
-// Package keys says where a CA's private key lives. The rest of certwright signs through
-// [crypto.Signer] and never asks.
+// Package keys says where a CA's private key lives: in a file, in Vault, or behind an ssh-agent.
+// The rest of certwright signs through [crypto.Signer] and never asks.
 //
-// A place for keys is one file of this package, with a [Place] and its [Key]. See file.go.
+// A new place for keys is one file in this package, with a type that is a [Remote], and one
+// row in [Reach]. See agent.go for a short one.
 //
-// The package never touches the CA directory: the store keeps what Key.Stored returns.
+// The package never deletes a key, and never touches the CA directory: the store keeps what Key.Stored returns.
 package keys
 
 import (
@@ -18,25 +19,40 @@ import (
 type Place interface {
 	// Make returns the key for a new CA.
 	Make(Order) (Key, error)
-	// Open returns the key of which Stored gave this.
+	// Open returns the key of which Stored gave this. It contacts nobody.
 	Open(stored []byte) (Key, error)
 }
 
 // A Key is a CA's private key. It is safe for concurrent use.
 type Key interface {
 	crypto.Signer
-	// Stored returns what the CA directory keeps of the key.
+	// Address says where the key is, as users write it.
+	Address() string
+	// Stored returns what the CA directory keeps: the key itself, or a record of where it is.
 	Stored() ([]byte, error)
 	// Export returns the key for a host that signs by itself: PEM, not encrypted.
 	Export() ([]byte, error)
-	// Retire says how to destroy the key once its CA is dropped, which certwright never does itself.
-	// path is the file that has what Stored gave.
-	Retire(path string) string
+	// Retire says how to destroy the key now that another has taken its place, which certwright
+	// never does itself. It is empty if the key is only in the CA directory.
+	Retire(successor crypto.Signer) string
 }
 
 // An Order asks for a key.
 type Order struct {
-	Type pki.KeyType
+	Address string
+	Type    pki.KeyType
+	// Had are the public keys that the CA has or has had. They show that a key at Address is its own.
+	Had []crypto.PublicKey
+	// UseExisting is the user's word that a key which is at Address already may be taken over.
+	UseExisting bool
+}
+
+// Elsewhere returns the address of a key that is in no file, and "" for any other.
+func Elsewhere(key crypto.Signer) string {
+	if k, ok := key.(Key); ok && k.Address() != InFile {
+		return k.Address()
+	}
+	return ""
 }
 
 // Unread stands for a key that exists and was not opened, as in an audit.

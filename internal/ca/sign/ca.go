@@ -1,12 +1,15 @@
 package sign
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/keys"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 )
@@ -14,16 +17,28 @@ import (
 // A Parent signs the certificates of CAs. The zero Parent has each CA sign its own.
 type Parent struct {
 	CA *pki.CA
+	// engine is set in place of CA for a parent that takes requests.
+	engine *engine
 }
 
 // NewCA returns a CA with this name and key.
 func (p Parent) NewCA(name string, key crypto.Signer, validFor time.Duration, now time.Time) (*pki.CA, error) {
+	if p.engine != nil {
+		return p.engine.certify(name, key, nil, validFor, now)
+	}
 	return pki.NewCA(name, key, validFor, p.CA, now)
 }
 
 // Renew returns the CA with a new end.
 func (p Parent) Renew(ca *pki.CA, validFor time.Duration, now time.Time) (*pki.CA, error) {
-	return ca.Renew(validFor, p.CA, now)
+	if p.engine == nil {
+		return ca.Renew(validFor, p.CA, now)
+	}
+	renewed, err := p.engine.certify(ca.Cert.Subject.CommonName, ca.Key, ca.Cert, validFor, now)
+	if err == nil {
+		renewed.Others = ca.Others
+	}
+	return renewed, err
 }
 
 // Cross returns the cross-certificate by which a CA vouches for its successor. It is nil if the CA
@@ -61,8 +76,8 @@ func HasOwnRoot(ca *pki.CA) bool {
 	return ca.Top().Subject.CommonName == ca.Cert.Subject.CommonName+OwnRootSuffix
 }
 
-// Accept returns the CA that a parent's answers hold for this key, or nil if they hold none.
-func Accept(answers plan.Certs, key crypto.Signer, now time.Time) (*pki.CA, error) {
+// Accept returns the CA that a parent's answers hold for this key, or nil if they hold none. With old, it must be a renewal of that.
+func Accept(answers plan.Certs, key crypto.Signer, old *x509.Certificate, now time.Time) (*pki.CA, error) {
 	if !slices.Contains(answers.KeyIDs(), pki.KeyID(key.Public())) {
 		return nil, nil
 	}
@@ -71,12 +86,18 @@ func Accept(answers plan.Certs, key crypto.Signer, now time.Time) (*pki.CA, erro
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, again)
 	}
+	if old != nil && (!bytes.Equal(ca.Cert.RawSubject, old.RawSubject) || (len(old.SubjectKeyId) > 0 && !bytes.Equal(ca.Cert.SubjectKeyId, old.SubjectKeyId))) {
+		return nil, errors.New("the root changed its subject or its key identifier, so what it has issued would no longer verify; have the request signed as it is")
+	}
 	// The rest are the other CAs' answers, which this one must not come to trust.
 	ca.Others = nil
 	chain := append(plan.Certs{ca.Cert}, ca.Chain...)
 	top := chain[len(chain)-1]
 	if !pki.SelfSigned(top) {
-		return nil, fmt.Errorf("its chain ends before a root; add the certificate of %q to the signed certificates", top.Issuer)
+		return nil, fmt.Errorf("its chain ends before a root; add the certificate of %q to the signed certificates or, under Vault's PKI engine, give it as pki_parent_cert", top.Issuer)
+	}
+	if pki.IsSample(key) {
+		return ca, nil
 	}
 	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
 	options.Roots.AddCert(top)
@@ -90,6 +111,9 @@ func Accept(answers plan.Certs, key crypto.Signer, now time.Time) (*pki.CA, erro
 		return nil, err
 	}
 	leaf, err := ca.Issue(pki.Profile{CommonName: "trial", Usage: both, ValidFor: time.Minute}, trial.Public(), now)
+	if err != nil && keys.Elsewhere(key) != "" {
+		return nil, err
+	}
 	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
 		if options.KeyUsages = []x509.ExtKeyUsage{usage}; err == nil {
 			_, err = leaf.Verify(options)

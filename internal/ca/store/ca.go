@@ -20,7 +20,7 @@ import (
 )
 
 // A CA is one of the directory's authorities. Its Key is nil only if it was declared lost.
-// In a store that is Public it is keys.Unread, and otherwise a keys.Key.
+// It is a keys.Key, except that a store which is Public has keys.Unread for one in a file.
 type CA struct {
 	*pki.CA
 	Name string
@@ -49,7 +49,7 @@ func (c CAs) Get(name string) (*CA, error) {
 		return nil, nil
 	}
 	keyFile, lost := row.Key, slices.Contains(s.State.Keyless, name)
-	if lost || s.options.Public {
+	if lost || (s.options.Public && !s.Keys.recorded(row.Key)) {
 		keyFile = ""
 	}
 	loaded, err := c.load(row.Cert, keyFile)
@@ -65,6 +65,7 @@ func (c CAs) Get(name string) (*CA, error) {
 func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	s := c.s
 	public := &plan.Authority{Chain: append(plan.Certs{loaded.Cert}, loaded.Chain...), Others: loaded.Others, Keyless: slices.Contains(s.State.Keyless, row.Name)}
+	public.KeyAt = keys.Elsewhere(loaded.Key)
 	if also := filepath.Join(cadir.RotationDir, row.Cert); s.Has(also) {
 		other, err := c.load(also, "")
 		if err != nil {
@@ -124,7 +125,7 @@ func (c CAs) load(certFile, keyFile string) (*pki.CA, error) {
 		if !s.Keys.Has(keyFile) && bytes.Contains(data, []byte("PRIVATE KEY")) {
 			keyFile = certFile
 		}
-		if key, err = s.Keys.open(keyFile); err != nil {
+		if keyFile, key, err = s.Keys.open(keyFile); err != nil {
 			return nil, damaged(keyFile, err)
 		}
 	}
@@ -204,7 +205,7 @@ func (c CAs) Put(name string, ca *pki.CA, certFile []byte, reason change.Reason)
 	case ca.Key == nil:
 		s.State.Keyless = append(s.State.Keyless, name)
 		err = s.Keys.retire(row.Key, row.Key)
-	case old == nil || old.Key == nil || !pki.SameKey(old.Key.Public(), ca.Key.Public()) || !s.Keys.Has(row.Key):
+	case old == nil || old.Key == nil || !pki.SameKey(old.Key.Public(), ca.Key.Public()) || old.Public.KeyAt != keys.Elsewhere(ca.Key) || !s.Keys.Has(row.Key):
 		s.made(row.Key)
 		err = s.Keys.Put(row.Key, ca.Key, reason)
 	}

@@ -3,60 +3,88 @@ package store
 import (
 	"bytes"
 	"crypto"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/certwright/certwright/internal/ca/keys"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
-	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/layout"
 )
 
 // Keys are the CAs' private keys, by the relative path of their files: those that sign, those
-// that a rotation keeps beside them, and those that wait for an offline root.
+// that a rotation keeps beside them, and those that wait for an offline root. For a key that is
+// elsewhere, the directory has a cadir.SignerFile instead.
 type Keys struct {
+	Remotes *keys.Remotes
+
 	s    *Store
 	file keys.File
 }
 
 // Has reports whether there is a key at rel.
-func (k Keys) Has(rel string) bool { return k.s.Has(rel) }
+func (k Keys) Has(rel string) bool { return k.s.Has(rel) || k.recorded(rel) }
 
-// Make returns a new key for a CA, for the caller to store. It is safe for concurrent use.
-func (k Keys) Make(keyType pki.KeyType) (keys.Key, error) {
-	return k.file.Make(keys.Order{Type: keyType})
+func (k Keys) recorded(rel string) bool { return k.s.Has(cadir.SignerFile(rel)) }
+
+// place returns the file that stands for the key at rel, and who opens it.
+func (k Keys) place(rel string) (string, keys.Place) {
+	if k.recorded(rel) {
+		return cadir.SignerFile(rel), k.Remotes
+	}
+	return rel, k.file
+}
+
+// Make returns a new key for a CA, for the caller to store. For keys in files it is safe for concurrent use.
+func (k Keys) Make(row *layout.CA, o keys.Order) (keys.Key, error) {
+	if o.Address == keys.InFile {
+		return k.file.Make(o)
+	}
+	return k.makeElsewhere(row, o)
 }
 
 // Open returns the key at rel.
 func (k Keys) Open(rel string) (keys.Key, error) {
-	key, err := k.open(rel)
+	file, key, err := k.open(rel)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open %s: %w", k.s.Abs(rel), err)
+		return nil, fmt.Errorf("cannot open %s: %w", k.s.Abs(file), err)
 	}
 	return key, nil
 }
 
-func (k Keys) open(rel string) (keys.Key, error) {
-	data, err := k.s.Read(rel)
-	if err != nil {
-		return nil, err
+func (k Keys) open(rel string) (file string, key keys.Key, err error) {
+	file, place := k.place(rel)
+	data, err := k.s.Read(file)
+	if err == nil {
+		key, err = place.Open(data)
 	}
-	return k.file.Open(data)
+	return file, key, err
 }
 
-// Put stores a keys.Key. The one that it replaces is retired.
+// Put stores a keys.Key. The one that it replaces is retired, wherever that was.
 func (k Keys) Put(rel string, key crypto.Signer, reason change.Reason) error {
 	data, err := key.(keys.Key).Stored()
 	if err != nil {
 		return err
 	}
-	return k.s.Put(rel, data, 0o600, change.Change{Reason: reason})
+	other := cadir.SignerFile(rel)
+	if keys.Elsewhere(key) != "" {
+		rel, other = other, rel
+		k.used(data)
+	}
+	return errors.Join(k.s.Retire(other, other), k.s.Put(rel, data, 0o600, change.Change{Reason: reason}))
 }
 
-// Discard removes a key that has been stored elsewhere.
-func (k Keys) Discard(rel string) { k.s.Discard(rel) }
+// Discard removes a key that has been stored at another path.
+func (k Keys) Discard(rel string) {
+	k.s.Discard(rel)
+	k.s.Discard(cadir.SignerFile(rel))
+}
 
-func (k Keys) retire(from, as string) error { return k.s.Retire(from, as) }
+func (k Keys) retire(from, as string) error {
+	return errors.Join(k.s.Retire(from, as), k.s.Retire(cadir.SignerFile(from), cadir.SignerFile(as)))
+}
 
 // Export returns the named CA's key for a host that signs.
 func (k Keys) Export(name string) ([]byte, error) {

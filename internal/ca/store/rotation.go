@@ -49,10 +49,19 @@ func (r Rotation) PutCross(name string, cert *x509.Certificate) error {
 	return r.s.Put(crossFile(r.change(name)), pki.EncodeCerts(cert), 0o644, change.Change{Reason: change.Forced, After: pki.Describe(cert)})
 }
 
-// DropOther retires the other CA.
-func (r Rotation) DropOther(name string) error {
-	row := r.change(name)
-	return errors.Join(r.s.Retire(Beside(row.Cert), row.Cert), r.s.Keys.retire(Beside(row.Key), row.Key), r.s.Retire(crossFile(row), crossFile(row)))
+// DropOther retires the other CA, and returns it with the one that stays.
+func (r Rotation) DropOther(name string) (other *pki.CA, stays *CA, err error) {
+	s, row := r.s, r.change(name)
+	if other, err = r.Other(name); err == nil {
+		err = errors.Join(s.Retire(Beside(row.Cert), row.Cert), s.Keys.retire(Beside(row.Key), row.Key), s.Retire(crossFile(row), crossFile(row)))
+	}
+	if err == nil {
+		stays, err = s.CAs.Get(name)
+	}
+	if err == nil {
+		s.Keys.adviseOnDropped(row, other.Key, stays.Key)
+	}
+	return other, stays, err
 }
 
 // change returns the CA's row, and has the CA read again when it is next asked for.

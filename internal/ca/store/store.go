@@ -23,6 +23,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -39,7 +40,9 @@ type Options struct {
 	Passphrase string
 	// OldPassphrase opens the keys that Passphrase does not, so that Keys.Encrypt can change it.
 	OldPassphrase string
-	// ReadOnly creates nothing, not even a lock. Changes can be made, but not committed.
+	// Login leads to the keys that are in no file.
+	Login wire.SignerLogin
+	// ReadOnly creates nothing, not even a lock, and contacts no signer. Changes can be made, but not committed.
 	ReadOnly bool
 	// Public leaves CA keys unread.
 	Public bool
@@ -83,7 +86,7 @@ var ErrInterrupted = errors.New("a write to it was interrupted; a run without ch
 func newStore(path string, o Options) *Store {
 	s := &Store{Dir: Dir{Path: path, Now: o.Now, Files: disk.Begin(path), pending: map[string]disk.File{}}, options: o, mark: newMark(), modes: map[string]fs.FileMode{}}
 	s.CAs, s.Rotation, s.Secrets = CAs{s, map[string]*CA{}}, Rotation{s}, Secrets{s}
-	s.Keys = Keys{s, keys.File{Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase}}
+	s.Keys = Keys{s: s, Remotes: keys.Reach(o.Login, o.ReadOnly), file: keys.File{Passphrase: o.Passphrase, OldPassphrase: o.OldPassphrase}}
 	return s
 }
 
@@ -262,6 +265,8 @@ func (s *Store) commit() error {
 		return err
 	}
 	names, _ := os.ReadDir(s.Path)
+	// Nothing but the lock is there in a new directory.
+	names = slices.DeleteFunc(names, func(e fs.DirEntry) bool { return e.Name() == cadir.UnusedDir })
 	if len(names) == 1 {
 		if err := disk.SetAccess(s.Path, 0o700, nil); err != nil {
 			return err

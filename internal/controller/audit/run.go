@@ -28,7 +28,7 @@ type Options struct {
 }
 
 // An audit needs none of these, so one that is in a vault must not stop it.
-var secretVariables = []string{"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_token", "pki_agent_token", "token"}
+var secretVariables = []string{"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_vault_token", "pki_vault_role_id", "pki_vault_secret_id", "pki_token", "pki_agent_token", "token"}
 
 // An auditor has a Run for each layout that the cluster may have.
 type auditor struct {

@@ -116,6 +116,9 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 	if err := c.readControlPlane(); err != nil {
 		return nil, err
 	}
+	if err := c.readSigners(); err != nil {
+		return nil, err
+	}
 	c.checkFit()
 	return c, nil
 }

@@ -19,6 +19,7 @@ const variablePrefix = "pki_"
 // was not meant to. Correcting a name afterwards takes neither back.
 var protective = []string{
 	"pki_ca_passphrase", "pki_ca_encrypt_keys", "pki_ca_keys_on_nodes", "pki_ca_csr", "pki_parent_cert", "pki_parent_key",
+	"pki_ca_signer", "pki_parent_signer",
 	"pki_encrypt_secrets", "pki_agent_token", "pki_retired_hosts",
 }
 

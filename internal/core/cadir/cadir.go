@@ -4,6 +4,8 @@ package cadir
 
 import (
 	"encoding/json"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/plan"
@@ -24,7 +26,14 @@ const (
 	RetiredDir  = "retired"
 	// RequestsDir holds the key and the request of each CA that waits for an offline root.
 	RequestsDir = "requests"
+	// UnusedDir holds the record of each key that was made elsewhere for a CA that is not stored yet.
+	UnusedDir = "unused"
 )
+
+// SignerFile takes the place of a CA's key file if the key is elsewhere. It says where, and pins the public key.
+func SignerFile(keyFile string) string {
+	return strings.TrimSuffix(keyFile, path.Ext(keyFile)) + ".signer"
+}
 
 // LeaseFile says which run may restart the cluster's services.
 const LeaseFile = "lease.json"

@@ -22,7 +22,7 @@ type CA struct {
 	Cert   *x509.Certificate
 	Chain  []*x509.Certificate // Cert's issuers upwards as far as known, the root included
 	Others []*x509.Certificate // unrelated certificates of the same file
-	Key    crypto.Signer       // nil when only the public part was loaded
+	Key    crypto.Signer       // nil if there is none
 }
 
 // LoadCA sorts the certificates of a CA file, which may come in any order. The

@@ -37,5 +37,5 @@ func (ca *CA) SignCRL(revoked []x509.RevocationListEntry, number int64, now time
 	}
 	return x509.CreateRevocationList(rand.Reader, &x509.RevocationList{
 		Number: big.NewInt(number), ThisUpdate: now.Add(-Backdate), NextUpdate: ca.NotAfter(), RevokedCertificateEntries: revoked,
-	}, &issuer, ca.Key)
+	}, &issuer, signer(ca.Key))
 }

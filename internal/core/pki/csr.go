@@ -46,7 +46,7 @@ func NewCARequest(key crypto.Signer, commonName string, old *x509.Certificate) (
 		{Id: asn1.ObjectIdentifier{2, 5, 29, 15}, Critical: true, Value: []byte{3, 2, 1, 0x86}},       // digitalSignature, keyCertSign, cRLSign
 		{Id: asn1.ObjectIdentifier{2, 5, 29, 14}, Value: identifier},
 	}
-	der, err := x509.CreateCertificateRequest(rand.Reader, request, key)
+	der, err := x509.CreateCertificateRequest(rand.Reader, request, signer(key))
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate request: %w", err)
 	}

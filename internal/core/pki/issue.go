@@ -108,7 +108,7 @@ func caTemplate() *x509.Certificate {
 	}
 }
 
-var errNoSigner = errors.New("the CA's key is not loaded, so it cannot sign")
+var errNoSigner = errors.New("the CA has no key, so it cannot sign")
 
 func signCA(template *x509.Certificate, key crypto.Signer, validFor time.Duration, parent *CA, now time.Time) (*CA, error) {
 	if key == nil {
@@ -159,7 +159,11 @@ func create(template, issuer *x509.Certificate, pub crypto.PublicKey, key crypto
 	if len(template.SubjectKeyId) == 0 {
 		template.SubjectKeyId = keyIdentifier(pub)
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, issuer, pub, key)
+	if IsSample(key) {
+		unbound := *issuer
+		unbound.PublicKey, issuer = nil, &unbound
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, issuer, pub, signer(key))
 	if err != nil {
 		return nil, fmt.Errorf("cannot sign the certificate: %w", err)
 	}

@@ -49,6 +49,8 @@ type Authority struct {
 	CRLSum string `json:"crl_sum,omitempty"`
 	// Keyless is set if the signer's key was declared lost.
 	Keyless bool `json:"keyless,omitempty"`
+	// KeyAt is the address of the signer's key, if that is in no file.
+	KeyAt string `json:"key_at,omitempty"`
 }
 
 // A Secret is a shared file, as secret.Parts names it.
@@ -118,6 +120,9 @@ func (a *Authority) spentCross(cert *x509.Certificate) bool {
 	return len(a.Also) == 0 && a.Chain[:1].HasKey(cert) && !a.Chain.Has(cert) && !pki.SelfSigned(cert) && !a.Chain.Issued(cert) && a.Retired.Issued(cert)
 }
 
+// keepsKey reports whether the CA exists, and has no key to give to a host.
+func (a *Authority) keepsKey() bool { return a != nil && (a.Keyless || a.KeyAt != "") }
+
 // Keys returns the signer's key as a shared secret.
 func (a *Authority) Keys() Secret {
 	return Secret{Parts: a.Chain[:1].KeyIDs(), Retired: slices.Concat(a.Also, a.Retired).KeyIDs()}
@@ -178,7 +183,7 @@ func (v *View) Want(h layout.Host, kept Kept) *layout.Want {
 	kept.apply(w)
 	for i := range w.Items {
 		it := &w.Items[i]
-		if ca := v.CAs[it.CA]; v.leavesOut(it) || (it.Kind == layout.CAKey && ca != nil && ca.Keyless) {
+		if ca := v.CAs[it.CA]; v.leavesOut(it) || (it.Kind == layout.CAKey && ca.keepsKey()) {
 			it.Presence = layout.Observed
 		}
 		if it.Kind == layout.CAKey && (it.Presence == layout.Required || it.Presence == layout.Optional) && slices.Contains(v.OffNodes, it.CA) {
@@ -195,7 +200,7 @@ func (v *View) leavesOut(it *layout.Item) bool {
 // SameWants reports whether Want gives the same under both views.
 func (v *View) SameWants(other *View) bool {
 	for name, a := range v.CAs {
-		if b := other.CAs[name]; a.Keyless != (b != nil && b.Keyless) {
+		if b := other.CAs[name]; a.keepsKey() != b.keepsKey() {
 			return false
 		}
 	}

@@ -20,6 +20,8 @@ type CASettings struct {
 	Passphrase string         `json:"passphrase,omitempty"`
 	// OldPassphrase opens the keys that are to get Passphrase instead.
 	OldPassphrase string `json:"old_passphrase,omitempty"`
+	// Login leads to the keys that are in no file.
+	Login SignerLogin `json:"login,omitzero"`
 	// RunKey lasts for one run. It names secrets, and opens those that hosts hand over.
 	RunKey bundle.Key `json:"run_key"`
 	// Origin goes into the ledger with all that the run records.
@@ -54,6 +56,13 @@ type CAOptions struct {
 	// KeyType and ValidFor are zero for the layout's.
 	KeyType  pki.KeyType   `json:"key_type,omitempty"`
 	ValidFor time.Duration `json:"valid_for,omitempty"`
+	Signers  Signers       `json:"signers,omitzero"`
+	// UseExistingKey is the user's word that a new CA may take over a key that is in Vault already.
+	UseExistingKey bool `json:"use_existing_key,omitempty"`
+	// NodeKeys says, by CA, why the hosts need its key.
+	NodeKeys map[string]string `json:"node_keys,omitempty"`
+	// ParentSigner is the address of the parent's key, in place of ParentKey, or of Vault's PKI engine.
+	ParentSigner string `json:"parent_signer,omitempty"`
 	// ParentCert and ParentKey are the files of the CA that signs ours.
 	ParentCert       string `json:"parent_cert,omitempty"`
 	ParentKey        string `json:"parent_key,omitempty"`
@@ -77,10 +86,12 @@ type CAOptions struct {
 	Workspaces map[string]string `json:"workspaces,omitempty"`
 }
 
-// HasParent reports whether another CA is to sign ours.
-func (o *CAOptions) HasParent() bool { return o.ParentCert != "" || o.Offline() }
+// HasParent reports whether new CAs are intermediates.
+func (o *CAOptions) HasParent() bool {
+	return o.ParentCert != "" || o.ParentSigner != "" || o.Offline()
+}
 
-// Offline reports whether that CA signs requests elsewhere.
+// Offline reports whether their parent signs by hand.
 func (o *CAOptions) Offline() bool { return o.Request || o.SignedCerts != "" }
 
 // SecretOptions are the user's choices about shared secrets.

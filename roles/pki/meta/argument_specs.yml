@@ -211,6 +211,44 @@ argument_specs:
       pki_ca_old_passphrase:
         type: str
         description: To change I(pki_ca_passphrase), the one that the keys have now.
+      pki_ca_signer:
+        type: raw
+        description: Where the keys of new CAs live, as one address or a map from a CA's name to one. An address is C(file),
+          C(vault://MOUNT/NAME) for a transit key, or C(ssh-agent://SHA256:FINGERPRINT). With several CAs, a single NAME is a
+          prefix. Unset, a CA's next key goes where its present one is, and its first in a file.
+      pki_ca_use_existing_key:
+        type: bool
+        default: false
+        description: Lets a new CA take over a transit key that exists already.
+      pki_parent_signer:
+        type: str
+        description: The address of the key of I(pki_parent_cert), in place of I(pki_parent_key); or C(vault-pki://MOUNT),
+          for Vault's PKI engine as the parent.
+      pki_vault_addr:
+        type: str
+        description: The URL of Vault or OpenBao. Unset, C(VAULT_ADDR) on the CA host.
+      pki_vault_token:
+        type: str
+        description: A token for Vault. With neither this nor I(pki_vault_role_id), C(VAULT_TOKEN) on the CA host.
+      pki_vault_role_id:
+        type: str
+        description: Logs in to Vault with AppRole, in place of a token.
+      pki_vault_secret_id:
+        type: str
+        description: The secret ID for I(pki_vault_role_id). A run may log in several times.
+      pki_vault_approle_mount:
+        type: str
+        description: Where AppRole is mounted, below C(auth/). By default C(approle).
+      pki_vault_ca_cert:
+        type: str
+        description: The CA that verifies Vault's certificate, as PEM text or a path on the CA host. Unset, C(VAULT_CACERT)
+          or the system's CAs.
+      pki_vault_namespace:
+        type: str
+        description: The namespace in Vault. Unset, C(VAULT_NAMESPACE) on the CA host.
+      pki_ssh_agent_socket:
+        type: str
+        description: The socket of the ssh-agent on the CA host. Unset, C(SSH_AUTH_SOCK) there, which C(become) drops.
       pki_ca_csr:
         type: bool
         default: false
