@@ -87,7 +87,7 @@ func (p *pass) member(ctx context.Context, t *Task) error {
 // clear says whether a member will lack the quorum to be healthy after its restarts, or why they must not happen now.
 func (p *pass) clear(ctx context.Context, t *Task) (alone bool, refusal, err error) {
 	// The user's command for a kubelet may restart the member beside it too.
-	if !t.stopsVital() && (len(t.Restart) == 0 || t.Settings.RestartCommand == "") {
+	if !t.stopsVital() && (len(t.stops()) == 0 || t.Settings.RestartCommand == "") {
 		return false, nil, p.finish(ctx)
 	}
 	if !p.fresh {
@@ -118,7 +118,7 @@ func (p *pass) finish(ctx context.Context) error {
 
 // putOff leaves pending the restarts that the cluster cannot bear now, and fails the host so that somebody hears of it.
 func (p *pass) putOff(t *Task, refusal error) {
-	later := slices.DeleteFunc(slices.Clone(t.Restart), func(s string) bool { return !layout.Vital(s) && t.Settings.RestartCommand == "" })
+	later := slices.DeleteFunc(t.stops(), func(s string) bool { return !layout.Vital(s) && t.Settings.RestartCommand == "" })
 	t.Restart = plan.Without(t.Restart, later)
 	p.Behind[t.Name] = fmt.Errorf("it has its new files, but the restart of %s is put off: %w", list(later), refusal)
 }

@@ -14,7 +14,7 @@ import (
 
 // groups returns the services that have yet to restart, in the sets and the order in which they do.
 func (t *Task) groups() (groups [][]string) {
-	todo := plan.Without(t.Restart, slices.Concat(t.done, t.started))
+	todo := plan.Without(t.stops(), slices.Concat(t.done, t.started))
 	if t.Settings.RestartCommand != "" && len(todo) > 0 {
 		return [][]string{todo}
 	}
@@ -81,6 +81,9 @@ func (f *Fleet) restart(ctx context.Context, t *Task, startOnly bool, expect wir
 func (p *pass) cycle(ctx context.Context, t *Task, startOnly bool) error {
 	err := p.restart(ctx, t, startOnly, p.expect)
 	if err == nil {
+		if len(t.started) == 0 {
+			p.runReloads(ctx, t)
+		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		for _, s := range t.Restart {

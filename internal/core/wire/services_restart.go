@@ -84,6 +84,12 @@ type Restart struct {
 	Blind  bool `json:"blind,omitempty"`
 }
 
+// Reload runs the command that some services share. Its success is all the proof that there is.
+type Reload struct {
+	toServices[Done]
+	Services []string `json:"services"`
+}
+
 // Await is the rest of a Restart that only started its services.
 type Await struct {
 	toServices[Done]

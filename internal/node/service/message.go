@@ -11,7 +11,7 @@ import (
 var Handlers = []wire.Handler{
 	reading(look), reading(checkRelease), reading(inquire), reading(scan), reading(oldPods), reading(siblings), reading(tokens), reading(staleTokens),
 	reading(inspectAdmission), reading(planAdmission), writing(setAdmission),
-	writing(restartServices), writing(awaitServices), writing(prepare), writing(publish), writing(distrust), writing(evict), writing(rewrite), writing(sealingKey), writing(stage), writing(encrypt),
+	writing(restartServices), writing(awaitServices), writing(reloadServices), writing(prepare), writing(publish), writing(distrust), writing(evict), writing(rewrite), writing(sealingKey), writing(stage), writing(encrypt),
 }
 
 func reading[M wire.ServiceMessage[A], A any](do func(context.Context, M, *machine) (A, error)) wire.Handler {

@@ -29,7 +29,7 @@ type method struct {
 	patience time.Duration
 }
 
-// method returns the user's command, or else the layout's way for the first service.
+// method returns the service's or the host's command, or else the layout's way for the first service.
 func (m *machine) method(services ...string) method {
 	service, patience := services[0], 3*time.Minute
 	if slices.Equal(services, []string{layout.ServiceEtcd}) {
@@ -37,6 +37,9 @@ func (m *machine) method(services ...string) method {
 	}
 	run := func(description string, argv ...string) method {
 		return method{description, func(ctx context.Context) error { return shell.Run(ctx, argv, servicesVariable(services)) }, patience}
+	}
+	if command := m.Want.Service(service).Command; command != "" {
+		return run("its reload command", shell.Line(command)...)
 	}
 	if m.RestartCommand != "" {
 		return run("pki_restart_command", shell.Line(m.RestartCommand)...)

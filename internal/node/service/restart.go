@@ -52,6 +52,21 @@ func awaitServices(ctx context.Context, a wire.Await, m *machine) (wire.Done, er
 	return wire.Done{}, m.await(ctx, a, traces{})
 }
 
+func reloadServices(ctx context.Context, r wire.Reload, m *machine) (wire.Done, error) {
+	if len(r.Services) == 0 || m.Want.Service(r.Services[0]).Command == "" {
+		return wire.Done{}, errors.New("the message names no service that has a command")
+	}
+	if err := m.NeedRestart(plan.Without(r.Services, m.Pending())...); err != nil {
+		return wire.Done{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(m.Timeout, commandTimeout))
+	defer cancel()
+	if err := m.method(r.Services...).run(ctx); err != nil {
+		return wire.Done{}, fmt.Errorf("its command fails: %w; correct the entry's reload, or what that needs, and run again", err)
+	}
+	return wire.Done{}, m.Restarted(r.Services...)
+}
+
 func (m *machine) cycle(ctx context.Context, then wire.Await) error {
 	services := then.Services
 	how, before := m.method(services...), m.trace(ctx, services...)

@@ -74,7 +74,10 @@ func (m *machine) examine(ctx context.Context, services []string, ask bool) (*wi
 		return nil
 	})
 	for _, service := range services {
-		status.Services[service] = m.judge(ctx, service, m.share(service, contacts), command)
+		// Nothing is known of the program behind a reload command.
+		if status.Services[service] = (&wire.Condition{State: wire.Healthy}); m.Want.Service(service).Command == "" {
+			status.Services[service] = m.judge(ctx, service, m.share(service, contacts), command)
+		}
 	}
 	return status, contacts
 }
