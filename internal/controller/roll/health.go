@@ -39,7 +39,7 @@ func (r *Roller) Examine(ctx context.Context, members Members) {
 	})
 	for _, m := range members {
 		for _, s := range m.Services {
-			if m.Condition(s).Seen && m.Want.Host.Endpoints == nil {
+			if m.Condition(s).Seen && m.Want.Host.Endpoints == nil && !r.expect.OnlyAPI {
 				r.history.visible = layout.InOrder(r.history.visible, []string{s})
 			}
 		}

@@ -45,17 +45,13 @@ func findServers(job *site.Job) (*servers, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &servers{Roller: fleet.Roller(wire.Expect{}), files: map[string]string{}, plans: map[string]wire.AdmissionPlan{}}
+	s := &servers{Roller: fleet.Roller(wire.Expect{OnlyAPI: true}), files: map[string]string{}, plans: map[string]wire.AdmissionPlan{}}
 	s.hosts = s.Where(func(m *roll.Member) bool { return m.Want.Host.Is(layout.ControlPlane) })
 	for _, m := range s.hosts {
 		vars := config.HostVars(job.Inventory.Hosts[m.Name])
 		s.files[m.Name], m.Settings.Timeout = vars.String("pod_security_admission_file"), cmp.Or(config.Read(vars, parseTimeout, "pod_security_timeout"), 5*time.Minute)
 		if vars.Err != nil {
 			return nil, vars.Err
-		}
-		// Something must show that a server has come back.
-		if len(m.Want.Host.Endpoints) == 0 && m.Settings.HealthCommand == "" {
-			m.Want.Host.Endpoints = nil
 		}
 	}
 	return s, nil

@@ -37,6 +37,9 @@ type Expect struct {
 	ProbeKey []byte            `json:"probe_key,omitempty"`
 	// TokenKeys asks an API server which keys it verifies tokens with.
 	TokenKeys bool `json:"token_keys,omitempty"`
+	// OnlyAPI leaves out all ports but those of etcd's clients, and judges an API server by whether
+	// it is ready at the host's address. It is for a restart that has nothing to do with certificates.
+	OnlyAPI bool `json:"only_api,omitempty"`
 }
 
 // A Reply is a message's answer, and what it did to the host even if it failed.

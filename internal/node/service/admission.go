@@ -78,7 +78,7 @@ func planAdmission(_ context.Context, q wire.PlanAdmission, m *machine) (out wir
 }
 
 func setAdmission(ctx context.Context, q wire.SetAdmission, m *machine) (wire.Done, error) {
-	m.limit = "pod_security_timeout"
+	m.limit, m.Expect.OnlyAPI = "pod_security_timeout", true
 	return wire.Done{}, m.withAdmission(q.AdmissionWish, false, func(edits []admission.Edit, journal *admission.Journal) error {
 		changes := journal.Changes(edits)
 		if len(changes) == 0 {
@@ -112,15 +112,12 @@ func setAdmission(ctx context.Context, q wire.SetAdmission, m *machine) (wire.Do
 }
 
 // reconfigured restarts the API server, unless its manifest has changed and the kubelet therefore does.
-// Only its health counts then: whether it has the right certificates is for a renewal to judge.
 func (m *machine) reconfigured(ctx context.Context, q wire.SetAdmission, oldManifest []byte, before traces) error {
 	if !m.isPod(q.Service) || bytes.Equal(oldManifest, listener.Read(m.Want.Manifest(q.Service))) {
 		if err := m.method(q.Service).launch(ctx, q.Service); err != nil {
 			return err
 		}
 	}
-	return m.back(ctx, wire.Await{Services: []string{q.Service}}, before, func(status *wire.Status) error {
-		status.Services[q.Service].Stale = ""
-		return fault(status, q.Blind)
-	})
+	_, err := m.back(ctx, wire.Await{Services: []string{q.Service}, Blind: q.Blind}, before)
+	return err
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/kubeapi"
 	"github.com/certwright/certwright/internal/sys/listener"
+	"github.com/certwright/certwright/internal/sys/probe"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
 
@@ -77,13 +78,36 @@ func (m *machine) ownAPI() string {
 	return net.JoinHostPort(m.Want.Host.Address(), strconv.Itoa(m.Want.Host.APIPort()))
 }
 
+// connect returns an administrator's client for one of the cluster's API servers.
+func (m *machine) connect(ctx context.Context, address string) (*kubeapi.Client, error) {
+	roots := pool(m.trusted(m.Want.Layout.Signs.APIServer))
+	return m.asAdministrator(ctx, func(pairs []tls.Certificate) *kubeapi.Client {
+		// Every API server's certificate has this name, whichever address it is reached at.
+		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: roots, ServerName: "kubernetes"}}
+	})
+}
+
+// ready asks this host's own API server, and no other, whether it is.
+func (m *machine) ready(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout/2)
+	defer cancel()
+	client, err := m.connect(ctx, probe.OnThisHost(ctx, m.ownAPI(), nil))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err := client.Get(ctx, "/readyz", nil); err != nil {
+		return fmt.Errorf("the API server at %s is not ready: %w", client.Address, err)
+	}
+	return nil
+}
+
 // withAPI runs do against this host's API server or, if none is found, the cluster's endpoint.
 // Leaving a listener out of pki_endpoints spares it the handshakes, never these calls: they
 // are what keeps a rotation from dropping a key that is still needed.
 func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) error {
 	endpoint, err := url.Parse(m.Want.Host.Cluster.Endpoint)
-	roots := m.trusted(m.Want.Layout.Signs.APIServer)
-	if err != nil || len(roots) == 0 {
+	if err != nil || len(m.trusted(m.Want.Layout.Signs.APIServer)) == 0 {
 		return errors.New("the cluster has no API endpoint, or no CA for it")
 	}
 	address := endpoint.Host
@@ -96,16 +120,11 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 			break
 		}
 	}
-	connect := func(pairs []tls.Certificate) *kubeapi.Client {
-		// Every API server's certificate has this name, whichever address it is reached at.
-		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: pool(roots), ServerName: "kubernetes"}}
-	}
-	client, err := m.asAdministrator(ctx, connect)
+	client, err := m.connect(ctx, address)
 	// An endpoint that is down does not show that this host's server is.
 	own := m.ownAPI()
 	if errors.Is(err, syscall.ECONNREFUSED) && proc.Socket(own) != "" {
-		address = own
-		client, err = m.asAdministrator(ctx, connect)
+		client, err = m.connect(ctx, own)
 	}
 	if err != nil {
 		m.out.Absent = errors.Is(err, syscall.ECONNREFUSED)

@@ -129,14 +129,10 @@ func (m *machine) start(ctx context.Context, services []string) error {
 	return failure
 }
 
-// await waits until new processes are healthy and use their files, and records that.
+// await waits until the services are back, and records that.
 func (m *machine) await(ctx context.Context, a wire.Await, before traces) error {
 	services := a.Services
-	var status *wire.Status
-	err := m.back(ctx, a, before, func(seen *wire.Status) error {
-		status = seen
-		return fault(status, a.Blind)
-	})
+	status, err := m.back(ctx, a, before)
 	if err != nil {
 		return fmt.Errorf("%s did not come back: %w", strings.Join(services, ", "), err)
 	}
@@ -148,15 +144,16 @@ func (m *machine) await(ctx context.Context, a wire.Await, before traces) error 
 	return m.Restarted(services...)
 }
 
-// back waits until the services have new processes, in whose status judge finds no fault.
-func (m *machine) back(ctx context.Context, a wire.Await, before traces, judge func(*wire.Status) error) error {
-	return m.poll(ctx, m.method(a.Services...).patience, func(ctx context.Context) error {
+// back waits until the services have new processes that are healthy and use their files.
+func (m *machine) back(ctx context.Context, a wire.Await, before traces) (status *wire.Status, err error) {
+	err = m.poll(ctx, m.method(a.Services...).patience, func(ctx context.Context) error {
 		if err := m.replaced(before); err != nil {
 			return err
 		}
-		status, _ := m.examine(ctx, a.Services, len(a.Later) == 0)
-		return judge(status)
+		status, _ = m.examine(ctx, a.Services, len(a.Later) == 0)
+		return fault(status, a.Blind)
 	})
+	return status, err
 }
 
 // poll tries until there is no error, for the user's time limit or else the usual one.

@@ -54,6 +54,9 @@ func (m *machine) examine(ctx context.Context, services []string, ask bool) (*wi
 		wg.Go(func() { c.Shake(ctx) })
 	}
 	wg.Wait()
+	if m.Expect.OnlyAPI {
+		contacts = slices.DeleteFunc(contacts, func(c *listener.Contact) bool { return !c.IsEtcd() && !layout.IsEtcd(c.Service) })
+	}
 
 	status := &wire.Status{Services: map[string]*wire.Condition{}, Own: map[string]plan.Certs{}}
 	for _, c := range contacts {
@@ -137,6 +140,9 @@ func (m *machine) judge(ctx context.Context, service string, contacts []*listene
 		// Only the command can see a service whose listeners are elsewhere.
 		fault, dead = command(), !cond.Seen
 	}
+	if fault == nil && m.Expect.OnlyAPI && m.HealthCommand == "" && m.Want.Host.Is(layout.ControlPlane) && layout.Vital(service) && !layout.IsEtcd(service) {
+		fault, dead = m.ready(ctx), !cond.Seen
+	}
 	if fault != nil {
 		if cond.State, cond.Why = wire.Ailing, fault.Error(); dead && !serving && doubt == nil {
 			cond.State = wire.Down
@@ -144,6 +150,8 @@ func (m *machine) judge(ctx context.Context, service string, contacts []*listene
 	} else if doubt != nil {
 		cond.State, cond.Why, cond.Untold = wire.Ailing, doubt.Error(), true
 	}
-	cond.Stale = cmp.Or(cond.Stale, m.staleKubelet(service), m.staleAgent(service), m.staleDynamic(service, contacts))
+	if cond.Stale = cmp.Or(cond.Stale, m.staleKubelet(service), m.staleAgent(service), m.staleDynamic(service, contacts)); m.Expect.OnlyAPI {
+		cond.Stale = ""
+	}
 	return cond
 }
