@@ -135,6 +135,8 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 	severity := report.Warning
 	var message string
 	switch cert := f.Cert(); {
+	case ch.Action == change.Remove:
+		ch.Reason, message = change.Content, "it is the key of a CA that has been dropped"
 	case f == nil:
 		severity, ch.Reason, message = report.Critical, change.Missing, "it does not exist"
 		if it.Kind == layout.Link || it.Kind == layout.Text || it.Kind == layout.BareKey {

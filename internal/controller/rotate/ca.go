@@ -89,12 +89,14 @@ func (r *operation) chooseCAs() ([]string, error) {
 
 // prepareSigners makes kubelets replace their controller managers, so the first host's waits for all others to be back.
 func (r *operation) prepareSigners(ctx context.Context) error {
-	hosts := r.Where(func(m *roll.Member) bool { return m.Want.Signer() != nil })
+	hosts := r.Where(func(m *roll.Member) bool {
+		return m.Want.Signer() != nil || (m.Want.Host.Cluster.ExternalCA && m.Want.Host.Is(layout.ControlPlane))
+	})
 	for _, wave := range []roll.Members{hosts[min(1, len(hosts)):], hosts[:min(1, len(hosts))]} {
 		if len(wave) == 0 {
 			continue
 		}
-		r.Announce("%s: see that kube-controller-manager has a signing file of its own", words.List(wave.Names()))
+		r.Announce("%s: see that kube-controller-manager can start while two CAs are trusted", words.List(wave.Names()))
 		failures := r.EachOf("prepare", wave, func(m *roll.Member) error {
 			_, err := roll.Ask(ctx, r.Fleet, m, wire.Prepare{})
 			return err
@@ -117,7 +119,8 @@ func (r *operation) warnOfStrayKeys(ctx context.Context, cas []string) {
 	for name, s := range surveys {
 		for _, it := range s.Want.Items {
 			if f := s.Report.Have.Files[it.Path]; stray(it) && f != nil && !slices.Equal(f.Parts, r.CA.View.CAs[it.CA].Keys().Parts) {
-				r.HostResult(name).Warn(fmt.Sprintf("%s is another tool's copy of a CA key that no longer signs; keep that tool from issuing (kubespray: cert_management: none)", it.Path))
+				r.HostResult(name).Warn(fmt.Sprintf("%s is a copy of a CA key that no longer signs; keep other tools from issuing with it (kubespray: cert_management: none), "+
+					"and run site with pki_remove_dropped_ca_keys: true to delete it", it.Path))
 			}
 		}
 	}

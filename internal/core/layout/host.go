@@ -88,6 +88,8 @@ type Host struct {
 	KubeletServing bool `json:"-"`
 	// Overwrite allows replacing CAs and secrets that the CA directory does not know.
 	Overwrite bool `json:"overwrite,omitempty"`
+	// RemoveDroppedKeys allows removing the keys of the CAs that rotations have dropped.
+	RemoveDroppedKeys bool `json:"remove_dropped_keys,omitempty"`
 
 	// JoinsSeeded is set if the installer's "kubeadm join" accepts a kubelet.conf that is already there.
 	JoinsSeeded bool `json:"-"`

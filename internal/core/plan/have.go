@@ -23,6 +23,8 @@ type Have struct {
 	Files map[string]*File `json:"files,omitempty"`
 	// Requested has, by item ID, the key of a Leaf without a KeyPath, which a certificate request brought.
 	Requested map[string]*File `json:"-"`
+	// OldKeys are the CA keys in the host's state folder, by path. They are looked for only if they may be removed.
+	OldKeys map[string]OldKey `json:"old_keys,omitempty"`
 	// Digest covers the content and access of all those files.
 	Digest string `json:"digest"`
 	// Owners resolves each "user:group" that the host's files may have. Unknown ones are absent.
@@ -42,6 +44,12 @@ type Have struct {
 	Pending []string `json:"pending,omitempty"`
 	// Visible names those of the plan's Reloads at which a handshake can show that they have.
 	Visible []string `json:"visible,omitempty"`
+}
+
+// An OldKey is what the item with this ID held before an install replaced it.
+type OldKey struct {
+	Item  string   `json:"item"`
+	Parts []string `json:"parts,omitempty"`
 }
 
 // A File is the public side of one file. A nil *File is a file that does not exist.

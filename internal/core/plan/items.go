@@ -199,7 +199,7 @@ func Overdue(cert *x509.Certificate, now time.Time) bool {
 func (p *planner) beyondSelfRepair(it *layout.Item, cert *x509.Certificate) bool {
 	ca := p.View.CAs[it.CA]
 	return cert != nil && ca != nil &&
-		(Overdue(cert, p.Now) || (!pki.IssuedBy(cert, ca.Signer()) && slices.Concat(ca.Also, ca.Retired).Issued(cert)))
+		(Overdue(cert, p.Now) || p.dueAlone(it, cert) || (!pki.IssuedBy(cert, ca.Signer()) && slices.Concat(ca.Also, ca.Retired).Issued(cert)))
 }
 
 func (p *planner) sameClient(it *layout.Item, have *Client) bool {

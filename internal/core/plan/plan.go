@@ -91,8 +91,12 @@ func Make(in Input) *Plan {
 		p.conflict(nil, change.Content, problem.New(problem.Ahead, "", "it has files from a generation %d that the CA directory has never had, so that must be an older copy", in.Have.Generation))
 	}
 	for i := range in.Want.Items {
-		if it := &in.Want.Items[i]; p.manages(it) {
+		it := &in.Want.Items[i]
+		if p.manages(it) {
 			p.item(it)
+		}
+		if it.Kind == layout.CAKey && in.Want.Host.RemoveDroppedKeys {
+			p.removeDroppedKeys(it)
 		}
 	}
 	if slices.ContainsFunc(in.Want.Items, func(it layout.Item) bool { return in.View.leavesOut(&it) }) {

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -76,7 +77,7 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) error {
 	tx := disk.Begin(s.dir)
 	f.MakeFolders(tx)
-	if err := s.keep(tx, p, f, restarts); err != nil {
+	if err := cmp.Or(s.keep(tx, p, f, restarts), s.remove(tx, p)); err != nil {
 		return err
 	}
 	for _, file := range files {

@@ -25,6 +25,9 @@ type found struct{ *install.Found }
 func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
 	f := install.Read(w, salt, now)
 	f.StoreID, f.Generation, f.Mark, f.Pending = s.StoreID, s.Generation, s.Mark, s.pending()
+	if w.Host.RemoveDroppedKeys {
+		f.OldKeys = s.oldKeys(w)
+	}
 	return &found{f}
 }
 

@@ -22,24 +22,32 @@ import (
 // signingFlag matches a flag that has the controller manager sign with the cluster's trust file.
 var signingFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/)ca\.crt`)
 
+// keyFlag matches a flag that has it sign with the cluster's CA at all. Without a CA key, kubeadm leaves those empty.
+var keyFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*-file)[= ]\S*/ca(?:-signer)?\.(?:crt|key)`)
+
 func prepare(ctx context.Context, _ wire.Prepare, m *machine) (wire.Done, error) {
 	return wire.Done{}, m.prepare(ctx)
 }
 
+// prepare sees that the controller manager still starts when ca.crt holds two CAs: it gets a
+// signing file of its own or, where the next CA's key stays off the nodes, signs no more.
 func (m *machine) prepare(ctx context.Context) error {
 	it := m.Want.Signer()
-	if it == nil || m.View.CAs[it.CA] == nil {
+	flag, value, byHand := keyFlag, "=", "leave its --cluster-signing-*-file flags empty"
+	if it != nil && m.View.CAs[it.CA] != nil {
+		flag, value, byHand = signingFlag, filepath.Base(it.Path), "point its --cluster-signing-cert-file at "+it.Path
+	} else if !m.Want.Host.Cluster.ExternalCA {
 		return nil
 	}
 	manifest := m.Want.Manifest(layout.ServiceControllerManager)
 	pod := listener.Read(manifest)
 	needy := pod == nil && slices.ContainsFunc(proc.Running(layout.ServiceControllerManager, m.Want.FilesOf(layout.ServiceControllerManager)), func(p proc.Process) bool {
-		return signingFlag.MatchString(fmt.Sprint(p.Args))
+		return flag.MatchString(fmt.Sprint(p.Args))
 	})
-	if !needy && !signingFlag.Match(pod) {
+	if !needy && !flag.Match(pod) {
 		return nil
 	}
-	if !disk.Exists(it.Path) {
+	if flag == signingFlag && !disk.Exists(it.Path) {
 		trust := filepath.Join(filepath.Dir(it.Path), "ca.crt")
 		if err := disk.WriteFile(disk.File{Path: it.Path, Data: pki.EncodeCerts(m.View.CAs[it.CA].Signer()), Mode: it.Access.Mode, Owner: disk.Keep(trust)}); err != nil {
 			return err
@@ -48,10 +56,10 @@ func (m *machine) prepare(ctx context.Context) error {
 	}
 	if needy {
 		return fmt.Errorf("kube-controller-manager signs with ca.crt, and would not start while that holds two CAs; it is no static pod, "+
-			"so point its --cluster-signing-cert-file at %s yourself, restart it, and run again", it.Path)
+			"so %s yourself, restart it, and run again", byHand)
 	}
 	before := m.trace(ctx, layout.ServiceControllerManager)
-	if err := m.rewriteFile(manifest, signingFlag.ReplaceAll(pod, []byte("${1}"+filepath.Base(it.Path)))); err != nil {
+	if err := m.rewriteFile(manifest, flag.ReplaceAll(pod, []byte("${1}"+value))); err != nil {
 		return err
 	}
 	// The kubelet ends the old pod at once, but looks for the new one only ten seconds later, or when it starts.
@@ -105,12 +113,14 @@ func (m *machine) staleKubelet(service string) string {
 		return m.storedPair() + " is from a CA that no longer signs"
 	case plan.Overdue(stored[0], time.Now()) && embedded[0].NotAfter.After(stored[0].NotAfter):
 		return m.storedPair() + " is at its end, and the kubelet has not renewed it"
+	case m.View.SignsAlone(m.Want, it.CA) && !embedded[0].Equal(stored[0]) && embedded[0].NotBefore.Add(pki.Backdate).After(stored[0].NotBefore):
+		return m.storedPair() + " is older than the certificate in " + it.Path
 	}
 	return ""
 }
 
-// handOverKubelet makes the kubeconfig's new pair the stored one, and points the kubeconfig
-// at that as kubeadm does, so that the kubelet goes on renewing it.
+// handOverKubelet makes the kubeconfig's new pair the stored one. If the cluster signs, it points
+// the kubeconfig at that as kubeadm does, so that the kubelet goes on renewing it.
 func (m *machine) handOverKubelet(services []string) error {
 	if !slices.Contains(services, layout.ServiceKubelet) || m.staleKubelet(layout.ServiceKubelet) == "" {
 		return nil
@@ -132,5 +142,8 @@ func (m *machine) handOverKubelet(services []string) error {
 		return fmt.Errorf("cannot give the kubelet its new certificate in %s: %w", link, err)
 	}
 	m.out.Changes = append(m.out.Changes, change.Change{Path: link, Action: change.Replace, Reason: change.Issuer})
+	if m.View.SignsAlone(m.Want, it.CA) {
+		return nil
+	}
 	return m.rewriteFile(it.Path, updated)
 }

@@ -178,6 +178,11 @@ argument_specs:
       pki_renew_ca:
         type: bool
         description: Gives a CA that is in the last third of its life, or past it, a new end with the same key.
+      pki_remove_dropped_ca_keys:
+        type: bool
+        default: false
+        description: Deletes from this host, and from its state folder, the keys of the CAs that a rotation has dropped. No copy
+          is kept there. The key of a CA that is still trusted is never deleted.
       pki_overwrite:
         type: bool
         description: Lets this host's CAs and secrets be replaced by the CA directory's. The old files are kept.
