@@ -5,6 +5,12 @@ plugin_routing:
   modules:
     cert_deploy:
       action_plugin: certwright.kube.cert_deploy
+    cert_info:
+      action_plugin: certwright.kube.host_module
+    certificate:
+      action_plugin: certwright.kube.host_module
+    certificate_request:
+      action_plugin: certwright.kube.member_module
     cluster_ca:
       action_plugin: certwright.kube.cluster_ca
     cluster_secrets:
@@ -15,3 +21,14 @@ plugin_routing:
       action_plugin: certwright.kube.host_module
     pod_security:
       action_plugin: certwright.kube.controller_module
+action_groups:
+  all:
+    - cert_deploy
+    - cert_info
+    - certificate
+    - certificate_request
+    - cluster_ca
+    - cluster_secrets
+    - etcd_cert
+    - kubeconfig
+    - pod_security

@@ -12,6 +12,7 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/node"
 	"github.com/certwright/certwright/modules/certdeploy"
+	"github.com/certwright/certwright/modules/certificate"
 	"github.com/certwright/certwright/modules/clusterca"
 	"github.com/certwright/certwright/modules/clustersecrets"
 	"github.com/certwright/certwright/modules/etcdcert"
@@ -25,6 +26,7 @@ func All() []ansible.Module {
 	return append([]ansible.Module{
 		// One line a module.
 		certdeploy.Module,
+		certificate.Module,
 		clusterca.Module,
 		clustersecrets.Module,
 		etcdcert.Module,

@@ -46,6 +46,10 @@ func (d *decoder) arguments(c *Context, args []byte, options reflect.Value) erro
 	}
 	told := object[originArgument]
 	maps.DeleteFunc(object, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, "_ansible_") })
+	// module_defaults gives the passphrase to every module of the action group.
+	if !slices.ContainsFunc(fieldsOf(options.Type()), func(f Field) bool { return f.Name == "passphrase" }) {
+		delete(object, "passphrase")
+	}
 	if err := d.fields("", object, options); err != nil {
 		return err
 	}

@@ -3,11 +3,14 @@ package clustersecrets
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/folder"
 	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -21,12 +24,18 @@ type options struct {
 	ansible.Recorded
 }
 
-type result struct{ ansible.Result }
+type result struct {
+	ansible.Result
+	Tarball  string `json:"tarball,omitempty" doc:"The path of the tarball on the CA host, for M(certwright.kube.cert_deploy). It is absent if the layout has no secrets."`
+	Checksum string `json:"checksum,omitempty" doc:"Its SHA-256. In check mode it is absent if the tarball would change."`
+}
 
 // Module makes a layout's shared secrets.
 var Module = ansible.New("cluster_secrets", ansible.Doc{
 	Short: "Make the secrets that a cluster's control-plane hosts share",
-	Description: `Keeps the service-account key and the encryption configuration in the CA directory and, for k3s and RKE2, the passwd file and the IPsec key.
+	Description: `Runs on the CA host, after M(certwright.kube.cluster_ca). Keeps the service-account key and the encryption configuration in the CA directory and, for k3s and RKE2, the passwd file and the IPsec key.
+
+The secrets also go in a tarball, which M(certwright.kube.cert_deploy) installs on a control-plane host. Each has the last part of its name in the layout, so the layout C(kubeadm) gives C(sa.key) and C(sa.pub).
 
 A key is made once and never replaced. A replaced password stays in the directory's folder C(retired). No secret is ever returned.`,
 	Examples: `- name: Have the shared secrets of a k3s cluster
@@ -36,6 +45,19 @@ A key is made once and never replaced. A replaced password stays in the director
     encrypt_secrets: true
   delegate_to: ca.example.com
   run_once: true
+
+- name: Have a service-account key
+  certwright.kube.cluster_secrets:
+    ca_path: /var/lib/cluster-ca
+  delegate_to: ca-1
+  run_once: true
+  register: secrets
+
+- name: Install sa.key and sa.pub
+  certwright.kube.cert_deploy:
+    src: "{{ secrets.tarball }}"
+    ca_host: ca-1
+    dest: /etc/kubernetes/pki
 `,
 }, run)
 
@@ -56,7 +78,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	switch hasCA := slices.ContainsFunc(s.Layout.CAs, func(ca layout.CA) bool { return s.Has(ca.Cert) }); {
 	case !hasCA && ctx.Check:
 		ctx.Warn("there is no CA in %s yet, so check mode cannot list the secrets that would be made", s.Path)
-		return &result{ansible.Result{Changed: true}}, nil
+		return &result{Result: ansible.Result{Changed: true}, Tarball: s.Abs(tarball)}, nil
 	case !hasCA:
 		return nil, fmt.Errorf("there is no CA in %s; correct ca_path, or run cluster_ca first", s.Path)
 	case len(s.Layout.Secrets) == 0:
@@ -70,5 +92,32 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	if err := s.Commit(); err != nil {
 		return nil, err
 	}
-	return &result{ansible.Result{Changes: s.Changes}}, nil
+	r := &result{Result: ansible.Result{Changes: s.Changes}}
+	return r, r.pack(s, ctx.Check)
+}
+
+// tarball is where the secrets are packed, in the CA directory.
+const tarball = "secrets.tgz"
+
+func (r *result) pack(s *store.Store, check bool) error {
+	var members []bundle.Member
+	for _, row := range s.Layout.Secrets {
+		data, err := s.Secrets.Get(row.Name)
+		if err != nil {
+			return err
+		}
+		m := bundle.Member{Name: filepath.Base(row.Path), Data: data, Mode: 0o600}
+		if row.Format == secret.PublicKeys {
+			m.Mode = 0o644
+		}
+		if row.Path != "" && data != nil {
+			members = append(members, m)
+		}
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	changes, checksum, err := folder.Keep(s, s.Abs(tarball), members, check)
+	r.Changes, r.Tarball, r.Checksum = append(r.Changes, changes...), s.Abs(tarball), checksum
+	return err
 }

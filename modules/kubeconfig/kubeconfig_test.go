@@ -24,7 +24,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, dir: t.TempDir()}
 	f.dest, f.ca = f.dir+"/home/config", mt.WriteCA(t, f.dir+"/ca/ca", 10*pki.Year, nil)
-	f.args = mt.Args{"dest": f.dest, "server": "https://api.example:6443", "ca_path": f.dir + "/ca", "user": "jo", "groups": "dev,ops"}
+	f.args = mt.Args{"dest": f.dest, "server": "https://api.example:6443", "ca_path": f.dir + "/ca", "user": "jo", "groups": "dev,ops", "tarball": false}
 	return f
 }
 

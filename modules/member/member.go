@@ -4,11 +4,13 @@ package member
 
 import (
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/modules/certrequest"
 	"github.com/certwright/certwright/modules/openshift/host"
 )
 
 // Modules has a row for each. Give it Doc.Member, so that Ansible sends the small binary.
 var Modules = []ansible.Module{
+	certrequest.Module,
 	host.Survey,
 	host.Install,
 }

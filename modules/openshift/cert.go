@@ -124,7 +124,7 @@ func (o *certOptions) kit(is *sign.Issuer) (*folder.Folder, error) {
 	// The oldest roles left the host's name out, and such a certificate works as it is.
 	template.CommonName, template.Names, template.OptionalNames = strings.TrimSpace(o.Hostname), names, []string{own}
 
-	kit := &folder.Folder{Host: template.CommonName, Dir: filepath.Join(o.CA.Generated, o.Subdir), CAFile: o.Survey.Prefix + "ca.crt", Force: o.Redeploy, OpenShift: true}
+	kit := &folder.Folder{Host: template.CommonName, Dir: filepath.Join(o.CA.Generated, o.Subdir), Prefix: o.Survey.Prefix, CAFile: o.Survey.Prefix + "ca.crt", Force: o.Redeploy, OpenShift: true}
 	for _, it := range o.Survey.Want().Items[1:] {
 		want, profile := template, it.ID
 		want.Usage = pki.ClientAuth

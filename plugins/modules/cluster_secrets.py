@@ -6,12 +6,15 @@ DOCUMENTATION = r"""
 module: cluster_secrets
 short_description: "Make the secrets that a cluster's control-plane hosts share"
 description:
-  - "Keeps the service-account key and the encryption configuration in the CA directory and, for k3s and RKE2, the passwd file and the IPsec key."
+  - "Runs on the CA host, after M(certwright.kube.cluster_ca). Keeps the service-account key and the encryption configuration in the CA directory and, for k3s and RKE2, the passwd file and the IPsec key."
+  - "The secrets also go in a tarball, which M(certwright.kube.cert_deploy) installs on a control-plane host. Each has the last part of its name in the layout, so the layout C(kubeadm) gives C(sa.key) and C(sa.pub)."
   - "A key is made once and never replaced. A replaced password stays in the directory's folder C(retired). No secret is ever returned."
 author: The certwright authors
 attributes:
   check_mode: {support: full, description: Says what would change and changes nothing.}
   diff_mode: {support: full, description: "Describes each change, and never shows a secret."}
+  async: {support: none, description: "An action plugin runs the module, and Ansible can detach only a module that it has copied itself. Use forks to work on hosts in parallel."}
+  action_group: {support: full, membership: [certwright.kube.all], description: "Use C(group/certwright.kube.all) in C(module_defaults) to give every module the C(passphrase). A module that has no use for it ignores it."}
 options:
   "ca_path":
     description:
@@ -47,6 +50,19 @@ EXAMPLES = r"""
     encrypt_secrets: true
   delegate_to: ca.example.com
   run_once: true
+
+- name: Have a service-account key
+  certwright.kube.cluster_secrets:
+    ca_path: /var/lib/cluster-ca
+  delegate_to: ca-1
+  run_once: true
+  register: secrets
+
+- name: Install sa.key and sa.pub
+  certwright.kube.cert_deploy:
+    src: "{{ secrets.tarball }}"
+    ca_host: ca-1
+    dest: /etc/kubernetes/pki
 """
 
 RETURN = r"""
@@ -59,4 +75,12 @@ RETURN = r"""
   description:
     - "Whether anything was changed or, in check mode, would be."
   type: bool
+"tarball":
+  description:
+    - "The path of the tarball on the CA host, for M(certwright.kube.cert_deploy). It is absent if the layout has no secrets."
+  type: str
+"checksum":
+  description:
+    - "Its SHA-256. In check mode it is absent if the tarball would change."
+  type: str
 """

@@ -6,31 +6,66 @@ DOCUMENTATION = r"""
 module: etcd_cert
 short_description: "Keep a host's etcd certificates on the CA host, with a tarball of them"
 description:
-  - "Runs on the CA host. Makes the keys and certificates of one host, or of a batch, and reissues those that are missing, damaged, expiring, revoked, from another CA or for other names."
-  - "The folder I(dest) and the tarball beside it hold C(<prefix>ca.crt) and, for each profile, C(<prefix><profile>.crt) and C(.key). The tarball's bytes change only when one of them does. Tasks for one host with other profiles or prefixes share the tarball; another host's I(dest) is refused."
-  - "C(changed) describes the CA host. Distribute the tarball whatever it says, or a rebuilt host gets nothing. The tarball holds private keys, so give the task that fetches it C(no_log)."
+  - "Runs on the CA host, so give it C(delegate_to). It makes the keys and certificates of one host, or of a batch, and reissues those that are missing, damaged, expiring, revoked, from another CA or for other names. The CA directory must exist: M(certwright.kube.cluster_ca) makes it. This module is M(certwright.kube.certificate) with etcd's CA and etcd's usages."
+  - "The folder I(dest) and the tarball beside it hold C(<prefix>ca.crt) and, for each profile, C(<prefix><profile>.crt) and C(.key). Once the CA has revoked something, they also hold its revocation list, C(<prefix>ca.crl). The tarball's bytes change only when one of these files does. Tasks for one host with other profiles or prefixes share the tarball, and another host's I(dest) is refused."
+  - "Give C(tarball) to M(certwright.kube.cert_deploy), which installs the files on the host. C(changed) describes only the CA host, so notify handlers from that task and not from this one. The tarball is a plain one that C(fetch) and C(unarchive) can move too, but it holds private keys."
+  - "During a rotation of the CA, run this module and deploy after each phase. C(ca.crt) then holds both CAs, and a certificate from the new CA carries a cross-certificate from the old one."
   - "Calls on one CA directory take turns, so any number of forks is safe."
 author: The certwright authors
 attributes:
   check_mode: {support: full, description: Says what would change and changes nothing.}
   diff_mode: {support: full, description: "Describes each change, and never shows a secret."}
+  async: {support: none, description: "An action plugin runs the module, and Ansible can detach only a module that it has copied itself. Use forks to work on hosts in parallel."}
+  action_group: {support: full, membership: [certwright.kube.all], description: "Use C(group/certwright.kube.all) in C(module_defaults) to give every module the C(passphrase). A module that has no use for it ignores it."}
 options:
   "ca_path":
     description:
       - "The CA directory: one that M(certwright.kube.cluster_ca) made, or any folder with C(ca.crt) and C(ca.key). If it has OpenSSL's C(index.txt), C(serial) and C(certs/), those are kept true."
     type: path
     required: true
+  "state":
+    description:
+      - "C(revoked) revokes the certificates, and those that they replaced. C(absent) also removes their files from the CA host. Unless further options pick a certificate, that is all that the module has issued for I(name). The new revocation list reaches the other hosts with their next tarball. A later C(present) issues a new certificate with a new key."
+    type: str
+    default: "present"
+    choices: ["present", "revoked", "absent"]
+  "crl":
+    description:
+      - "Put the CA's revocation list in the tarball even while it is empty. Set this if etcd runs with C(--client-crl-file) or C(--peer-crl-file), since it needs the file to exist. The list is named after the CA file, as in C(ca.crl)."
+    type: bool
+    default: false
+  "owner":
+    description:
+      - "The user, by name or number, who owns the files that this task writes, and a folder that is made for them. Only root can give files away. Unset, a file keeps its owner."
+    type: str
+  "group":
+    description:
+      - "Their group, by name or number. Unset, the primary group of I(owner) if that is given. Otherwise a file keeps its group."
+    type: str
+  "mode":
+    description:
+      - "The mode of the files that hold a key, in quotes, such as C('0640'). Unset, C('0600'). New certificates get C('0644'). A folder lets in whoever may read the keys."
+    type: raw
+  "passphrase":
+    description:
+      - "Opens an encrypted CA key."
+      - "This value is never logged."
+    type: str
+  "reason":
+    description:
+      - "Why this is done, such as the number of a ticket. It goes into the ledger with all that the task records, and changes nothing by itself. By default the variable C(pki_reason)."
+    type: str
   "name":
     description:
-      - "The certificates' common name. If it is a host name or an address, server and peer certificates are valid for it."
+      - "The host. It names the host's folder, and is the common name unless another is given. If it is a host name or an address, a server's certificate is valid for it."
     type: str
   "sans":
     description:
-      - "Further host names and addresses of server and peer certificates: a list, or a string with commas."
+      - "Further host names and addresses of a server's certificate: a list, or a string with commas."
     type: raw
   "profiles":
     description:
-      - "The certificates to keep. Unset, C(server) and C(peer), which both have server and client usage."
+      - "The certificates of etcd to keep, each as C(<profile>.crt) and C(.key). C(server) and C(peer) have both server and client usage. Unless a usage is given, the default is those two."
     type: list
     elements: str
     choices: ["server", "peer", "client"]
@@ -67,15 +102,15 @@ options:
     suboptions:
       "name":
         description:
-          - "The certificates' common name. If it is a host name or an address, server and peer certificates are valid for it."
+          - "The host. It names the host's folder, and is the common name unless another is given. If it is a host name or an address, a server's certificate is valid for it."
         type: str
       "sans":
         description:
-          - "Further host names and addresses of server and peer certificates: a list, or a string with commas."
+          - "Further host names and addresses of a server's certificate: a list, or a string with commas."
         type: raw
       "profiles":
         description:
-          - "The certificates to keep. Unset, C(server) and C(peer), which both have server and client usage."
+          - "The certificates of etcd to keep, each as C(<profile>.crt) and C(.key). C(server) and C(peer) have both server and client usage. Unless a usage is given, the default is those two."
         type: list
         elements: str
         choices: ["server", "peer", "client"]
@@ -104,27 +139,27 @@ options:
         description:
           - "Reissue with a new key even if nothing is wrong."
         type: bool
-  "passphrase":
-    description:
-      - "Opens an encrypted CA key."
-      - "This value is never logged."
-    type: str
-  "reason":
-    description:
-      - "Why this is done, such as the number of a ticket. It goes into the ledger with all that the task records, and changes nothing by itself. By default the variable C(pki_reason)."
-    type: str
 """
 
 EXAMPLES = r"""
-- name: Keep this host's certificates on the CA host
+- name: Issue this member's certificates on the CA host
   certwright.kube.etcd_cert:
     ca_path: /var/lib/etcd-ca
     name: "{{ inventory_hostname }}"
     sans: ["{{ ansible_host }}", localhost, 127.0.0.1]
+    crl: true
   delegate_to: ca-1
-  register: etcd_cert
+  register: certs
 
-- name: Do the same for several hosts in one call
+- name: Install them
+  certwright.kube.cert_deploy:
+    src: "{{ certs.tarball }}"
+    ca_host: ca-1
+    dest: /etc/etcd/pki
+    owner: etcd
+  notify: Restart etcd
+
+- name: Issue for several hosts in one call
   certwright.kube.etcd_cert:
     ca_path: /var/lib/etcd-ca
     valid_for: 90d
@@ -132,6 +167,17 @@ EXAMPLES = r"""
       - {name: etcd-1, sans: [10.0.0.1]}
       - {name: etcd-2, sans: [10.0.0.2]}
       - {name: backup, profiles: [client], prefix: etcd-}
+  delegate_to: ca-1
+  run_once: true
+
+# Do this before the first two tasks, so that the other members get the new list.
+- name: Revoke the certificates of a member that has left, and remove its files
+  certwright.kube.etcd_cert:
+    ca_path: /var/lib/etcd-ca
+    name: etcd-3
+    state: absent
+  delegate_to: ca-1
+  run_once: true
 """
 
 RETURN = r"""
@@ -154,16 +200,16 @@ RETURN = r"""
   type: str
 "certs":
   description:
-    - "The certificates, by profile."
+    - "The certificates, by the name of their file without the prefix and C(.crt), such as C(server)."
   type: dict
   contains:
     "cert":
       description:
-        - "The certificate's path."
+        - "The certificate's path on the CA host."
       type: str
     "key":
       description:
-        - "Its key's path."
+        - "Its key's path, unless the key stays on the host."
       type: str
     "subject":
       description:

@@ -6,12 +6,16 @@ DOCUMENTATION = r"""
 module: kubeconfig
 short_description: "Write a kubeconfig, or merge one into another"
 description:
-  - "With I(ca_path), it runs on the CA host and issues the user's certificate, and again when that is expiring, revoked, from another CA, or for another user or other groups. With I(ca_cert), I(client_cert) and I(client_key), it runs on any host and uses those files."
-  - "The file gets mode 0600. A new server or namespace changes the file and keeps the certificate."
+  - "The credentials come from one of three places. With I(ca_path) and I(user), the module runs on the CA host and issues the user's certificate. It does so again when that is expiring, revoked, from another CA, or for another user or other groups. With I(ca_cert), I(client_cert) and I(client_key), it runs on any host and uses those files. With I(src), it runs on any host and merges that kubeconfig into I(dest)."
+  - "An issued kubeconfig also goes in a tarball, which M(certwright.kube.cert_deploy) installs on another host. That holds one file, named as I(dest) is."
+  - "A new server or namespace changes the file and keeps the certificate. Credentials that are not this task's own are never lost: a merge goes around them, and otherwise a copy of the file is kept beside it."
+  - "Kubernetes checks no revocation list, so it accepts a certificate until that expires. Give people short lifetimes."
 author: The certwright authors
 attributes:
   check_mode: {support: full, description: Says what would change and changes nothing.}
   diff_mode: {support: full, description: "Describes each change, and never shows a secret."}
+  async: {support: none, description: "An action plugin runs the module, and Ansible can detach only a module that it has copied itself. Use forks to work on hosts in parallel."}
+  action_group: {support: full, membership: [certwright.kube.all], description: "Use C(group/certwright.kube.all) in C(module_defaults) to give every module the C(passphrase). A module that has no use for it ignores it."}
 options:
   "dest":
     description:
@@ -20,9 +24,23 @@ options:
     required: true
   "server":
     description:
-      - "The API server's URL, such as C(https://api.example:6443)."
+      - "The API server's URL, such as C(https://api.example:6443). It is required, except with I(src) and to revoke."
     type: str
-    required: true
+  "state":
+    description:
+      - "C(revoked) revokes every certificate that I(ca_path) has issued to I(user) for this I(dest). C(absent) also takes their contexts out of I(dest) and, without I(merge), removes that file once it is empty."
+    type: str
+    default: "present"
+    choices: ["present", "revoked", "absent"]
+  "src":
+    description:
+      - "A kubeconfig on the same host, to be merged into I(dest) whatever I(merge) says. All of its contexts are taken, with tokens and exec plugins. With I(server), I(cluster_name), I(context) or I(user), only its current context is, and gets that address and those names."
+    type: path
+  "tarball":
+    description:
+      - "Keep a tarball of an issued kubeconfig in the CA directory. There is none with I(merge), or without I(embed)."
+    type: bool
+    default: true
   "ca_path":
     description:
       - "The CA directory that issues the certificate of I(user), or any folder with C(ca.crt) and C(ca.key)."
@@ -87,6 +105,18 @@ options:
     description:
       - "Reissue with a new key even if nothing is wrong."
     type: bool
+  "owner":
+    description:
+      - "The user, by name or number, who owns the files that this task writes, and a folder that is made for them. Only root can give files away. Unset, a file keeps its owner."
+    type: str
+  "group":
+    description:
+      - "Their group, by name or number. Unset, the primary group of I(owner) if that is given. Otherwise a file keeps its group."
+    type: str
+  "mode":
+    description:
+      - "The mode of the files that hold a key, in quotes, such as C('0640'). Unset, C('0600'). New certificates get C('0644'). A folder lets in whoever may read the keys."
+    type: raw
   "passphrase":
     description:
       - "Opens an encrypted CA key, or an encrypted I(client_key) that is to be embedded."
@@ -99,9 +129,25 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Give the deployment job a kubeconfig
+- name: Issue the scheduler's kubeconfig on the CA host
   certwright.kube.kubeconfig:
-    dest: /srv/ci/kubeconfig
+    dest: /var/lib/kubeconfigs/{{ inventory_hostname }}/scheduler.conf
+    server: https://{{ ansible_host }}:6443
+    ca_path: /var/lib/cluster-ca
+    user: system:kube-scheduler
+  delegate_to: ca-1
+  register: scheduler
+
+- name: Install it as /etc/kubernetes/scheduler.conf
+  certwright.kube.cert_deploy:
+    src: "{{ scheduler.tarball }}"
+    ca_host: ca-1
+    dest: /etc/kubernetes
+
+- name: Give the deployment job on the CA host a kubeconfig
+  certwright.kube.kubeconfig:
+    dest: /home/ci/.kube/config
+    owner: ci
     server: https://api.example:6443
     ca_path: /var/lib/cluster-ca
     user: deployer
@@ -117,6 +163,13 @@ EXAMPLES = r"""
     ca_cert: ~/staging/ca.crt
     client_cert: ~/staging/me.crt
     client_key: ~/staging/me.key
+
+- name: Add the kubeconfig that k3s wrote, under a name and an address of its own
+  certwright.kube.kubeconfig:
+    dest: ~/.kube/config
+    src: ~/Downloads/k3s.yaml
+    cluster_name: edge
+    server: https://edge.example:6443
 """
 
 RETURN = r"""
@@ -140,5 +193,13 @@ RETURN = r"""
 "not_after":
   description:
     - "The certificate's end, as in RFC 3339. In check mode it is absent if a new one would be issued."
+  type: str
+"tarball":
+  description:
+    - "The path of the tarball on the CA host, for M(certwright.kube.cert_deploy)."
+  type: str
+"checksum":
+  description:
+    - "Its SHA-256. In check mode it is absent if the tarball would change."
   type: str
 """

@@ -125,5 +125,9 @@ func routing(actions map[string]string) []byte {
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		text += fmt.Sprintf("    %s:\n      action_plugin: certwright.kube.%s\n", name, actions[name])
 	}
+	text += "action_groups:\n  all:\n"
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		text += "    - " + name + "\n"
+	}
 	return []byte(text)
 }

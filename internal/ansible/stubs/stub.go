@@ -110,6 +110,8 @@ func stub(m ansible.Module) ([]byte, error) {
 	doc.line(0, "attributes:")
 	doc.line(1, "check_mode: {support: full, description: Says what would change and changes nothing.}")
 	doc.line(1, `diff_mode: {support: full, description: "Describes each change, and never shows a secret."}`)
+	doc.line(1, `async: {support: none, description: "An action plugin runs the module, and Ansible can detach only a module that it has copied itself. Use forks to work on hosts in parallel."}`)
+	doc.line(1, `action_group: {support: full, membership: [certwright.kube.all], description: "Use C(group/certwright.kube.all) in C(module_defaults) to give every module the C(passphrase). A module that has no use for it ignores it."}`)
 	doc.line(0, "options:")
 	doc.fields(1, m.Options(), "suboptions")
 	returns.fields(0, m.Returns(), "contains")

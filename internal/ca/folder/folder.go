@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
@@ -33,10 +34,11 @@ import (
 type Folder struct {
 	// Dir is absolute, and the names of all files are relative to it.
 	Host, Dir string
-	CAFile    string
-	Pairs     []Pair
-	Rights    install.Rights
-	Force     bool
+	// Prefix starts CAFile and the name of each pair.
+	Prefix, CAFile string
+	Pairs          []Pair
+	Rights         install.Rights
+	Force          bool
 	// Private is set where no other program has a claim on the files.
 	Private bool
 	// OpenShift adds each key's certificate request, and "./" to the names in the tarball.
@@ -48,7 +50,8 @@ type Pair struct {
 	Name string
 	// CA signs the certificate, and Trusts goes in the folder's CA file.
 	CA, Trusts string
-	Want       *layout.Cert
+	// Want is nil for a pair that is to be revoked.
+	Want *layout.Cert
 	// Requested is set if the key stays on the host, so that the folder has only the certificate.
 	Requested crypto.PublicKey
 }
@@ -68,6 +71,8 @@ type Outcome struct {
 	found  *install.Found
 	jobs   []*install.Job
 	writes []disk.File
+	// emptied is set if the folder goes, unless it holds something else.
+	emptied bool
 }
 
 // Tarball returns the path of the folder's tarball.
@@ -96,6 +101,9 @@ func (f *Folder) Validate(is *sign.Issuer) error {
 		}
 	}
 	for _, pair := range f.Pairs {
+		if pair.Want == nil {
+			continue
+		}
 		ca, err := is.Authority(pair.CA)
 		if ca != nil && err == nil {
 			profile := pair.Want.Profile
@@ -255,6 +263,9 @@ func (o *Outcome) claim(path string, cert *x509.Certificate) error {
 	if o.OpenShift || holder == o.Host || holder == pki.CommonName(o.Host) {
 		return nil
 	}
+	if o.Private && filepath.Base(o.Dir) == o.Host && len(o.Changes) == 0 && len(o.jobs) > 0 {
+		return nil // A call that finds the host's own folder right need not read the ledger.
+	}
 	recorded, err := o.issuer.Holder(cert)
 	if err != nil || recorded == o.Host {
 		return err
@@ -358,6 +369,9 @@ func Commit(is *sign.Issuer, outcomes ...*Outcome) error {
 		return err
 	}
 	for _, o := range outcomes {
+		if o.emptied {
+			prune(o.Dir)
+		}
 		for _, job := range o.jobs {
 			if err := install.SetAccess(job.Plan); err != nil {
 				return err
@@ -365,4 +379,15 @@ func Commit(is *sign.Issuer, outcomes ...*Outcome) error {
 		}
 	}
 	return nil
+}
+
+// prune removes a folder, and those below it, that hold no file.
+func prune(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			prune(filepath.Join(dir, entry.Name()))
+		}
+	}
+	_ = syscall.Rmdir(dir)
 }

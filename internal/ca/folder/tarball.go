@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
@@ -16,6 +17,7 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
+	"github.com/certwright/certwright/internal/sys/replace"
 )
 
 // read returns a file that is not the plan's. One that cannot be read is empty.
@@ -202,4 +204,27 @@ func (o *Outcome) carried(old []bundle.Member) (members []bundle.Member, err err
 		}
 	}
 	return members, nil
+}
+
+// Keep makes the tarball at path, inside the CA directory, hold these members, and returns its SHA-256.
+// In check mode that is empty if it would change.
+func Keep(s *store.Store, path string, members []bundle.Member, check bool) (changes []change.Change, checksum string, err error) {
+	data, _ := read(path)
+	if old, damage := bundle.UnpackPlain(data); damage != nil || !bundle.SameMembers(old, members) {
+		if data, err = bundle.PackPlain(members, s.Now, false); err != nil {
+			return nil, "", err
+		}
+	}
+	output := replace.Output{What: "the tarball", Kind: replace.Pair, Ours: func(string) bool { return true }}
+	job, err := install.Read(install.Want(install.Copy(path, data, install.Rights{}.Private(path))), nil, s.Now).Prepare(plan.Input{}, output)
+	if err != nil {
+		return nil, "", err
+	}
+	if !check {
+		err = job.Commit(s.Files)
+	}
+	if !check || job.Writing(path) == nil {
+		checksum = plan.Sum(data)
+	}
+	return job.Changes, checksum, err
 }

@@ -33,7 +33,6 @@ type Issuer struct {
 	revoked        plan.Revoked
 	barred         func() (map[string]error, error)
 	authorities    func() []*store.CA
-	holders        func() (map[string]string, error)
 }
 
 // Open locks a CA directory, for a module that signs from it.
@@ -82,21 +81,12 @@ func Books(s *store.Store) *opensslca.Paths {
 func New(s *store.Store, check bool, books *opensslca.Paths) (*Issuer, error) {
 	is := &Issuer{Store: s, Check: check}
 	is.barred, is.authorities = sync.OnceValues(is.readBarred), sync.OnceValue(is.readAuthorities)
-	is.holders = sync.OnceValues(is.readHolders)
 	var err error
 	if is.revoked, err = s.Revocations.Set(); err == nil && books != nil {
 		is.books, err = opensslca.Open(*books)
 		is.openssl = is.books
 	}
 	return is, err
-}
-
-// EtcdCA names the CA that signs one of etcd's profiles.
-func (is *Issuer) EtcdCA(profile string) string {
-	if profile == "peer" {
-		return is.Layout.Signs.EtcdPeer
-	}
-	return is.Layout.Signs.EtcdServer
 }
 
 // Authority returns the named CA, able to sign. In check mode it is nil if the CA does
@@ -109,6 +99,18 @@ func (is *Issuer) Authority(name string) (*store.CA, error) {
 		return nil, nil
 	}
 	return is.CAs.Signer(name)
+}
+
+// EnsureCRL gives the named CA a revocation list, even an empty one.
+func (is *Issuer) EnsureCRL(name string) error {
+	ca, err := is.Authority(name)
+	if ca == nil || err != nil || ca.CRL != nil {
+		return err
+	}
+	if err := UpdateCRL(is.Store, ca, true); err != nil {
+		return fmt.Errorf("crl: the CA %s cannot sign a revocation list: %w", name, err)
+	}
+	return nil
 }
 
 // ViewFor returns what the planner needs to know of the directory for these files.

@@ -67,28 +67,23 @@ func (is *Issuer) Lists(name string, cert *x509.Certificate) bool {
 
 // Withdrawn reports whether a leaf has ended, its key may not be certified, or its CA was dropped.
 func (is *Issuer) Withdrawn(cert *x509.Certificate) bool {
-	return is.Now.After(cert.NotAfter) || is.Admits(cert.PublicKey) != nil ||
-		is.anyCA(func(ca *store.CA) bool { return ca.Public.Retired.Issued(cert) && !ca.Public.Trusted().Issued(cert) })
+	return is.Now.After(cert.NotAfter) || is.Admits(cert.PublicKey) != nil || is.Issued(cert) && !is.Trusts(cert)
 }
 
-// Holder returns the host or user for whom certwright signed a certificate, or "" if it
-// did not. The first call reads the whole ledger.
+// Trusts reports whether a CA that the directory trusts today signed a leaf.
+func (is *Issuer) Trusts(cert *x509.Certificate) bool {
+	return is.anyCA(func(ca *store.CA) bool { return ca.Public.Trusted().Issued(cert) })
+}
+
+// Holder returns the host or user for whom certwright signed a certificate, or "" if it did not. It searches the ledger.
 func (is *Issuer) Holder(cert *x509.Certificate) (string, error) {
-	holders, err := is.holders()
-	return holders[pki.Serial(cert)+pki.KeyID(cert.PublicKey)], err
-}
-
-func (is *Issuer) readHolders() (map[string]string, error) {
 	is.mu.Lock()
 	defer is.mu.Unlock()
-	holders := map[string]string{}
-	for e, err := range is.Ledger.All() {
-		if err != nil {
-			return nil, err
-		}
-		if e.Event == cadir.Issued {
-			holders[e.Serial+e.Key] = e.Host
+	serial, key := pki.Serial(cert), pki.KeyID(cert.PublicKey)
+	for e, err := range is.Ledger.Mentioning([]string{key}) {
+		if err != nil || e.Event == cadir.Issued && e.Serial == serial && e.Key == key {
+			return e.Host, err
 		}
 	}
-	return holders, nil
+	return "", nil
 }

@@ -29,7 +29,7 @@ func (is *Issuer) User(m *wire.UserCert) (*wire.UserAnswer, error) {
 		return nil, err
 	}
 	servers, err := is.Authority(signs.APIServer)
-	if err = cmp.Or(err, forKubernetes(is, ca)); err != nil {
+	if err = cmp.Or(err, is.ForKubernetes(signs.APIClient)); err != nil {
 		return nil, err
 	}
 	leaf, old := plan.Leaf{Want: want, Cert: m.Cert, Key: m.Key, CAName: signs.APIClient, Revoked: plan.Revoked{}, Now: is.Now, Force: m.Forced()}, m.Cert.Cert()
@@ -97,11 +97,12 @@ func (is *Issuer) signUser(ca *store.CA, p pki.Profile, m *wire.UserCert) (*x509
 	return cert, is.Commit()
 }
 
-// forKubernetes refuses etcd's CA, whose every client certificate can read and write all of etcd.
+// ForKubernetes refuses etcd's CA, whose every client certificate can read and write all of etcd.
 // Of a folder that another tool made, only the CA's name tells what it is for.
-func forKubernetes(is *Issuer, ca *store.CA) error {
-	if ca == nil || is.Layout.Kubernetes {
-		return nil
+func (is *Issuer) ForKubernetes(signer string) error {
+	ca, err := is.Authority(signer)
+	if ca == nil || err != nil || is.Layout.Kubernetes {
+		return err
 	}
 	name := strings.ToLower(ca.Cert.Subject.CommonName)
 	if name == "kubernetes" || !strings.Contains(name, "etcd") && is.State.Layout == "" {

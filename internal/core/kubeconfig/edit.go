@@ -29,17 +29,25 @@ func Merge(existing []byte, c Config) ([]byte, error) {
 	}
 	c.Cluster, c.User = cmp.Or(c.Cluster, "default"), cmp.Or(c.User, "default")
 	c.Context = cmp.Or(c.Context, c.User+"@"+c.Cluster)
-	doc.setDefault(doc.root, "apiVersion", "v1")
-	doc.setDefault(doc.root, "kind", "Config")
+	doc.setHeader()
 	doc.setAccess(c)
-	context := doc.ensure("context", c.Context)
-	doc.set(context, "cluster", c.Cluster)
-	doc.set(context, "user", c.User)
-	if c.Namespace != "" {
-		doc.set(context, "namespace", c.Namespace)
-	}
-	doc.setDefault(doc.root, "current-context", c.Context)
+	doc.setContext(c)
 	return doc.bytes(existing)
+}
+
+func (d *document) setHeader() {
+	d.setDefault(d.root, "apiVersion", "v1")
+	d.setDefault(d.root, "kind", "Config")
+}
+
+func (d *document) setContext(c Config) {
+	context := d.ensure("context", c.Context)
+	d.set(context, "cluster", c.Cluster)
+	d.set(context, "user", c.User)
+	if c.Namespace != "" {
+		d.set(context, "namespace", c.Namespace)
+	}
+	d.setDefault(d.root, "current-context", c.Context)
 }
 
 // Update sets the server, the CA, the certificate and the key of the current

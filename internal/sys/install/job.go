@@ -119,3 +119,19 @@ func (j *Job) Save() error {
 	}
 	return SetAccess(j.Plan)
 }
+
+// Remove deletes those of some files that exist, because they hold what was revoked.
+func Remove(check bool, paths ...string) (changes []change.Change, err error) {
+	for _, path := range paths {
+		if !disk.Exists(path) {
+			continue
+		}
+		if !check {
+			if err := os.Remove(path); err != nil {
+				return changes, err
+			}
+		}
+		changes = append(changes, change.Change{Path: path, Action: change.Remove, Reason: change.Revoked})
+	}
+	return changes, nil
+}

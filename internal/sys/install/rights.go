@@ -14,7 +14,7 @@ import (
 
 // Ownership is the options of a module that writes a user's files.
 type Ownership struct {
-	Owner string `json:"owner" doc:"The user, by name or number, who owns the files and their folder. Only root can give files away. Unset, a file keeps its owner."`
+	Owner string `json:"owner" doc:"The user, by name or number, who owns the files that this task writes, and a folder that is made for them. Only root can give files away. Unset, a file keeps its owner."`
 	Group string `json:"group" doc:"Their group, by name or number. Unset, the primary group of I(owner) if that is given. Otherwise a file keeps its group."`
 	Mode  any    `json:"mode" doc:"The mode of the files that hold a key, in quotes, such as C('0640'). Unset, C('0600'). New certificates get C('0644'). A folder lets in whoever may read the keys."`
 }

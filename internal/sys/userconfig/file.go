@@ -35,8 +35,10 @@ type File struct {
 // open checks the file's address and path, and makes calls for one file take turns, since
 // forks may merge into it at once. That lock comes before any on a CA directory.
 func (f *File) open() (release func(), err error) {
-	if f.Server, err = checkServer(f.Server); err != nil {
-		return nil, err
+	if f.Server != "" {
+		if f.Server, err = checkServer(f.Server); err != nil {
+			return nil, err
+		}
 	}
 	if f.Dest, err = filepath.Abs(f.Dest); err != nil {
 		return nil, err

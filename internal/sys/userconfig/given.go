@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
@@ -71,7 +72,7 @@ func (f File) Assemble(p Paths, passphrase string) (*Outcome, error) {
 func load[T any](path *string, parse func([]byte) (T, error)) (v T, err error) {
 	var data []byte
 	if *path, err = filepath.Abs(*path); err == nil {
-		data, _, err = disk.Read(*path, pki.MaxFileSize)
+		data, _, err = disk.Read(*path, kubeconfig.MaxSize)
 	}
 	if err == nil {
 		v, err = parse(data)

@@ -19,6 +19,8 @@ import (
 // An Outcome is what was done or, in check mode, would be.
 type Outcome struct {
 	Dest, Context string
+	// Data is the content of a file that was issued or assembled. It holds the key.
+	Data []byte
 	// Cert is nil in check mode if it has yet to be issued.
 	Cert     *x509.Certificate
 	Changes  []change.Change
@@ -77,8 +79,8 @@ func (f File) plan(old *survey, c credentials) (_ *Outcome, err error) {
 			return nil, fmt.Errorf("cannot edit %s: %w", f.Dest, err)
 		}
 	}
-	found := install.Read(install.Want(install.Copy(f.Dest, data, f.Rights.Private(f.Dest))), nil, f.Now)
-	job, err := found.Prepare(plan.Input{}, output(replace.Kubeconfig, !old.foreign && !f.loses(old, c)))
+	o.Data = data
+	job, err := f.job(data, !old.foreign && !f.loses(old, c))
 	if err != nil {
 		return nil, err
 	}
@@ -89,12 +91,17 @@ func (f File) plan(old *survey, c credentials) (_ *Outcome, err error) {
 		if f.Embed {
 			written.Reason = cmp.Or(c.reason, written.Reason)
 		}
-		if written.After = "server: " + f.Server + "\n" + c.profile; old.config.Server != "" {
-			written.Before = "server: " + old.config.Server + "\n" + pki.Describe(old.cert.Cert())
-		}
+		want.Cert, want.Namespace = kubeconfig.Source{}, cmp.Or(want.Namespace, named(data, f.Context).Namespace)
+		written.Before, written.After = f.describe(named(old.data, old.config.Context)), f.describe(want)+c.profile
 	}
 	o.jobs = append(o.jobs, job)
 	return o, nil
+}
+
+// job plans the kubeconfig's file. Unless what it holds is ours, a copy is kept.
+func (f File) job(data []byte, ours bool) (*install.Job, error) {
+	found := install.Read(install.Want(install.Copy(f.Dest, data, f.Rights.Private(f.Dest))), nil, f.Now)
+	return found.Prepare(plan.Input{}, output(replace.Kubeconfig, ours))
 }
 
 // loses reports whether the new file lacks a key that the old one embeds and that is not

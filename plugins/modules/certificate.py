@@ -1,0 +1,328 @@
+# Generated from the Go sources by "go generate ./cmd/...". Do not edit.
+# Binary: certwright
+"""The documentation of certificate. An action plugin runs the module, which is written in Go."""
+
+DOCUMENTATION = r"""
+module: certificate
+short_description: "Keep a host's certificate from any CA of the directory, with a tarball of it"
+description:
+  - "Runs on the CA host, so give it C(delegate_to). It makes a key and a certificate for the host I(name), and reissues them when they are missing, damaged, expiring, revoked, from another CA, or for another subject, other names or another usage. The CA directory must exist: M(certwright.kube.cluster_ca) makes it."
+  - "The files go in the host's folder I(dest), and in the tarball beside it: C(<file>.crt), C(<file>.key), the CA as I(ca_file) and, once that CA has revoked something, its revocation list. Give C(tarball) to M(certwright.kube.cert_deploy), which installs the files on the host. C(changed) describes only the CA host, so notify handlers from that task and not from this one."
+  - "All calls with the same I(name) share one folder and one tarball. A host that needs several certificates takes a loop of this module, and then one task that deploys them."
+  - "The certificate has exactly the I(usage) that is asked for. One that would make its holder an administrator or a part of Kubernetes is refused without I(privileged)."
+  - "With I(csr), the key stays on the host. M(certwright.kube.certificate_request) makes the key and the request there."
+  - "During a rotation of the CA, run this module and deploy after each phase. The CA file then holds both CAs, and a certificate from the new CA carries a cross-certificate from the old one."
+  - "Calls on one CA directory take turns, so any number of forks is safe."
+author: The certwright authors
+attributes:
+  check_mode: {support: full, description: Says what would change and changes nothing.}
+  diff_mode: {support: full, description: "Describes each change, and never shows a secret."}
+  async: {support: none, description: "An action plugin runs the module, and Ansible can detach only a module that it has copied itself. Use forks to work on hosts in parallel."}
+  action_group: {support: full, membership: [certwright.kube.all], description: "Use C(group/certwright.kube.all) in C(module_defaults) to give every module the C(passphrase). A module that has no use for it ignores it."}
+options:
+  "ca_path":
+    description:
+      - "The CA directory: one that M(certwright.kube.cluster_ca) made, or any folder with C(ca.crt) and C(ca.key). If it has OpenSSL's C(index.txt), C(serial) and C(certs/), those are kept true."
+    type: path
+    required: true
+  "state":
+    description:
+      - "C(revoked) revokes the certificates, and those that they replaced. C(absent) also removes their files from the CA host. Unless further options pick a certificate, that is all that the module has issued for I(name). The new revocation list reaches the other hosts with their next tarball. A later C(present) issues a new certificate with a new key."
+    type: str
+    default: "present"
+    choices: ["present", "revoked", "absent"]
+  "crl":
+    description:
+      - "Put the CA's revocation list in the tarball even while it is empty. Set this if etcd runs with C(--client-crl-file) or C(--peer-crl-file), since it needs the file to exist. The list is named after the CA file, as in C(ca.crl)."
+    type: bool
+    default: false
+  "owner":
+    description:
+      - "The user, by name or number, who owns the files that this task writes, and a folder that is made for them. Only root can give files away. Unset, a file keeps its owner."
+    type: str
+  "group":
+    description:
+      - "Their group, by name or number. Unset, the primary group of I(owner) if that is given. Otherwise a file keeps its group."
+    type: str
+  "mode":
+    description:
+      - "The mode of the files that hold a key, in quotes, such as C('0640'). Unset, C('0600'). New certificates get C('0644'). A folder lets in whoever may read the keys."
+    type: raw
+  "passphrase":
+    description:
+      - "Opens an encrypted CA key."
+      - "This value is never logged."
+    type: str
+  "reason":
+    description:
+      - "Why this is done, such as the number of a ticket. It goes into the ledger with all that the task records, and changes nothing by itself. By default the variable C(pki_reason)."
+    type: str
+  "name":
+    description:
+      - "The host. It names the host's folder, and is the common name unless another is given. If it is a host name or an address, a server's certificate is valid for it."
+    type: str
+  "sans":
+    description:
+      - "Further host names and addresses of a server's certificate: a list, or a string with commas."
+    type: raw
+  "profiles":
+    description:
+      - "The certificates of etcd to keep, each as C(<profile>.crt) and C(.key). C(server) and C(peer) have both server and client usage. Unless a usage is given, the default is those two."
+    type: list
+    elements: str
+    choices: ["server", "peer", "client"]
+  "prefix":
+    description:
+      - "Starts the name of every file."
+    type: str
+  "dest":
+    description:
+      - "The host's folder on the CA host. Unset, C(<ca_path>/hosts/<name>)."
+    type: path
+  "key_type":
+    description:
+      - "The type of the keys. Unset, a new key follows the CA directory's layout and an existing one is kept."
+    type: str
+    choices: ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"]
+  "valid_for":
+    description:
+      - "How long a new certificate lasts, such as C(1y), C(90d) or C(12h). A bare number is days. Unset, the layout's, which is mostly a year. It never outlasts its CA. When this is set, a certificate with more than twice as long left is reissued."
+    type: str
+  "renew_before":
+    description:
+      - "Reissue a certificate that has this long left. Unset, a third of the lifetime."
+    type: str
+  "force":
+    description:
+      - "Reissue with a new key even if nothing is wrong."
+    type: bool
+  "ca":
+    description:
+      - "The CA that signs: C(etcd), C(kubernetes), C(front-proxy), or any name that M(certwright.kube.cluster_ca) returns in C(cas). With I(usage) it is required, unless the directory has only one CA."
+    type: str
+  "usage":
+    description:
+      - "What the certificate may be used for. It gets exactly this. Unset, the certificates are etcd's, as I(profiles) says."
+    type: str
+    choices: ["client", "server", "both"]
+  "common_name":
+    description:
+      - "The common name, which for Kubernetes is the user's name. Unset, I(name)."
+    type: str
+  "groups":
+    description:
+      - "The subject's organizations, which for Kubernetes are the user's groups."
+    type: list
+    elements: str
+  "privileged":
+    description:
+      - "Allows a certificate with one of these: an administrator's group (C(system:masters), C(kubeadm:cluster-admins)); the name or the group of a node or of a component, such as C(system:node:a) or C(kube-apiserver); client usage from the CA C(front-proxy); or a name of the API server, such as C(kubernetes.default.svc)."
+    type: bool
+  "csr":
+    description:
+      - "A certificate request as PEM text, such as M(certwright.kube.certificate_request) returns. Only its key is used: the subject and the names come from this task. The folder and the tarball then hold no key, and a renewal certifies the same key again."
+    type: str
+  "file":
+    description:
+      - "The name of the pair, without C(.crt) and C(.key). It may be in a subfolder, as in C(etcd/server). Unset, C(client), C(server) or, for the usage C(both), C(peer)."
+    type: str
+  "ca_file":
+    description:
+      - "The name of the file with the CA that verifies the other side. It ends in C(.crt), and may be in a subfolder. Unset, C(ca.crt). Certificates from different CAs need different ones."
+    type: str
+  "hosts":
+    description:
+      - "A batch, in place of I(name). What an entry leaves unset comes from the options beside I(hosts), where I(dest) is the folder that holds each host's own."
+    type: list
+    elements: dict
+    suboptions:
+      "name":
+        description:
+          - "The host. It names the host's folder, and is the common name unless another is given. If it is a host name or an address, a server's certificate is valid for it."
+        type: str
+      "sans":
+        description:
+          - "Further host names and addresses of a server's certificate: a list, or a string with commas."
+        type: raw
+      "profiles":
+        description:
+          - "The certificates of etcd to keep, each as C(<profile>.crt) and C(.key). C(server) and C(peer) have both server and client usage. Unless a usage is given, the default is those two."
+        type: list
+        elements: str
+        choices: ["server", "peer", "client"]
+      "prefix":
+        description:
+          - "Starts the name of every file."
+        type: str
+      "dest":
+        description:
+          - "The host's folder on the CA host. Unset, C(<ca_path>/hosts/<name>)."
+        type: path
+      "key_type":
+        description:
+          - "The type of the keys. Unset, a new key follows the CA directory's layout and an existing one is kept."
+        type: str
+        choices: ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"]
+      "valid_for":
+        description:
+          - "How long a new certificate lasts, such as C(1y), C(90d) or C(12h). A bare number is days. Unset, the layout's, which is mostly a year. It never outlasts its CA. When this is set, a certificate with more than twice as long left is reissued."
+        type: str
+      "renew_before":
+        description:
+          - "Reissue a certificate that has this long left. Unset, a third of the lifetime."
+        type: str
+      "force":
+        description:
+          - "Reissue with a new key even if nothing is wrong."
+        type: bool
+      "ca":
+        description:
+          - "The CA that signs: C(etcd), C(kubernetes), C(front-proxy), or any name that M(certwright.kube.cluster_ca) returns in C(cas). With I(usage) it is required, unless the directory has only one CA."
+        type: str
+      "usage":
+        description:
+          - "What the certificate may be used for. It gets exactly this. Unset, the certificates are etcd's, as I(profiles) says."
+        type: str
+        choices: ["client", "server", "both"]
+      "common_name":
+        description:
+          - "The common name, which for Kubernetes is the user's name. Unset, I(name)."
+        type: str
+      "groups":
+        description:
+          - "The subject's organizations, which for Kubernetes are the user's groups."
+        type: list
+        elements: str
+      "privileged":
+        description:
+          - "Allows a certificate with one of these: an administrator's group (C(system:masters), C(kubeadm:cluster-admins)); the name or the group of a node or of a component, such as C(system:node:a) or C(kube-apiserver); client usage from the CA C(front-proxy); or a name of the API server, such as C(kubernetes.default.svc)."
+        type: bool
+      "csr":
+        description:
+          - "A certificate request as PEM text, such as M(certwright.kube.certificate_request) returns. Only its key is used: the subject and the names come from this task. The folder and the tarball then hold no key, and a renewal certifies the same key again."
+        type: str
+      "file":
+        description:
+          - "The name of the pair, without C(.crt) and C(.key). It may be in a subfolder, as in C(etcd/server). Unset, C(client), C(server) or, for the usage C(both), C(peer)."
+        type: str
+      "ca_file":
+        description:
+          - "The name of the file with the CA that verifies the other side. It ends in C(.crt), and may be in a subfolder. Unset, C(ca.crt). Certificates from different CAs need different ones."
+        type: str
+"""
+
+EXAMPLES = r"""
+- name: Issue a client certificate for Prometheus, as client.crt and client.key
+  certwright.kube.certificate:
+    ca_path: /var/lib/cluster-ca
+    name: "{{ inventory_hostname }}"
+    ca: etcd
+    usage: client
+    common_name: prometheus
+  delegate_to: ca-1
+  register: certs
+
+- name: Install it
+  certwright.kube.cert_deploy:
+    src: "{{ certs.tarball }}"
+    ca_host: ca-1
+    dest: /etc/prometheus/etcd
+    owner: prometheus
+  notify: Reload Prometheus
+
+- name: Issue what an API server needs
+  certwright.kube.certificate:
+    ca_path: /var/lib/cluster-ca
+    name: "{{ inventory_hostname }}"
+    file: "{{ item.file }}"
+    ca: "{{ item.ca }}"
+    ca_file: "{{ item.ca_file | default('ca.crt') }}"
+    usage: "{{ item.usage | default('client') }}"
+    common_name: "{{ item.common_name }}"
+    groups: "{{ item.groups | default([]) }}"
+    sans: "{{ item.sans | default([]) }}"
+    privileged: true
+  loop:
+    - file: apiserver
+      ca: kubernetes
+      usage: server
+      common_name: kube-apiserver
+      sans: ["{{ ansible_host }}", 10.96.0.1, kubernetes, kubernetes.default, kubernetes.default.svc]
+    - {file: apiserver-kubelet-client, ca: kubernetes, common_name: kube-apiserver-kubelet-client, groups: ["system:masters"]}
+    - {file: apiserver-etcd-client, ca: etcd, ca_file: etcd/ca.crt, common_name: kube-apiserver-etcd-client}
+    - {file: front-proxy-client, ca: front-proxy, ca_file: front-proxy-ca.crt, common_name: front-proxy-client}
+  delegate_to: ca-1
+  register: certs
+
+- name: Install all of them
+  certwright.kube.cert_deploy:
+    src: "{{ certs.results[-1].tarball }}"
+    ca_host: ca-1
+    dest: /etc/kubernetes/pki
+
+- name: Revoke all that a retired host has, and remove its folder
+  certwright.kube.certificate:
+    ca_path: /var/lib/cluster-ca
+    name: cp-3
+    state: absent
+  delegate_to: ca-1
+  run_once: true
+"""
+
+RETURN = r"""
+"changes":
+  description:
+    - "What was changed or, in check mode, would be: a list of C(path), C(action) and C(reason)."
+  type: list
+  elements: dict
+"changed":
+  description:
+    - "Whether anything was changed or, in check mode, would be."
+  type: bool
+"tarball":
+  description:
+    - "The tarball's path on the CA host, C(<dest>.tgz)."
+  type: str
+"checksum":
+  description:
+    - "Its SHA-256. In check mode it is absent if the tarball would change."
+  type: str
+"certs":
+  description:
+    - "The certificates, by the name of their file without the prefix and C(.crt), such as C(server)."
+  type: dict
+  contains:
+    "cert":
+      description:
+        - "The certificate's path on the CA host."
+      type: str
+    "key":
+      description:
+        - "Its key's path, unless the key stays on the host."
+      type: str
+    "subject":
+      description:
+        - "Its subject."
+      type: str
+    "names":
+      description:
+        - "Its host names and addresses."
+      type: list
+      elements: str
+    "serial":
+      description:
+        - "Its serial number, in hexadecimal."
+      type: str
+    "fingerprint":
+      description:
+        - "Its SHA-256."
+      type: str
+    "not_after":
+      description:
+        - "Its end, as in RFC 3339."
+      type: str
+"hosts":
+  description:
+    - "For a batch, each host's C(tarball), C(checksum), C(certs) and C(changed), by name."
+  type: dict
+"""
