@@ -53,6 +53,8 @@ type Manifest struct {
 	Layout     string    `json:"layout"`
 	Generation int       `json:"generation"`
 	Files      int       `json:"files"`
+	// KeysElsewhere has the address of each CA key that the backup does not hold, by the file that records it.
+	KeysElsewhere map[string]string `json:"keys_elsewhere,omitempty"`
 }
 
 // A Snapshot is a copy of a CA directory.

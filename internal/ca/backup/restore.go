@@ -121,6 +121,7 @@ func (r *restoration) plan() error {
 		damaged := exists && ((isPrecious && identify(format, old.Data) == nil) || (isIndex && !json.Valid(old.Data)))
 		switch {
 		case name == cadir.LedgerFile || name == cadir.ExtentFile:
+		case !older && r.have.movedKey(saved.Layout, name):
 		case name == cadir.RevokedFile && !damaged && (exists || same):
 			r.put(name, united(r.backup[name], old, ledger.Beyond), change.Revoked)
 		case name == cadir.ExposedFile && !damaged && same:
@@ -137,7 +138,7 @@ func (r *restoration) plan() error {
 		}
 	}
 	if older {
-		r.retireFinished()
+		r.retireFinished(saved.Layout)
 	}
 	if _, has := r.result[store.IgnoreFile]; !has && len(r.have) == 0 {
 		r.put(store.IgnoreFile, disk.File{Data: []byte(store.IgnoreAll), Mode: 0o644}, change.Missing)
@@ -152,7 +153,7 @@ func (r *restoration) plan() error {
 func preciousFiles(l *layout.Layout) map[string]secret.Format {
 	formats := map[string]secret.Format{}
 	for _, ca := range l.CAs {
-		formats[ca.Cert], formats[ca.Key] = "", secret.PrivateKeys
+		formats[ca.Cert], formats[ca.Key], formats[cadir.SignerFile(ca.Key)] = "", secret.PrivateKeys, signerFormat
 	}
 	for _, s := range l.Secrets {
 		if s.Path != "" {
@@ -170,6 +171,9 @@ func identify(format secret.Format, data []byte) []string {
 			return nil
 		}
 		return plan.Certs(certs).KeyIDs()
+	}
+	if format == signerFormat {
+		return pinned(data)
 	}
 	if pki.IsEncrypted(data) {
 		return []string{plan.Sum(data)}
@@ -241,10 +245,10 @@ func (r *restoration) stillCurrent(name string, isPrecious bool) error {
 	return nil
 }
 
-// retireFinished retires what an older copy has of a rotation or a request that has ended since.
-func (r *restoration) retireFinished() {
+// retireFinished retires what an older copy has of a rotation or a request that has ended since, and a key that has moved.
+func (r *restoration) retireFinished(l *layout.Layout) {
 	for _, name := range slices.Sorted(maps.Keys(r.have)) {
-		if _, stays := r.backup[name]; !stays && (strings.HasPrefix(name, cadir.RotationDir) || strings.HasPrefix(name, cadir.RequestsDir)) {
+		if _, stays := r.backup[name]; !stays && (strings.HasPrefix(name, cadir.RotationDir) || strings.HasPrefix(name, cadir.RequestsDir) || r.backup.movedKey(l, name)) {
 			r.retire(name)
 			delete(r.result, name)
 			r.Changes = append(r.Changes, change.Change{Path: filepath.Join(r.dir, name), Action: change.Remove, Reason: change.Content})

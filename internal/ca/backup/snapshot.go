@@ -47,7 +47,8 @@ func Take(dir string, now time.Time) (*Snapshot, error) {
 		Version: Version, Time: now.UTC().Truncate(time.Second), Files: len(s.files),
 		Cluster: verified.State.Cluster, Layout: verified.Layout.Name, Generation: verified.State.Generation,
 	}
-	return s, nil
+	s.KeysElsewhere, err = verified.Keys.Elsewhere()
+	return s, err
 }
 
 // A restored lease would hold runs up, and only root can read the lost+found of a volume.
