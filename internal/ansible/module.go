@@ -33,6 +33,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/shown"
+	"github.com/certwright/certwright/internal/core/words"
 )
 
 // A Context is one call of a module.
@@ -149,7 +150,7 @@ func (m Module) Run(ctx context.Context, args []byte) (out []byte, ok bool) {
 		return Failure(d.hide(m.Name + ": " + err.Error())), false
 	}
 	result, runErr := m.run(c, options.Interface())
-	out, err := render(c, result, runErr, d.hide)
+	out, err := render(c, result, runErr, func(text string) string { return words.Rename(d.hide(text), m.optionFor) })
 	if err != nil {
 		return Failure(fmt.Sprintf("%s cannot encode its result: %v", m.Name, err)), false
 	}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from typing import Any
 
 from ansible import constants, context
@@ -13,6 +15,11 @@ from ..plugin_utils import bridge
 from ..plugin_utils.hosts import Hosts
 
 _CALLBACKS_FOR_PEOPLE = ("default", "minimal", "yaml", "debug", "awx_display")
+
+# Ansible flushes a pipe or a file only between tasks, which would hold back the steps of a
+# long one. It loads this file in the process that prints, before the task starts.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(line_buffering=True)
 
 
 def _show(text: str) -> None:

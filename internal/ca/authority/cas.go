@@ -98,7 +98,7 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 	defer func() { s.NoteMade(made) }()
 	if marker := ephemeral(o, s.Path); marker != "" {
 		return nil, fmt.Errorf("no CA is made in %s: this is an AWX, execution-environment or CI job (%s is set), whose disk is lost when it ends. "+
-			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true (cluster_ca: persistent)", s.Path, marker)
+			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true", s.Path, marker)
 	}
 	if err := checkSigners(s, o); err != nil {
 		return nil, err

@@ -31,8 +31,8 @@ type Waiting struct {
 
 func (w *Waiting) Error() string {
 	return fmt.Sprintf("the offline root has yet to sign these requests as CAs:\n  %s\n"+
-		"Give its certificates, with the chain up to the root, as pki_ca_signed_certs (cluster_ca: signed_certs), and run again. "+
-		"To give up instead, unset pki_ca_csr (csr) and remove the folder %s", strings.Join(w.Requests, "\n  "), cadir.RequestsDir)
+		"Give its certificates, with the chain up to the root, as pki_ca_signed_certs, and run again. "+
+		"To give up instead, unset pki_ca_csr and remove the folder %s", strings.Join(w.Requests, "\n  "), cadir.RequestsDir)
 }
 
 // SaveRequests returns err, after committing the store if err is a *Waiting.
@@ -58,7 +58,7 @@ func signedCerts(o *wire.CAOptions) (plan.Certs, error) {
 	if strings.Contains(o.SignedCerts, "-----BEGIN") {
 		certs, err := pki.ParseCerts([]byte(o.SignedCerts))
 		if err != nil {
-			return nil, fmt.Errorf("cannot use signed_certs: %w", err)
+			return nil, fmt.Errorf("cannot use pki_ca_signed_certs: %w", err)
 		}
 		return certs, nil
 	}
@@ -86,7 +86,7 @@ func signedCerts(o *wire.CAOptions) (plan.Certs, error) {
 			certs, err = pki.ParseCerts(data)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("signed_certs: cannot use %s: %w", path, err)
+			return nil, fmt.Errorf("pki_ca_signed_certs: cannot use %s: %w", path, err)
 		}
 		all = append(all, certs...)
 	}
@@ -97,7 +97,7 @@ func signedCerts(o *wire.CAOptions) (plan.Certs, error) {
 // key waits beside its request.
 func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA, error) {
 	if o.ParentKey != "" || o.ParentSigner != "" {
-		return nil, fmt.Errorf("parent_key or parent_signer signs the CAs here, but they are to be signed offline; give either that or csr, and remove %s to give up requests", s.Abs(cadir.RequestsDir))
+		return nil, fmt.Errorf("pki_parent_key or pki_parent_signer signs the CAs here, but they are to be signed offline; give either that or pki_ca_csr, and remove %s to give up requests", s.Abs(cadir.RequestsDir))
 	}
 	answers, err := signedCerts(o)
 	if err != nil {

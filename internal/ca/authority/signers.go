@@ -42,10 +42,10 @@ func checkSigners(s *store.Store, o *wire.CAOptions) error {
 	for _, given := range slices.Sorted(maps.Keys(o.Signers.ByCA)) {
 		name, _, err := s.Layout.Signers(given, pki.ServerAuth)
 		if err != nil {
-			return fmt.Errorf("pki_ca_signer (cluster_ca: signer): %w", err)
+			return fmt.Errorf("pki_ca_signer: %w", err)
 		}
 		if other := named[name]; other != "" {
-			return fmt.Errorf("pki_ca_signer (cluster_ca: signer) has %s and %s, which are one CA; take one out", other, given)
+			return fmt.Errorf("pki_ca_signer has %s and %s, which are one CA; take one out", other, given)
 		}
 		named[name] = given
 	}
@@ -54,10 +54,10 @@ func checkSigners(s *store.Store, o *wire.CAOptions) error {
 		next := address(s, o, row.Name)
 		if next != keys.InFile {
 			if _, err := s.Keys.Remotes.At(next); err != nil {
-				return fmt.Errorf("pki_ca_signer (cluster_ca: signer): %w, or %s", err, keys.InFile)
+				return fmt.Errorf("pki_ca_signer: %w, or %s", err, keys.InFile)
 			}
 			if other := owners[next]; other != "" {
-				return fmt.Errorf("the CAs %s and %s would share the key %s, and so accept each other's clients; make pki_ca_signer (cluster_ca: signer) a map with a key for each", other, row.Name, next)
+				return fmt.Errorf("the CAs %s and %s would share the key %s, and so accept each other's clients; make pki_ca_signer a map with a key for each", other, row.Name, next)
 			}
 			owners[next] = row.Name
 		} else if next = s.Keys.Address(row.Name); next == "" {
@@ -80,15 +80,15 @@ func checkParent(s *store.Store, o *wire.CAOptions) error {
 	case o.ParentSigner == "":
 		return nil
 	case o.ParentKey != "" || o.Offline():
-		return errors.New("pki_parent_signer (cluster_ca: parent_signer) takes the place of pki_parent_key and of an offline root; give one of them")
+		return errors.New("pki_parent_signer takes the place of pki_parent_key and of an offline root; give one of them")
 	case keys.IsEngine(o.ParentSigner):
 		return nil
 	}
 	if _, err := s.Keys.Remotes.At(o.ParentSigner); err != nil {
-		return fmt.Errorf("pki_parent_signer (cluster_ca: parent_signer): %w, or vault-pki://MOUNT", err)
+		return fmt.Errorf("pki_parent_signer: %w, or vault-pki://MOUNT", err)
 	}
 	if o.ParentCert == "" {
-		return errors.New("pki_parent_signer (cluster_ca: parent_signer) names only a key; give its certificate as pki_parent_cert (parent_cert)")
+		return errors.New("pki_parent_signer names only a key; give its certificate as pki_parent_cert")
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func checkParent(s *store.Store, o *wire.CAOptions) error {
 // loadParent returns who signs new and renewed CAs.
 func loadParent(s *store.Store, o *wire.CAOptions) (p sign.Parent, err error) {
 	if o.ParentSigner == "" && (o.ParentCert == "") != (o.ParentKey == "") {
-		return p, errors.New("parent_cert and parent_key go together; give both, or neither")
+		return p, errors.New("pki_parent_cert and pki_parent_key go together; give both, or neither")
 	}
 	read := func(path string) (data []byte) {
 		if path != "" && err == nil {
@@ -106,7 +106,7 @@ func loadParent(s *store.Store, o *wire.CAOptions) (p sign.Parent, err error) {
 	}
 	certFile, keyFile := read(o.ParentCert), read(o.ParentKey)
 	if err != nil {
-		return p, fmt.Errorf("cannot read the parent CA: %w; parent_cert and parent_key are paths on the CA host", err)
+		return p, fmt.Errorf("cannot read the parent CA: %w; pki_parent_cert and pki_parent_key are paths on the CA host", err)
 	}
 	if o.ParentKey != "" {
 		p.CA, err = parseCA(o.ParentCert, certFile, o.ParentKey, keyFile, o.ParentPassphrase)

@@ -92,7 +92,7 @@ func (sshAgent) Retire(pin, _ *Pin) string {
 func (a sshAgent) with(address string, do func(agent.ExtendedAgent, ssh.PublicKey) error) error {
 	socket := cmp.Or(a.socket, os.Getenv("SSH_AUTH_SOCK"))
 	if socket == "" {
-		return errors.New("the CA host has no SSH_AUTH_SOCK; give the agent's socket as pki_ssh_agent_socket (in a module, ssh_agent_socket)")
+		return errors.New("the CA host has no SSH_AUTH_SOCK; give the agent's socket as pki_ssh_agent_socket")
 	}
 	conn, err := net.DialTimeout("unix", socket, agentTimeout)
 	if err != nil {

@@ -91,7 +91,7 @@ func (v *Vault) config() (*api.Config, error) {
 	}
 	config.Address, config.AgentAddress = cmp.Or(v.login.VaultAddr, config.AgentAddress, os.Getenv(api.EnvVaultAddress)), ""
 	if config.Address == "" {
-		return nil, errors.New("there is no address of Vault; set pki_vault_addr (in a module, vault_addr), or VAULT_ADDR on the CA host")
+		return nil, errors.New("there is no address of Vault; set pki_vault_addr, or VAULT_ADDR on the CA host")
 	}
 	if u, err := url.Parse(config.Address); err != nil || u.User != nil || (u.Scheme != "unix" && (u.Host == "" || (u.Scheme != "https" && u.Scheme != "http"))) {
 		return nil, errors.New("the address of Vault is not of the form https://HOST:PORT; correct pki_vault_addr or VAULT_ADDR")
@@ -205,7 +205,7 @@ func (v *Vault) explain(client *api.Client, path string, err error) error {
 	case strings.HasPrefix(path, "auth/"):
 		return fmt.Errorf("%s refuses the login (%s); check pki_vault_role_id and pki_vault_secret_id, which may have expired or been used up", at, said)
 	case status == http.StatusForbidden && client.Token() == "":
-		return fmt.Errorf("%s refuses %s without a login (%s); set pki_vault_token, or pki_vault_role_id and pki_vault_secret_id (in a module, without pki_), or VAULT_TOKEN on the CA host", at, path, said)
+		return fmt.Errorf("%s refuses %s without a login (%s); set pki_vault_token, or pki_vault_role_id and pki_vault_secret_id, or VAULT_TOKEN on the CA host", at, path, said)
 	case status == http.StatusForbidden:
 		return fmt.Errorf("%s refuses %s (%s); the token has expired, or its policy lacks that path", at, path, said)
 	case status == http.StatusNotFound:

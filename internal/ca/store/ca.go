@@ -108,7 +108,7 @@ func (c CAs) load(certFile, keyFile string) (*pki.CA, error) {
 		case errors.Is(err, fs.ErrPermission):
 			return fmt.Errorf("%w; run as the user who owns the CA directory, or as root (become)", err)
 		case errors.Is(err, pki.ErrPassphraseNeeded), errors.Is(err, pki.ErrWrongPassphrase):
-			return fmt.Errorf("cannot open %s: %w; give the right one as passphrase (pki_ca_passphrase in the roles)", s.Abs(rel), err)
+			return fmt.Errorf("cannot open %s: %w; give the right one as pki_ca_passphrase", s.Abs(rel), err)
 		}
 		return fmt.Errorf("cannot use %s: %w; %s", s.Abs(rel), err, wayBack)
 	}
@@ -172,7 +172,7 @@ func (c CAs) CheckDates(ca *CA) error {
 	s := c.s
 	path := s.Abs(s.Layout.CA(ca.Name).Cert)
 	if end := ca.NotAfter(); s.Now.After(end) {
-		return fmt.Errorf("the CA %s expired on %s; renew it with the same key, which keeps its certificates valid: set pki_renew_ca: true (cluster_ca: renew: true)",
+		return fmt.Errorf("the CA %s expired on %s; renew it with the same key, which keeps its certificates valid: set pki_renew_ca: true",
 			path, end.UTC().Format(time.RFC3339))
 	}
 	if s.Now.Before(ca.Cert.NotBefore) {

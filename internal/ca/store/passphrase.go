@@ -21,7 +21,7 @@ func (k Keys) Encrypt(choice *bool) error {
 	s := k.s
 	if k.file.Passphrase == "" {
 		if (choice != nil && *choice) || k.file.OldPassphrase != "" {
-			return errors.New("the CA keys cannot be encrypted without a passphrase; give passphrase (pki_ca_passphrase in the roles)")
+			return errors.New("the CA keys cannot be encrypted without a passphrase; give pki_ca_passphrase")
 		}
 		return nil
 	}
@@ -30,7 +30,7 @@ func (k Keys) Encrypt(choice *bool) error {
 		if choice != nil {
 			plain = *choice
 		} else if data, _ := s.Read(row.Key); !plain && !pki.IsEncrypted(data) {
-			s.Warn("%s stays unencrypted, since the tool that put it there may still read it; set pki_ca_encrypt_keys (cluster_ca: encrypt_keys) to true or false", s.Abs(row.Key))
+			s.Warn("%s stays unencrypted, since the tool that put it there may still read it; set pki_ca_encrypt_keys to true or false", s.Abs(row.Key))
 		}
 		if !plain && k.file.OldPassphrase == "" {
 			continue

@@ -20,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/core/words"
 )
 
 // A Program is one binary. Besides its Commands it has module, version, completion and help.
@@ -114,6 +115,9 @@ func (p *Program) report(stderr io.Writer, c *cobra.Command, err error) int {
 		return 0
 	}
 	status, text := 1, fmt.Sprintf("%s: %v\n", p.Name, err)
+	if c.Name() == "revoke" && c.Flags().Changed("ca-dir") {
+		text = words.Rename(text, func(name string) string { return map[string]string{"pki_ca_passphrase": "--passphrase-file"}[name] })
+	}
 	if errors.As(err, new(usageError)) {
 		topic := strings.TrimSuffix(strings.TrimPrefix(c.CommandPath(), p.Name), " help")
 		status, text = 2, text+fmt.Sprintf("Run %q for usage.\n", p.Name+" help"+topic)

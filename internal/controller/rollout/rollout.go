@@ -22,6 +22,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/core/words"
 	"github.com/certwright/certwright/internal/sys/launch"
 )
 
@@ -117,12 +118,27 @@ func (r *rollout) ask(ctx context.Context, check bool, overrides map[string]any)
 		return nil, err
 	}
 	o := &outcome{}
-	if err := json.Unmarshal(out, o); o.Failed {
+	err = json.Unmarshal(out, o)
+	o.Msg = words.Rename(o.Msg, variableFor)
+	for _, lines := range [][]string{o.Warnings, o.Report} {
+		for i := range lines {
+			lines[i] = words.Rename(lines[i], variableFor)
+		}
+	}
+	if o.Failed {
 		return o, errors.New(o.Msg)
 	} else if err != nil {
 		return nil, fmt.Errorf("the answer of pod_security is damaged: %w", err)
 	}
 	return o, nil
+}
+
+// variableFor returns the role's variable for one of the module's options, unless that is also a plain word.
+func variableFor(option string) string {
+	if variable := "pod_security_" + option; strings.Contains(option, "_") && slices.Contains(config.PodSecurityOptions, variable) {
+		return variable
+	}
+	return ""
 }
 
 // step is ask for a call that counts.

@@ -84,6 +84,9 @@ func (r *Run) UndoHost(ctx context.Context, name string, sinceRestart bool) erro
 		return err
 	}
 	result := r.HostResult(name)
+	for i := range got.Changes {
+		got.Changes[i].Detail = "put back"
+	}
 	result.Record(got.Changes)
 	result.SetPending(got.Pending)
 	result.Warn(got.Warnings...)

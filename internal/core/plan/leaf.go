@@ -151,7 +151,7 @@ func (l Leaf) endsWithCA(cert *x509.Certificate) bool {
 
 func (l Leaf) warning(issuing bool) string {
 	if l.Want.RenewBefore >= l.Want.ValidFor {
-		return fmt.Sprintf("is renewed %s before its end but lasts only %s, so every run reissues it; lower renew_before",
+		return fmt.Sprintf("is renewed %s before its end but lasts only %s, so every run reissues it; lower pki_renew_before",
 			pki.FormatDuration(l.Want.RenewBefore), pki.FormatDuration(l.Want.ValidFor))
 	}
 	if l.CA == nil {
@@ -161,7 +161,7 @@ func (l Leaf) warning(issuing bool) string {
 	// Some layouts give CAs and leaves one lifetime, so a cut of a few days is no news.
 	cutShort := issuing && end.Sub(l.Now) < l.Want.ValidFor/100*99
 	if cutShort || (!issuing && l.due(l.Cert.Cert())) {
-		return fmt.Sprintf("cannot outlive its CA, which expires on %s; renew the CA with pki_renew_ca (cluster_ca: renew), or replace it with the rotate_ca playbook",
+		return fmt.Sprintf("cannot outlive its CA, which expires on %s; renew the CA with pki_renew_ca, or replace it with the rotate_ca playbook",
 			end.UTC().Format(time.DateOnly))
 	}
 	return ""

@@ -59,8 +59,8 @@ func present(req *request, run *report.Run) *taskResult {
 		host := hostResult{HostResult: *run.Hosts[name]}
 		// A host that host_result will not run for is reported here or nowhere.
 		if task.Failed || !selected[name] {
-			if (host.Failed || host.Unreachable) && host.Msg != task.Msg {
-				unreported[name] = errors.New(host.Msg)
+			if why := strings.TrimPrefix(host.Msg, "host "+name+": "); (host.Failed || host.Unreachable) && !strings.Contains(task.Msg, why) {
+				unreported[name] = errors.New(why)
 			}
 			task.Warnings = append(task.Warnings, host.Warnings...)
 			continue
