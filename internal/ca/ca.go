@@ -3,9 +3,11 @@ package ca
 
 import (
 	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/backup"
 	"github.com/certwright/certwright/internal/ca/deployed"
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -21,6 +23,13 @@ var Handlers = []wire.Handler{
 		return authority.Sign(m, c.Check, c.Diff, c.Now)
 	}),
 	wire.Handle(func(c wire.Call, m *wire.Step) (*wire.Stepped, error) { return authority.Take(m, c.Check, c.Now) }),
+	wire.Handle(func(c wire.Call, m *wire.Revoke) (*wire.Revoked, error) { return authority.RevokeIn(m, c.Check, c.Now) }),
+	wire.Handle(func(c wire.Call, m *wire.ListLedger) (*wire.Page, error) { return authority.LedgerPage(m, c.Now) }),
+	wire.Handle(func(_ wire.Call, m *wire.VerifyLedger) (*cadir.Verdict, error) { return authority.VerifyLedger(m) }),
+	wire.Handle(backup.Save),
+	wire.Handle(backup.Download),
+	wire.Handle(backup.Upload),
+	wire.Handle(backup.Receive),
 	wire.Handle(deployed.Offer),
 	wire.Handle(deployed.Ship),
 	wire.Handle(deployed.Record),

@@ -153,7 +153,7 @@ func benchSigning(b *bench) {
 
 // expectLedger makes sure that what was timed did the work.
 func (b *bench) expectLedger(ca string, certificates int) {
-	if lines := strings.Count(b.ReadFile(ca+"/"+cadir.LedgerFile), "\n"); lines < certificates {
+	if lines := strings.Count(b.ReadFile(ca+"/"+cadir.LedgerFile), `"event":"issued"`); lines < certificates {
 		b.Fatalf("bench: the ledger has %d entries, want %d", lines, certificates)
 	}
 }

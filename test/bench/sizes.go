@@ -1,17 +1,12 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 )
 
 func init() {
 	register("local", "CPU time and memory of apply, on 500 and on 5,000 local hosts", benchLocal)
-	register("ledger", "memory of apply, revoke, backup and restore with a million records", benchLedger)
 }
 
 // local writes an inventory of etcd members that are folders of this machine.
@@ -46,33 +41,5 @@ func benchLocal(b *bench) {
 	for i, run := range runs {
 		b.atMost(run+": growth of CPU time for ten times the hosts", ratio(many[i].CPU, few[i].CPU), 12)
 		b.atMost(run+": growth of memory for ten times the hosts", ratio(many[i].Peak, few[i].Peak), 12)
-	}
-}
-
-func benchLedger(b *bench) {
-	inventory, dir := b.local(3)
-	b.usageOf("apply", "-i", inventory)
-	var entry map[string]any
-	b.check(json.NewDecoder(strings.NewReader(b.ReadFile(dir + "/ledger.jsonl"))).Decode(&entry))
-	ledger, err := os.OpenFile(dir+"/ledger.jsonl", os.O_WRONLY|os.O_APPEND, 0)
-	b.check(err)
-	lines := bufio.NewWriter(ledger)
-	for i := range b.scaled(1_000_000) {
-		entry["host"], entry["serial"], entry["key"] = "other", fmt.Sprintf("7%039x", i), fmt.Sprintf("%064x", i)
-		b.check(json.NewEncoder(lines).Encode(entry))
-	}
-	b.check(cmp.Or(lines.Flush(), ledger.Close()))
-	saved, passphrase := b.Path("ca.tar.age"), "--passphrase-file="+b.WriteFile("passphrase", "the benchmark's own")
-	for _, step := range []struct {
-		what string
-		args []string
-	}{
-		{"revoke", []string{"revoke", "--ca-dir", dir, "--host", "h1"}},
-		{"apply with a retired host", []string{"apply", "-i", inventory, "-e", "pki_retired_hosts=h2"}},
-		{"backup", []string{"backup", "--ca-dir", dir, "--out", saved, passphrase}},
-		{"restore into an empty folder", []string{"restore", "--ca-dir", dir + "2", "--in", saved, passphrase}},
-		{"restore over the directory", []string{"restore", "--ca-dir", dir, "--in", saved, passphrase}},
-	} {
-		b.under("memory of "+step.what, b.usageOf(step.args...).Peak, 200)
 	}
 }

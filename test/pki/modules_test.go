@@ -33,7 +33,7 @@ func TestFortyCallsAtOnce(t *testing.T) {
 		l.Run("/bin/sh", "-ec", `mkdir "$1"; tar -xzf "$0/hosts/$1.tgz" -C "$1"; cmp "$0/ca.crt" "$1/ca.crt"`, l.CADir, name).OK()
 		l.Verify(l.CADir+"/ca.crt", l.Path(name+"/peer.crt"), "-verify_hostname", name, "-purpose", "sslclient")
 	}
-	if n := strings.Count(l.ReadFile(l.CADir+"/ledger.jsonl"), "\n"); n != 80 {
+	if n := strings.Count(l.ReadFile(l.CADir+"/ledger.jsonl"), `"event":"issued"`); n != 80 {
 		t.Errorf("the ledger has %d entries, want 80", n)
 	}
 }

@@ -51,7 +51,7 @@ func TestStockAgeAndTarOpenABackup(t *testing.T) {
 	// The other way round, as when someone has changed the passphrase with age.
 	typing(t, l, "grüne Wiese\ngrüne Wiese\n", "tar -cC opened . | "+age+" -p -a -o again.age").OK()
 	l.Certwright("restore", "--ca-dir", "restored", "--in", "again.age", "--passphrase-file", passphrase).OK()
-	if diff := original.Diff(l.Snapshot(l.Path("restored"))); len(diff) > 0 {
+	if diff := original.Diff(l.Snapshot(l.Path("restored"))); len(diff) != 2 || !strings.HasPrefix(diff[0], "ledger") || !strings.HasPrefix(diff[1], "ledger") {
 		t.Errorf("restore gave %q", diff)
 	}
 

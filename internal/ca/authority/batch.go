@@ -48,6 +48,7 @@ type signing struct {
 	Hosts       []*member
 	check, diff bool
 	view        *plan.View
+	left        []wire.Departure
 	// mu guards the store while hosts are served in parallel.
 	mu     sync.Mutex
 	store  *store.Store
@@ -74,7 +75,7 @@ func Sign(b *wire.Batch, check, diff bool, now time.Time) (*wire.Signed, error) 
 	} else if err != nil {
 		return nil, SaveRequests(s, err)
 	}
-	signed := &wire.Signed{Changes: s.Changes, Warnings: s.Warnings, View: run.view, Hosts: map[string]*wire.Answer{}}
+	signed := &wire.Signed{Changes: s.Changes, Warnings: s.Warnings, View: run.view, Left: run.left, Hosts: map[string]*wire.Answer{}}
 	for _, m := range run.Hosts {
 		if m.Selected {
 			signed.Hosts[m.Host.ID] = &m.answer
@@ -134,6 +135,9 @@ func (r *signing) do() error {
 		return err
 	}
 	r.remember(known)
+	if r.left, err = left(r.store, &r.CASettings); err != nil {
+		return err
+	}
 	return r.store.Commit()
 }
 

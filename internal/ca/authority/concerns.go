@@ -30,6 +30,9 @@ func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
 	if extent.Lost > 0 {
 		c.Loss = s.Ledger.Loss()
 	}
+	if c.Issued, err = s.Revocations.OfModules(); err != nil {
+		return c, err
+	}
 	c.Exposed, err = Exposed(s)
 	return c, err
 }

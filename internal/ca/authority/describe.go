@@ -72,7 +72,13 @@ func Describe(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, er
 			return nil, err
 		}
 	}
-	overview := &wire.Overview{Path: s.Path, Now: now, State: s.State, Outdated: s.Outdated() || waiting, Warnings: s.Warnings}
+	// A run notes what this finds, and so is outdated the first time.
+	outdated := s.Outdated()
+	gone, err := left(s, o)
+	if err != nil {
+		return nil, err
+	}
+	overview := &wire.Overview{Path: s.Path, Now: now, State: s.State, Outdated: outdated || waiting || (!o.Public && s.Outdated()), Warnings: s.Warnings}
 	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
 	if overview.View, err = view(s, o); err != nil {
 		return nil, err
@@ -85,6 +91,7 @@ func Describe(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, er
 	if err != nil {
 		return nil, err
 	}
+	overview.Left = gone
 	overview.Hosts, err = s.Hosts()
 	return overview, err
 }
@@ -104,7 +111,7 @@ func maintain(s *store.Store, o *wire.CASettings, checkDates bool) error {
 	if err := keepRecord(s, o); err != nil {
 		return err
 	}
-	unable, err := UpdateCRLs(s, o.CRL)
+	unable, err := updateLists(s, o)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func (r *signing) takeLists() error {
 	if len(seen) == 0 {
 		return nil
 	}
-	_, err := UpdateCRLs(r.store, r.CRL) // The next run says which CAs cannot.
+	_, err := updateLists(r.store, &r.CASettings) // The next run says which CAs cannot.
 	return err
 }
 

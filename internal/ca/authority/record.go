@@ -70,6 +70,23 @@ func formerOwners(known map[string]*cadir.Host, o *wire.CASettings) map[string]s
 	return owners
 }
 
+// left returns the hosts that the roles have served, that the inventory does not mention, and whose certificates still work.
+func left(s *store.Store, o *wire.CASettings) (all []wire.Departure, err error) {
+	known, err := s.Hosts()
+	if err != nil || len(o.Members) == 0 {
+		return nil, err
+	}
+	names := slices.Compact(slices.Sorted(maps.Values(formerOwners(known, o))))
+	held, err := s.Revocations.Held(names)
+	for _, name := range names {
+		if certs := held[name]; len(certs) > 0 {
+			last := slices.MaxFunc(certs, func(a, b cadir.Entry) int { return a.NotAfter.Compare(b.NotAfter) })
+			all = append(all, wire.Departure{Host: name, Certs: len(certs), Until: last.NotAfter})
+		}
+	}
+	return all, err
+}
+
 // rename gives each host's new name all that the old one held, so that revoking it misses nothing.
 func rename(s *store.Store, known map[string]*cadir.Host, newNames map[string]string) error {
 	if len(newNames) == 0 {
@@ -97,10 +114,16 @@ func rename(s *store.Store, known map[string]*cadir.Host, newNames map[string]st
 
 // retire revokes the certificates of hosts that have left, and forgets the hosts.
 func retire(s *store.Store, o *wire.CASettings, known map[string]*cadir.Host) error {
-	if len(o.Retired) == 0 {
-		return nil
+	held, err := s.Revocations.Held(o.Retired)
+	// The variable stays set, and the hosts that are done with must not cost each run a reading of the ledger.
+	due := slices.DeleteFunc(slices.Clone(o.Retired), func(name string) bool {
+		certs, recorded := held[name]
+		return recorded && len(certs) == 0 && known[name] == nil
+	})
+	if err != nil || len(due) == 0 {
+		return err
 	}
-	r, err := Revoke(s, Selection{Hosts: o.Retired})
+	r, err := Revoke(s, Selection{Hosts: due})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/opensslca"
@@ -40,6 +41,105 @@ type Revocation struct {
 	Mistaken []string
 	// Limits says where the revocation does not keep its holder out.
 	Limits []string
+}
+
+// RevokeIn does a whole revocation in the CA directory. After an error, and in check mode, nothing has been written.
+func RevokeIn(m *wire.Revoke, check bool, now time.Time) (*wire.Revoked, error) {
+	s, err := Open(&m.CASettings, check, now)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	if extent, err := s.Ledger.Extent(); err != nil {
+		return nil, err
+	} else if extent.Lost > 0 && len(m.Hosts)+len(m.Users) > 0 {
+		return nil, fmt.Errorf("nothing is revoked: %s. --cert needs no ledger", s.Ledger.Loss())
+	}
+	r, err := Revoke(s, Selection{Hosts: m.Hosts, Users: m.Users, Serials: m.Serials, Certs: m.Certs})
+	if err != nil {
+		return nil, err
+	}
+	if len(r.Unknown) > 0 {
+		return nil, fmt.Errorf("nothing is revoked: %s has no certificate for %s; %s, or give the certificate itself with --cert",
+			s.Abs(cadir.LedgerFile), strings.Join(r.Unknown, ", "), cmp.Or(strings.Join(r.Mistaken, "; "), "check the spelling"))
+	}
+	out := &wire.Revoked{Entries: r.Revoked, Limits: r.Limits}
+	exposed, err := Exposed(s)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range exposed {
+		out.Limits = append(out.Limits, e.String())
+	}
+	if m.HoldLists {
+		err = foreseeLists(s, out)
+	} else {
+		out.Unable, err = UpdateCRLs(s, new(false))
+	}
+	if err != nil {
+		return nil, err
+	}
+	out.Changes = s.Changes
+	return out, s.Commit()
+}
+
+// foreseeLists finds whose certificates the next revocation lists add, and the CAs that have just revoked and can sign none.
+func foreseeLists(s *store.Store, out *wire.Revoked) error {
+	all, err := s.Revocations.All()
+	if err != nil {
+		return err
+	}
+	live := s.Revocations.Live(all)
+	for _, row := range s.Layout.CAs {
+		ca, err := s.CAs.Get(row.Name)
+		if err != nil {
+			return err
+		} else if ca == nil {
+			continue
+		}
+		if why := cannotList(ca, s.Now); why != nil {
+			if slices.ContainsFunc(out.Entries, func(e cadir.Entry) bool { return e.CA == row.Name }) {
+				out.Unable = append(out.Unable, noList(s, &row, why))
+			}
+			continue
+		}
+		listed := map[string]bool{}
+		if list, err := x509.ParseRevocationList(ca.CRL); err == nil {
+			for _, e := range list.RevokedCertificateEntries {
+				listed[e.SerialNumber.Text(16)] = true
+			}
+		}
+		for _, e := range live {
+			if e.CA == row.Name && e.OfRoles() && !listed[e.Serial] {
+				out.Holders = append(out.Holders, e.Host)
+			}
+		}
+	}
+	out.Holders = slices.Compact(slices.Sorted(slices.Values(out.Holders)))
+	return nil
+}
+
+func cannotList(ca *store.CA, now time.Time) error {
+	switch {
+	case ca.Key == nil:
+		return errors.New("its key is lost")
+	case now.After(ca.NotAfter()):
+		return pki.ErrExpired
+	}
+	return ca.CanSignCRL()
+}
+
+func noList(s *store.Store, row *layout.CA, why error) string {
+	return fmt.Sprintf("%s gets no revocation list, because %v. What it has revoked is reissued where it is wanted, but nothing refuses the old certificates; "+
+		"replace the CA with one that can: %s", s.Abs(row.Cert), why, wire.RotateCA(row.Name))
+}
+
+// updateLists is UpdateCRLs for a run, which may hold the lists back.
+func updateLists(s *store.Store, o *wire.CASettings) (unable []string, err error) {
+	if o.HoldLists {
+		return nil, nil
+	}
+	return UpdateCRLs(s, o.CRL)
 }
 
 func plainSerial(text string) string {
@@ -100,8 +200,13 @@ func (sel Selection) find(s *store.Store, r *Revocation) ([]cadir.Entry, error) 
 			return nil, err
 		}
 		if keys[e.Key] && e.Event != cadir.Revoked && !s.Now.After(e.NotAfter) {
-			// A certificate has a second entry if its host was renamed.
-			if chosen = append(chosen, e); len(chosen) > 2*cadir.MaxRevoked {
+			// A certificate has a further entry if its host was renamed, which then says whose it is.
+			if e.Formerly != "" {
+				chosen = slices.Insert(chosen, 0, e)
+			} else {
+				chosen = append(chosen, e)
+			}
+			if len(chosen) > 2*cadir.MaxRevoked {
 				return nil, ledger.ErrTooMany
 			}
 		}
@@ -203,8 +308,7 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 		switch err := sign.UpdateCRL(s, ca, wanted && forEtcd); {
 		case err == nil:
 		case errors.Is(err, pki.ErrNoCRLSign) || errors.Is(err, pki.ErrExpired) || ca.Key == nil:
-			unable = append(unable, fmt.Sprintf("%s gets no revocation list, because %v. What it has revoked is reissued where it is wanted, but nothing refuses the old certificates; "+
-				"replace the CA with one that can: %s", s.Abs(row.Cert), err, wire.RotateCA(row.Name)))
+			unable = append(unable, noList(s, &row, err))
 		default:
 			return nil, fmt.Errorf("cannot sign the revocation list of %s: %w", s.Abs(row.Cert), err)
 		}

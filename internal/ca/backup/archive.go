@@ -32,17 +32,11 @@ const Version = 1
 // ManifestFile is the archive's first member.
 const ManifestFile = "certwright-backup.json"
 
-// Limits on a backup, of which all but the ledger is held in memory. A million ledger lines take a third of MaxSize.
+// Limits on a backup, of which all but the ledger is held in memory. A million ledger lines take half of MaxSize.
 const (
 	MaxSize  = 1 << 30
 	MaxFiles = 500_000
 	maxPath  = 1024
-)
-
-// scrypt takes 2^(n+10) bytes. 128 MiB fits on a small CA host, and the age command chooses 256.
-const (
-	workFactor    = 17
-	maxWorkFactor = 20
 )
 
 // A Manifest says what a backup is of.
@@ -55,6 +49,14 @@ type Manifest struct {
 	Files      int       `json:"files"`
 	// KeysElsewhere has the address of each CA key that the backup does not hold, by the file that records it.
 	KeysElsewhere map[string]string `json:"keys_elsewhere,omitempty"`
+}
+
+func (m Manifest) String() string {
+	text := fmt.Sprintf("%d files of the layout %s, generation %d", m.Files, m.Layout, m.Generation)
+	if m.Cluster != "" {
+		text += fmt.Sprintf(", cluster %q", m.Cluster)
+	}
+	return text
 }
 
 // A Snapshot is a copy of a CA directory.
@@ -71,21 +73,6 @@ func (s *Snapshot) Close() { s.ledger.Close() }
 
 // files are by path, relative to the directory.
 type files map[string]disk.File
-
-// Passphrase returns the two halves of encryption with a passphrase.
-func Passphrase(passphrase string) (age.Recipient, age.Identity, error) {
-	recipient, err := age.NewScryptRecipient(passphrase)
-	if err != nil {
-		return nil, nil, err
-	}
-	identity, err := age.NewScryptIdentity(passphrase)
-	if err != nil {
-		return nil, nil, err
-	}
-	recipient.SetWorkFactor(workFactor)
-	identity.SetMaxWorkFactor(maxWorkFactor)
-	return recipient, identity, nil
-}
 
 // Encrypted reports whether a file starts as age's files do.
 func Encrypted(start []byte) bool {

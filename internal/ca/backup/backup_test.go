@@ -1,4 +1,4 @@
-package backup
+package backup_test
 
 import (
 	"archive/tar"
@@ -16,10 +16,11 @@ import (
 	"filippo.io/age"
 
 	"github.com/certwright/certwright/internal/ansible/moduletest"
-	"github.com/certwright/certwright/internal/ca/ledger"
+	"github.com/certwright/certwright/internal/ca/backup"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/sealing"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -37,27 +38,24 @@ func says(t *testing.T, err error, want string) {
 	}
 }
 
-func served(t testing.TB, layout string) (*sitetest.Cluster, *Snapshot) {
+func served(t testing.TB, layout string) (*sitetest.Cluster, *backup.Snapshot) {
 	c := sitetest.New(t, t.TempDir(), layout, "etcd:a", "control_plane:a")
 	c.Vars["pki_key_type"], c.Vars["pki_ca_key_type"] = "ecdsa-p256", "ecdsa-p256"
 	c.Site()
 	return c, take(t, c)
 }
 
-func take(t testing.TB, c *sitetest.Cluster) *Snapshot {
-	s, err := Take(c.CADir, time.Now())
+func take(t testing.TB, c *sitetest.Cluster) *backup.Snapshot {
+	s, err := backup.Take(c.CADir, time.Now())
 	must(t, err)
 	// A test may cut the directory's ledger short in place.
-	live := s.ledger
-	defer live.Close()
-	s.ledger, err = ledger.Spool(live.From(0))
-	must(t, err)
+	must(t, s.Detach())
 	t.Cleanup(s.Close)
 	return s
 }
 
 // restore returns the changes, after checking that check mode foretold them and that a second restore has none.
-func restore(t *testing.T, s *Snapshot, c *sitetest.Cluster) (changed []string) {
+func restore(t *testing.T, s *backup.Snapshot, c *sitetest.Cluster) (changed []string) {
 	t.Helper()
 	before := c.Snapshot()
 	preview, err := s.Restore(c.CADir, true, time.Now(), cadir.Origin{})
@@ -76,7 +74,7 @@ func restore(t *testing.T, s *Snapshot, c *sitetest.Cluster) (changed []string) 
 	return changed
 }
 
-func refused(t *testing.T, s *Snapshot, c *sitetest.Cluster, want string) {
+func refused(t *testing.T, s *backup.Snapshot, c *sitetest.Cluster, want string) {
 	t.Helper()
 	before := c.Snapshot()
 	_, err := s.Restore(c.CADir, false, time.Now(), cadir.Origin{})
@@ -88,7 +86,7 @@ func refused(t *testing.T, s *Snapshot, c *sitetest.Cluster, want string) {
 func TestRestoreRepairsAnyOneFile(t *testing.T) {
 	c, saved := served(t, "kubeadm")
 	precious, rewind := c.Precious(), c.Checkpoint()
-	for name, f := range saved.files {
+	for name, f := range saved.Contents() {
 		if name == store.IgnoreFile {
 			continue // It is the user's to edit.
 		}
@@ -145,8 +143,8 @@ func TestRestoreNeverGoesBackInTime(t *testing.T) {
 	early()
 	restore(t, recent, c)
 	now := take(t, c)
-	for name, f := range recent.files {
-		if name != cadir.ExtentFile && !bytes.Equal(now.files[name].Data, f.Data) {
+	for name, f := range recent.Contents() {
+		if name != cadir.ExtentFile && !bytes.Equal(now.Contents()[name].Data, f.Data) {
 			t.Errorf("%s is not the backup's", name)
 		}
 	}
@@ -169,13 +167,13 @@ func TestTakeRefusesADamagedDirectory(t *testing.T) {
 	c, _ := served(t, "etcd")
 	key := filepath.Join(t.TempDir(), "ca.key")
 	must(t, errors.Join(os.Rename(c.CADir+"/ca.key", key), os.Symlink(key, c.CADir+"/ca.key"), os.Symlink(".", c.CADir+"/loop")))
-	if !bytes.Contains(take(t, c).files["ca.key"].Data, []byte("PRIVATE KEY")) {
+	if !bytes.Contains(take(t, c).Contents()["ca.key"].Data, []byte("PRIVATE KEY")) {
 		t.Error("a linked key was left out")
 	}
 	must(t, os.Truncate(key, 50))
-	_, err := Take(c.CADir, time.Now())
+	_, err := backup.Take(c.CADir, time.Now())
 	says(t, err, "ca.key")
-	_, err = Take(t.TempDir(), time.Now())
+	_, err = backup.Take(t.TempDir(), time.Now())
 	says(t, err, "there is no CA")
 }
 
@@ -186,7 +184,7 @@ func TestTakeWaitsForAWriter(t *testing.T) {
 	defer lock.Release()
 	defer func(old time.Duration) { disk.LockTimeout = old }(disk.LockTimeout)
 	disk.LockTimeout = 10 * time.Millisecond
-	_, err = Take(c.CADir, time.Now())
+	_, err = backup.Take(c.CADir, time.Now())
 	says(t, err, "still held")
 }
 
@@ -195,16 +193,18 @@ func TestOpenVerifiesEverything(t *testing.T) {
 	_, other := served(t, "etcd")
 	identity, err := age.GenerateX25519Identity()
 	must(t, err)
-	sealed := func(edit func(*Snapshot)) []byte {
+	sealed := func(edit func(*backup.Snapshot)) []byte {
 		s := *good
-		s.files = maps.Clone(good.files)
+		s.CloneContents()
 		edit(&s)
 		var out bytes.Buffer
 		must(t, s.Seal(&out, identity.Recipient()))
 		return out.Bytes()
 	}
-	with := func(name string) []byte { return sealed(func(s *Snapshot) { s.files[name] = disk.File{}; s.Files++ }) }
-	whole := sealed(func(*Snapshot) {})
+	with := func(name string) []byte {
+		return sealed(func(s *backup.Snapshot) { s.Contents()[name] = disk.File{}; s.Files++ })
+	}
+	whole := sealed(func(*backup.Snapshot) {})
 	flipped := slices.Clone(whole)
 	flipped[len(flipped)-600] ^= 1
 	for _, tt := range []struct {
@@ -217,22 +217,22 @@ func TestOpenVerifiesEverything(t *testing.T) {
 		{"outside the directory", with("../escape")},
 		{"outside the directory", with("/etc/escape")},
 		{"reserved name", with(".journal")},
-		{"format version 2", sealed(func(s *Snapshot) { s.Version = 2 })},
-		{"format version 3", sealed(func(s *Snapshot) { s.files[cadir.StateFile] = disk.File{Data: []byte(`{"version": 3}`)} })},
-		{"files of", sealed(func(s *Snapshot) { delete(s.files, cadir.LedgerFile) })},
-		{"does not match", sealed(func(s *Snapshot) { s.files["ca.key"] = other.files["ca.key"] })},
+		{"format version 2", sealed(func(s *backup.Snapshot) { s.Version = 2 })},
+		{"format version 3", sealed(func(s *backup.Snapshot) { s.Contents()[cadir.StateFile] = disk.File{Data: []byte(`{"version": 3}`)} })},
+		{"files of", sealed(func(s *backup.Snapshot) { delete(s.Contents(), cadir.LedgerFile) })},
+		{"does not match", sealed(func(s *backup.Snapshot) { s.Contents()["ca.key"] = other.Contents()["ca.key"] })},
 	} {
-		_, err := Open(bytes.NewReader(tt.file), identity)
+		_, err := backup.Open(bytes.NewReader(tt.file), identity)
 		says(t, err, tt.want)
 	}
-	_, err = Open(bytes.NewReader(whole), identity)
+	_, err = backup.Open(bytes.NewReader(whole), identity)
 	must(t, err)
 
 	// The file chooses scrypt's cost, here a terabyte.
-	_, passphrase, err := Passphrase("x")
+	passphrase, err := sealing.Identity("x")
 	must(t, err)
 	base64 := strings.Repeat("A", 43)
-	_, err = Open(strings.NewReader("age-encryption.org/v1\n-> scrypt "+base64[:22]+" 30\n"+base64+"\n--- "+base64+"\n"), passphrase)
+	_, err = backup.Open(strings.NewReader("age-encryption.org/v1\n-> scrypt "+base64[:22]+" 30\n"+base64+"\n--- "+base64+"\n"), passphrase)
 	says(t, err, "work factor too large")
 }
 
@@ -243,34 +243,34 @@ func header(t testing.TB, h *tar.Header) []byte {
 }
 
 func TestUnpackRefusesLinksAndGiants(t *testing.T) {
-	_, err := unpack(bytes.NewReader(header(t, &tar.Header{Name: "ca.key", Typeflag: tar.TypeSymlink, Linkname: "/elsewhere"})))
+	_, err := backup.Unpack(bytes.NewReader(header(t, &tar.Header{Name: "ca.key", Typeflag: tar.TypeSymlink, Linkname: "/elsewhere"})))
 	says(t, err, "not a regular file")
 	// Nothing follows the header, so the limit is not found by reading up to it.
-	_, err = unpack(bytes.NewReader(header(t, &tar.Header{Name: "big", Size: MaxSize + 1})))
+	_, err = backup.Unpack(bytes.NewReader(header(t, &tar.Header{Name: "big", Size: backup.MaxSize + 1})))
 	says(t, err, "limit")
 }
 
 func FuzzUnpack(f *testing.F) {
 	_, s := served(f, "etcd")
 	var whole bytes.Buffer
-	must(f, s.pack(&whole))
+	must(f, s.Pack(&whole))
 	f.Add(whole.Bytes())
 	var small bytes.Buffer
-	must(f, (&Snapshot{Manifest: Manifest{Version: Version, Files: 1}, folders: []string{"a"}, files: files{"a/b": {}}}).pack(&small))
+	must(f, backup.Small().Pack(&small))
 	f.Add(bytes.TrimSuffix(small.Bytes(), make([]byte, 1024)))
 	f.Add(header(f, &tar.Header{Name: "a/../../b"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s, err := unpack(bytes.NewReader(moduletest.MendTar(data)))
+		s, err := backup.Unpack(bytes.NewReader(moduletest.MendTar(data)))
 		if err != nil {
 			return
 		}
-		for _, name := range append(slices.Collect(maps.Keys(s.files)), s.folders...) {
+		for _, name := range append(slices.Collect(maps.Keys(s.Contents())), s.Folders()...) {
 			if !filepath.IsLocal(name) {
 				t.Fatalf("%q was accepted", name)
 			}
 		}
-		_, _ = s.files.verify("fuzz")
-		_ = s.pack(io.Discard)
+		_ = s.Verify()
+		_ = s.Pack(io.Discard)
 	})
 }
 
@@ -284,15 +284,18 @@ func TestABackupSupersedesOnlyItsOwnPast(t *testing.T) {
 	late := take(t, c)
 	identity, err := age.GenerateHybridIdentity()
 	must(t, err)
-	recipient, passphrase, err := Passphrase("x")
+	recipients, err := sealing.Recipients("x", nil)
 	must(t, err)
+	passphrase, err := sealing.Identity("x")
+	must(t, err)
+	recipient := recipients[0]
 	recipient.(*age.ScryptRecipient).SetWorkFactor(2)
 	for to, with := range map[age.Recipient][]age.Identity{identity.Recipient(): nil, recipient: {passphrase}} {
-		for saved, want := range map[*Snapshot]bool{early: true, late: false, other: false} {
+		for saved, want := range map[*backup.Snapshot]bool{early: true, late: false, other: false} {
 			var sealed bytes.Buffer
 			path := filepath.Join(t.TempDir(), "backup.age")
 			must(t, errors.Join(saved.Seal(&sealed, to), os.WriteFile(path, sealed.Bytes(), 0o600)))
-			if _, err := Open(&sealed, identity, passphrase); err != nil || early.Supersedes(path, with...) != want {
+			if _, err := backup.Open(&sealed, identity, passphrase); err != nil || early.Supersedes(backup.LineageOf(path, with...)) != want {
 				t.Errorf("generation %d for %T: want %v; %v", saved.Generation, to, want, err)
 			}
 		}
@@ -317,13 +320,13 @@ func TestABackupWithLinesThatWereLostIsNotSuperseded(t *testing.T) {
 	identity, err := age.GenerateX25519Identity()
 	must(t, err)
 	for i, test := range []struct {
-		saved, next *Snapshot
+		saved, next *backup.Snapshot
 		want        bool
 	}{{early, full, true}, {full, take(t, c), false}, {full, adopted, false}, {full, grown, false}, {adopted, grown, true}} {
 		var sealed bytes.Buffer
 		path := filepath.Join(t.TempDir(), "backup.age")
 		must(t, errors.Join(test.saved.Seal(&sealed, identity.Recipient()), os.WriteFile(path, sealed.Bytes(), 0o600)))
-		if byTag, opened := test.next.Supersedes(path), test.next.Supersedes(path, identity); byTag != test.want || opened != test.want {
+		if byTag, opened := test.next.Supersedes(backup.LineageOf(path)), test.next.Supersedes(backup.LineageOf(path, identity)); byTag != test.want || opened != test.want {
 			t.Errorf("case %d: %v by the tag and %v when opened, want %v", i, byTag, opened, test.want)
 		}
 	}

@@ -1,4 +1,4 @@
-package backup
+package backup_test
 
 import (
 	"bytes"
@@ -10,11 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/certwright/certwright/internal/ca/backup"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/sealing"
 )
 
 // testdata/v1 and its backup were written by format version 1, and must never be written
@@ -31,16 +33,16 @@ func TestABackupOfFormat1(t *testing.T) {
 	file, err := os.Open(v1 + ".tar.age")
 	must(t, err)
 	defer file.Close()
-	_, identity, err := Passphrase(v1Passphrase)
+	identity, err := sealing.Identity(v1Passphrase)
 	must(t, err)
-	saved, err := Open(file, identity)
+	saved, err := backup.Open(file, identity)
 	must(t, err)
 	dir := t.TempDir()
 	_, err = saved.Restore(dir, false, time.Now(), cadir.Origin{})
 	must(t, err)
-	want, err := read(v1)
+	want, err := backup.Read(v1)
 	must(t, err)
-	for name := range want.files {
+	for name := range want.Contents() {
 		old, err := os.ReadFile(v1 + "/" + name)
 		must(t, err)
 		got, err := os.ReadFile(dir + "/" + name)

@@ -60,39 +60,38 @@ func (s *Snapshot) tagged(to []age.Recipient) []age.Recipient {
 }
 
 // A tagReader is an identity that opens nothing, and notes the tag.
-type tagReader struct {
-	found plan.Have
-	// size and sum are the ledger's.
-	size int64
-	sum  string
-}
+type tagReader struct{ cadir.Lineage }
 
 func (t *tagReader) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 	for _, s := range stanzas {
 		if s.Type == tagType && len(s.Args) == 5 {
-			generation, _ := strconv.Atoi(s.Args[1])
-			t.found = plan.Have{StoreID: s.Args[0], Generation: generation, Mark: s.Args[2][1:]}
-			t.size, _ = strconv.ParseInt(s.Args[3], 10, 64) // With a wrong size, the sum does not fit.
-			t.sum = s.Args[4]
+			t.ID, t.Mark, t.Sum = s.Args[0], s.Args[2][1:], s.Args[4]
+			t.Generation, _ = strconv.Atoi(s.Args[1])
+			t.Size, _ = strconv.ParseInt(s.Args[3], 10, 64) // With a wrong size, the sum does not fit.
 		}
 	}
 	return nil, age.ErrIncorrectIdentity
 }
 
-// Supersedes reports whether the file is a backup of the same directory, and has no generation and no line of the ledger that s lacks.
-func (s *Snapshot) Supersedes(path string, with ...age.Identity) bool {
+// LineageOf returns that of the backup in a file, from its tag or its content. It is zero if neither can be read.
+func LineageOf(path string, with ...age.Identity) cadir.Lineage {
 	file, err := os.Open(path)
 	if err != nil {
-		return false
+		return cadir.Lineage{}
 	}
 	defer file.Close()
 	tag := &tagReader{}
-	if old, err := Open(file, append([]age.Identity{tag}, with...)...); err == nil {
-		defer old.Close()
-		v := old.lineage()
-		tag.found = plan.Have{StoreID: v.ID, Generation: v.Generation, Mark: v.Mark()}
-		tag.size, tag.sum = old.ledger.Size, old.ledger.Sum(old.ledger.Size)
+	old, err := Open(file, append([]age.Identity{tag}, with...)...)
+	if err != nil {
+		return tag.Lineage
 	}
+	defer old.Close()
+	v := old.lineage()
+	return cadir.Lineage{ID: v.ID, Generation: v.Generation, Mark: v.Mark(), Size: old.ledger.Size, Sum: old.ledger.Sum(old.ledger.Size)}
+}
+
+// Supersedes reports whether another backup is of the same directory, and has no generation and no line of the ledger that s lacks.
+func (s *Snapshot) Supersedes(old cadir.Lineage) bool {
 	own := s.lineage()
-	return tag.found.StoreID == own.ID && !own.Behind(&tag.found) && tag.sum != "" && s.ledger.Sum(tag.size) == tag.sum
+	return old.ID == own.ID && !own.Behind(&plan.Have{StoreID: old.ID, Generation: old.Generation, Mark: old.Mark}) && old.Sum != "" && s.ledger.Sum(old.Size) == old.Sum
 }

@@ -19,25 +19,20 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
-
-// An Outcome is what a restore did or, in check mode, would do.
-type Outcome struct {
-	Changes  []change.Change
-	Warnings []string
-}
 
 // Restore puts the backup into dir, which is empty or holds the same CAs. An older copy is
 // brought forward. Any other only gets back what it has lost, so that no rotation or
 // revocation is undone. Whatever is replaced moves to the folder of retired files.
-func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.Origin) (*Outcome, error) {
+func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.Origin) (*wire.Restored, error) {
 	lock, err := acquire(dir, check)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Release()
-	r := &restoration{backup: s.files, savedLedger: s.ledger, have: files{}, dir: dir, now: now}
+	r := &restoration{Restored: wire.Restored{Path: dir}, backup: s.files, savedLedger: s.ledger, have: files{}, dir: dir, now: now}
 	if !lock.Absent() {
 		current, err := read(dir)
 		if err != nil {
@@ -53,12 +48,12 @@ func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.O
 		return nil, fmt.Errorf("nothing is restored: %w", err)
 	}
 	if check || len(r.Changes) == 0 {
-		return &r.Outcome, nil
+		return &r.Restored, nil
 	}
 	if err := r.commit(lock, s.folders); err != nil {
 		return nil, fmt.Errorf("cannot write to %s: %w; nothing is lost, so remove the cause and run again", dir, err)
 	}
-	return &r.Outcome, nil
+	return &r.Restored, nil
 }
 
 func acquire(dir string, check bool) (*disk.Lock, error) {
@@ -77,7 +72,7 @@ func acquire(dir string, check bool) (*disk.Lock, error) {
 }
 
 type restoration struct {
-	Outcome
+	wire.Restored
 	backup, have, result files
 	savedLedger, ledger  ledger.File
 	dir                  string

@@ -1,4 +1,4 @@
-package backup
+package backup_test
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/certwright/certwright/internal/ca/backup"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
@@ -50,7 +51,7 @@ func TestBackupsAroundARotation(t *testing.T) {
 	refused(t, during, c, "replaced after the backup")
 
 	// The hosts notice an older backup, and a newer one puts that right.
-	for _, older := range []*Snapshot{before, during} {
+	for _, older := range []*backup.Snapshot{before, during} {
 		must(t, os.RemoveAll(c.CADir))
 		restore(t, older, c)
 		c.Refused(c.Job(), "older copy", "restore a newer backup")

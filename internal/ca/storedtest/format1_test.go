@@ -21,6 +21,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/sealing"
 )
 
 func TestMain(m *testing.M) {
@@ -181,7 +182,7 @@ func TestABackupRestores(t *testing.T) {
 	c := cluster(t, "encrypted", "kubeadm", "control_plane:a")
 	want := Files(t, c.CADir)
 	must(t, os.RemoveAll(c.CADir))
-	_, identity, err := backup.Passphrase("backup of format one")
+	identity, err := sealing.Identity("backup of format one")
 	must(t, err)
 	saved, err := backup.Open(bytes.NewReader(mt.Must(os.ReadFile(c.Dir+"/backup.tar.age"))), identity)
 	must(t, err)

@@ -25,6 +25,8 @@ type Cluster struct {
 	Directory    *wire.Overview
 	DirectoryErr error
 	Members      []*Member
+	// Retired is pki_retired_hosts.
+	Retired []string
 	// Strangers are the Nodes that the inventory lacks.
 	Strangers []string
 	// Warnings are about the inventory.

@@ -55,6 +55,16 @@ func (a *audit) directory() {
 	a.seeAll(bundles, a.everywhere)
 }
 
+// renamed reports whether a member has a certificate of a host that seems to have left. The next run finds that they are one.
+func (a *audit) renamed(former string) bool {
+	return slices.ContainsFunc(a.members, func(m *member) bool {
+		return slices.ContainsFunc(m.items, func(it layout.Item) bool {
+			cert := m.have.Files[it.Path].Cert()
+			return cert != nil && slices.Contains(a.c.Directory.Hosts[former].Serials, cadir.ShortSerial(cert))
+		})
+	})
+}
+
 // concerns reports what the CA host says is wrong with its directory.
 func (a *audit) concerns() {
 	dir := a.c.Directory
@@ -69,6 +79,11 @@ func (a *audit) concerns() {
 	}
 	if dir.Loss != "" {
 		a.find(at(cadir.LedgerFile), report.Critical, change.Content, a.fixes.site("-e", "pki_adopt=true"), "%s; the command does the second", dir.Loss)
+	}
+	for _, gone := range dir.Left {
+		if !a.renamed(gone.Host) {
+			a.find(at(cadir.LedgerFile), report.Warning, report.Left, a.fixes.site("-e", "pki_retired_hosts="+strings.Join(append(slices.Clone(a.c.Retired), gone.Host), ",")), "%s", gone)
+		}
 	}
 	if dir.Abandoned != "" {
 		a.find(at(""), report.Warning, change.Content, a.fixes.on(a.c.CAHost, list(dir.Path)), "%s", dir.Abandoned)

@@ -97,7 +97,7 @@ func newAuditor(job *site.Job, o Options) (*auditor, error) {
 		return nil, err
 	}
 	v := first.Vars()
-	c := &Cluster{Name: first.Settings.Cluster, CAHost: first.CAHost, Detected: v.String("pki_layout") == "", Caller: o.Caller}
+	c := &Cluster{Name: first.Settings.Cluster, CAHost: first.CAHost, Retired: first.Settings.Retired, Detected: v.String("pki_layout") == "", Caller: o.Caller}
 	warning, critical := any(o.Warning), any(o.Critical)
 	if o.Warning == "" && v.Duration("pki_audit_warning") != 0 {
 		warning, _ = v.Raw("pki_audit_warning")

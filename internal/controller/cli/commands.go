@@ -13,6 +13,7 @@ func Commands() []Command {
 		inspectCommand(),
 		revokeCommand(),
 		undoCommand(),
+		ledgerCommand(),
 		backupCommand(),
 		restoreCommand(),
 		bridgeCommand(),

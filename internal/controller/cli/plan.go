@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/certwright/certwright/internal/controller/record"
 	"github.com/certwright/certwright/internal/controller/site"
 )
 
@@ -50,7 +51,7 @@ func siteSetup(preview bool, flag, usage string) func(*pflag.FlagSet) Run {
 			} else {
 				job.PlanIn = file
 			}
-			return site.Site(ctx, job)
+			return record.Keeping(site.Site)(ctx, job)
 		}, preview)(flags)
 		flags.StringVar(&file, flag, "", usage)
 		return func(ctx context.Context, env *Env, args []string) error {

@@ -51,6 +51,7 @@ const (
 	ClockSkew   change.Reason = "clock_skew"
 	Rotation    change.Reason = "rotation"
 	Restart     change.Reason = "restart"
+	Left        change.Reason = "left"
 )
 
 // A Report is one audit or inspection.

@@ -24,6 +24,7 @@ func (p *Plan) Apply(ctx context.Context) (again []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	withdraw(p.Run, p.CA.Left, signed.Left)
 	p.CA.View = signed.View
 	p.Result.Changes = append(p.Result.Changes, signed.Changes...)
 	p.Warn(signed.Warnings...)

@@ -109,10 +109,10 @@ func (r *Run) Warn(warnings ...string) {
 	r.Result.Warnings = addNew(r.Result.Warnings, warnings)
 }
 
-// withdraw takes back the warnings about exposed keys that this run has since replaced.
-func (r *Run) withdraw(before, after []wire.Exposure) {
-	among := func(all []wire.Exposure, warning string) bool {
-		return slices.ContainsFunc(all, func(e wire.Exposure) bool { return e.String() == warning })
+// withdraw takes back the warnings about what this run has since put right, such as an exposed key that it has replaced.
+func withdraw[T fmt.Stringer](r *Run, before, after []T) {
+	among := func(all []T, warning string) bool {
+		return slices.ContainsFunc(all, func(e T) bool { return e.String() == warning })
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -183,10 +183,16 @@ func (r *Run) Look(ctx context.Context) error {
 		return fmt.Errorf("CA host %s: its answer is damaged", r.Cluster.CAHost)
 	}
 	if r.CA != nil {
-		r.withdraw(r.CA.Exposed, overview.Exposed)
+		withdraw(r, r.CA.Exposed, overview.Exposed)
+		withdraw(r, r.CA.Left, overview.Left)
 	}
 	r.CA = overview
 	r.Warn(r.CA.Warnings...)
+	for _, gone := range r.CA.Left {
+		if !r.Settings.Public { // The audit has a finding instead.
+			r.Warn(gone.String())
+		}
+	}
 	known := slices.Sorted(maps.Keys(r.CA.Hosts))
 	if len(known) > 0 && !slices.ContainsFunc(known, r.Cluster.IsMember) && !r.Cluster.ConfirmDir {
 		return fmt.Errorf("the CA directory %s on %s serves the hosts %s, and this inventory has none of them, but %s. "+

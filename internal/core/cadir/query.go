@@ -25,3 +25,13 @@ type Verdict struct {
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes"`
 }
+
+// A Lineage tells which directory a backup is of, and how far that had come.
+type Lineage struct {
+	ID         string `json:"id"`
+	Generation int    `json:"generation"`
+	Mark       string `json:"mark"`
+	// Size and Sum are the ledger's.
+	Size int64  `json:"size"`
+	Sum  string `json:"sum"`
+}

@@ -70,6 +70,9 @@ func Texts(texts []string) []string {
 }
 
 func spell(text, allowed string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) || strings.ContainsRune(allowed, r) {

@@ -32,6 +32,10 @@ type Overview struct {
 // Concerns are what is wrong with a CA directory that works.
 type Concerns struct {
 	Exposed []Exposure `json:"exposed,omitempty"`
+	// Left are the hosts that have left the inventory with valid certificates. Like Exposed, it is always gathered.
+	Left []Departure `json:"left,omitempty"`
+	// Issued has the newest certificate for each file that a module wrote, unless it was revoked or its CA dropped.
+	Issued []cadir.Entry `json:"issued,omitempty"`
 	// Loss is set if the ledger has lost lines, and Abandoned if the CA host is retired. Both are sentences.
 	Loss      string `json:"loss,omitempty"`
 	Abandoned string `json:"abandoned,omitempty"`

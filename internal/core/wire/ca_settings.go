@@ -38,6 +38,8 @@ type CASettings struct {
 	RetiredCAHost string   `json:"retired_ca_host,omitempty"`
 	// CRL says whether etcd has a revocation list before anything is revoked. With no choice, a new cluster of the layout etcd does.
 	CRL *bool `json:"crl,omitempty"`
+	// HoldLists leaves the revocation lists as they are, while members get the certificates that replace revoked ones.
+	HoldLists bool `json:"hold_lists,omitempty"`
 	// KeysOnNodes is the user's word that hosts may have the CA keys that none had.
 	KeysOnNodes bool `json:"keys_on_nodes,omitempty"`
 

@@ -38,6 +38,8 @@ type Signed struct {
 	Warnings []string           `json:"warnings,omitempty"`
 	View     *plan.View         `json:"view,omitempty"`
 	Hosts    map[string]*Answer `json:"hosts,omitempty"`
+	// Left is the Overview's, without the hosts that turned out to be renamed.
+	Left []Departure `json:"left,omitempty"`
 	// NeedAll means that nothing was done, because the batch must be Complete.
 	NeedAll bool `json:"need_all,omitempty"`
 }

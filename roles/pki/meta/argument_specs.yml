@@ -108,6 +108,25 @@ argument_specs:
         type: str
         description: Why this run is made, such as the number of a ticket. It goes into the ledger with all that the run
           records.
+      pki_backup_dir:
+        type: str
+        description: A folder on the controller. Each run that changes a CA or a secret leaves an encrypted backup there, and a
+          rotation takes one before it starts. It needs I(pki_backup_passphrase) or I(pki_backup_recipients).
+      pki_backup_recipients:
+        type: raw
+        description: The age public keys to which backups are encrypted, so that no secret is needed to take one.
+      pki_revoke_hosts:
+        type: raw
+        description: For the playbook C(revoke), the inventory hosts, or names given to a module, whose certificates to revoke.
+      pki_revoke_users:
+        type: raw
+        description: For the playbook C(revoke), the users whose kubeconfigs to revoke.
+      pki_revoke_serials:
+        type: raw
+        description: For the playbook C(revoke), the serial numbers to revoke, in hex and in quotes.
+      pki_revoke_certs:
+        type: raw
+        description: For the playbook C(revoke), certificate files or kubeconfigs on the controller. The ledger need not know them.
       pki_crl:
         type: bool
         description: Gives the hosts etcd's revocation list before anything is revoked, so that etcd can be started with it.
@@ -254,6 +273,9 @@ argument_specs:
       pki_ssh_agent_socket:
         type: str
         description: The socket of the ssh-agent on the CA host. Unset, C(SSH_AUTH_SOCK) there, which C(become) drops.
+      pki_backup_passphrase:
+        type: str
+        description: Encrypts backups, in place of I(pki_backup_recipients).
       pki_ca_csr:
         type: bool
         default: false

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"github.com/certwright/certwright/internal/controller/audit"
+	"github.com/certwright/certwright/internal/controller/record"
 	"github.com/certwright/certwright/internal/controller/rollout"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
@@ -11,11 +12,13 @@ import (
 func Operations() map[string]site.Operation {
 	return map[string]site.Operation{
 		"audit":           audit.Audit,
-		"site":            site.Site,
+		"site":            record.Keeping(site.Site),
 		"undo":            site.Undo,
-		"renew":           rotate.Renew,
-		"rotate_ca":       rotate.CAs,
-		"rotate_secrets":  rotate.Secrets,
+		"renew":           record.Keeping(rotate.Renew),
+		"rotate_ca":       record.Rotating(rotate.CAs),
+		"rotate_secrets":  record.Rotating(rotate.Secrets),
+		"backup":          record.Backup,
+		"revoke":          record.Keeping(record.RevokeListed),
 		"user_kubeconfig": site.UserKubeconfig,
 		"pod_security":    rollout.Operation,
 	}

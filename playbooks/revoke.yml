@@ -1,0 +1,22 @@
+---
+# ansible-playbook -i INVENTORY certwright.kube.revoke -e pki_revoke_hosts=w1 -e pki_reason=INC-7
+- name: Revoke certificates
+  # A pattern, because Ansible warns about each group that an inventory does not have.
+  hosts: ~(etcd|etcd_clients|control_plane|workers|kube_control_plane|kube_node|kube-master|kube-node|calico_rr|calico-rr|k8s_cluster|server|agent)$
+  gather_facts: false
+  strategy: linear  # noqa: run-once[play]
+  tasks:
+    - name: Revoke, reissue what is still wanted, and hand out the list
+      certwright.kube.cluster_pki:
+        operation: revoke
+      run_once: true  # noqa: run-once[task]
+      register: pki_run
+
+    - name: Report each host
+      certwright.kube.host_result:
+        of: pki_run
+
+    - name: Say how it went, and what to do next
+      ansible.builtin.debug:
+        msg: "{{ pki_run.summary }}"
+      run_once: true  # noqa: run-once[task]
