@@ -1,6 +1,7 @@
 ---
 # What all scenarios in molecule/ share. A scenario names
-# its inventory in LAB_EXAMPLE, and may name an ansible-core release in LAB_ANSIBLE.
+# its inventory in LAB_EXAMPLE, and may name an ansible-core release in LAB_ANSIBLE and
+# another step of labctl in LAB_VERIFY.
 prerun: false
 dependency:
   enabled: false

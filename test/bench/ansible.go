@@ -52,7 +52,7 @@ func (c *cluster) communityCrypto() (first, idle time.Duration) {
 		return timed(func() { expect(c.Exec(cmd).Play(), c.hosts...) })
 	}
 	first, idle = peer((*lab.Play).Changed), peer((*lab.Play).Unchanged)
-	// Both must have done the same joc.
+	// Both must have done the same job.
 	last := c.hosts[len(c.hosts)-1]
 	for _, root := range []string{last.Root, last.Root + "-peer"} {
 		for _, name := range []string{"server", "peer", "client"} {

@@ -2,6 +2,7 @@
 //
 //	labctl create DIR EXAMPLE ANSIBLE   start the hosts of a file in inventory-examples/, and return
 //	labctl verify DIR                   judge their files with openssl and a real etcd
+//	labctl verify-api DIR               the same, and with a real control plane
 //	labctl load DIR                     start etcd on them, and a client that keeps writing
 //	labctl unload DIR                   judge what that client saw of a renewal and a rotation
 //	labctl destroy DIR                  stop them
@@ -43,14 +44,14 @@ func main() {
 			check(t, errors.Join(destroy(args[1]), create(args[1:])))
 		case len(args) == 4 && args[0] == "serve":
 			serve(t, args[1], args[2], args[3])
-		case len(args) == 2 && args[0] == "verify":
-			verify(t, args[1])
+		case len(args) == 2 && (args[0] == "verify" || args[0] == "verify-api"):
+			verify(t, args[1], args[0] == "verify-api")
 		case len(args) == 2 && (args[0] == "load" || args[0] == "unload"):
 			ask(t, args[1], args[0])
 		case len(args) == 2 && args[0] == "destroy":
 			check(t, destroy(args[1]))
 		default:
-			t.Fatalf("usage: labctl create DIR EXAMPLE ANSIBLE | verify DIR | load DIR | unload DIR | destroy DIR")
+			t.Fatalf("usage: labctl create DIR EXAMPLE ANSIBLE | verify DIR | verify-api DIR | load DIR | unload DIR | destroy DIR")
 		}
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/certwright/certwright/test/lab"
 )
 
-func verify(t lab.TB, dir string) {
+func verify(t lab.TB, dir string, withAPI bool) {
 	l := lab.New(t)
 	var s scenario
 	check(t, json.Unmarshal([]byte(l.ReadFile(filepath.Join(dir, scenarioFile))), &s))
@@ -31,6 +31,23 @@ func verify(t lab.TB, dir string) {
 		t.Fatalf("etcd served a client that had no certificate")
 	}
 	fmt.Printf("openssl accepts %d certificates, and a %d-member etcd runs on them\n", verified, len(etcd.Members))
+	if withAPI {
+		verifyAPI(t, l, s.Etcd[0], s.Etcd[len(s.Etcd)-1], etcd)
+	}
+}
+
+// verifyAPI starts an API server on one host's files, and uses it with another's kubeconfigs.
+func verifyAPI(t lab.TB, l *lab.Lab, server, other lab.Node, etcd *lab.Etcd) {
+	api := l.APIServer(server, etcd, lab.KubeOptions{})
+	l.Kubectl(api, api.Admin, "create", "serviceaccount", "probe", "--namespace", "kube-system").OK()
+	l.Kubectl(api, api.Admin, "create", "token", "probe", "--namespace", "kube-system").OK()
+	for file, user := range map[string]string{"controller-manager.conf": "system:kube-controller-manager", "scheduler.conf": "system:kube-scheduler"} {
+		l.Kubectl(api, filepath.Join(other.Root, file), "auth", "whoami").OK(user)
+	}
+	if l.ReadFile(server.Root+"/pki/sa.key") != l.ReadFile(other.Root+"/pki/sa.key") {
+		t.Fatalf("%s and %s have different service-account keys", server.Name, other.Name)
+	}
+	fmt.Println("an API server runs on them too")
 }
 
 // verifyCertificates has openssl check each of a host's certificates against the host's own

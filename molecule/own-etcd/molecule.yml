@@ -1,0 +1,6 @@
+---
+ansible:
+  env:
+    LAB_EXAMPLE: etcd.yml
+  playbooks:
+    converge: converge.yml
