@@ -2,6 +2,7 @@ package certdeploy_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/modules"
@@ -127,7 +129,7 @@ func TestChangedDescribesTheMember(t *testing.T) {
 			t.Errorf("the diff does not describe the certificates: %s", r.Text)
 		}
 	})
-	w.deploy("a").Did(fresh...)
+	w.deploy("a", "_ansible_diff", true).Did(fresh...)
 	Untouched(t, w.dir, func() { w.deploy("a").Did() })
 	if len(w.calls) != 2 {
 		t.Errorf("a run with no change makes the calls %q, want one to each host", w.calls)
@@ -195,6 +197,52 @@ func TestUnrelatedFilesStay(t *testing.T) {
 	if kept := Must(filepath.Glob(w.file("a", "ca.crt.before-*"))); len(kept) != 1 || string(Must(os.ReadFile(kept[0]))) != string(old) {
 		t.Errorf("the copies of the old CA are %q", kept)
 	}
+}
+
+func TestSecretsAndKubeconfigs(t *testing.T) {
+	w := newWorld(t)
+	w.clusterCA("layout", "kubeadm", "key_type", "ecdsa-p256").OK()
+	secrets := w.module("cluster_secrets", Args{"ca_path": w.ca, "encrypt_secrets": true}).OK().Values["tarball"]
+	config := w.module("kubeconfig", Args{
+		"ca_path": w.ca, "dest": filepath.Join(w.dir, "scheduler.conf"), "server": "https://api.example", "user": "jo", "key_type": "ecdsa-p256",
+	}).OK().Values["tarball"]
+	if r := w.deploy("a", "src", secrets, "_ansible_diff", true).Did(because("missing", "sa.key", "sa.pub", "encryption-config.yaml")...); strings.Contains(r.Text, "aescbc") {
+		t.Errorf("the result shows the encryption configuration: %s", r.Text)
+	}
+	if r := w.deploy("a", "src", config, "_ansible_diff", true).Did("scheduler.conf:missing"); strings.Contains(r.Text, "client-key-data") {
+		t.Errorf("the result shows the kubeconfig: %s", r.Text)
+	}
+	w.deploy("a", "src", secrets).Did()
+	w.deploy("a", "src", config).Did()
+
+	Write(t, w.file("a", "sa.key"), Must(pki.EncodeKey(Must(pki.GenerateKey(pki.ECDSAP256)))))
+	Untouched(t, w.dir, func() { w.deploy("a", "src", secrets).Fails("sa.key holds a key or a secret") })
+
+	// The directory's etcd CA is no successor of its Kubernetes CA.
+	w.module("certificate", Args{"ca_path": w.ca, "name": "b", "ca": "kubernetes", "usage": "client", "key_type": "ecdsa-p256"}).OK()
+	w.deploy("b").OK()
+	w.deploy("b", "src", w.issue("c", "key_type", "ecdsa-p256").Values["tarball"]).Fails("ca.crt trusts")
+}
+
+func TestKeyThatStaysOnTheMember(t *testing.T) {
+	w := newWorld(t)
+	w.clusterCA().OK()
+	key := w.file("a", "client.key")
+	issue := func(force bool) {
+		csr := w.module("certificate_request", Args{"key": key, "force": force}).OK().Values["csr"]
+		w.module("certificate", Args{"ca_path": w.ca, "name": "a", "usage": "client", "csr": csr}).OK()
+	}
+	issue(false)
+	w.deploy("a").OK()
+	first := Must(os.ReadFile(key))
+	issue(true)
+	w.deploy("a").Did("client.crt:content", "client.key:content")
+	if _, err := tls.LoadX509KeyPair(w.file("a", "client.crt"), key); err != nil || string(Must(os.ReadFile(key))) == string(first) || disk.Exists(key+".new") {
+		t.Errorf("the new key has not moved into place: %v", err)
+	}
+	w.deploy("a").Did()
+	Must(0, os.Remove(key))
+	w.deploy("a").Fails("its key is neither")
 }
 
 func TestBadInput(t *testing.T) {

@@ -109,10 +109,11 @@ func TestRotationWaitsForFilesAndRestarts(t *testing.T) {
 func TestRotationAndThoseWhoLeftOrNeverCame(t *testing.T) {
 	w := newWorld(t)
 	w.clusterCA().OK()
-	w.serve("stays", "lost")
+	w.serve("stays", "lost", "removed")
 	w.issue("fetched")
 	w.clusterCA("rotation", "trust").OK()
 	w.serve("stays")
+	w.issue("removed", "state", "absent")
 	w.refused("switch", []any{"restarted", "stays"}, "lost: ")
 	w.clusterCA("rotation", "switch", "restarted", "stays", "skip_members", "lost").OK()
 	w.serve("stays")

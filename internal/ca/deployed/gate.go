@@ -128,7 +128,7 @@ func (g Gate) lack(d *cadir.Deployment, ca succession) string {
 		}
 	}
 	if g.Phase == cadir.Switch && d.From(ca.old) {
-		return "still has a certificate or the key of the old CA"
+		return "still has a certificate of the old CA"
 	}
 	return ""
 }

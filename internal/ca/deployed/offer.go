@@ -170,13 +170,7 @@ func (d *describer) secret(f bundle.Member) (secret.Format, plan.Secret, error) 
 	if len(keys) == 0 || slices.Contains(d.Deployment.Leaves.KeyIDs(), keys[0]) {
 		return "", plan.Secret{}, nil
 	}
-	known := plan.Secret{Parts: keys}
-	for _, ca := range d.cas {
-		if slices.Equal(ca.Keys().Parts, keys) {
-			known, d.Deployment.Keys = ca.Keys(), append(d.Deployment.Keys, keys...)
-		}
-	}
-	return secret.PrivateKeys, known, nil
+	return secret.PrivateKeys, plan.Secret{Parts: keys}, nil
 }
 
 // Ship seals the tarball's private files for a member. From then until Record, the member holds up a rotation.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
@@ -28,8 +27,6 @@ type Deployment struct {
 	Trusts  []plan.Certs `json:"trusts,omitempty"`
 	Dropped plan.Certs   `json:"dropped,omitempty"`
 	Leaves  plan.Certs   `json:"leaves,omitempty"`
-	// Keys are the IDs of the CA keys among the files.
-	Keys []string `json:"keys,omitempty"`
 	// Endpoints are the listeners that use the files, as host:port.
 	Endpoints []string `json:"endpoints,omitempty"`
 	// InUse is set if handshakes have shown that they use just these.
@@ -96,7 +93,7 @@ func (d *Deployment) Doubt(handshakes []Handshake) string {
 	return ""
 }
 
-// From reports whether the files hold a CA's key, or a certificate that it has issued.
+// From reports whether the files hold a certificate that a CA has issued.
 func (d *Deployment) From(ca *x509.Certificate) bool {
-	return slices.Contains(d.Keys, pki.KeyID(ca.PublicKey)) || slices.ContainsFunc(d.Leaves, plan.Certs{ca}.Issued)
+	return slices.ContainsFunc(d.Leaves, plan.Certs{ca}.Issued)
 }

@@ -81,7 +81,11 @@ func outcome(s *Step, c change.Change, access Access) (o change.Outcome) {
 	if !rewrites(s, c) {
 		return o
 	}
-	o.CA, o.Server, o.Content, o.Key = s.Item.CA, s.Server, s.Item.Content, string(s.NewKey)
+	o.CA, o.Server, o.Key = s.Item.CA, s.Server, string(s.NewKey)
+	// A copy may be of a key, and a change is logged.
+	if s.Item.Kind != layout.Copy {
+		o.Content = s.Item.Content
+	}
 	if s.Issue != nil {
 		profile := s.Issue.Profile
 		o.Subject, o.Names, o.Usage = subjectText(profile), strings.Join(profile.Names, ", "), profile.Usage.String()
