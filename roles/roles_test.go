@@ -42,11 +42,6 @@ func declared(t *testing.T) map[string]bool {
 			}
 		}
 	}
-	// The playbook user_kubeconfig has no role, so its page has a row for each variable.
-	page := string(must(fs.ReadFile(project, "docs/tasks/access.md")))
-	for _, row := range regexp.MustCompile("(?m)^\\| `(pki_\\w+)` \\|").FindAllStringSubmatch(page, -1) {
-		names[row[1]] = true
-	}
 	return names
 }
 

@@ -7,7 +7,10 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
@@ -108,6 +111,7 @@ func maintain(s *store.Store, o *wire.CASettings, checkDates bool) error {
 	if err := secrets(s, &o.Secrets, false); err != nil {
 		return err
 	}
+	keepUserCap(s, o.UserMaxValidFor)
 	if err := keepRecord(s, o); err != nil {
 		return err
 	}
@@ -123,6 +127,18 @@ func maintain(s *store.Store, o *wire.CASettings, checkDates bool) error {
 		s.Warn("%s", e)
 	}
 	return err
+}
+
+// keepUserCap records the inventory's cap on users' lifetimes, or that it has none.
+func keepUserCap(s *store.Store, limit time.Duration) {
+	var text string
+	if limit != 0 {
+		text = pki.FormatDuration(limit)
+	}
+	if s.State.UserMaxValidFor != text {
+		s.State.UserMaxValidFor = text
+		s.Changes = append(s.Changes, change.Change{Path: s.Abs(cadir.StateFile), Action: change.Replace, Reason: change.Content, Detail: "pki_user_max_valid_for: " + cmp.Or(text, "none")})
+	}
 }
 
 func view(s *store.Store, o *wire.CASettings) (*plan.View, error) {

@@ -23,6 +23,10 @@ func (is *Issuer) User(m *wire.UserCert) (*wire.UserAnswer, error) {
 	if err != nil {
 		return nil, err
 	}
+	capped, err := is.CapUser(want, m.CA.UserMaxValidFor)
+	if err != nil {
+		return nil, err
+	}
 	signs := is.Layout.Signs
 	ca, err := is.Authority(signs.APIClient)
 	if err != nil {
@@ -40,7 +44,7 @@ func (is *Issuer) User(m *wire.UserCert) (*wire.UserAnswer, error) {
 		leaf.Revoked.Add(signs.APIClient, pki.Serial(old), "")
 	}
 	v := leaf.Check()
-	a := &wire.UserAnswer{Reason: v.Reason, NewKey: v.NewKey, Profile: plan.DescribeProfile(v), Cluster: is.State.Cluster, Warnings: slices.Clone(is.Warnings)}
+	a := &wire.UserAnswer{Reason: v.Reason, NewKey: v.NewKey, Profile: plan.DescribeProfile(v), Cluster: is.State.Cluster, Warnings: slices.Concat(is.Warnings, capped)}
 	if v.Warning != "" {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("the certificate of %q %s", m.User, v.Warning))
 	}

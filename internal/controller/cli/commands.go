@@ -11,6 +11,7 @@ func Commands() []Command {
 		rotateSecretsCommand(),
 		auditCommand(),
 		inspectCommand(),
+		accessCommand(),
 		revokeCommand(),
 		undoCommand(),
 		ledgerCommand(),

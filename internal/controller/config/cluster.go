@@ -264,6 +264,7 @@ func (c *Cluster) IsMember(name string) bool { return c.roles[name] != 0 }
 func (c *Cluster) readRecord(v *Vars, retired []string) {
 	s := &c.Settings
 	s.Members, s.Retired, s.Origin = c.Members, retired, readOrigin(v)
+	s.UserMaxValidFor = v.Duration("pki_user_max_valid_for")
 	s.CRL, s.KeysOnNodes = v.Choice("pki_crl"), v.Bool("pki_ca_keys_on_nodes")
 	if slices.Contains(retired, c.CAHost) {
 		s.RetiredCAHost = c.CAHost

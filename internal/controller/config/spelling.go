@@ -23,12 +23,6 @@ var protective = []string{
 	"pki_encrypt_secrets", "pki_agent_token", "pki_retired_hosts",
 }
 
-// userVariables belong to the playbook user_kubeconfig, which has no role to declare them.
-var userVariables = []string{
-	"pki_user", "pki_user_cluster", "pki_user_context", "pki_user_dest", "pki_user_force", "pki_user_groups", "pki_user_key_type",
-	"pki_user_merge", "pki_user_namespace", "pki_user_server", "pki_user_valid_for",
-}
-
 // VariablePattern matches, in Go and in Python, the names of certwright's own inventory
 // variables, and those of the protective ones with a slip in their prefix.
 func VariablePattern() string {
@@ -51,17 +45,15 @@ func spellingOf(inv *inventory.Inventory) spelling {
 	return set
 }
 
-func knownVariables() []string { return slices.Concat(roles.Variables(), userVariables) }
-
 // unknown returns the names that are none of certwright's.
 func (s spelling) unknown() []string {
-	known := slices.Concat(knownVariables(), Variables())
+	known := slices.Concat(roles.Variables(), Variables())
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(name string) bool { return slices.Contains(known, name) })
 }
 
 // warnings names each variable that has our prefix and no effect. It may be the user's own.
 func (s spelling) warnings() (lines []string) {
-	parts := knownVariables()
+	parts := roles.Variables()
 	for i, name := range parts {
 		parts[i] = strings.TrimPrefix(name, variablePrefix)
 	}

@@ -19,18 +19,20 @@ import (
 const userLifetime = 30 * pki.Day
 
 // UserKubeconfig gives a person a kubeconfig on the controller. The key is made here,
-// and the only host that is called, the CA host, sees a certificate request.
+// and the CA host sees a certificate request.
 func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
-	cluster, err := config.NewCluster(job.Inventory)
+	run, err := Inspect(job)
 	if err != nil {
 		return nil, err
 	}
-	file, request, err := readUser(cluster)
+	file, request, err := ReadUser(run.Cluster)
 	if err != nil {
+		return nil, err
+	}
+	if err := run.Recognize(ctx); err != nil {
 		return nil, err
 	}
 	file.Check, file.Now = job.Check, time.Now()
-	run := &Run{Job: job, Cluster: cluster}
 	outcome, err := file.Issue(request, func(m *wire.UserCert) (*wire.UserAnswer, error) { return AskCA(ctx, run, m) })
 	if err != nil {
 		return nil, err
@@ -42,7 +44,8 @@ func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
 	return result, nil
 }
 
-func readUser(c *config.Cluster) (userconfig.File, wire.UserCert, error) {
+// ReadUser returns the kubeconfig and the certificate that the variables pki_user… ask for.
+func ReadUser(c *config.Cluster) (userconfig.File, wire.UserCert, error) {
 	v := c.Vars()
 	r := wire.UserCert{CA: c.Settings, Usual: userLifetime}
 	r.User, r.Groups = v.String("pki_user"), config.Read(v, config.ParseGroups, "pki_user_groups")
@@ -64,7 +67,7 @@ func readUser(c *config.Cluster) (userconfig.File, wire.UserCert, error) {
 	case v.Err != nil:
 		err = v.Err
 	case r.User == "":
-		err = errors.New("pki_user is not set; name the person, as in: -e pki_user=jo -e pki_user_groups=developers")
+		err = errors.New("pki_user is not set; name the person, as in: -e pki_user=jo")
 	case !c.Layout.Kubernetes:
 		err = fmt.Errorf("the layout %s has no Kubernetes CA; set pki_layout to the cluster's", c.Layout.Name)
 	case f.Server == "":

@@ -71,6 +71,8 @@ type State struct {
 	Keyless []string `json:"keyless,omitempty"`
 	// LeftOut names the layout's CAs and secrets that the cluster did not have when it was adopted.
 	LeftOut []string `json:"left_out,omitempty"`
+	// UserMaxValidFor is the inventory's pki_user_max_valid_for, for the modules that cannot see that.
+	UserMaxValidFor string `json:"user_max_valid_for,omitempty"`
 	// Rotations are those under way, and Rotated says when the last of each kind ended.
 	Rotations map[Subject]*Rotation `json:"rotations,omitempty"`
 	Rotated   map[Subject]time.Time `json:"rotated,omitempty"`

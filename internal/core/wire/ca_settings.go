@@ -40,6 +40,8 @@ type CASettings struct {
 	CRL *bool `json:"crl,omitempty"`
 	// HoldLists leaves the revocation lists as they are, while members get the certificates that replace revoked ones.
 	HoldLists bool `json:"hold_lists,omitempty"`
+	// UserMaxValidFor caps the lifetime of users' certificates, unless it is zero.
+	UserMaxValidFor time.Duration `json:"user_max_valid_for,omitempty"`
 	// KeysOnNodes is the user's word that hosts may have the CA keys that none had.
 	KeysOnNodes bool `json:"keys_on_nodes,omitempty"`
 

@@ -29,7 +29,9 @@ type File struct {
 	Namespace              string
 	Embed, Merge, Check    bool
 	Now                    time.Time
-	Rights                 install.Rights
+	// CSR, if set, is the file with the request of a person who keeps the key. The kubeconfig then has none.
+	CSR    string
+	Rights install.Rights
 }
 
 // open checks the file's address and path, and makes calls for one file take turns, since

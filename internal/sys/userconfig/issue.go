@@ -8,9 +8,12 @@ package userconfig
 
 import (
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
+	"fmt"
 
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/install"
 )
@@ -18,6 +21,10 @@ import (
 // Issue has the CA judge the certificate that the file holds, gets a new one if need be, and writes the file.
 func (f File) Issue(m wire.UserCert, ask func(*wire.UserCert) (*wire.UserAnswer, error)) (*Outcome, error) {
 	f.User = m.User
+	request, err := f.request()
+	if err != nil {
+		return nil, err
+	}
 	release, err := f.open()
 	if err != nil {
 		return nil, err
@@ -34,6 +41,11 @@ func (f File) Issue(m wire.UserCert, ask func(*wire.UserCert) (*wire.UserAnswer,
 	if err != nil {
 		return nil, err
 	}
+	if request != nil {
+		// An edit would leave another key in the file.
+		old.editable = old.editable && old.keyFile == nil
+		old.key, old.keyFile = &plan.File{KeyID: pki.KeyID(request.PublicKey), KeyType: pki.TypeOf(request.PublicKey)}, nil
+	}
 	if m.Cert, m.Key = old.cert, old.key; m.Cert != nil || m.Key != nil {
 		if a, err = ask(&m); err != nil {
 			return nil, err
@@ -46,13 +58,19 @@ func (f File) Issue(m wire.UserCert, ask func(*wire.UserCert) (*wire.UserAnswer,
 	if a.Reason != "" {
 		c.cert = []byte(install.Pending)
 	}
-	if a.NewKey != "" {
+	if a.NewKey != "" && request == nil {
 		c.key = []byte(install.Pending)
 	}
 	// Nothing is signed for a file that cannot be written.
 	o, err := f.plan(old, c)
 	if err == nil && a.Reason != "" && !f.Check {
-		if c.cert, c.key, err = signed(m, a.NewKey, old.keyFile, ask); err == nil {
+		if request == nil {
+			request, c.key, err = ownRequest(m.User, a.NewKey, old.keyFile)
+		}
+		if err == nil {
+			c.cert, err = signed(m, request, ask)
+		}
+		if err == nil {
 			o, err = f.plan(old, c)
 		}
 	}
@@ -63,8 +81,19 @@ func (f File) Issue(m wire.UserCert, ask func(*wire.UserCert) (*wire.UserAnswer,
 	return o, f.save(o)
 }
 
-// signed returns a new certificate with the file of its key, which is new too if it has a type.
-func signed(m wire.UserCert, newKey pki.KeyType, keyFile []byte, ask func(*wire.UserCert) (*wire.UserAnswer, error)) (_, _ []byte, err error) {
+func (f File) request() (*x509.CertificateRequest, error) {
+	if f.CSR == "" {
+		return nil, nil
+	}
+	request, err := load(&f.CSR, pki.ParseCSR)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give a certificate request, as \"openssl req -new\" makes one", err)
+	}
+	return request, nil
+}
+
+// ownRequest returns a request with the file of its key, which is new if it has a type.
+func ownRequest(user string, newKey pki.KeyType, keyFile []byte) (*x509.CertificateRequest, []byte, error) {
 	key, err := pki.ParseKey(keyFile, "")
 	if newKey != "" {
 		if key, err = pki.GenerateKey(newKey); err == nil {
@@ -74,17 +103,23 @@ func signed(m wire.UserCert, newKey pki.KeyType, keyFile []byte, ask func(*wire.
 	if err != nil {
 		return nil, nil, err
 	}
-	csr, err := pki.NewCSR(key, m.User, "")
+	csr, err := pki.NewCSR(key, user, "")
 	if err != nil {
 		return nil, nil, err
 	}
-	m.CSR = string(csr)
+	request, err := pki.ParseCSR(csr)
+	return request, keyFile, err
+}
+
+// signed returns a new certificate for the request's key.
+func signed(m wire.UserCert, request *x509.CertificateRequest, ask func(*wire.UserCert) (*wire.UserAnswer, error)) ([]byte, error) {
+	m.CSR = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request.Raw}))
 	a, err := ask(&m)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if certs, err := pki.ParseCerts([]byte(a.Cert)); err != nil || !pki.SameKey(certs[0].PublicKey, key.Public()) {
-		return nil, nil, errors.New("the CA gave no certificate for the new key; run again")
+	if certs, err := pki.ParseCerts([]byte(a.Cert)); err != nil || !pki.SameKey(certs[0].PublicKey, request.PublicKey) {
+		return nil, errors.New("the CA gave no certificate for the new key; run again")
 	}
-	return []byte(a.Cert), keyFile, nil
+	return []byte(a.Cert), nil
 }

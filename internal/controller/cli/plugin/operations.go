@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"github.com/certwright/certwright/internal/controller/access"
 	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/controller/record"
 	"github.com/certwright/certwright/internal/controller/rollout"
@@ -11,6 +12,7 @@ import (
 // Operations returns what the option "operation" of cluster_pki can name.
 func Operations() map[string]site.Operation {
 	return map[string]site.Operation{
+		"access":          access.Operation,
 		"audit":           audit.Audit,
 		"site":            record.Keeping(site.Site),
 		"undo":            site.Undo,
