@@ -20,6 +20,6 @@ class ActionModule(host_module.ActionModule):
     """The argument step picks the message, and the others are its options."""
 
     def call(self, variables: dict[str, Any]) -> dict[str, Any]:
-        args = json.loads(values.module_call(self._task)[1])
+        args = json.loads(values.module_call(self._task, variables)[1])
         message = _MESSAGES[args.pop("step")]
         return dict(json.loads(self.launcher(variables).call(message, json.dumps(args).encode())))

@@ -86,6 +86,7 @@ func TestTheCommandsOfThePagesWork(t *testing.T) {
 		"tasks/renew.md":         "forced",
 		"tasks/rotate.md":        "drop",
 		"tasks/recover.md":       "Verified",
+		"tasks/record.md":        "CN=",
 	} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()

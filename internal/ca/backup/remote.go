@@ -45,7 +45,7 @@ func Save(c wire.Call, m *wire.Backup) (*wire.Saved, error) {
 		return nil, err
 	}
 	defer s.Close()
-	saved := &wire.Saved{Summary: s.String(), State: stateSum(s.files[cadir.StateFile].Data), Supersedes: s.Supersedes(m.Earlier)}
+	saved := s.Describe(m.Earlier)
 	if err := s.belongs(&m.CASettings); err != nil || c.Check {
 		return saved, err
 	}
@@ -61,6 +61,11 @@ func Save(c wire.Call, m *wire.Backup) (*wire.Saved, error) {
 		saved.Piece = *piece
 	}
 	return saved, err
+}
+
+// Describe returns all that is said of a new backup, given the one that it is to replace.
+func (s *Snapshot) Describe(earlier cadir.Lineage) *wire.Saved {
+	return &wire.Saved{Summary: s.String(), Lacks: s.Lacks(), State: stateSum(s.files[cadir.StateFile].Data), Supersedes: s.Supersedes(earlier)}
 }
 
 // belongs fails if the backup is of another cluster than the inventory describes.

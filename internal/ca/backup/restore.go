@@ -41,6 +41,9 @@ func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.O
 		defer current.Close()
 		r.have, r.ledger = current.files, current.ledger
 	}
+	if lacks := s.Lacks(); lacks != "" {
+		r.Warnings = append(r.Warnings, lacks)
+	}
 	if err = r.plan(); err == nil {
 		err = r.record("from the backup of "+s.Time.Format(time.RFC3339), origin)
 	}

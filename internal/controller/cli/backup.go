@@ -93,7 +93,7 @@ func (b *backupFlags) local(env *Env, dir string) error {
 		return err
 	}
 	defer snapshot.Close()
-	return b.write(env, snapshot.String(), snapshot.Supersedes(b.earlier()), func(w io.Writer) error { return snapshot.Seal(w, to...) })
+	return b.write(env, snapshot.Describe(b.earlier()), func(w io.Writer) error { return snapshot.Seal(w, to...) })
 }
 
 func (b *backupFlags) remote(ctx context.Context, env *Env, r *site.Run) error {
@@ -124,7 +124,7 @@ func (b *backupFlags) remote(ctx context.Context, env *Env, r *site.Run) error {
 	}
 	saved, err := site.AskCA(ctx, r, wire.Backup{CASettings: record.Public(r), Secret: b.passphrase, Recipients: b.keys, Earlier: b.earlier()})
 	if err == nil {
-		err = b.write(env, saved.Summary, saved.Supersedes, func(w io.Writer) error { return record.Download(ctx, r, &saved.Piece, w) })
+		err = b.write(env, saved, func(w io.Writer) error { return record.Download(ctx, r, &saved.Piece, w) })
 	}
 	return noBackup(err)
 }
@@ -140,11 +140,14 @@ func (b *backupFlags) earlier() cadir.Lineage {
 	return backup.LineageOf(b.out)
 }
 
-func (b *backupFlags) write(env *Env, summary string, supersedes bool, content func(io.Writer) error) error {
+func (b *backupFlags) write(env *Env, saved *wire.Saved, content func(io.Writer) error) error {
+	if saved.Lacks != "" {
+		env.Log.Warn(saved.Lacks)
+	}
 	if b.out == "-" {
 		return content(env.Stdout)
 	}
-	output := replace.Output{What: "a backup", Ours: func(string) bool { return supersedes }}
+	output := replace.Output{What: "a backup", Ours: func(string) bool { return saved.Supersedes }}
 	notice, err := output.Write(disk.File{Path: b.out, Mode: 0o600, From: content}, time.Now())
 	if err != nil {
 		return err
@@ -152,7 +155,7 @@ func (b *backupFlags) write(env *Env, summary string, supersedes bool, content f
 	if notice != "" {
 		env.Log.Warn(notice)
 	}
-	_, err = fmt.Fprintln(env.Stdout, shown.Text(fmt.Sprintf("Saved %s in %s.", summary, b.out)))
+	_, err = fmt.Fprintln(env.Stdout, shown.Text(fmt.Sprintf("Saved %s in %s.", saved.Summary, b.out)))
 	return err
 }
 

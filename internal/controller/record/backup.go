@@ -113,6 +113,9 @@ func (s *Shelf) take(ctx context.Context, m wire.Backup) (*site.Result, error) {
 		return &site.Result{}, err
 	}
 	result.Report = []string{fmt.Sprintf("Saved %s in %s.", saved.Summary, path)}
+	if saved.Lacks != "" {
+		result.Report = append(result.Report, "Note: "+saved.Lacks+".")
+	}
 	return result, nil
 }
 

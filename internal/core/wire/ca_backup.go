@@ -24,6 +24,8 @@ type Backup struct {
 // Saved is a backup's start. It is empty if none was needed.
 type Saved struct {
 	Summary string `json:"summary,omitempty"`
+	// Lacks names the CA keys that are in Vault or an agent, and so not in the backup.
+	Lacks string `json:"lacks,omitempty"`
 	// State names the directory's state, which changes with every CA, secret, revocation and phase.
 	State string `json:"state,omitempty"`
 	// Supersedes is set if the backup has all that Earlier has.
