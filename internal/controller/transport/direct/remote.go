@@ -140,9 +140,8 @@ func (t *Transport) call(ctx context.Context, tg *target, module string, args []
 		return t.exec(ctx, tg, command, stdin)
 	}
 	if tg.link != nil {
-		// SFTP costs a session and several round trips, and is worth them only to keep an upload from sudo.
-		// Its file is closed to other users, so only root can take it from the login.
-		if tg.sudo != nil && tg.sudo.user == "root" {
+		// An upload is closed to other users, so only root and the login can read it.
+		if tg.sudo == nil || tg.sudo.user == "root" {
 			host.Put = func(ctx context.Context, data []byte) (string, func(bool), error) { return t.put(ctx, tg, data) }
 		}
 	} else if tg.sudo == nil {

@@ -92,7 +92,7 @@ func runLocal(ctx context.Context, command string, stdin io.Reader, stdout, stde
 }
 
 // put uploads the binary to the login's home by SFTP. Unlike a pipe, that keeps
-// megabytes out of sudo's input log.
+// megabytes out of sudo's input log and out of sshd's buffer.
 func (t *Transport) put(ctx context.Context, tg *target, data []byte) (path string, done func(remove bool), err error) {
 	conn, err := tg.link.get(ctx, t)
 	if err != nil {
@@ -154,7 +154,10 @@ func writeFile(ctx context.Context, client *sftp.Client, path string, data []byt
 	if info, err := f.Stat(); err != nil || info.Mode()&0o022 != 0 {
 		return errors.Join(errors.New("others can write to the upload"), err)
 	}
-	_, err = f.ReadFromWithConcurrency(untilDone{ctx, bytes.NewReader(data)}, 0)
+	// sshd copies its whole buffer each time that it grows. With the usual 64 writes of 32 kB
+	// under way, that costs a busy host more than all the rest of an upload.
+	const underWay = 16
+	_, err = f.ReadFromWithConcurrency(untilDone{ctx, bytes.NewReader(data)}, underWay)
 	return err
 }
 
