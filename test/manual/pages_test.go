@@ -82,6 +82,8 @@ func TestTheCommandsOfThePagesWork(t *testing.T) {
 		"start/adopt.md":         "pki/sa.key",
 		"tasks/add-a-node.md":    "changed: [cp4]",
 		"tasks/add-a-name.md":    "+lb.example.com",
+		"tasks/saved-plans.md":   "The plan is saved",
+		"tasks/audit.md":         "OK: no findings",
 		"tasks/remove-a-node.md": "revoked",
 		"tasks/renew.md":         "forced",
 		"tasks/rotate.md":        "drop",
