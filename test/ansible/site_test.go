@@ -101,7 +101,7 @@ func TestSite(t *testing.T) {
 		plain.Stop()
 		partial := l.Site(inventory, "-e", "ansible_become_password={{ 'wrong' if inventory_hostname == 'piped' else ansible_sudo }}", "-e", "ansible_sudo="+sudoPassword)
 		partial.Fails("Incorrect sudo password")
-		if r := partial.Recap; r["plain"].Unreachable != 1 || r["plain"].Failed != 0 || r["piped"].Failed != 1 || r["password"].Changed != 1 || r["sudo"] != (lab.Recap{OK: 1}) {
+		if r := partial.Recap; r["plain"].Unreachable != 1 || r["plain"].Failed != 0 || r["piped"].Failed != 1 || r["password"].Changed != 1 || r["sudo"] != (lab.Recap{OK: 2}) {
 			t.Errorf("the recap is %+v\n%s", r, partial.Output)
 		}
 		plain.Start()

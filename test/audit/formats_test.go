@@ -159,7 +159,7 @@ func TestPageAt5000Certificates(t *testing.T) {
 // many is a report on 50 clusters whose hosts have the same names. One has expired, three are about to, and one could not be read.
 func many() *report.Report {
 	now := time.Now()
-	clusters := []report.Cluster{report.Refused(errors.New("hosts.ini: line 3 is no group"), now).As(hostile, "broken/hosts.ini")}
+	clusters := []report.Cluster{report.Refused(errors.New("hosts.ini: line 3 is no group"), now).As("<b>legacy", hostile)}
 	for n := range 49 {
 		name := fmt.Sprintf("%s-%02d", []string{"prod-eu", "prod-us", "staging"}[n%3], n)
 		r := &report.Report{Time: now, WarningSeconds: 30 * 86400, CriticalSeconds: 7 * 86400}
@@ -192,7 +192,7 @@ func TestFiftyClusters(t *testing.T) {
 	l := lab.New(t)
 	checkMetrics(l, written(t, many(), "prometheus"))
 	b := newBrowser(t, l)
-	b.open(l.WriteFile("audit.html", written(t, many(), "html")), "light", 1280, 1700)
+	b.open(l.WriteFile("audit.html", written(t, many(), "html")), "light", 1280, 925)
 	b.screenshot("clusters")
 	starts := func(selector, want string) {
 		t.Helper()
@@ -202,7 +202,7 @@ func TestFiftyClusters(t *testing.T) {
 	}
 	starts("#title", "Audit of 50 clusters")
 	starts("#chips button", "prod-us-40")
-	starts("#chips button:nth-child(2)", hostile)
+	starts("#chips button:nth-child(2)", "<b>legacy")
 	starts("#timeline .lane", "prod-us-40")
 	if marked := b.eval(`[...document.querySelectorAll(".mark")].reduce((n, e) => n + +e.innerText, 0)`); marked != 980.0 {
 		t.Errorf("the timeline has %v certificates", marked)

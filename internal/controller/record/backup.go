@@ -175,7 +175,7 @@ func keeping(op site.Operation, first bool) site.Operation {
 			}
 		}
 		result, err := op(ctx, job)
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || job.Check { // Saving a plan turns check mode on.
 			return result, err
 		}
 		// A run that failed may have changed a CA all the same.

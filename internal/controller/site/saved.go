@@ -10,6 +10,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/config"
@@ -72,7 +73,7 @@ func (r *Run) preview(ctx context.Context, names []string) (*Saved, *Plan, error
 		Approved: change.Approved{ID: rand.Text(), Changes: timeless(trial.Result.Changes), Hosts: map[string][]change.Change{}},
 	}
 	for name, authority := range ca.View.CAs {
-		s.CAs[name] = describeCA(authority, r.CA.View.CAs[name], p.Surveys)
+		s.CAs[name] = describeCA(authority, r.CA.View.CAs[name], p)
 	}
 	for _, name := range r.Cluster.Members {
 		if h := trial.Result.Hosts[name]; h == nil || p.Failures[name] != nil {
@@ -96,9 +97,9 @@ func timeless(changes []change.Change) []change.Change {
 }
 
 // describeCA names a CA by its key or, if that exists only in this preview, by the kind of key.
-func describeCA(ca, before *plan.Authority, surveys map[string]*Survey) string {
+func describeCA(ca, before *plan.Authority, p *Plan) string {
 	cert, exists := ca.Signer(), before != nil && before.Chain.HasKey(ca.Signer())
-	for _, s := range surveys {
+	for _, s := range p.Surveys {
 		for _, f := range s.Report.Have.Files {
 			exists = exists || f != nil && f.Certs.HasKey(cert)
 		}
@@ -106,6 +107,10 @@ func describeCA(ca, before *plan.Authority, surveys map[string]*Survey) string {
 	text := fmt.Sprintf("a new %s key", pki.TypeOf(cert.PublicKey))
 	if exists {
 		text = fmt.Sprintf("%q with the key %.16s", cert.Subject, pki.KeyID(cert.PublicKey))
+	} else if signers := p.Settings.CA.Signers; signers.All != "" {
+		text += " in " + signers.All
+	} else if len(signers.ByCA) > 0 {
+		text += " by " + strings.TrimPrefix(fmt.Sprint(signers.ByCA), "map")
 	}
 	if len(ca.Chain) > 1 {
 		text += ", under " + ca.Chain[1:2].String()

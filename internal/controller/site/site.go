@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/transport"
 )
 
@@ -46,7 +47,7 @@ func Site(ctx context.Context, job *Job) (*Result, error) {
 	}
 	hadCAs := len(r.CA.View.CAs)
 	failures, err := r.Converge(ctx, r.Targets, false)
-	if r.Fail(failures); len(r.CA.View.CAs) > hadCAs && !r.Check {
+	if r.Fail(failures); len(r.CA.View.CAs) > hadCAs && !r.Check && !config.WantsBackups(job.Inventory) {
 		r.Result.Next = append(r.Result.Next, fmt.Sprintf("The CAs are kept in %s on %s. Back that up: run %s", r.CA.Path, r.Cluster.CAHost, r.Command("backup")))
 	}
 	return r.Result, err

@@ -82,8 +82,8 @@ function drawClusters() {
   const findings = groupBy(report.findings, (f) => f.cluster);
   $("clusters").hidden = !clusters.length;
   $("chips").append(...clusters.map((c) => {
-    const facts = [findings.has(c.name) && count(findings.get(c.name).length, "finding"), c.expires && span(Date.parse(c.expires) / 1000 - now)];
-    return el("button." + c.status, shape(c.status), cut(c.name), el("span.quiet", facts.filter(Boolean).join(" · ")),
+    const fact = findings.has(c.name) ? count(findings.get(c.name).length, "finding") : c.expires && span(Date.parse(c.expires) / 1000 - now);
+    return el("button." + c.status, shape(c.status), cut(c.name), el("span.quiet", fact),
       { title: visible(`${c.inventory}: ${c.summary}`), onclick: () => show("findings", null, "", c.name) });
   }));
 }
