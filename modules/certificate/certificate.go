@@ -6,7 +6,6 @@ package certificate
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/install"
 )
 
@@ -114,6 +114,7 @@ type Call struct {
 	CRL    bool   `json:"crl" default:"false" doc:"Put the CA's revocation list in the tarball even while it is empty. Set this if etcd runs with C(--client-crl-file) or C(--peer-crl-file), since it needs the file to exist. The list is named after the CA file, as in C(ca.crl)."`
 	install.Ownership
 	Passphrase string `json:"passphrase" secret:"true" doc:"Opens an encrypted CA key."`
+	wire.SignerLogin
 	ansible.Recorded
 }
 
@@ -153,7 +154,7 @@ func Run(c *ansible.Context, call Call, one Request, batch []Request) (*Result, 
 	case len(batch) > MaxHosts:
 		return nil, fmt.Errorf("hosts has %d entries, and the limit is %d; split the batch", len(batch), MaxHosts)
 	}
-	is, err := sign.Open(call.CAPath, store.Options{Passphrase: call.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
+	is, err := sign.Open(call.CAPath, store.Options{Passphrase: call.Passphrase, Login: call.SignerLogin, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
 	if err != nil {
 		return nil, err
 	}
@@ -183,14 +184,14 @@ func Run(c *ansible.Context, call Call, one Request, batch []Request) (*Result, 
 	return r, nil
 }
 
-// prepare works on all cores.
+// prepare works on several folders at once.
 func (call Call) prepare(c *ansible.Context, is *sign.Issuer, folders []*folder.Folder) ([]*folder.Outcome, error) {
 	if call.State != "present" {
 		return folder.Revoke(is, folders, call.State == "absent")
 	}
 	outcomes := make([]*folder.Outcome, len(folders))
 	workers, ctx := errgroup.WithContext(c)
-	workers.SetLimit(runtime.GOMAXPROCS(0))
+	workers.SetLimit(is.Keys.Workers())
 	for i, f := range folders {
 		workers.Go(func() (err error) {
 			if err = ctx.Err(); err == nil {

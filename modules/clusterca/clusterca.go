@@ -17,25 +17,26 @@ import (
 )
 
 type options struct {
-	Path             string `json:"path" required:"true" path:"true" doc:"The CA directory. It is made, private, if it is absent."`
-	Layout           string `json:"layout" choices:"etcd,k3s,k3s-legacy,rke2,kubeadm,kubespray,openshift" doc:"Which CAs to have, and under which names. Unset, it is the directory's own, or C(etcd) for a new one."`
-	ClusterName      string `json:"cluster_name" doc:"Recorded in the directory. A call with another name fails before any write."`
-	KeyType          string `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"For new CAs. Unset, it follows the layout. An existing CA keeps its key."`
-	ValidFor         any    `json:"valid_for" doc:"The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."`
-	Passphrase       string `json:"passphrase" secret:"true" doc:"Opens encrypted CA keys, and encrypts those that certwright makes or imports."`
-	EncryptKeys      *bool  `json:"encrypt_keys" doc:"Whether C(passphrase) also encrypts the CA keys that the directory already has, retired ones included. Unset, it does for all but those that another tool put there."`
-	OldPassphrase    string `json:"old_passphrase" secret:"true" doc:"To change the passphrase, the one that the keys have now."`
-	ImportFrom       string `json:"import_from" path:"true" doc:"A copy of an existing C(pki_root), whose CAs and shared secrets are taken over. Nothing is made then, and nothing is replaced."`
-	ParentCert       string `json:"parent_cert" path:"true" doc:"The certificate file, with its chain, of a CA that signs the new CAs as its intermediates."`
-	ParentKey        string `json:"parent_key" path:"true" doc:"The parent's key file. It is read only to make or renew a CA, and is never copied."`
-	ParentPassphrase string `json:"parent_passphrase" secret:"true" doc:"Opens the parent's key. Unset, C(passphrase) is tried."`
-	CSR              bool   `json:"csr" default:"false" doc:"Have an offline root sign the new CAs. Their keys are made here, and C(requests) is returned until C(signed_certs) answers all of them."`
-	SignedCerts      string `json:"signed_certs" doc:"The certificates that the offline root made, with its chain up to the root, in any order. PEM text, or the path of a file or a folder."`
-	Renew            bool   `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
-	Persistent       bool   `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."`
-	Signer           any    `json:"signer" doc:"Where the keys of new CAs live, as one address or a map from a CA's name to one. An address is C(file), C(vault://MOUNT/NAME) for a transit key, or C(ssh-agent://SHA256:FINGERPRINT). With several CAs, a single NAME is a prefix. Unset, a CA's next key goes where its present one is, and its first in a file."`
-	UseExistingKey   bool   `json:"use_existing_key" default:"false" doc:"Lets a new CA take over a transit key that exists already."`
-	ParentSigner     string `json:"parent_signer" doc:"The address of the key of C(parent_cert), in place of C(parent_key); or C(vault-pki://MOUNT), for Vault's PKI engine as the parent."`
+	Path             string  `json:"path" required:"true" path:"true" doc:"The CA directory. It is made, private, if it is absent."`
+	Layout           string  `json:"layout" choices:"etcd,k3s,k3s-legacy,rke2,kubeadm,kubespray,openshift" doc:"Which CAs to have, and under which names. Unset, it is the directory's own, or C(etcd) for a new one."`
+	ClusterName      string  `json:"cluster_name" doc:"Recorded in the directory. A call with another name fails before any write."`
+	KeyType          string  `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"For new CAs. Unset, it follows the layout. An existing CA keeps its key."`
+	ValidFor         any     `json:"valid_for" doc:"The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."`
+	Subject          subject `json:"subject" doc:"The subject of new CAs, in place of the layout's bare common name. A CA that exists keeps its own. Give it to the phase C(trust) of a rotation too, which makes new ones."`
+	Passphrase       string  `json:"passphrase" secret:"true" doc:"Opens encrypted CA keys, and encrypts those that certwright makes or imports."`
+	EncryptKeys      *bool   `json:"encrypt_keys" doc:"Whether C(passphrase) also encrypts the CA keys that the directory already has, retired ones included. Unset, it does for all but those that another tool put there."`
+	OldPassphrase    string  `json:"old_passphrase" secret:"true" doc:"To change the passphrase, the one that the keys have now."`
+	ImportFrom       string  `json:"import_from" path:"true" doc:"A copy of an existing C(pki_root), whose CAs and shared secrets are taken over. Nothing is made then, and nothing is replaced."`
+	ParentCert       string  `json:"parent_cert" path:"true" doc:"The certificate file, with its chain, of a CA that signs the new CAs as its intermediates."`
+	ParentKey        string  `json:"parent_key" path:"true" doc:"The parent's key file. It is read only to make or renew a CA, and is never copied."`
+	ParentPassphrase string  `json:"parent_passphrase" secret:"true" doc:"Opens the parent's key. Unset, C(passphrase) is tried."`
+	CSR              bool    `json:"csr" default:"false" doc:"Have an offline root sign the new CAs. Their keys are made here, and C(requests) is returned until C(signed_certs) answers all of them."`
+	SignedCerts      string  `json:"signed_certs" doc:"The certificates that the offline root made, with its chain up to the root, in any order. PEM text, or the path of a file or a folder."`
+	Renew            bool    `json:"renew" default:"false" doc:"Give each CA that has expired, or is in the last third of its life, a new end. Its key stays, so its certificates stay valid."`
+	Persistent       bool    `json:"persistent" default:"false" doc:"Confirms that C(path) outlasts the AWX, execution-environment or CI job that this runs in."`
+	Signer           any     `json:"signer" doc:"Where the keys of new CAs live, as one address or a map from a CA's name to one. An address is C(file), C(vault://MOUNT/NAME) for a transit key, or C(ssh-agent://SHA256:FINGERPRINT). With several CAs, a single NAME is a prefix. Unset, a CA's next key goes where its present one is, and its first in a file."`
+	UseExistingKey   bool    `json:"use_existing_key" default:"false" doc:"Lets a new CA take over a transit key that exists already."`
+	ParentSigner     string  `json:"parent_signer" doc:"The address of the key of C(parent_cert), in place of C(parent_key); or C(vault-pki://MOUNT), for Vault's PKI engine as the parent."`
 	wire.SignerLogin
 	memberOptions
 	ansible.Recorded
@@ -95,6 +96,10 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("valid_for: %w", err)
 	}
+	name, err := o.Subject.name()
+	if err != nil {
+		return nil, err
+	}
 	signers, err := wire.ParseSigners(o.Signer)
 	if err != nil {
 		return nil, fmt.Errorf("signer: %w", err)
@@ -111,7 +116,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 		return nil, err
 	}
 	how := &wire.CAOptions{
-		KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Renew: o.Renew, Persistent: o.Persistent,
+		KeyType: pki.KeyType(o.KeyType), ValidFor: validFor, Subject: name, Renew: o.Renew, Persistent: o.Persistent,
 		Request: o.CSR, SignedCerts: o.SignedCerts, EncryptKeys: o.EncryptKeys,
 		Signers: signers, UseExistingKey: o.UseExistingKey, ParentSigner: o.ParentSigner,
 		ParentCert: o.ParentCert, ParentKey: o.ParentKey, ParentPassphrase: cmp.Or(o.ParentPassphrase, o.Passphrase),

@@ -21,3 +21,15 @@ func TestWarnsInTheLastThird(t *testing.T) {
 	mt.Call(t, Module, mt.Args{"path": dir}).Warns("last third")
 	quiet(mt.Call(t, Module, mt.Args{"path": dir, "renew": true}))
 }
+
+func TestASubjectIsForNewCAs(t *testing.T) {
+	subject := mt.Args{"common_name": "Acme", "organization": "Acme, Inc.", "country": "DE"}
+	for layout, want := range map[string]string{"etcd": `CN=Acme,O=Acme\, Inc.,C=DE`, "kubeadm": `CN=Acme kubernetes,O=Acme\, Inc.,C=DE`} {
+		args := mt.Args{"path": t.TempDir(), "layout": layout, "key_type": "ecdsa-p256", "subject": subject}
+		mt.Call(t, Module, args.With("subject", subject.With("country", false))).Fails("two capital letters")
+		if got := mt.Call(t, Module, args).OK().Values["cas"].(map[string]any)["ca"].(map[string]any)["subject"]; got != want {
+			t.Errorf("the subject is %v, want %s", got, want)
+		}
+		mt.Call(t, Module, args.With("subject", mt.Args{"common_name": "Other"})).Did()
+	}
+}

@@ -97,6 +97,7 @@ type options struct {
 	layout.Terms
 	install.Ownership
 	Passphrase string `json:"passphrase" secret:"true" doc:"Opens an encrypted CA key, or an encrypted I(client_key) that is to be embedded."`
+	wire.SignerLogin
 	ansible.Recorded
 }
 
@@ -118,7 +119,7 @@ type call struct {
 
 func (c *call) open() (err error) {
 	if c.issuer == nil {
-		c.issuer, err = sign.Open(c.CAPath, store.Options{Passphrase: c.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
+		c.issuer, err = sign.Open(c.CAPath, store.Options{Passphrase: c.Passphrase, Login: c.SignerLogin, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
 	}
 	return err
 }

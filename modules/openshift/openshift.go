@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/ca/opensslca"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // caName is the name of the layout's one CA.
@@ -31,6 +32,7 @@ type directory struct {
 	Generated  string `json:"generated_certs_dir" required:"true" path:"true"`
 	ValidFor   string `json:"valid_for" required:"true"`
 	Passphrase string `json:"passphrase" secret:"true"`
+	wire.SignerLogin
 }
 
 func (a directory) books() opensslca.Paths {
@@ -52,7 +54,7 @@ func (a directory) open(c *ansible.Context) (*store.Store, error) {
 	row.Cert, _ = filepath.Rel(a.Dir, a.Cert)
 	row.Key, _ = filepath.Rel(a.Dir, a.Key)
 	moved.CAs = []layout.CA{row}
-	s, err := store.Open(a.Dir, store.Options{Passphrase: a.Passphrase, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
+	s, err := store.Open(a.Dir, store.Options{Passphrase: a.Passphrase, Login: a.SignerLogin, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
 	if err == nil {
 		s.Layout = &moved
 	}

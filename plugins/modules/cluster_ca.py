@@ -43,6 +43,35 @@ options:
     description:
       - "The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."
     type: raw
+  "subject":
+    description:
+      - "The subject of new CAs, in place of the layout's bare common name. A CA that exists keeps its own. Give it to the phase C(trust) of a rotation too, which makes new ones."
+    type: dict
+    suboptions:
+      "common_name":
+        description:
+          - "CN. Where the layout has several CAs, it goes before each one's usual name. The successor in a rotation also gets C(@) and the time."
+        type: str
+      "organization":
+        description:
+          - "O."
+        type: str
+      "organizational_unit":
+        description:
+          - "OU."
+        type: str
+      "country":
+        description:
+          - "C, as two capital letters. Quote C(NO), which YAML takes for false."
+        type: str
+      "state":
+        description:
+          - "ST, the state or province."
+        type: str
+      "locality":
+        description:
+          - "L, the town."
+        type: str
   "passphrase":
     description:
       - "Opens encrypted CA keys, and encrypts those that certwright makes or imports."

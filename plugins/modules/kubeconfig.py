@@ -122,6 +122,41 @@ options:
       - "Opens an encrypted CA key, or an encrypted I(client_key) that is to be embedded."
       - "This value is never logged."
     type: str
+  "vault_addr":
+    description:
+      - "For a CA whose key is in Vault or OpenBao, the server's URL. Unset, C(VAULT_ADDR) on the CA host."
+    type: str
+  "vault_token":
+    description:
+      - "A token for Vault. With neither this nor C(vault_role_id), C(VAULT_TOKEN) on the CA host."
+      - "This value is never logged."
+    type: str
+  "vault_role_id":
+    description:
+      - "Logs in to Vault with AppRole, in place of a token."
+      - "This value is never logged."
+    type: str
+  "vault_secret_id":
+    description:
+      - "The secret ID for C(vault_role_id)."
+      - "This value is never logged."
+    type: str
+  "vault_approle_mount":
+    description:
+      - "Where AppRole is mounted, below C(auth/). Unset, C(approle)."
+    type: str
+  "vault_ca_cert":
+    description:
+      - "The CA that verifies Vault's certificate, as PEM text or a path on the CA host. Unset, C(VAULT_CACERT) or the system's CAs."
+    type: str
+  "vault_namespace":
+    description:
+      - "The namespace in Vault. Unset, C(VAULT_NAMESPACE) on the CA host."
+    type: str
+  "ssh_agent_socket":
+    description:
+      - "For a CA whose key is in an ssh-agent, the agent's socket on the CA host. Unset, C(SSH_AUTH_SOCK) there."
+    type: str
   "reason":
     description:
       - "Why this is done, such as the number of a ticket. It goes into the ledger with all that the task records, and changes nothing by itself. By default the variable C(pki_reason)."

@@ -14,6 +14,8 @@ author: The certwright authors
 attributes:
   check_mode: {support: full, description: Says what would change and changes nothing.}
   diff_mode: {support: full, description: "Describes each change, and never shows a secret."}
+  async: {support: none, description: "An action plugin runs the module, and Ansible can detach only a module that it has copied itself. Use forks to work on hosts in parallel."}
+  action_group: {support: full, membership: [certwright.kube.all], description: "Use C(group/certwright.kube.all) in C(module_defaults) to give every module the C(passphrase). A module that has no use for it ignores it."}
 options:
   "kubeconfig":
     description:

@@ -133,3 +133,41 @@ func TestUserKubeconfig(t *testing.T) {
 	whoAmI().OK("jo")
 	l.Run(l.Tool("kubectl"), "--context", "root@kubernetes", "--server", api.URL, "get", "secrets").OK()
 }
+
+const keyOnMember = `
+- hosts: all
+  gather_facts: false
+  module_defaults:
+    group/certwright.kube.all: {passphrase: open sesame}
+  tasks:
+    - certwright.kube.cluster_ca: {path: "{{ ca_dir }}", layout: kubeadm, key_type: ecdsa-p256}
+      delegate_to: localhost
+    - certwright.kube.certificate_request: {key: "{{ dest }}/client.key", force: "{{ new_key | default(false) }}"}
+      register: request
+    - certwright.kube.certificate: {ca_path: "{{ ca_dir }}", name: jo, ca: kubernetes, usage: client, csr: "{{ request.csr }}"}
+      delegate_to: localhost
+      register: certs
+    - certwright.kube.cert_deploy: {src: "{{ certs.tarball }}", ca_host: localhost, dest: "{{ dest }}"}
+    - certwright.kube.cert_info: {paths: "{{ dest }}"}
+      register: info
+      failed_when: info.status != 'ok' or info.certificates | length != 2
+`
+
+func TestAKeyThatStaysOnItsMember(t *testing.T) {
+	l := lab.New(t)
+	l.Ansible = lab.AnsibleOldest
+	member := l.Host("member", lab.HostOptions{NoPython: true})
+	inventory := l.Inventory(lab.Groups{"members": {member}}, lab.Vars{"ca_dir": l.CADir, "dest": member.Root})
+	playbook := l.WriteFile("play.yml", keyOnMember)
+	l.Playbook(inventory, playbook).Changed(member)
+	old := l.ReadFile(member.File("client.key"))
+	l.Playbook(inventory, playbook, "-e", "new_key=true").Changed(member)
+	l.Verify(l.CADir+"/pki/ca.crt", member.File("client.crt"), "-purpose", "sslclient")
+	key := l.ReadFile(member.File("client.key"))
+	if key == old || !pki.SameKey(must(pki.ParseKey([]byte(key), "")).Public(), l.Certificates(member.File("client.crt"))[0].PublicKey) {
+		t.Error("the key and its certificate did not switch together")
+	}
+	if !pki.IsEncrypted([]byte(l.ReadFile(l.CADir + "/pki/ca.key"))) {
+		t.Error("the group's passphrase did not reach cluster_ca")
+	}
+}

@@ -6,9 +6,11 @@ package authority
 import (
 	"cmp"
 	"context"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -132,7 +134,7 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 			}
 			key, err := s.Keys.Make(row, orders[i])
 			if err == nil {
-				made[i], err = parent.NewCA(row.Subject(s.Now), key, cmp.Or(o.ValidFor, row.ValidFor), s.Now)
+				made[i], err = parent.NewCA(subjectOf(s, o, row), key, cmp.Or(o.ValidFor, row.ValidFor), s.Now)
 			}
 			return err
 		})
@@ -141,6 +143,17 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 		return nil, fmt.Errorf("cannot make the CAs in %s: %w", s.Path, err)
 	}
 	return made, nil
+}
+
+// subjectOf returns the subject of a new CA. No two CAs have the same, since verifiers find an issuer by it.
+func subjectOf(s *store.Store, o *wire.CAOptions, row *layout.CA) pkix.Name {
+	name, usual := o.Subject, row.Subject(s.Now)
+	if _, stamp, stamped := strings.Cut(usual, "@"); name.CommonName == "" || len(s.Layout.CAs) > 1 {
+		name.CommonName = strings.TrimSpace(name.CommonName + " " + usual)
+	} else if stamped {
+		name.CommonName += "@" + stamp
+	}
+	return name
 }
 
 // MaintainCAs renews the CAs that are due if that is asked for, protects their keys, and

@@ -110,7 +110,7 @@ func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA
 			made[i], err = sign.Accept(answers, key, nil, s.Now)
 		}
 		if err == nil && made[i] == nil {
-			err = waiting.add(s, row, key, nil)
+			err = waiting.add(s, o, row, key, nil)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the CA %s: %w", row.Cert, err)
@@ -139,14 +139,14 @@ func waitingKey(s *store.Store, o *wire.CAOptions, row *layout.CA) (crypto.Signe
 }
 
 // add makes sure that there is a request for this key.
-func (w *Waiting) add(s *store.Store, row *layout.CA, key crypto.Signer, old *x509.Certificate) error {
+func (w *Waiting) add(s *store.Store, o *wire.CAOptions, row *layout.CA, key crypto.Signer, old *x509.Certificate) error {
 	rel := RequestFile(row)
 	w.Requests = append(w.Requests, s.Abs(rel))
 	data, _ := s.Read(rel) // What cannot be read is made again.
 	if csr, err := pki.ParseCSR(data); err == nil && pki.SameKey(csr.PublicKey, key.Public()) {
 		return nil
 	}
-	data, err := pki.NewCARequest(key, row.Subject(s.Now), old)
+	data, err := pki.NewCARequest(key, subjectOf(s, o, row), old)
 	if err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func requestRenewal(s *store.Store, o *wire.CAOptions, old *store.CA, waiting *W
 		return pki.SameKey(c.PublicKey, old.Cert.PublicKey) && !c.Equal(old.Cert) && c.NotAfter.After(old.NotAfter())
 	}
 	if !slices.ContainsFunc(answers, later) {
-		return nil, waiting.add(s, row, old.Key, old.Cert)
+		return nil, waiting.add(s, o, row, old.Key, old.Cert)
 	}
 	ca, err := sign.Accept(slices.Concat(answers, old.Chain), old.Key, old.Cert, s.Now)
 	if err != nil {

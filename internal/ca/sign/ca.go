@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,11 +23,11 @@ type Parent struct {
 }
 
 // NewCA returns a CA with this name and key.
-func (p Parent) NewCA(name string, key crypto.Signer, validFor time.Duration, now time.Time) (*pki.CA, error) {
+func (p Parent) NewCA(name pkix.Name, key crypto.Signer, validFor time.Duration, now time.Time) (*pki.CA, error) {
 	if p.engine != nil {
 		return p.engine.certify(name, key, nil, validFor, now)
 	}
-	return pki.NewCA(name, key, validFor, p.CA, now)
+	return pki.NewNamedCA(name, key, validFor, p.CA, now)
 }
 
 // Renew returns the CA with a new end.
@@ -34,7 +35,7 @@ func (p Parent) Renew(ca *pki.CA, validFor time.Duration, now time.Time) (*pki.C
 	if p.engine == nil {
 		return ca.Renew(validFor, p.CA, now)
 	}
-	renewed, err := p.engine.certify(ca.Cert.Subject.CommonName, ca.Key, ca.Cert, validFor, now)
+	renewed, err := p.engine.certify(ca.Cert.Subject, ca.Key, ca.Cert, validFor, now)
 	if err == nil {
 		renewed.Others = ca.Others
 	}

@@ -3,6 +3,7 @@ package sign
 import (
 	"crypto"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,7 +33,7 @@ type engine struct {
 }
 
 // certify returns a new CA or, with old, a renewed one.
-func (e *engine) certify(name string, key crypto.Signer, old *x509.Certificate, validFor time.Duration, now time.Time) (ca *pki.CA, err error) {
+func (e *engine) certify(name pkix.Name, key crypto.Signer, old *x509.Certificate, validFor time.Duration, now time.Time) (ca *pki.CA, err error) {
 	request, err := pki.NewCARequest(key, name, old)
 	if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ func Open(path string, o store.Options) (*Issuer, error) {
 // through a link. What it signed would be in a second ledger, which revoke never reads.
 func OneLedger(s *store.Store) error {
 	for _, row := range s.Layout.CAs {
-		if dir := replace.Keeper(s.Abs(row.Key)); dir != "" && dir != disk.Real(s.Path) && s.Has(row.Key) {
+		if dir := replace.Keeper(s.Abs(row.Key)); dir != "" && dir != disk.Real(s.Path) && s.Keys.Has(row.Key) {
 			return fmt.Errorf("%s belongs to the CA directory %s, whose ledger must know all that it signs; give %[2]s as the CA's path", s.Abs(row.Key), dir)
 		}
 	}

@@ -29,8 +29,9 @@ func NewCSR(key crypto.Signer, commonName, unit string, names ...string) ([]byte
 
 // NewCARequest makes the request for a CA's certificate, in PEM. With old it asks for a
 // renewal, which must keep that certificate's subject and key identifier.
-func NewCARequest(key crypto.Signer, commonName string, old *x509.Certificate) ([]byte, error) {
-	request := &x509.CertificateRequest{Subject: pkix.Name{CommonName: CommonName(commonName)}}
+func NewCARequest(key crypto.Signer, subject pkix.Name, old *x509.Certificate) ([]byte, error) {
+	subject.CommonName = CommonName(subject.CommonName)
+	request := &x509.CertificateRequest{Subject: subject}
 	id := keyIdentifier(key.Public())
 	if old != nil {
 		if request.RawSubject = old.RawSubject; len(old.SubjectKeyId) > 0 {

@@ -67,11 +67,17 @@ func (ca *CA) Issue(p Profile, pub crypto.PublicKey, now time.Time) (*x509.Certi
 // NewCA makes a CA that may sign certificates and revocation lists: below
 // parent, or self-signed if that is nil.
 func NewCA(commonName string, key crypto.Signer, validFor time.Duration, parent *CA, now time.Time) (*CA, error) {
-	if commonName == "" {
+	return NewNamedCA(pkix.Name{CommonName: commonName}, key, validFor, parent, now)
+}
+
+// NewNamedCA is NewCA with a whole subject.
+func NewNamedCA(subject pkix.Name, key crypto.Signer, validFor time.Duration, parent *CA, now time.Time) (*CA, error) {
+	if subject.CommonName == "" {
 		return nil, errors.New("a CA needs a common name")
 	}
 	template := caTemplate()
-	template.Subject = pkix.Name{CommonName: CommonName(commonName)}
+	template.Subject = subject
+	template.Subject.CommonName = CommonName(subject.CommonName)
 	return signCA(template, key, validFor, parent, now)
 }
 

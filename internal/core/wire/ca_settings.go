@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"crypto/x509/pkix"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/bundle"
@@ -67,6 +68,8 @@ type CAOptions struct {
 	NodeKeys map[string]string `json:"node_keys,omitempty"`
 	// ParentSigner is the address of the parent's key, in place of ParentKey, or of Vault's PKI engine.
 	ParentSigner string `json:"parent_signer,omitempty"`
+	// Subject is that of new CAs. Without a common name, they have the layout's.
+	Subject pkix.Name `json:"subject,omitzero"`
 	// ParentCert and ParentKey are the files of the CA that signs ours.
 	ParentCert       string `json:"parent_cert,omitempty"`
 	ParentKey        string `json:"parent_key,omitempty"`

@@ -33,7 +33,7 @@ var reserved = sync.OnceValue(func() []string {
 	}
 	for _, l := range layout.All() {
 		for _, ca := range l.CAs {
-			names = append(names, ca.Cert, ca.Key, layout.CRLPath(ca.Cert))
+			names = append(names, ca.Cert, ca.Key, cadir.SignerFile(ca.Key), layout.CRLPath(ca.Cert))
 		}
 		for _, secret := range l.Secrets {
 			names = append(names, secret.Path)

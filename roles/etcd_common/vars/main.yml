@@ -10,6 +10,14 @@ etcd_common_ca:
   generated_certs_dir: "{{ etcd_generated_certs_dir }}"
   valid_for: "{{ etcd_ca_default_days }}"
   passphrase: "{{ etcd_ca_passphrase }}"
+  vault_addr: "{{ pki_vault_addr | default('') }}"
+  vault_token: "{{ pki_vault_token | default('') }}"
+  vault_role_id: "{{ pki_vault_role_id | default('') }}"
+  vault_secret_id: "{{ pki_vault_secret_id | default('') }}"
+  vault_approle_mount: "{{ pki_vault_approle_mount | default('') }}"
+  vault_ca_cert: "{{ pki_vault_ca_cert | default('') }}"
+  vault_namespace: "{{ pki_vault_namespace | default('') }}"
+  ssh_agent_socket: "{{ pki_ssh_agent_socket | default('') }}"
 
 etcd_common_config:
   path: "{{ etcd_openssl_conf }}"
