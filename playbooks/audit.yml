@@ -1,7 +1,7 @@
 ---
 - name: Audit the cluster's PKI
   # A pattern, because Ansible warns about each group that an inventory does not have.
-  hosts: ~(etcd|etcd_clients|control_plane|workers|kube_control_plane|kube_node|kube-master|kube-node|calico_rr|calico-rr|k8s_cluster|server|agent)$
+  hosts: ~(etcd|etcd_clients|pki_hosts|control_plane|workers|kube_control_plane|kube_node|kube-master|kube-node|calico_rr|calico-rr|k8s_cluster|server|agent)$
   gather_facts: false
   strategy: linear  # noqa: run-once[play]
   tasks:

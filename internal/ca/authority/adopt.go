@@ -95,7 +95,7 @@ func (r *signing) leaveOut() error {
 	var names []string
 	for _, m := range r.Hosts {
 		cas, secrets := r.view.Lacks(m.bare)
-		for _, name := range plan.Without(cas, names) {
+		for _, name := range slices.DeleteFunc(plan.Without(cas, names), s.Layout.IsDeclared) {
 			if found := r.copies(func(it *layout.Item) bool {
 				return it.CA == name && (it.Kind == layout.Trust || it.Kind == layout.CAKey)
 			}); len(found) > 0 {

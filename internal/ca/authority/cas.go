@@ -26,7 +26,7 @@ import (
 
 // sharesRoot reports whether the CA's services also trust what its parent signs for others.
 func sharesRoot(s *store.Store, ca *store.CA) bool {
-	return s.Layout.WholeChain && len(ca.Chain) > 0 && !sign.HasOwnRoot(ca.CA)
+	return s.Layout.KeepsWhole(ca.Name) && len(ca.Chain) > 0 && !sign.HasOwnRoot(ca.CA)
 }
 
 // allowSharedRoot is asked before a cluster gets CAs that have a parent.
@@ -132,9 +132,10 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 			if failed.Err() != nil {
 				return nil
 			}
+			_, validFor := row.Terms("", o.ValidFor)
 			key, err := s.Keys.Make(row, orders[i])
 			if err == nil {
-				made[i], err = parent.NewCA(subjectOf(s, o, row), key, cmp.Or(o.ValidFor, row.ValidFor), s.Now)
+				made[i], err = parent.NewCA(subjectOf(s, o, row), key, validFor, s.Now)
 			}
 			return err
 		})
@@ -174,14 +175,14 @@ func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
 		}
 		s.Protect(row.Key)
 		path := s.Abs(row.Cert)
-		validFor := cmp.Or(o.ValidFor, row.ValidFor)
+		keyType, validFor := row.Terms(o.KeyType, o.ValidFor)
 		if left := ca.NotAfter().Sub(s.Now); o.Renew && left < min(validFor, max(ca.Cert.NotAfter.Sub(ca.Cert.NotBefore), 10*pki.Year))/3 {
 			if err := renew(s, o, ca, validFor, waiting); err != nil {
 				return fmt.Errorf("cannot renew %s: %w", path, err)
 			}
 		}
-		if have := pki.TypeOf(ca.Cert.PublicKey); o.KeyType != "" && have != o.KeyType {
-			s.Warn("%s keeps its %s key: the key type %s is only for new CAs, and the rotate_ca playbook makes those", path, have, o.KeyType)
+		if have := pki.TypeOf(ca.Cert.PublicKey); (o.KeyType != "" || (row.Declared && row.KeyType != "")) && have != keyType {
+			s.Warn("%s keeps its %s key: the key type %s is only for new CAs, and the rotate_ca playbook makes those", path, have, keyType)
 		}
 		if have := cmp.Or(ca.Public.KeyAt, keys.InFile); have != address(s, o, row.Name) && len(ca.Public.Also) == 0 {
 			s.Warn("%s keeps its key at %s: the signer %s is only for new CAs, and the rotate_ca playbook makes those", path, have, address(s, o, row.Name))
@@ -239,9 +240,10 @@ func renew(s *store.Store, o *wire.CAOptions, ca *store.CA, validFor time.Durati
 	return s.CAs.Put(ca.Name, renewed, nil, reason)
 }
 
-// CheckDates fails if one of the directory's CAs is not valid now.
+// CheckDates fails if one of the directory's CAs is not valid now. A declared one
+// fails only when it is to sign, since nothing may use it any more.
 func CheckDates(s *store.Store) error {
-	for _, row := range s.Layout.CAs {
+	for _, row := range s.Layout.OwnCAs() {
 		ca, err := s.CAs.Get(row.Name)
 		if ca != nil {
 			err = s.CAs.CheckDates(ca)

@@ -86,6 +86,7 @@ func Describe(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, er
 	if overview.View, err = view(s, o); err != nil {
 		return nil, err
 	}
+	overview.Outdated = overview.Outdated || (!o.Public && len(unmade(s, overview.View)) > 0)
 	if o.Public {
 		overview.Concerns, err = concerns(s, o)
 	} else {

@@ -270,7 +270,7 @@ func (c *catchUp) resumeCA(name string) error {
 	if rot.CAs = append(rot.CAs, name); forward {
 		rot.Switched, rot.Abandoned = append(rot.Switched, name), false
 	}
-	if !s.Layout.WholeChain {
+	if !s.Layout.KeepsWhole(name) {
 		alone := *ca.CA
 		alone.Others = unrelated(ca.Others, other)
 		if err := s.CAs.Put(name, &alone, nil, change.Content); err != nil {

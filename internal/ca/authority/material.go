@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
@@ -29,7 +30,7 @@ func (r *signing) material() error {
 		}
 	}
 	before := r.view
-	var cas []string
+	cas := unmade(r.store, before)
 	var needSecrets bool
 	for _, m := range r.Hosts {
 		lacking, secrets := before.Lacks(m.bare)
@@ -69,6 +70,16 @@ func (r *signing) material() error {
 	return r.guardSecrets(before)
 }
 
+// unmade names the declared CAs that the directory lacks. They are made whether or not a host needs them, since a module may.
+func unmade(s *store.Store, v *plan.View) (names []string) {
+	for _, row := range s.Layout.CAs {
+		if row.Declared && v.CAs[row.Name] == nil {
+			names = append(names, row.Name)
+		}
+	}
+	return names
+}
+
 // guardCA refuses to make a CA of which any host has a trace.
 func (r *signing) guardCA(name string) error {
 	if row := r.store.Layout.CA(name); row.Former != "" && r.store.Has(row.Former+".crt") {
@@ -83,7 +94,7 @@ func (r *signing) guardCA(name string) error {
 				what = fmt.Sprintf("%s in %s", f.Certs[:1], what)
 			}
 			traces.Add(what, m.Host.ID)
-		} else if have.Started {
+		} else if have.Started && !r.store.Layout.IsDeclared(name) {
 			traces.Add("a server or agent that has already started", m.Host.ID)
 		}
 	}

@@ -92,7 +92,7 @@ func (r *signing) refuseToDropNames(m *member) {
 		if kept := m.known.Kept[s.item.ID]; kept != nil {
 			names = plan.Without(names, kept.Names)
 		}
-		if len(names) > 0 && s.item.Cert.Usage&pki.ServerAuth != 0 && !r.DropNames && !r.DropAdopted && !m.Host.Overwrite {
+		if len(names) > 0 && s.item.Declared == "" && s.item.Cert.Usage&pki.ServerAuth != 0 && !r.DropNames && !r.DropAdopted && !m.Host.Overwrite {
 			m.answer.Problem = problem.New(problem.LostNames, s.item.Path, "%s has lost its key, so a new one would lack its names %s", s.item.Path, strings.Join(names, ", ")).
 				Fix("add those that are needed to pki_extra_sans, and set pki_drop_names: true for one run if any are not")
 			// The next run must ask again.
@@ -145,7 +145,7 @@ func (r *signing) keep(s stranger, entry *cadir.Entry, firstContact bool) error 
 		}
 		r.store.Ledger.Record(ca.Found(s.cert, m.Host.ID, s.item.ID))
 	}
-	if m.Host.Overwrite {
+	if m.Host.Overwrite || s.item.Declared != "" {
 		return nil
 	}
 	m.known.Kept.KeepNames(m.bare, s.item, s.cert)

@@ -281,6 +281,9 @@ func limits(s *store.Store, name string) []string {
 	if l := s.Layout; name == l.Signs.EtcdServer || name == l.Signs.EtcdPeer {
 		limits = append(limits, fmt.Sprintf("etcd refuses a revoked certificate only if it runs with --client-crl-file and --peer-crl-file, and only on new connections, "+
 			"once site has put %s beside its CA file", filepath.Base(layout.CRLPath(l.CA(name).Cert))))
+	} else if l.IsDeclared(name) {
+		limits = append(limits, fmt.Sprintf("a server refuses a revoked certificate of the CA %s only if it reads the list that site puts beside its ca_file; "+
+			"otherwise only replacing the CA helps: %s", name, wire.RotateCA(name)))
 	} else {
 		limits = append(limits, fmt.Sprintf("Kubernetes ignores revocation lists, so the revoked certificates of the CA %s work until they expire. Remove their users' role bindings "+
 			"and delete a retired host's Node; for system:masters, only replacing the CA helps: %s", name, wire.RotateCA(name)))
@@ -319,7 +322,7 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 // markInBooks keeps the index of an "openssl ca" directory true.
 func markInBooks(s *store.Store, revoked []cadir.Entry) error {
 	paths := opensslca.PathsIn(s.Path)
-	if len(revoked) == 0 || len(s.Layout.CAs) > 1 || !paths.InUse() {
+	if len(revoked) == 0 || len(s.Layout.OwnCAs()) > 1 || !paths.InUse() {
 		return nil
 	}
 	books, err := opensslca.Open(paths)

@@ -47,7 +47,9 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 				"Set pki_parent_cert and pki_parent_key, or pki_parent_signer, or pki_ca_csr: true for a parent that is offline, or pki_ca_leave_parent: true to leave it", s.Abs(row.Cert), old.Cert.Issuer)
 		}
 		if was := pki.TypeOf(old.Cert.PublicKey); was.Supported() && s.Layout.CheckKeyType(was) == nil {
-			row.KeyType = was
+			if row.KeyType = was; row.Declared {
+				row.KeyType = cmp.Or(s.Layout.CA(name).KeyType, o.KeyType, was)
+			}
 		}
 		row.CommonName, row.Stamped = successorName(&row, old.Public, s.Now), false
 		rows = append(rows, &row)
@@ -65,15 +67,15 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 		}
 	}
 	for _, name := range rot.CAs {
-		// Nothing works under an expired CA, so there is nothing to spare by waiting.
-		if s.Now.After(olds[name].NotAfter()) {
+		// Nothing works under an expired CA, so there is nothing to spare by waiting. k3s and RKE2
+		// take one set of files, in which the cross-signature does the first phase's work.
+		if s.Now.After(olds[name].NotAfter()) || s.Layout.KeepsWhole(name) {
 			if err := r.exchange(rot, name); err != nil {
 				return err
 			}
 		}
 	}
-	// k3s and RKE2 take one set of files, in which the cross-signature does the first phase's work.
-	if s.Layout.WholeChain || len(rot.Switched) == len(rot.CAs) {
+	if len(rot.Switched) == len(rot.CAs) {
 		rot.Phase, rot.Settled = cadir.Switch, time.Time{}
 		if err := r.swap(rot); err != nil {
 			return err
@@ -85,7 +87,7 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 // add stores a CA's successor, and has the old one vouch for it if it can.
 func (r *caRotor) add(rot *cadir.Rotation, old *store.CA, next *pki.CA) error {
 	s := r.s
-	if s.Layout.WholeChain {
+	if s.Layout.KeepsWhole(old.Name) {
 		next, err := sign.Rooted(next, s.Now)
 		if err != nil {
 			return err
@@ -140,7 +142,7 @@ func (r *caRotor) exchange(rot *cadir.Rotation, name string) error {
 	}
 	// What else the user's file trusts was not asked to go.
 	to.Others = unrelated(from.Others, from.CA, to)
-	if s.Layout.WholeChain {
+	if s.Layout.KeepsWhole(name) {
 		var link plan.Certs
 		if cross, err := sign.Cross(from.CA, to.Top(), s.Now); err != nil {
 			return err
@@ -181,16 +183,16 @@ func (r *caRotor) drop(rot *cadir.Rotation) error {
 			// In a file with whole chains, its issuers go with it.
 			ca := &pki.CA{Cert: former}
 			for _, c := range stays.Others {
-				if s.Layout.WholeChain && pki.IssuedBy(former, c) {
+				if s.Layout.KeepsWhole(name) && pki.IssuedBy(former, c) {
 					ca.Chain = append(ca.Chain, c)
 				}
 			}
 			gone = append(gone, ca)
 		}
-		if !s.Layout.WholeChain && len(gone) == 1 {
+		if !s.Layout.KeepsWhole(name) && len(gone) == 1 {
 			continue
 		}
-		if s.Layout.WholeChain && stays.Top().Equal(other.Top()) {
+		if s.Layout.KeepsWhole(name) && stays.Top().Equal(other.Top()) {
 			s.Warn("%s still accepts what the old %s signed, since it trusts their common root %q", s.Layout.Program, name, stays.Top().Subject)
 		}
 		alone := *stays.CA

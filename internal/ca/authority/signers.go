@@ -26,14 +26,15 @@ func address(s *store.Store, o *wire.CAOptions, name string) string {
 		}
 	}
 	// A key keeps its name when the cluster comes to have more CAs, or fewer.
-	if prefixed := keys.ForCA(all, name); all != present && (len(s.Layout.CAs) > 1 || prefixed == present) {
+	if prefixed := keys.ForCA(all, name); all != present && (len(s.Layout.OwnCAs()) > 1 || s.Layout.IsDeclared(name) || prefixed == present) {
 		all = prefixed
 	}
 	return cmp.Or(all, present, keys.InFile)
 }
 
 func order(s *store.Store, o *wire.CAOptions, row *layout.CA) keys.Order {
-	return keys.Order{Address: address(s, o, row.Name), Type: cmp.Or(o.KeyType, row.KeyType), UseExisting: o.UseExistingKey}
+	keyType, _ := row.Terms(o.KeyType, 0)
+	return keys.Order{Address: address(s, o, row.Name), Type: keyType, UseExisting: o.UseExistingKey}
 }
 
 // checkSigners refuses the addresses that cannot work, given or recorded. It contacts nobody.

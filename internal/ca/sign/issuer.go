@@ -49,7 +49,7 @@ func Open(path string, o store.Options) (*Issuer, error) {
 		s.Close()
 		return nil, err
 	}
-	if is.books == nil && len(s.Layout.CAs) == 1 && s.Has("index.txt") && s.Has("serial") {
+	if is.books == nil && len(s.Layout.OwnCAs()) == 1 && s.Has("index.txt") && s.Has("serial") {
 		if is.openssl, err = opensslca.Open(opensslca.PathsIn(s.Path)); err != nil {
 			s.Close()
 			return nil, err
@@ -71,7 +71,7 @@ func OneLedger(s *store.Store) error {
 
 // Books returns OpenSSL's books if the directory is also an "openssl ca" directory, and else nil.
 func Books(s *store.Store) *opensslca.Paths {
-	if paths := opensslca.PathsIn(s.Path); len(s.Layout.CAs) == 1 && paths.InUse() {
+	if paths := opensslca.PathsIn(s.Path); len(s.Layout.OwnCAs()) == 1 && paths.InUse() {
 		return &paths
 	}
 	return nil

@@ -68,7 +68,8 @@ func (is *Issuer) sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, holder
 	if err := is.Admits(pub); err != nil {
 		return nil, err
 	}
-	if is.books != nil {
+	booked := is.books != nil && !is.Layout.IsDeclared(ca.Name)
+	if booked {
 		is.mu.Lock()
 		p.Serial = is.books.NextSerial()
 		is.mu.Unlock()
@@ -81,7 +82,7 @@ func (is *Issuer) sign(ca *store.CA, p pki.Profile, pub crypto.PublicKey, holder
 	entry.User = holder.User
 	is.mu.Lock()
 	defer is.mu.Unlock()
-	if is.Ledger.Record(entry); is.books != nil {
+	if is.Ledger.Record(entry); booked {
 		is.books.Record(cert)
 	}
 	return cert, nil

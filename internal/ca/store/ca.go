@@ -85,7 +85,7 @@ func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 			ca.CRL, public.CRLSum = crl, plan.Sum(crl)
 		}
 	}
-	if s.Layout.WholeChain {
+	if s.Layout.KeepsWhole(row.Name) {
 		// The join token is a hash of this file, so one that k3s can read stays byte for byte.
 		public.File = pki.EncodeCerts(slices.Concat(public.Chain, public.Others)...)
 		if raw, err := s.Read(row.Cert); err == nil && pki.Plain(raw) && !bytes.Contains(raw, []byte("PRIVATE KEY")) {

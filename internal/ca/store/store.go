@@ -159,6 +159,11 @@ func (s *Store) readState() error {
 	if recorded, _ := layout.Get(st.Layout); recorded != nil && !recorded.Shares(s.Layout) {
 		return fmt.Errorf("the CA directory %s has the layout %s, not %s; correct the layout, or give this cluster a CA directory of its own", s.Path, st.Layout, s.Layout.Name)
 	}
+	declared, _ := fs.Glob(os.DirFS(s.Path), layout.DeclaredDir+"*.crt") // The pattern is sound.
+	if s.detached {
+		declared = slices.Sorted(maps.Keys(s.pending))
+	}
+	s.Layout = s.Layout.WithDeclared(slices.Concat(st.Made, declared))
 	if st.Version != 0 {
 		s.saved, s.unnamed = cadir.Encode(st), st.Cluster == ""
 	}

@@ -29,6 +29,7 @@ var groups = []struct {
 	{layout.Etcd, []string{"etcd"}},
 	{layout.EtcdClient, []string{"etcd_clients"}},
 	{layout.Worker, []string{"workers", "kube_node", "kube-node", "calico_rr", "calico-rr", "agent"}},
+	{layout.Other, []string{"pki_hosts"}},
 }
 
 // ImpliedGroups are the groups that kubespray's playbooks make as they start, so that its inventories need not list them.
@@ -83,7 +84,9 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 					c.Members = append(c.Members, name)
 					c.hosts[name] = sync.OnceValues(func() (layout.Host, error) { return c.resolve(name) })
 				}
-				c.roles[name] |= g.role
+				if c.roles[name] == 0 || g.role != layout.Other {
+					c.roles[name] |= g.role
+				}
 			}
 		}
 	}
@@ -109,6 +112,8 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 	if read := dialects[c.Layout.Name].cluster; read != nil {
 		read(c, v)
 	}
+	c.readDeclaredCAs(v)
+	c.Settings.Layout = c.Layout
 	c.IgnoreUnreachable, c.ConfirmDir = v.Bool("pki_ignore_unreachable"), v.Bool("pki_confirm_ca_dir")
 	if err := cmp.Or(first.Err, v.Err); err != nil {
 		return nil, err
@@ -175,7 +180,6 @@ func readToken(v *Vars, name string) string {
 func (c *Cluster) readCA(v *Vars) {
 	c.Settings = wire.CASettings{
 		Path:          ReadText(v, caPath, "pki_ca_dir"),
-		Layout:        c.Layout,
 		Cluster:       ReadText(v, fileName, "pki_cluster_name"),
 		Passphrase:    v.Secret("pki_ca_passphrase"),
 		OldPassphrase: v.Secret("pki_ca_old_passphrase"),

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/certwright/certwright/internal/core/layout"
@@ -37,6 +38,18 @@ func (c *Cluster) checkFit() {
 	if idle := slices.DeleteFunc(slices.Clone(c.Members), c.usesItsNames); len(idle) > 0 {
 		warn("pki_extra_sans has no effect on %s, which get no certificate for etcd or an API server to serve", words.List(idle))
 	}
+	var outside []string
+	for _, name := range slices.Sorted(maps.Keys(c.inventory.Hosts)) {
+		if !c.IsMember(name) && !slices.Contains(c.Settings.Retired, name) && c.Owns(name, "pki_certificates") {
+			outside = append(outside, name)
+		}
+	}
+	if len(outside) > 0 {
+		warn("pki_certificates has no effect on %s, which are in none of the cluster's groups; put them in pki_hosts", words.List(outside))
+	}
+	if len(c.Layout.CAs) == 0 {
+		err = errors.Join(err, fmt.Errorf("the layout %s has no CA of its own; declare one in pki_cas", c.Layout.Name))
+	}
 	c.Unsafe = errors.Join(names.slip(), err, c.Unsafe)
 }
 
@@ -67,6 +80,7 @@ func (c *Cluster) needs() []need {
 	noKubernetes := "the layout " + l.Name + " has no files for Kubernetes"
 	return []need{
 		{[]string{"pki_api_sans", "pki_encrypt_secrets"}, kubernetes, noKubernetes, true},
+		{[]string{"pki_etcd_sans"}, l.Signs.EtcdServer != "", "the layout " + l.Name + " has no files for etcd", true},
 		{[]string{"pki_etcd_sans"}, !c.Shared.ExternalEtcd || !l.StaticPods, "pki_external_etcd leaves etcd's certificates to someone else", true},
 		{[]string{
 			"pki_api_endpoint", "pki_api_port", "pki_service_cidr", "pki_cluster_domain", "pki_kubernetes_version", "pki_kubelet_serving", "pki_config_root",

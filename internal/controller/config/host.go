@@ -31,7 +31,22 @@ func (c *Cluster) resolve(name string) (layout.Host, error) {
 	if err != nil {
 		return h, err
 	}
-	return c.Layout.Resolve(h), nil
+	raw, err := c.inventory.Hosts[name].Lookup("pki_certificates")
+	if err != nil {
+		return h, err
+	}
+	declared, err := c.readEntries(name, raw)
+	if err != nil {
+		return h, err
+	}
+	h.Declares = raw != nil || h.Is(layout.Other)
+	if h = c.Layout.Resolve(h, declared...); len(declared) == 0 {
+		return h, nil
+	}
+	if err := layout.For(h).CheckDeclared(func(a, b string) bool { return a == b }); err != nil {
+		return h, fmt.Errorf("host %s: %w", name, err)
+	}
+	return h, nil
 }
 
 // readHost reads one member's identity and settings.

@@ -96,7 +96,7 @@ var accountPattern = regexp.MustCompile(`^[\w.@$\\][\w.@$\\-]*$`)
 
 func parseAccount(name string) (string, error) {
 	if !accountPattern.MatchString(name) {
-		return "", fmt.Errorf("%q is not the name or number of a user or group; pki_owner and pki_group take one each", name)
+		return "", fmt.Errorf("%q is not the name or number of a user or group; give the user and the group each by itself", name)
 	}
 	return name, nil
 }

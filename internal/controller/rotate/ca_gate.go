@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
@@ -25,6 +26,13 @@ type caGate struct{ gatekeeper }
 // pass is the gate after the phases trust and switch.
 func (g caGate) pass(ctx context.Context, settled *wire.Stepped) error {
 	rot := settled.Rotation
+	for _, name := range rot.CAs {
+		if names := g.declaredServers(name); len(names) > 0 {
+			ca := g.CA.View.CAs[name]
+			// A webhook that this does not reach is found below, before the old CA goes.
+			_, _ = roll.AskAPI(ctx, g.Fleet, wire.ExtendTrust{Names: names, CAs: slices.Concat(ca.Chain[:1], ca.Also)})
+		}
+	}
 	// Until the last phase, leaves carry the old CA's word for the new one, and outsiders go on working.
 	if rot.Phase == cadir.Trust && !rot.NoCross {
 		return nil
@@ -42,6 +50,20 @@ func (g caGate) pass(ctx context.Context, settled *wire.Stepped) error {
 	}
 	return cmp.Or(ctx.Err(), g.accept(dependents))
 }
+
+// declaredServers returns the names of the declared servers of a CA, which an API server may call as webhooks.
+func (g caGate) declaredServers(ca string) (names []string) {
+	for _, m := range g.Members {
+		for i := range m.Want.Items {
+			if it := &m.Want.Items[i]; g.Cluster.Layout.Kubernetes && it.Declared != "" && it.CA == ca && it.Cert != nil && it.Cert.Usage&pki.ServerAuth != 0 {
+				names = append(names, it.Cert.Names...)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func (g caGate) servesDeclared(ca string) bool { return len(g.declaredServers(ca)) > 0 }
 
 const onlyOldCA = "they may know only the old CA"
 
@@ -67,7 +89,8 @@ func (g caGate) outsiders(ctx context.Context, step *wire.Stepped) (dependents [
 		dependents = append(dependents, dependent{"certificate/" + cmp.Or(e.Host, e.Serial), fmt.Sprintf("%s (%s, serial %s) lasts until %s; issue it again, or revoke it",
 			cmp.Or(e.File, "a certificate"), e.Subject, e.Serial, e.NotAfter.Format(time.DateOnly))})
 	}
-	if g.Cluster.Layout.Kubernetes && (slices.Contains(rot.CAs, signs.APIServer) || slices.Contains(rot.CAs, signs.APIClient)) {
+	forNodes := g.Cluster.Layout.Kubernetes && (slices.Contains(rot.CAs, signs.APIServer) || slices.Contains(rot.CAs, signs.APIClient))
+	if forNodes || slices.ContainsFunc(rot.CAs, g.servesDeclared) {
 		var going plan.Certs
 		for _, name := range rot.CAs {
 			if ca := g.CA.View.CAs[name]; rot.StillSigns(name) {
@@ -76,11 +99,13 @@ func (g caGate) outsiders(ctx context.Context, step *wire.Stepped) (dependents [
 				going = append(going, ca.Also...)
 			}
 		}
-		dependents = append(dependents, g.inquire(ctx, wire.Inquire{Going: going}, func(wire.Node) bool { return true })...)
+		dependents = append(dependents, g.inquire(ctx, wire.Inquire{Going: going}, func(wire.Node) bool { return forNodes })...)
 	}
 	// A program that never restarted still has the CA that an abandoned rotation keeps.
 	if slices.Contains(rot.CAs, signs.EtcdServer) && !rot.Abandoned {
-		for _, m := range g.Where(func(m *roll.Member) bool { return m.Want.Host.Roles == layout.EtcdClient && len(m.Services) == 0 }) {
+		for _, m := range g.Where(func(m *roll.Member) bool {
+			return m.Want.Host.Roles == layout.EtcdClient && len(m.Want.OwnServices()) == 0
+		}) {
 			dependents = append(dependents, dependent{"client/" + m.Name, "nothing restarts its programs, which may have read their etcd certificates only once; " +
 				"give it a pki_restart_command of its own, or restart them and accept it"})
 		}
@@ -142,7 +167,9 @@ func (g caGate) publish(ctx context.Context, rot *cadir.Rotation) (err error) {
 // distrust takes the dropped CAs out of the cluster's objects, and out of the pods that read them beside the new ones.
 func (g caGate) distrust(ctx context.Context, rot *cadir.Rotation) error {
 	signs := g.Cluster.Layout.Signs
-	if !g.Cluster.Layout.Kubernetes || !slices.ContainsFunc(rot.CAs, func(ca string) bool { return ca != signs.EtcdServer && ca != signs.EtcdPeer }) {
+	if !g.Cluster.Layout.Kubernetes || !slices.ContainsFunc(rot.CAs, func(ca string) bool {
+		return g.servesDeclared(ca) || (ca != signs.EtcdServer && ca != signs.EtcdPeer && !g.Cluster.Layout.IsDeclared(ca))
+	}) {
 		return nil
 	}
 	if _, err := roll.AskAnyAPI(ctx, g.Fleet, wire.Distrust{}); err != nil || !g.podsTrust(rot.CAs) {

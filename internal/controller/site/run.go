@@ -81,7 +81,7 @@ func (r *Run) Served(names []string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(h.Table.Items) > 0 || h.Is(layout.Other) {
+		if len(h.Table.Items) > 0 || h.Declares {
 			served = append(served, name)
 		}
 	}

@@ -193,7 +193,7 @@ func (l *Layout) Rows(e Entry, c Cluster) (t Table, err error) {
 	}
 	var restart []string
 	if e.Reload != "" {
-		restart = []string{ReloadPrefix + e.Name}
+		restart = []string{reloadPrefix + e.Name}
 		t.Services = []Service{{Name: restart[0], Command: e.Reload}}
 	}
 	open := Access{Mode: public.Mode, Owner: e.Owner + ":" + e.Group, Stated: e.Owner+e.Group != ""}
@@ -203,21 +203,25 @@ func (l *Layout) Rows(e Entry, c Cluster) (t Table, err error) {
 		// The ID is stored, so it must not follow the path.
 		it.ID, it.Declared, it.For, it.Restart = path.Join("declared", e.Name, file), e.Name, everyone, restart
 		t.Items = append(t.Items, it)
-		for _, file := range []string{it.Path, it.KeyPath} {
-			if dir := path.Dir(file); file != "" && !slices.ContainsFunc(t.Folders, func(f Folder) bool { return f.Path == dir }) {
-				t.Folders = append(t.Folders, openFolders(dir)...)
+		for _, file := range it.Paths() {
+			if dir := path.Dir(file); !slices.ContainsFunc(t.Folders, func(f Folder) bool { return f.Path == dir }) {
+				t.Folders = append(t.Folders, Folder{Path: dir, Access: Access{Mode: 0o755, Stated: true}})
 			}
 		}
 	}
 	if e.CAFile != "" {
 		add("ca.crt", Item{Kind: Trust, CA: trusted, Path: e.CAFile, Access: open})
+		// Kubernetes' own CAs have no list that anything reads.
+		if e.Usage&pki.ServerAuth != 0 && (trusted == l.Signs.EtcdServer || l.IsDeclared(trusted)) {
+			add("ca.crl", crl(t.Items[0]))
+		}
 	}
 	if e.Cert != "" {
 		add("tls.crt", Item{Kind: Leaf, CA: signer, Path: e.Cert, KeyPath: e.Key, Cert: cert, Access: open, KeyAccess: closed})
 	}
 	if e.Kubeconfig != "" {
 		it := Item{Kind: Kubeconfig, Path: e.Kubeconfig, Access: closed, Client: &Client{
-			Server: l.APIEndpoint(c), Trusts: trusted, Cluster: "kubernetes", User: cert.CommonName, Context: cert.CommonName + "@kubernetes",
+			Server: l.APIEndpoint(c), AtEndpoint: true, Trusts: trusted, Cluster: "kubernetes", User: cert.CommonName, Context: cert.CommonName + "@kubernetes",
 		}}
 		if e.Cert == "" {
 			it.CA, it.Cert = signer, cert
@@ -229,8 +233,10 @@ func (l *Layout) Rows(e Entry, c Cluster) (t Table, err error) {
 	return t, nil
 }
 
-// ReloadPrefix starts the name of the service that stands for an entry's reload.
-const ReloadPrefix = "reload:"
+const reloadPrefix = "reload:"
+
+// IsReload reports whether a service stands for an entry's reload.
+func IsReload(service string) bool { return strings.HasPrefix(service, reloadPrefix) }
 
 func (l *Layout) checkFiles(e Entry, signer string, c Cluster) error {
 	switch {

@@ -76,6 +76,8 @@ type Host struct {
 	KeyType     pki.KeyType   `json:"key_type,omitempty"`
 	ValidFor    time.Duration `json:"valid_for,omitempty"`
 	RenewBefore time.Duration `json:"renew_before,omitempty"`
+	// Declares is set if it is in the group pki_hosts or has pki_certificates, even an empty one.
+	Declares bool `json:"-"`
 	// RestartsClient is set on a host that is only an etcd client, and has a restart command of its own.
 	RestartsClient bool `json:"restarts_client,omitempty"`
 	// AlwaysRestart has a service restart for a file that it would take by itself.

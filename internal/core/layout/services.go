@@ -78,14 +78,16 @@ func (w *Want) AllServices() []string {
 	return InOrder(all)
 }
 
+// OwnServices returns those that load the layout's own items, as against declared ones.
+func (w *Want) OwnServices() []string {
+	return w.Services(func(it *Item) bool { return it.Declared == "" })
+}
+
 // FilesOf returns the paths of all that a service loads.
 func (w *Want) FilesOf(service string) (paths []string) {
 	for i := range w.Items {
 		if it := &w.Items[i]; slices.Contains(it.Restart, service) {
-			paths = append(paths, it.Path)
-			if it.KeyPath != "" {
-				paths = append(paths, it.KeyPath)
-			}
+			paths = append(paths, it.Paths()...)
 		}
 	}
 	return paths

@@ -70,9 +70,9 @@ func (h *Host) own(rows []Item) (own []Item) {
 func (l *Layout) concerning(rows []Item) *Layout {
 	part := *l
 	part.CAs, part.ServiceCIDR = nil, ""
-	for _, ca := range l.CAs {
+	for _, ca := range l.OwnCAs() {
 		if slices.ContainsFunc(rows, func(it Item) bool { return it.CA == ca.Name }) {
-			part.CAs = append(part.CAs, CA{Name: ca.Name, Cert: ca.Cert, Key: ca.Key, Declared: ca.Declared})
+			part.CAs = append(part.CAs, CA{Name: ca.Name, Cert: ca.Cert, Key: ca.Key})
 		}
 	}
 	if !slices.ContainsFunc(rows, func(it Item) bool { return it.Kind == Shared }) {

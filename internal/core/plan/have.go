@@ -42,6 +42,8 @@ type Have struct {
 	Mark       string `json:"mark,omitempty"`
 	// Pending names the services that have not restarted since their files changed.
 	Pending []string `json:"pending,omitempty"`
+	// LeftOver has, by entry, the files of entries that pki_certificates once had.
+	LeftOver map[string][]string `json:"left_over,omitempty"`
 	// Visible names those of the plan's Reloads at which a handshake can show that they have.
 	Visible []string `json:"visible,omitempty"`
 }
@@ -196,7 +198,10 @@ func (h *Have) Trace(w *layout.Want, ca string) string {
 	for i := range w.Items {
 		it := &w.Items[i]
 		if path, f := h.Found(it); f != nil && it.CA == ca && it.Kind != layout.BareKey {
-			return path
+			// Many programs come with a pair that signs itself, and that no CA has to do with.
+			if it.Declared == "" || it.Kind != layout.Leaf || f.Cert() == nil || !pki.SelfSigned(f.Cert()) {
+				return path
+			}
 		}
 	}
 	return ""

@@ -16,7 +16,8 @@ import (
 
 // Kept holds, by item ID, how a host's files differed from the layout when certwright
 // first met them. A working cluster may depend on any of it, so it stays until the user
-// drops it or says something else about the same thing.
+// drops it or says something else about the same thing. A declared entry says all
+// about its files, so nothing that they had is kept.
 type Kept map[string]*KeptItem
 
 // A KeptItem is what is kept of one item.
@@ -129,6 +130,9 @@ func (k Kept) item(id string) *KeptItem {
 // KeepNames records the names of a certificate that another issuer made under our CA.
 // The item is from a Want with nothing kept.
 func (k Kept) KeepNames(w *layout.Want, it *layout.Item, cert *x509.Certificate) {
+	if it.Declared != "" {
+		return
+	}
 	kept := k.item(it.ID)
 	kept.Names = sorted(kept.Names, ExtraNames(it.Cert, cert))
 	// A working certificate is not wrong for lacking a name that is only a default.
@@ -152,6 +156,9 @@ func demanded(w *layout.Want) []string {
 
 // KeepIdentity records such a certificate's subject and usage.
 func (k Kept) KeepIdentity(it *layout.Item, cert *x509.Certificate) {
+	if it.Declared != "" {
+		return
+	}
 	kept := k.item(it.ID)
 	if pki.UsageOf(cert) != it.Cert.Usage {
 		kept.Serial = pki.Serial(cert)
@@ -216,7 +223,7 @@ func (k Kept) KeepFiles(w *layout.Want, have *Have) {
 		if f == nil && (it.Presence == layout.Optional || it.Presence == layout.Seed) {
 			k.item(it.ID).Absent = true
 		}
-		if f == nil || it.Kind == layout.Link || it.Presence == layout.Observed {
+		if f == nil || it.Declared != "" || it.Kind == layout.Link || it.Presence == layout.Observed {
 			continue
 		}
 		kept := k.item(it.ID)

@@ -7,7 +7,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/change"
@@ -102,6 +104,10 @@ func Make(in Input) *Plan {
 	if slices.ContainsFunc(in.Want.Items, func(it layout.Item) bool { return in.View.leavesOut(&it) }) {
 		p.warn("the adopted cluster had none of the CAs and secrets %q, so the files that depend on them are left alone; "+
 			"set pki_external_etcd: true if etcd is not certwright's to serve, or pki_drop_adopted: true for one run to have them made", in.View.LeftOut)
+	}
+	for _, entry := range slices.Sorted(maps.Keys(in.Have.LeftOver)) {
+		p.warn("%s: left over from the entry %s of pki_certificates. Nothing renews or rotates these files, and their certificate is not revoked; "+
+			"delete them once nothing uses them", strings.Join(in.Have.LeftOver[entry], ", "), entry)
 	}
 	p.installer()
 	return &p.Plan

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/layout"
@@ -30,10 +31,10 @@ func (p *Plan) loaders(reloads bool) (services []string) {
 func (p *Plan) Reloads() []string { return Without(p.loaders(true), p.loaders(false)) }
 
 // Restarts names the services that will hold old files once the plan is applied, or cannot
-// be seen not to. Nothing can be running on a host that has never had any.
+// be seen not to. Nothing of a layout can be running on a host that has never had any.
 func (p *Plan) Restarts(have *Have) []string {
 	if len(have.Files) == 0 && have.StoreID == "" {
-		return nil
+		return slices.DeleteFunc(p.loaders(false), func(s string) bool { return !layout.IsReload(s) })
 	}
 	return sorted(p.loaders(false), Without(p.Reloads(), have.Visible))
 }

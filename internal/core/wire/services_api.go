@@ -34,6 +34,13 @@ type Callee struct {
 // namespaces whose pods do not get the present ones yet, which is the controller manager's to do.
 type Publish struct{ toServices[[]string] }
 
+// ExtendTrust has the webhooks and aggregated APIs that are called by one of Names, and that trust one of CAs, trust them all.
+type ExtendTrust struct {
+	toServices[Done]
+	Names []string   `json:"names"`
+	CAs   plan.Certs `json:"cas"`
+}
+
 // Distrust takes the CAs that were dropped out of the cluster's objects that only ever gain some.
 type Distrust struct{ toServices[Done] }
 

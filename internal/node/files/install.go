@@ -56,11 +56,12 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 	}
 	restarts, out := p.Restarts(f.Have), &wire.Installed{Changes: p.Changes()}
 	s.needRestart(plan.Without(restarts, p.Reloads()), now)
-	if len(w.AllServices()) == 0 && slices.ContainsFunc(p.Steps, func(step *plan.Step) bool {
-		return step.Write && step.Item.Kind == layout.Trust && f.Files[step.Item.Path] != nil
+	if len(w.OwnServices()) == 0 && slices.ContainsFunc(p.Steps, func(step *plan.Step) bool {
+		return step.Write && step.Item.Kind == layout.Trust && step.Item.Declared == "" && f.Files[step.Item.Path] != nil
 	}) {
 		s.Untended = now
 	}
+	s.noteDeclared(w)
 	if s.expectReload(p.Reloads(), now); !check {
 		s.StoreID, s.Generation, s.Mark, s.Last = b.View.ID, b.View.Generation, b.View.Mark(), stamp(d.Salt, b.Time)
 		if err = s.apply(p, f, files, len(restarts) > 0); err == nil {

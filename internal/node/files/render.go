@@ -28,6 +28,7 @@ func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
 	if w.Host.RemoveDroppedKeys {
 		f.OldKeys = s.oldKeys(w)
 	}
+	f.LeftOver = s.leftOver(w)
 	return &found{f}
 }
 

@@ -39,6 +39,8 @@ type state struct {
 	Reloading []string `json:"reloading,omitempty"`
 	// Untended is when a host that has no service last had its CAs replaced, for a restart command that comes later.
 	Untended time.Time `json:"untended,omitzero"`
+	// Declared has the entry of pki_certificates for each of their files, past or present.
+	Declared map[string]string `json:"declared,omitempty"`
 	// Backup numbers the newest folder in replacedDir. FirstPending is the oldest whose
 	// files a service may still be using, and Undone the newest that was put back.
 	Backup       int `json:"backup,omitempty"`

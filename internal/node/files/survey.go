@@ -30,6 +30,9 @@ func Survey(r *wire.Survey, readOnly bool, now time.Time) (*wire.Surveyed, error
 	if err != nil {
 		return nil, err
 	}
+	if err := checkLinks(w); err != nil {
+		return nil, err
+	}
 	s, err := openState(w, readOnly)
 	if err != nil {
 		return nil, err
@@ -192,7 +195,9 @@ func (f *found) exports(view *plan.View, to []byte) (map[string][]byte, error) {
 
 // checkAddresses warns when a server's certificate is for addresses that the host does not have.
 func checkAddresses(w *layout.Want) []string {
-	if !slices.ContainsFunc(w.Items, func(it layout.Item) bool { return it.Cert != nil && it.Cert.Usage&pki.ServerAuth != 0 }) {
+	if !slices.ContainsFunc(w.Items, func(it layout.Item) bool {
+		return it.Cert != nil && it.Cert.Usage&pki.ServerAuth != 0 && it.Declared == ""
+	}) {
 		return nil
 	}
 	own, err := net.InterfaceAddrs()

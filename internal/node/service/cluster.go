@@ -28,7 +28,7 @@ func (m *machine) administrators() (pairs []tls.Certificate) {
 	for _, group := range []string{layout.Masters, "kubeadm:cluster-admins"} {
 		for i := range m.Want.Items {
 			it := &m.Want.Items[i]
-			if it.Cert == nil || it.CA != m.Want.Layout.Signs.APIClient {
+			if it.Cert == nil || it.Declared != "" || it.CA != m.Want.Layout.Signs.APIClient {
 				continue
 			}
 			certFile, keyFile := listener.Read(it.Path), listener.Read(it.KeyPath)

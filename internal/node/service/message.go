@@ -12,7 +12,7 @@ var Handlers = []wire.Handler{
 	reading(look), reading(checkRelease), reading(inquire), reading(scan), reading(oldPods), reading(siblings), reading(tokens), reading(staleTokens),
 	reading(inspectAdmission), reading(planAdmission), writing(setAdmission),
 	reading(grants), remote(bind), remote(unbind),
-	writing(restartServices), writing(awaitServices), writing(reloadServices), writing(prepare), writing(publish), writing(distrust), writing(evict), writing(rewrite), writing(sealingKey), writing(stage), writing(encrypt),
+	writing(restartServices), writing(awaitServices), writing(reloadServices), writing(prepare), writing(publish), writing(extendTrust), writing(distrust), writing(evict), writing(rewrite), writing(sealingKey), writing(stage), writing(encrypt),
 }
 
 // reading takes no lock, and runs in check mode too.

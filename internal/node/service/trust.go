@@ -34,6 +34,29 @@ func publish(ctx context.Context, _ wire.Publish, m *machine) (lagging []string,
 	return lagging, err
 }
 
+func extendTrust(ctx context.Context, e wire.ExtendTrust, m *machine) (wire.Done, error) {
+	declared := x509.Certificate{DNSNames: e.Names}
+	return wire.Done{}, m.withAPI(ctx, func(client *kubeapi.Client) error {
+		callees, err := client.Callees(ctx)
+		for _, callee := range callees {
+			have, _ := pki.ParseCerts(callee.CABundle) // What cannot be read trusts nobody.
+			lacking := slices.DeleteFunc(slices.Clone(e.CAs), plan.Certs(have).HasKey)
+			if len(lacking) == 0 || len(lacking) == len(e.CAs) {
+				continue
+			}
+			if _, name, _ := client.AddressOf(ctx, callee); !slices.Contains(e.Names, name) && declared.VerifyHostname(name) != nil {
+				continue
+			}
+			if err := client.SetCABundle(ctx, callee, pki.EncodeCerts(append(have, lacking...)...)); err != nil {
+				m.warn("the caBundle of %s is not given the new CA: %v", callee.Object, err)
+			} else {
+				m.changed(callee.Object)
+			}
+		}
+		return err
+	})
+}
+
 func distrust(ctx context.Context, _ wire.Distrust, m *machine) (wire.Done, error) {
 	var dropped plan.Certs
 	for _, ca := range m.View.CAs {

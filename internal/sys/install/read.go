@@ -180,12 +180,14 @@ func owners(w *layout.Want) map[string]disk.Owner {
 	resolved, tried := map[string]disk.Owner{}, map[string]bool{}
 	add := func(a layout.Access) {
 		for _, spec := range append([]string{a.Owner}, a.OtherOwners...) {
-			if tried[spec] {
+			if tried[spec] && !a.Stated {
 				continue
 			}
 			tried[spec] = true
-			if o, err := resolveOwner(spec, &w.Host); err == nil {
+			if o, err := resolveOwner(spec, a.Stated, &w.Host); err == nil {
 				resolved[spec] = o
+			} else {
+				delete(resolved, spec)
 			}
 		}
 	}
@@ -199,12 +201,14 @@ func owners(w *layout.Want) map[string]disk.Owner {
 	return resolved
 }
 
-func resolveOwner(spec string, h *layout.Host) (disk.Owner, error) {
+func resolveOwner(spec string, stated bool, h *layout.Host) (disk.Owner, error) {
 	name, group, _ := strings.Cut(spec, ":")
 	var o disk.Owner
 	var err error
 	switch uid := os.Geteuid(); {
-	case uid != 0 && h.Owner == "":
+	case uid != 0 && stated && name == "":
+		o = disk.Owner{UID: uid, GID: -1}
+	case uid != 0 && !stated && h.Owner == "":
 		// Without root, the layout's owners give way to the connecting user.
 		o, group = disk.Owner{UID: uid, GID: -1}, h.Group
 	case name != "":
@@ -222,7 +226,7 @@ func resolveOwner(spec string, h *layout.Host) (disk.Owner, error) {
 
 // LookupOwner resolves "user" or "user:group", by names or numbers.
 func LookupOwner(spec string) (disk.Owner, error) {
-	return resolveOwner(spec, &layout.Host{Owner: spec})
+	return resolveOwner(spec, false, &layout.Host{Owner: spec})
 }
 
 func lookupUser(name string) (o disk.Owner, err error) {

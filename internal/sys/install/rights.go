@@ -29,7 +29,7 @@ type Rights struct {
 
 // Rights checks the options.
 func (o Ownership) Rights() (r Rights, err error) {
-	if r.mode, err = parseMode(o.Mode); err != nil || o.Owner+o.Group == "" {
+	if r.mode, err = ParseMode(o.Mode); err != nil || o.Owner+o.Group == "" {
 		return r, err
 	}
 	owner, err := LookupOwner(cmp.Or(o.Owner, strconv.Itoa(os.Geteuid())) + ":" + o.Group)
@@ -43,8 +43,8 @@ func (o Ownership) Rights() (r Rights, err error) {
 	return r, nil
 }
 
-// parseMode reads text as octal. A number is what YAML made of an unquoted 0640.
-func parseMode(v any) (fs.FileMode, error) {
+// ParseMode reads text as octal. A number is what YAML made of an unquoted 0640.
+func ParseMode(v any) (fs.FileMode, error) {
 	text, base := fmt.Sprint(v), 8
 	if v == nil || text == "" {
 		return 0, nil

@@ -7,7 +7,7 @@ argument_specs:
     description:
       - Issues what is missing, and reissues what has drifted from the inventory or is about to expire. It restarts nothing.
       - The groups C(etcd), C(etcd_clients), C(control_plane) and C(workers) say what a host gets. Those of kubespray and
-        k3s-ansible work too.
+        k3s-ansible work too. A host of C(pki_hosts) gets only what it declares in I(pki_certificates).
       - Sets the facts C(pki_changed), C(pki_restart_needed) and C(pki_restart_services), and in a layout whose nodes join
         by the hash of a CA, C(pki_discovery_hash).
       - A duration is such as C(10y), C(90d), C(12h) or C(30m); a bare number is days. A list of names may also be one
@@ -42,11 +42,22 @@ argument_specs:
         type: bool
         description: Says that I(pki_ca_dir) outlasts an AWX or execution-environment job, or the workspace of a CI job. Without it no CA is made there.
 
+      # Declared certificates
+      pki_certificates:
+        type: raw
+        description: A list of further certificates for this host. Each entry has C(name); C(ca), which is C(etcd), C(kubernetes),
+          C(front-proxy) or a name in I(pki_cas); C(usage), which is C(client), C(server) or C(both); and the paths C(cert) and C(key), or
+          C(kubeconfig). It may have C(ca_file), C(sans), C(common_name), C(groups), C(privileged), C(owner), C(group), C(mode),
+          C(key_type), C(valid_for), C(renew_before) and C(reload).
+      pki_cas:
+        type: raw
+        description: A list of further CAs for the cluster. Each entry has C(name), and may have C(common_name), C(key_type) and C(valid_for).
+
       # The cluster
       pki_layout:
         type: str
-        description: Whose files to make. One of C(etcd), C(kubeadm), C(kubespray), C(k3s), C(k3s-legacy), C(rke2) and
-          C(openshift). It must be set if there are Kubernetes hosts, and is otherwise C(etcd).
+        description: Whose files to make. One of C(etcd), C(kubeadm), C(kubespray), C(k3s), C(k3s-legacy), C(rke2),
+          C(openshift) and C(none), which has only what is declared. It must be set if there are Kubernetes hosts, and is otherwise C(etcd).
       pki_kubernetes_version:
         type: str
         description: Picks the subjects that changed between versions, on a host whose API server does not show its own.
