@@ -57,6 +57,7 @@ describe() {
 	openssl) conda=openssl debian=openssl ;;
 	vault) conda=vault=2.0 ;;
 	softhsm2-util) debian=softhsm2 ;;
+	nginx) unpack=nginx ;;
 	promtool) unpack=prometheus ;;
 	age | age-keygen) folder=age unpack=age ;;
 	sudo | chromium | git | strace | mmdebstrap | zstd) debian=$program ;;
@@ -133,7 +134,7 @@ from_debian() (
 		for package in $unpack; do
 			apt-get download -qq "$package" && dpkg-deb -x "$package"_*.deb . && rm "$package"_*.deb || exit 1
 		done
-		ln -s usr/bin bin
+		if [ -e "usr/sbin/$program" ]; then ln -s usr/sbin bin; else ln -s usr/bin bin; fi
 		exit
 	fi
 	[ "$(id -u)" = 0 ] || exit 1

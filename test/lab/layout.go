@@ -6,7 +6,7 @@ import (
 )
 
 var usualRoots = map[string]string{
-	"etcd": "/etc/etcd/pki", "openshift": "/etc/etcd", "kubespray": "/etc/ssl/etcd/ssl", "kubeadm": "/etc/kubernetes",
+	"etcd": "/etc/etcd/pki", "openshift": "/etc/etcd", "kubespray": "/etc/ssl/etcd/ssl", "kubeadm": "/etc/kubernetes", "none": "/etc/certwright",
 	"k3s": "/var/lib/rancher/k3s/server", "k3s-legacy": "/var/lib/rancher/k3s/server", "rke2": "/var/lib/rancher/rke2/server",
 }
 

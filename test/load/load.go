@@ -28,6 +28,8 @@ const (
 type Client struct {
 	URLs []string
 	TLS  func() (*tls.Config, error)
+	// Once has a request fail at the first error.
+	Once bool
 	next int
 }
 
@@ -39,7 +41,11 @@ func (c *Client) Do(method, path string, body, out any) error {
 	}
 	// A loaded machine may be slow, but not at all servers round after round.
 	for begun, tries := time.Now(), 0; ; tries++ {
-		if err = c.try(method, c.URLs[c.next]+path, payload, out, attempt*time.Duration(1+tries/len(c.URLs))); err == nil || time.Since(begun) > patience {
+		limit := attempt * time.Duration(1+tries/len(c.URLs))
+		if c.Once {
+			limit = patience
+		}
+		if err = c.try(method, c.URLs[c.next]+path, payload, out, limit); err == nil || c.Once || time.Since(begun) > patience {
 			return err
 		}
 		c.next = (c.next + 1) % len(c.URLs)

@@ -50,7 +50,11 @@ func (p *planner) trust(s *Step) {
 	f, ca := p.Have.Files[it.Path], p.View.CAs[it.CA]
 	if path, found := p.Have.Found(it); ca != nil && found != nil && !p.Want.Host.Overwrite {
 		if unknown := ca.Unknown(found.Certs); len(unknown) > 0 {
-			p.conflict(it, change.Issuer, problem.New(problem.Foreign, path, "%s holds %s, where the CA directory has %s", path, unknown, ca.Chain[:1]))
+			var hint string
+			if it.Declared != "" {
+				hint = "; if it is only in the way of the entry " + it.Declared + ", move it away or give that another ca_file"
+			}
+			p.conflict(it, change.Issuer, problem.New(problem.Foreign, path, "%s holds %s, where the CA directory has %s%s", path, unknown, ca.Chain[:1], hint))
 			return
 		}
 		// A server that has started takes this file from its datastore, so its generation says nothing.
