@@ -131,12 +131,12 @@ func turn(st *wire.Step, s *store.Store, out *wire.Stepped) error {
 			return nil
 		case rot.Phase == cadir.Drop || rot.Again:
 			return errors.New("it is too late to abandon the rotation: its last phase has begun, and hosts may have dropped the old key; run again without pki_rotation_abandon to finish it")
-		case len(rot.Switched) > 0 && rot.Phase == cadir.Trust:
+		case rot.Phase == cadir.Trust && slices.ContainsFunc(rot.Switched, func(name string) bool { return !s.Layout.KeepsWhole(name) }):
 			return fmt.Errorf("the rotation cannot be abandoned, because the old %s has expired; run again without pki_rotation_abandon", rot.Switched[0])
 		case st.Subject == cadir.Encryption && rot.Key == "":
 			return fmt.Errorf("%s has no command that takes an encryption key back; run again without pki_rotation_abandon to finish the rotation", s.Layout.Program)
 		}
-		if rot.Abandoned = true; rot.Phase == cadir.Trust {
+		if rot.Abandoned = true; rot.Phase == cadir.Trust && len(rot.Switched) == 0 {
 			return enter(cadir.Drop, r.drop)
 		}
 		return enter(cadir.Switch, r.swap)

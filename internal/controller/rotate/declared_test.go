@@ -211,6 +211,7 @@ func rotateInPhases(t *testing.T, c *sitetest.Cluster, run func(vars), entry str
 func TestADeclaredCAIsTrustedFirstAndReloadedInEachPhase(t *testing.T) {
 	c, a, _ := mesh(t)
 	_, count := reloading(t, a)
+	c.Site()
 	must(sitetest.Try(rotate.Renew, c.Job()))
 	count()
 	rotateInPhases(t, c, func(extra vars) {
