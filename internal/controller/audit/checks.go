@@ -13,7 +13,7 @@ import (
 // They run in this order, and the first to give a reason for a file has the word.
 var (
 	// directoryChecks judge the inventory and the CA directory.
-	directoryChecks = []func(*audit){(*audit).inventory, (*audit).directory}
+	directoryChecks = []func(*audit){(*audit).inventory, (*audit).directory, (*audit).issued}
 	// hostChecks judge each host that answered.
 	hostChecks = []func(*audit, *member){(*audit).state, (*audit).files, (*audit).encryption, (*audit).drift, (*audit).listeners}
 	// clusterChecks compare the hosts with each other.

@@ -110,6 +110,8 @@ const (
 	Served Kind = "served"
 	// Unverified is a kubelet's self-signed serving certificate, whose end no client notices.
 	Unverified Kind = "unverified"
+	// Issued is one that a module signed, as far as the ledger knows it. Its Issuer is the CA's name.
+	Issued Kind = "issued"
 )
 
 // A Certificate is one certificate in one place.
