@@ -199,6 +199,12 @@ func (r Request) describe(is *sign.Issuer, profile string, pair *folder.Pair) er
 			return err
 		}
 	}
+	if pair.CA == is.Layout.Signs.APIClient && want.Usage&pki.ClientAuth != 0 {
+		warnings, err := is.CapUser(&want, 0)
+		if is.Warnings = append(is.Warnings, warnings...); err != nil {
+			return err
+		}
+	}
 	if r.CSR == "" {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 
 // CapUser shortens the certificate of a client of the Kubernetes API to pki_user_max_valid_for: as the
 // CA directory records it, or as the caller's inventory has it if that is less. Either may be zero.
-// It returns a warning if a longer lifetime was asked for.
+// The cluster's own parts are no users, and would stop. It returns a warning if a longer lifetime was asked for.
 func (is *Issuer) CapUser(want *layout.Cert, inventory time.Duration) (warnings []string, err error) {
 	limit, err := pki.ParseDuration(is.State.UserMaxValidFor)
 	if err != nil {
@@ -19,7 +19,7 @@ func (is *Issuer) CapUser(want *layout.Cert, inventory time.Duration) (warnings 
 	if inventory != 0 && (limit == 0 || inventory < limit) {
 		limit = inventory
 	}
-	if limit == 0 || want.ValidFor <= limit {
+	if limit == 0 || want.ValidFor <= limit || layout.IsComponent(want.CommonName) {
 		return nil, nil
 	}
 	if want.ValidForStated {

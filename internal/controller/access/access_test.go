@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/modules/certificate"
 	module "github.com/certwright/certwright/modules/kubeconfig"
 )
 
@@ -52,10 +53,14 @@ func (c *cluster) refuses(op site.Operation, extra vars, want string) {
 	}
 }
 
+func lifetime(file []byte) time.Duration {
+	cert := mt.Must(pki.ParseCerts(file))[0]
+	return cert.NotAfter.Sub(cert.NotBefore) - pki.Backdate
+}
+
 func (c *cluster) lasts(want time.Duration) {
 	c.t.Helper()
-	cert := mt.Must(pki.ParseCerts(mt.Must(kubeconfig.Parse(mt.Must(os.ReadFile(c.dest)))).Cert.Data))[0]
-	if got := cert.NotAfter.Sub(cert.NotBefore) - pki.Backdate; got != want {
+	if got := lifetime(mt.Must(kubeconfig.Parse(mt.Must(os.ReadFile(c.dest)))).Cert.Data); got != want {
 		c.t.Errorf("the certificate lasts %s, want %s", got, want)
 	}
 }
@@ -124,6 +129,18 @@ func TestTheCapHoldsForEveryWayOfIssuing(t *testing.T) {
 	c.Settled()
 	byModule()
 	c.lasts(12 * time.Hour)
+	for _, want := range []struct {
+		name, ca string
+		lasts    time.Duration
+	}{{"jo", "kubernetes", 12 * time.Hour}, {"system:kube-scheduler", "kubernetes", pki.Year}, {"backup", "etcd", pki.Year}} {
+		dest := filepath.Join(t.TempDir(), "host")
+		mt.Call(t, certificate.Module, mt.Args{
+			"ca_path": c.CADir, "name": "host", "dest": dest, "ca": want.ca, "usage": "client", "common_name": want.name, "key_type": "ecdsa-p256", "privileged": true,
+		}).OK()
+		if got := lifetime(mt.Must(os.ReadFile(dest + "/client.crt"))); got != want.lasts {
+			t.Errorf("the certificate of %s lasts %s", want.name, got)
+		}
+	}
 	mt.Must(c.try(site.UserKubeconfig, vars{"pki_user_max_valid_for": "1y", "pki_user_force": true}))
 	c.lasts(12 * time.Hour)
 

@@ -18,6 +18,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/clock"
@@ -56,7 +57,7 @@ func readRequest(cluster *config.Cluster) (r request, err error) {
 	switch {
 	case v.Err != nil:
 		err = v.Err
-	case strings.HasPrefix(strings.ToLower(strings.TrimSpace(r.cert.User)), "system:"):
+	case layout.IsComponent(strings.ToLower(strings.TrimSpace(r.cert.User))):
 		err = fmt.Errorf("%q is one of Kubernetes' own names, whose rights no revoke could take back; give the person's name", r.cert.User)
 	case len(r.cert.Groups) > 0:
 		err = errors.New("a grant has no group but its own, since revoke could not take another's rights back; leave pki_user_groups out, or use the playbook user_kubeconfig")

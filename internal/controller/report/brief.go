@@ -121,7 +121,7 @@ func (s *Run) Closing() (lines []string) {
 		verb = "Stopped"
 	}
 	switch {
-	case s.Msg != "" && !s.Changed && counts["failed"]+counts["unreachable"] == 0:
+	case s.Place != "" && len(s.order) == 0, s.Msg != "" && !s.Changed && counts["failed"]+counts["unreachable"] == 0:
 		return nil
 	case !s.Changed && !s.Failed:
 		lines = append(lines, fmt.Sprintf("No changes: %s up to date.", Plural(counts["unchanged"], "host")))

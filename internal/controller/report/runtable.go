@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -19,7 +20,7 @@ type section struct {
 
 func (s *Run) sections() (list []section) {
 	if len(s.Changes) > 0 {
-		list = append(list, section{Title: "CA directory", Changes: s.Changes})
+		list = append(list, section{Title: cmp.Or(s.Place, "CA directory"), Changes: s.Changes})
 	}
 	for _, name := range s.order {
 		h := s.Hosts[name]

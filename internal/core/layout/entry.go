@@ -103,6 +103,11 @@ var components = []string{
 	"k3s-cloud-controller-manager", "rke2-cloud-controller-manager",
 }
 
+// IsComponent reports whether a user's name is that of a node or of a part of Kubernetes.
+func IsComponent(name string) bool {
+	return strings.HasPrefix(name, "system:") || slices.Contains(components, name)
+}
+
 // CheckPrivilege refuses a certificate that would let its holder act as an administrator or as a
 // part of Kubernetes. apiNames are those of the cluster's API servers, as far as the caller knows them.
 func (l *Layout) CheckPrivilege(signer string, p pki.Profile, apiNames []string) error {
@@ -118,7 +123,7 @@ func (l *Layout) CheckPrivilege(signer string, p pki.Profile, apiNames []string)
 			return refuse("the group %s gives it the rights of a part of Kubernetes", group)
 		}
 	}
-	if strings.HasPrefix(p.CommonName, "system:") || slices.Contains(components, p.CommonName) {
+	if IsComponent(p.CommonName) {
 		return refuse("the name %s is that of a node or of a part of Kubernetes", p.CommonName)
 	}
 	if signer == l.Signs.FrontProxy && p.Usage&pki.ClientAuth != 0 {
