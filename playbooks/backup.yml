@@ -3,7 +3,9 @@
 - name: Back up the CA directory
   hosts: localhost
   gather_facts: false
+  strategy: linear  # noqa: run-once[play]
   tasks:
     - name: Have the CA host encrypt a copy, and keep that here
       certwright.kube.cluster_pki:
         operation: backup
+      run_once: true  # noqa: run-once[task]

@@ -48,7 +48,7 @@ func TestTheControllerMovesTheCAAndRevokes(t *testing.T) {
 	}
 	etcd := l.EtcdFrom(configs...)
 	put := func(as lab.Credentials) *lab.Result {
-		return l.Etcdctl(etcd, as, "put", "k", "v", "--command-timeout=2s")
+		return l.Etcdctl(etcd, as, "put", "k", "v", "--command-timeout=1s")
 	}
 	own := members[1].Node("etcd").Credentials("ca", "peer")
 	stolen := lab.Credentials{CA: own.CA, Cert: l.WriteFile("stolen.crt", l.ReadFile(own.Cert)), Key: l.WriteFile("stolen.key", l.ReadFile(own.Key))}

@@ -280,7 +280,7 @@ func limits(s *store.Store, name string) []string {
 	var limits []string
 	if l := s.Layout; name == l.Signs.EtcdServer || name == l.Signs.EtcdPeer {
 		limits = append(limits, fmt.Sprintf("etcd refuses a revoked certificate only if it runs with --client-crl-file and --peer-crl-file, and only on new connections, "+
-			"once site has put %s beside its CA file", filepath.Base(layout.CRLPath(l.CA(name).Cert))))
+			"once %s is beside its CA file", filepath.Base(layout.CRLPath(l.CA(name).Cert))))
 	} else if l.IsDeclared(name) {
 		limits = append(limits, fmt.Sprintf("a server refuses a revoked certificate of the CA %s only if it reads the list that site puts beside its ca_file; "+
 			"otherwise only replacing the CA helps: %s", name, wire.RotateCA(name)))
