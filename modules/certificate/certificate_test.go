@@ -104,7 +104,7 @@ func TestAControlPlaneSharesOneTarball(t *testing.T) {
 	}
 	mt.Untouched(t, f.dir, func() {
 		f.call("ca", "front-proxy").Fails("holds the CA", "ca_file")
-		f.call(append(tasks[0], "name", "n2", "dest", f.dir+"/hosts/n1")...).Fails(`"n1"`, "a dest of its own")
+		f.call(append(tasks[1], "name", "n2", "dest", f.dir+"/hosts/n1")...).Fails(`"n1"`, "a dest of its own")
 	})
 
 	f.call("file", "proxy", "state", "absent").Warns("Kubernetes ignores")

@@ -49,6 +49,7 @@ func (call Call) folders(is *sign.Issuer, one Request, batch []Request) ([]*fold
 	if batch != nil {
 		requests, parent = batch, cmp.Or(one.Dest, parent)
 	}
+	var trusted []string
 	folders := make([]*folder.Folder, len(requests))
 	names, paths, own := map[string]bool{}, map[string]string{}, disk.Real(is.Abs("hosts"))
 	for i, r := range requests {
@@ -71,6 +72,16 @@ func (call Call) folders(is *sign.Issuer, one Request, batch []Request) ([]*fold
 			paths[path] = f.Host
 		}
 		folders[i], names[f.Host] = f, true
+		for _, pair := range f.Pairs {
+			if pair.Want != nil && !slices.Contains(trusted, pair.Trusts) {
+				trusted = append(trusted, pair.Trusts)
+			}
+		}
+	}
+	for _, name := range trusted {
+		if err := is.RenewCRL(name, call.CRL); err != nil {
+			return nil, err
+		}
 	}
 	return folders, nil
 }
@@ -110,9 +121,6 @@ func (call Call) folder(is *sign.Issuer, r Request, parent string) (f *folder.Fo
 		}
 		if call.State == "present" {
 			err = r.describe(is, profile, &pair)
-		}
-		if err == nil && call.CRL && pair.Want != nil {
-			err = is.EnsureCRL(pair.Trusts)
 		}
 		if err != nil {
 			return nil, err

@@ -125,7 +125,7 @@ func TestAnotherTasksPairLeavesTheTarballWhenRevokedOrDeleted(t *testing.T) {
 
 func TestLeavesCarryTheCrossCertificateOfARotation(t *testing.T) {
 	f := newFixture(t)
-	f.call().OK()
+	f.call("crl", true).OK()
 	old := f.ca
 	next := mt.Must(pki.NewCA("next", mt.Must(pki.GenerateKey(pki.ECDSAP256)), 9*pki.Year, nil, time.Now()))
 	f.write("../../ca.crt", string(pki.EncodeCerts(next.Cert)))
@@ -136,6 +136,9 @@ func TestLeavesCarryTheCrossCertificateOfARotation(t *testing.T) {
 		t.Errorf("a rotation warns: %q", r.Warnings)
 	}
 	f.call().Did()
+	if err := mt.Must(x509.ParseRevocationList(f.read("ca.crl"))).CheckSignatureFrom(next.Cert); err != nil {
+		t.Errorf("the revocation list is not the new CA's: %v", err)
+	}
 	chain := mt.Must(pki.ParseCerts(f.read("peer.crt")))
 	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
 	options.Roots.AddCert(old.Cert)

@@ -89,6 +89,9 @@ func (f *Folder) Cert(pair Pair) *x509.Certificate {
 
 func (f *Folder) name(path string) string { return strings.TrimPrefix(path, f.Dir+"/") }
 
+// isOwn reports whether the folder is the one that the CA directory keeps for this host.
+func (f *Folder) isOwn() bool { return f.Private && filepath.Base(f.Dir) == f.Host }
+
 // Validate finds what would stop Prepare or harm a CA, so that a batch can fail before it signs.
 func (f *Folder) Validate(is *sign.Issuer) error {
 	if info, err := os.Stat(f.Dir); err == nil {
@@ -192,8 +195,8 @@ func (o *Outcome) items() ([]layout.Item, error) {
 // the CA directory of another user, who is none.
 func (o *Outcome) access(path string, of func(string) layout.Access) layout.Access {
 	a := of(path)
-	if o.Private && !o.Rights.Stated() {
-		if owner, dir := disk.Keep(path), disk.Keep(o.issuer.Path); owner != nil && dir != nil && owner.UID != 0 && owner.UID != dir.UID {
+	if o.Private && !o.Rights.Stated() && !strings.HasPrefix(a.Owner, "0:") {
+		if owner, dir := disk.Keep(path), disk.Keep(o.issuer.Path); owner != nil && dir != nil && owner.UID != dir.UID {
 			a.Owner = fmt.Sprintf("0:%d", os.Getegid())
 		}
 	}
@@ -210,7 +213,10 @@ func (o *Outcome) trusted() (cas []*store.CA, err error) {
 	forEtcd := func(name string) bool {
 		return name == o.issuer.Layout.Signs.EtcdServer || name == o.issuer.Layout.Signs.EtcdPeer
 	}
-	_, present := read(o.Path(o.CAFile))
+	present := &plan.File{}
+	if len(o.issuer.Layout.CAs) > 1 {
+		_, present = read(o.Path(o.CAFile))
+	}
 	for _, cert := range present.Certs {
 		switch name := o.issuer.NameOf(cert); {
 		case name == "":
@@ -246,7 +252,7 @@ func (o *Outcome) look() error {
 			continue
 		case cert.IsCA:
 			return fmt.Errorf("%s is a CA's certificate, and is never overwritten; move it and its key away", path)
-		case !o.Private && o.issuer.Issued(cert):
+		case !o.isOwn() && o.issuer.Issued(cert):
 			if err := o.claim(path, cert); err != nil {
 				return err
 			}
@@ -263,7 +269,7 @@ func (o *Outcome) claim(path string, cert *x509.Certificate) error {
 	if o.OpenShift || holder == o.Host || holder == pki.CommonName(o.Host) {
 		return nil
 	}
-	if o.Private && filepath.Base(o.Dir) == o.Host && len(o.Changes) == 0 && len(o.jobs) > 0 {
+	if o.isOwn() && len(o.Changes) == 0 && len(o.jobs) > 0 {
 		return nil // A call that finds the host's own folder right need not read the ledger.
 	}
 	recorded, err := o.issuer.Holder(cert)

@@ -180,6 +180,9 @@ func (o *Outcome) carried(old []bundle.Member) (members []bundle.Member, err err
 		return slices.ContainsFunc(list, func(m bundle.Member) bool { return m.Name == name })
 	}
 	for _, m := range old {
+		if slices.ContainsFunc(o.Members, func(own bundle.Member) bool { return own.Name == m.Name && bytes.Equal(own.Data, m.Data) }) {
+			continue
+		}
 		was := leaf(m)
 		if was != nil {
 			if err := o.claim(o.Tarball(), was); err != nil {

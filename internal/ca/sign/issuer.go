@@ -101,13 +101,17 @@ func (is *Issuer) Authority(name string) (*store.CA, error) {
 	return is.CAs.Signer(name)
 }
 
-// EnsureCRL gives the named CA a revocation list, even an empty one.
-func (is *Issuer) EnsureCRL(name string) error {
+// RenewCRL has the named CA sign a revocation list that its predecessor signed. With
+// always, it also signs a first one, however empty.
+func (is *Issuer) RenewCRL(name string, always bool) error {
 	ca, err := is.Authority(name)
-	if ca == nil || err != nil || ca.CRL != nil {
+	if ca == nil || err != nil || ca.CRL == nil && !always {
 		return err
 	}
-	if err := UpdateCRL(is.Store, ca, true); err != nil {
+	if list, err := x509.ParseRevocationList(ca.CRL); err == nil && list.CheckSignatureFrom(ca.Cert) == nil {
+		return nil
+	}
+	if err := UpdateCRL(is.Store, ca, true); err != nil && always {
 		return fmt.Errorf("crl: the CA %s cannot sign a revocation list: %w", name, err)
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -28,7 +27,7 @@ func Folder(path string, a layout.Access) layout.Item {
 
 // Want is items that belong to no layout. Their paths are absolute, and their access comes from Rights.
 func Want(items ...layout.Item) *layout.Want {
-	w := &layout.Want{Layout: &layout.Layout{}, Host: layout.Host{Owner: strconv.Itoa(os.Geteuid())}, Items: items}
+	w := &layout.Want{Layout: &layout.Layout{}, Items: items}
 	for i, it := range items {
 		if items[i].ID = cmp.Or(it.ID, it.Path); it.Kind == layout.Directory {
 			w.Folders = append(w.Folders, layout.Folder{Path: it.Path, Access: it.Access})

@@ -180,7 +180,8 @@ func owners(w *layout.Want) map[string]disk.Owner {
 	resolved, tried := map[string]disk.Owner{}, map[string]bool{}
 	add := func(a layout.Access) {
 		for _, spec := range append([]string{a.Owner}, a.OtherOwners...) {
-			if tried[spec] && !a.Stated {
+			// A stated owner in numbers needs no look at the accounts.
+			if _, numbers := (&plan.Have{}).Owner(spec); a.Stated && numbers || !a.Stated && tried[spec] {
 				continue
 			}
 			tried[spec] = true

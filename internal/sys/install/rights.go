@@ -61,38 +61,44 @@ func ParseMode(v any) (fs.FileMode, error) {
 
 // Private is the access of a file that holds a key.
 func (r Rights) Private(path string) layout.Access {
-	return r.access(path, cmp.Or(r.mode, 0o600))
+	a, _ := r.access(path, cmp.Or(r.mode, 0o600))
+	return a
 }
 
 // Public is that of a certificate. Any mode stays that lets no one else write.
 func (r Rights) Public(path string) layout.Access {
-	if info, err := os.Stat(path); err == nil && info.Mode()&0o022 == 0 {
-		return r.access(path, info.Mode().Perm())
+	a, has := r.access(path, 0o644)
+	if has != 0 && has&0o022 == 0 {
+		a.Mode = has
 	}
-	return r.access(path, 0o644)
+	return a
 }
 
 // Folder is that of the folder of such files. One that exists loses no permission.
 func (r Rights) Folder(path string) layout.Access {
 	readers := r.mode & 0o044
-	mode := 0o700 | readers | readers>>2
-	if info, err := os.Stat(path); err == nil {
-		mode |= info.Mode().Perm()
-	}
-	return r.access(path, mode)
+	a, has := r.access(path, 0o700|readers|readers>>2)
+	a.Mode |= has
+	return a
 }
 
 // Stated reports whether any of the options was given.
 func (r Rights) Stated() bool { return r != Rights{} }
 
-func (r Rights) access(path string, mode fs.FileMode) layout.Access {
-	owner := *cmp.Or(disk.Keep(path), &disk.Owner{UID: os.Geteuid(), GID: -1})
+// access also returns the mode that the file has, or zero.
+func (r Rights) access(path string, mode fs.FileMode) (a layout.Access, has fs.FileMode) {
+	owner := disk.Owner{UID: os.Geteuid(), GID: -1}
+	if info, err := os.Stat(path); err == nil {
+		if has = info.Mode().Perm(); owner.UID == 0 {
+			owner = disk.OwnerOf(info)
+		}
+	}
 	if r.groupOnly {
 		owner.GID = r.owner.GID
 	} else if r.owner != nil {
 		owner = *r.owner
 	}
-	return layout.Access{Mode: mode, Owner: fmt.Sprintf("%d:%d", owner.UID, owner.GID)}
+	return layout.Access{Mode: mode, Owner: fmt.Sprintf("%d:%d", owner.UID, owner.GID), Stated: true}, has
 }
 
 // MakeFolder makes a folder that is absent, if any of the options was given. Otherwise the first write makes it, private.

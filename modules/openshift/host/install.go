@@ -107,7 +107,7 @@ func (o *installOptions) items(delivered map[string][]byte, rights install.Right
 	}
 	// On the CA host the folder exists already, as root's.
 	if o.OwnDir && rights.Stated() || !disk.Exists(t.Dir) {
-		items = append(items, install.Folder(t.Dir, layout.Access{Mode: 0o700, Owner: rights.Folder(t.Dir).Owner}))
+		items = append(items, install.Folder(t.Dir, layout.Access{Mode: 0o700, Owner: rights.Folder(t.Dir).Owner, Stated: true}))
 	}
 	return items
 }
