@@ -16,7 +16,7 @@ var otherNames = map[string][]string{
 // optionFor returns the module's option that does what a role variable does, or "".
 func (m Module) optionFor(variable string) string {
 	bare, ours := strings.CutPrefix(variable, "pki_")
-	if !ours {
+	if !ours || m.Private() { // Only a role sends a private message, and its user knows the variables.
 		return ""
 	}
 	options := m.Options()
