@@ -6,7 +6,7 @@ plugin_routing:
     cert_deploy:
       action_plugin: certwright.kube.cert_deploy
     cert_info:
-      action_plugin: certwright.kube.host_module
+      action_plugin: certwright.kube.member_module
     certificate:
       action_plugin: certwright.kube.host_module
     certificate_request:

@@ -5,19 +5,17 @@ package main
 import (
 	"github.com/certwright/certwright/internal/controller/cli"
 	"github.com/certwright/certwright/modules"
-	"github.com/certwright/certwright/modules/certinfo"
 )
 
 //go:generate go run . generate ../..
 
 // cert_info is listed here because it is the audit's, whose tests run the other modules.
-var all = append(modules.All(), certinfo.Module)
 
 func main() {
 	program := cli.Program{
 		Name:     "certwright",
 		Summary:  "certwright issues, distributes, rotates and audits the PKI of etcd and Kubernetes clusters.",
-		Modules:  all,
+		Modules:  modules.All(),
 		Messages: modules.Messages(),
 		Commands: cli.Commands(),
 		Siblings: map[string]string{"pod_security": "certwright-pod-security"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/ansible/stubs"
+	"github.com/certwright/certwright/modules"
 )
 
 func TestMain(m *testing.M) {
@@ -21,7 +22,7 @@ func TestScripts(t *testing.T) {
 }
 
 func TestStubsAndRoutingMatchTheModules(t *testing.T) {
-	if err := stubs.Check("../..", all); err != nil {
+	if err := stubs.Check("../..", modules.All()); err != nil {
 		t.Error(err)
 	}
 }

@@ -1,5 +1,6 @@
 # Generated from the Go sources by "go generate ./cmd/...". Do not edit.
 # Binary: certwright
+# Action: member_module
 """The documentation of cert_info. An action plugin runs the module, which is written in Go."""
 
 DOCUMENTATION = r"""

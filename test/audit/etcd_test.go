@@ -11,25 +11,26 @@ import (
 	"testing"
 
 	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/test/lab"
 )
 
 // findings compares a JSON report's findings with lines of "severity reason host file".
-func findings(t *testing.T, text string, want ...string) *report.Report {
+func findings(t *testing.T, text string, want ...string) *finding.Report {
 	t.Helper()
-	r := &report.Report{}
+	r := &finding.Report{}
 	check(t, json.Unmarshal([]byte(text), r))
 	var got []string
 	for _, f := range r.Findings {
 		got = append(got, strings.TrimSuffix(fmt.Sprint(f.Severity, " ", f.Reason, " ", f.Host, " ", filepath.Base(f.Path)), " ."))
 	}
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		t.Fatalf("findings are %q, want %q\n%s", got, want, strings.Join(r.Brief(50), "\n"))
+		t.Fatalf("findings are %q, want %q\n%s", got, want, strings.Join(report.Brief(r, 50), "\n"))
 	}
 	return r
 }
 
-func audit(t *testing.T, l *lab.Lab, inventory string, status int, want ...string) *report.Report {
+func audit(t *testing.T, l *lab.Lab, inventory string, status int, want ...string) *finding.Report {
 	t.Helper()
 	result := l.Certwright("audit", "-i", inventory, "--format", "json")
 	if result.Stdout == "" {
@@ -42,7 +43,7 @@ func audit(t *testing.T, l *lab.Lab, inventory string, status int, want ...strin
 	return r
 }
 
-func states(r *report.Report) string {
+func states(r *finding.Report) string {
 	var all []string
 	for _, l := range r.Listeners {
 		all = append(all, string(l.State))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/test/lab"
 )
 
@@ -17,27 +18,27 @@ const hostile = `</script><img src=x onerror="window.owned=1">"\`
 
 // large is a report of 5,000 certificates on 500 hosts. Every 97th leaf has five days
 // left or has expired, and one host and its subjects have a name that is markup.
-func large() *report.Report {
+func large() *finding.Report {
 	now := time.Now().UTC().Truncate(time.Second)
-	r := &report.Report{Time: now, Cluster: "production", WarningSeconds: 30 * 86400, CriticalSeconds: 7 * 86400}
+	r := &finding.Report{Time: now, Cluster: "production", WarningSeconds: 30 * 86400, CriticalSeconds: 7 * 86400}
 	for i := range 5000 {
 		host, ca := fmt.Sprintf("node%03d", i/10), []string{"kubernetes", "etcd-ca", "front-proxy-ca"}[i/10%3]
 		if i/10 == 7 {
 			host = hostile + "\n"
 		}
-		c := report.Certificate{
-			Host: host, Path: fmt.Sprintf("/etc/kubernetes/pki/leaf%d.crt", i%10), Kind: report.Leaf, Status: report.OK, Subject: "CN=" + host,
+		c := finding.Certificate{
+			Host: host, Path: fmt.Sprintf("/etc/kubernetes/pki/leaf%d.crt", i%10), Kind: finding.Leaf, Status: finding.OK, Subject: "CN=" + host,
 			Issuer: "CN=" + ca, IssuerFingerprint: ca, Fingerprint: fmt.Sprintf("%064x", i), Serial: fmt.Sprintf("5e%06d", i), Expires: now.AddDate(0, 0, 31+i%330),
 		}
 		switch {
 		case i%10 == 0:
-			c.Kind, c.Path, c.Subject, c.Fingerprint, c.Expires = report.CA, "/etc/kubernetes/pki/ca.crt", c.Issuer, ca, now.AddDate(8, 0, 0)
-			r.Hosts = append(r.Hosts, report.Host{Name: host, Answered: true})
-			r.Listeners = append(r.Listeners, report.Listener{Host: host, Address: "10.0.0.1:2379", Service: "etcd", State: report.Current, Status: report.OK})
+			c.Kind, c.Path, c.Subject, c.Fingerprint, c.Expires = finding.CA, "/etc/kubernetes/pki/ca.crt", c.Issuer, ca, now.AddDate(8, 0, 0)
+			r.Hosts = append(r.Hosts, finding.Host{Name: host, Answered: true})
+			r.Listeners = append(r.Listeners, finding.Listener{Host: host, Address: "10.0.0.1:2379", Service: "etcd", State: finding.Current, Status: finding.OK})
 		case i%97 == 71:
-			c.Status, c.Expires = report.Critical, now.AddDate(0, 0, 5-i%2*10)
-			r.Findings = append(r.Findings, report.Finding{
-				Host: host, Path: c.Path, Severity: c.Status, Reason: change.Expiring, Message: "it " + report.Ends(c.Expires, now), Fix: "certwright apply --limit " + host,
+			c.Status, c.Expires = finding.Critical, now.AddDate(0, 0, 5-i%2*10)
+			r.Findings = append(r.Findings, finding.Finding{
+				Host: host, Path: c.Path, Severity: c.Status, Reason: change.Expiring, Message: "it " + finding.Ends(c.Expires, now), Fix: "certwright apply --limit " + host,
 			})
 		}
 		c.NotAfter = c.Expires
@@ -47,9 +48,9 @@ func large() *report.Report {
 	return r
 }
 
-func written(t *testing.T, r *report.Report, format string) string {
+func written(t *testing.T, r *finding.Report, format string) string {
 	var text strings.Builder
-	check(t, r.Write(&text, format, report.Style{}))
+	check(t, report.Write(&text, r, format, report.Style{}))
 	return text.String()
 }
 
@@ -145,7 +146,7 @@ func TestPageAt5000Certificates(t *testing.T) {
 	b.open(page, "light", 390, 1400)
 	b.screenshot("large-narrow")
 	is("a phone need not scroll sideways", b.eval(`document.documentElement.scrollWidth`), 390.0)
-	empty := &report.Report{Time: r.Time}
+	empty := &finding.Report{Time: r.Time}
 	empty.Finish()
 	b.open(l.WriteFile("empty.html", written(t, empty, "html")), "light", 1280, 600)
 	is("no findings", b.text("#findings h2 small"), "none")
@@ -157,25 +158,25 @@ func TestPageAt5000Certificates(t *testing.T) {
 }
 
 // many is a report on 50 clusters whose hosts have the same names. One has expired, three are about to, and one could not be read.
-func many() *report.Report {
+func many() *finding.Report {
 	now := time.Now()
-	clusters := []report.Cluster{report.Refused(errors.New("hosts.ini: line 3 is no group"), now).As("<b>legacy", hostile)}
+	clusters := []finding.Cluster{finding.Refused(errors.New("hosts.ini: line 3 is no group"), now).As("<b>legacy", hostile)}
 	for n := range 49 {
 		name := fmt.Sprintf("%s-%02d", []string{"prod-eu", "prod-us", "staging"}[n%3], n)
-		r := &report.Report{Time: now, WarningSeconds: 30 * 86400, CriticalSeconds: 7 * 86400}
+		r := &finding.Report{Time: now, WarningSeconds: 30 * 86400, CriticalSeconds: 7 * 86400}
 		days, special := map[int]int{40: -2, 11: 12, 22: 20, 33: 25}[n]
 		for i := range 20 {
-			c := report.Certificate{
-				Host: fmt.Sprint("etcd", i/4+1), Path: "/etc/etcd/pki/" + []string{"ca", "server", "peer", "client"}[i%4] + ".crt", Kind: report.Leaf, Status: report.OK,
+			c := finding.Certificate{
+				Host: fmt.Sprint("etcd", i/4+1), Path: "/etc/etcd/pki/" + []string{"ca", "server", "peer", "client"}[i%4] + ".crt", Kind: finding.Leaf, Status: finding.OK,
 				Issuer: "CN=etcd-ca", IssuerFingerprint: name, Fingerprint: fmt.Sprint(name, i), Expires: now.AddDate(0, 0, 40+n*6),
 			}
 			if c.Subject = "CN=" + c.Host; i%4 == 0 {
-				c.Kind, c.Subject, c.Fingerprint, c.Expires = report.CA, c.Issuer, name, now.AddDate(3+n%6, 0, 0)
-				r.Hosts = append(r.Hosts, report.Host{Name: c.Host, Answered: true})
+				c.Kind, c.Subject, c.Fingerprint, c.Expires = finding.CA, c.Issuer, name, now.AddDate(3+n%6, 0, 0)
+				r.Hosts = append(r.Hosts, finding.Host{Name: c.Host, Answered: true})
 			} else if special && i < 4 {
-				c.Status, c.Expires = map[bool]report.Severity{true: report.Critical, false: report.Warning}[days < 0], now.AddDate(0, 0, days)
-				r.Findings = append(r.Findings, report.Finding{
-					Host: c.Host, Path: c.Path, Severity: c.Status, Reason: change.Expiring, Message: "it " + report.Ends(c.Expires, now), Fix: "certwright renew -i " + name + "/hosts.ini",
+				c.Status, c.Expires = map[bool]finding.Severity{true: finding.Critical, false: finding.Warning}[days < 0], now.AddDate(0, 0, days)
+				r.Findings = append(r.Findings, finding.Finding{
+					Host: c.Host, Path: c.Path, Severity: c.Status, Reason: change.Expiring, Message: "it " + finding.Ends(c.Expires, now), Fix: "certwright renew -i " + name + "/hosts.ini",
 				})
 			}
 			c.NotAfter = c.Expires
@@ -184,7 +185,7 @@ func many() *report.Report {
 		r.Finish()
 		clusters = append(clusters, r.As(name, name+"/hosts.ini"))
 	}
-	return report.Join(clusters, now)
+	return finding.Join(clusters, now)
 }
 
 func TestFiftyClusters(t *testing.T) {

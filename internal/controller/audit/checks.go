@@ -1,10 +1,17 @@
+// Package audit turns what was found on hosts into a report.
+//
+// Drift is whatever plan.Make would change. On top of that it judges what a plan leaves
+// alone: dates against the user's thresholds, files that other programs keep, what hosts
+// say about each other, and what listeners serve. It never writes, and needs no CA key.
+// checks.go lists what it looks for.
 package audit
 
 import (
 	"time"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 )
@@ -21,12 +28,12 @@ var (
 )
 
 // Judge returns the report on a cluster. It is a pure function.
-func Judge(c *Cluster) *report.Report {
-	a := &audit{judge: newJudge(c.Limits, c.Now), c: c, view: &plan.View{}, everywhere: newIssuers(nil), onDisk: map[string]bool{}}
+func Judge(c *Cluster) *finding.Report {
+	a := &audit{Judge: judge.New(c.Limits, c.Now), c: c, view: &plan.View{}, everywhere: judge.NewIssuers(nil), onDisk: map[string]bool{}}
 	if c.Directory != nil && len(c.Directory.View.CAs) > 0 {
 		a.view = c.Directory.View
 	}
-	a.caLimits = c.Limits.fit(c.Stated, Lifetime{ValidFor: c.CAValidFor})
+	a.CALimits = c.Limits.Fit(c.Stated, judge.Lifetime{ValidFor: c.CAValidFor})
 	a.fixes = newFixes(c, a.managed())
 	a.Cluster, a.Layout, a.Basis = c.Name, c.Layout.Name, a.basis()
 	for _, m := range c.Members {
@@ -36,7 +43,7 @@ func Judge(c *Cluster) *report.Report {
 		check(a)
 	}
 	if a.nothingFound() {
-		return a.finish()
+		return a.Conclude()
 	}
 	for _, m := range a.members {
 		a.plan(m)
@@ -53,16 +60,16 @@ func Judge(c *Cluster) *report.Report {
 	for _, check := range clusterChecks {
 		check(a)
 	}
-	return a.finish()
+	return a.Conclude()
 }
 
 // inventory reports what is doubtful in the inventory, and the Nodes that it lacks.
 func (a *audit) inventory() {
 	for _, warning := range a.c.Warnings {
-		a.find(place{}, report.OK, change.Content, "", "%s", warning)
+		a.Find(judge.Place{}, finding.OK, change.Content, "", "%s", warning)
 	}
 	for _, node := range a.c.Strangers {
-		a.find(place{host: node}, report.Warning, change.Missing, Command("kubectl", "get", "node", node, "-o", "wide"),
+		a.Find(judge.Place{Host: node}, finding.Warning, change.Missing, judge.Command("kubectl", "get", "node", node, "-o", "wide"),
 			"this Node is not in the inventory, so its certificates are neither audited nor renewed; "+
 				"add it there, or list it in pki_retired_hosts if it has gone")
 	}
@@ -74,21 +81,21 @@ const harmlessSkew = time.Minute
 // state judges what is true of the host as a whole.
 func (a *audit) state(m *member) {
 	if skew := m.skew(); skew.Abs() > harmlessSkew {
-		severity, effect := report.Warning, ""
+		severity, effect := finding.Warning, ""
 		if -skew >= pki.Backdate {
-			severity, effect = report.Critical, ", so it will refuse new certificates"
+			severity, effect = finding.Critical, ", so it will refuse new certificates"
 		}
-		a.say(m, "", severity, report.ClockSkew, a.fixes.on(m.Host.ID, "timedatectl set-ntp true"), "its clock is %s %s that of the machine that runs the audit%s",
-			report.Span(m.have.Clock, m.Received), map[bool]string{true: "ahead of", false: "behind"}[skew > 0], effect)
+		a.say(m, "", severity, finding.ClockSkew, a.fixes.on(m.Host.ID, "timedatectl set-ntp true"), "its clock is %s %s that of the machine that runs the audit%s",
+			finding.Span(m.have.Clock, m.Received), map[bool]string{true: "ahead of", false: "behind"}[skew > 0], effect)
 	}
 	if fault := m.Answer.StateFault; fault != nil {
-		a.say(m, "", report.Warning, change.Unreadable, a.fixes.state(m, fault), "%s", fault.Message)
+		a.say(m, "", finding.Warning, change.Unreadable, a.fixes.state(m, fault), "%s", fault.Message)
 	}
 	if m.Answer.Interrupted {
-		a.say(m, "", report.Critical, change.Content, a.fixes.site(), "an install was interrupted, so old and new files may be mixed")
+		a.say(m, "", finding.Critical, change.Content, a.fixes.site(), "an install was interrupted, so old and new files may be mixed")
 	}
 	// A restart by hand leaves this mark, so only a handshake can make it a finding.
 	for _, service := range m.have.Pending {
-		a.say(m, "", report.OK, report.Restart, a.fixes.reload(m, service), "%s has not been restarted by certwright since its files changed", service)
+		a.say(m, "", finding.OK, finding.Restart, a.fixes.reload(m, service), "%s has not been restarted by certwright since its files changed", service)
 	}
 }

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -35,7 +36,7 @@ type Cluster struct {
 	Undone bool
 
 	// Stated are those of the Limits that are no defaults, and CAValidFor is the inventory's, if any.
-	Limits, Stated Limits
+	Limits, Stated judge.Limits
 	CAValidFor     time.Duration
 	Now            time.Time
 	Caller         Caller
@@ -60,28 +61,28 @@ type member struct {
 	// items are the wanted ones, and then those that other programs keep.
 	items   []layout.Item
 	plan    *plan.Plan
-	issuers *issuers
+	issuers *judge.Issuers
 	// loneKey is set if it has an encryption key that the CA directory, or another host, lacks.
 	loneKey bool
 	// due holds the IDs of the items that the site playbook would renew for their age.
 	due map[string]bool
 	// said holds what has been found, so that the plan does not say it again.
-	said map[finding]bool
+	said map[remark]bool
 }
 
-type finding struct {
+type remark struct {
 	path   string
 	reason change.Reason
 }
 
 type audit struct {
-	*judge
+	*judge.Judge
 	c       *Cluster
 	fixes   fixes
 	view    *plan.View
 	members []*member
 	// everywhere has the CAs of all hosts and of the CA directory.
-	everywhere *issuers
+	everywhere *judge.Issuers
 	census     census
 	// onDisk holds the bytes of every leaf of every host.
 	onDisk map[string]bool
@@ -102,40 +103,40 @@ func (a *audit) basis() string {
 }
 
 // say records a finding about one of the host's files, unless that reason has been given for it.
-func (a *audit) say(m *member, path string, severity report.Severity, reason change.Reason, fix, format string, args ...any) {
-	if !m.said[finding{path, reason}] || path == "" {
-		m.said[finding{path, reason}] = true
+func (a *audit) say(m *member, path string, severity finding.Severity, reason change.Reason, fix, format string, args ...any) {
+	if !m.said[remark{path, reason}] || path == "" {
+		m.said[remark{path, reason}] = true
 		if a.c.Undone && !a.fixes.adopt && fix == a.fixes.site() {
 			fix, format = a.fixes.whoSigns(m), format+"; with force_etcd_cert_refresh: false, site mends nothing until the inventory has cert_management: none"
 		}
-		a.find(place{m.Host.ID, path}, severity, reason, fix, format, args...)
+		a.Find(judge.Place{Host: m.Host.ID, Path: path}, severity, reason, fix, format, args...)
 	}
 }
 
 func (a *audit) silent(name, effect string, err error) {
 	reason, fix := change.Unreadable, a.fixes.operation("audit", "-v")
 	if unreachable, ok := errors.AsType[*transport.UnreachableError](err); ok {
-		reason, fix, err = report.Unreachable, a.fixes.reach(name), unreachable.Err
+		reason, fix, err = finding.Unreachable, a.fixes.reach(name), unreachable.Err
 	}
-	a.find(place{host: name}, report.Unknown, reason, fix, "%s: %v", effect, err)
+	a.Find(judge.Place{Host: name}, finding.Unknown, reason, fix, "%s: %v", effect, err)
 }
 
 func (a *audit) admit(in *Member) {
-	m, err := &member{Member: in, issuers: newIssuers(a.everywhere), due: map[string]bool{}, said: map[finding]bool{}}, in.Err
+	m, err := &member{Member: in, issuers: judge.NewIssuers(a.everywhere), due: map[string]bool{}, said: map[remark]bool{}}, in.Err
 	if err == nil {
 		m.have = in.Answer.Have
 		m.want = a.wanted(m)
 	}
-	if a.Hosts = append(a.Hosts, report.Host{Name: in.Host.ID, Answered: err == nil}); err != nil {
+	if a.Hosts = append(a.Hosts, finding.Host{Name: in.Host.ID, Answered: err == nil}); err != nil {
 		a.silent(in.Host.ID, "nothing is known of its files", err)
 		return
 	}
 	a.Hosts[len(a.Hosts)-1].SkewSeconds = int64(m.skew() / time.Second)
 	m.items = slices.Concat(m.want.Items, m.want.Foreign(in.Answer.KubeletDir))
 	for _, f := range m.have.Files {
-		m.issuers.add(f.Certs)
-		a.everywhere.add(f.Certs)
-		if cert := f.Cert(); cert != nil && isLeaf(cert) {
+		m.issuers.Add(f.Certs)
+		a.everywhere.Add(f.Certs)
+		if cert := f.Cert(); cert != nil && judge.IsLeaf(cert) {
 			a.onDisk[string(cert.Raw)] = true
 		}
 	}
@@ -166,11 +167,11 @@ func (a *audit) wanted(m *member) *layout.Want {
 }
 
 // leafLimits returns the limits for an item's certificate, and makes the report's no longer than those.
-func (a *audit) leafLimits(m *member, it *layout.Item) Limits {
+func (a *audit) leafLimits(m *member, it *layout.Item) judge.Limits {
 	if it == nil || it.Cert == nil || plan.SelfRotated(it, m.have.Files[it.Path]) {
-		return a.limits
+		return a.Limits
 	}
-	l := a.limits.fit(a.c.Stated, Lifetime{it.Cert.ValidFor, it.Cert.RenewBefore})
+	l := a.Limits.Fit(a.c.Stated, judge.Lifetime{ValidFor: it.Cert.ValidFor, RenewBefore: it.Cert.RenewBefore})
 	a.WarningSeconds, a.CriticalSeconds = min(a.WarningSeconds, int64(l.Warning.Seconds())), min(a.CriticalSeconds, int64(l.Critical.Seconds()))
 	return l
 }
@@ -190,7 +191,7 @@ func (a *audit) nothingFound() bool {
 		if a.c.Detected {
 			what = "of any layout"
 		}
-		a.say(m, m.Host.Root, report.Unknown, change.Missing, a.fixes.on(m.Host.ID, findCAs),
+		a.say(m, m.Host.Root, finding.Unknown, change.Missing, a.fixes.on(m.Host.ID, findCAs),
 			"it has no file %s that this user can see; set pki_root, pki_layout or ansible_become, or else issue them with site", what)
 	}
 	return true

@@ -27,6 +27,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -78,13 +79,13 @@ func (c cluster) check(err error) {
 	}
 }
 
-func (c cluster) audit(want ...string) *report.Report {
+func (c cluster) audit(want ...string) *finding.Report {
 	c.t.Helper()
 	return c.auditJob(c.Job(), want...)
 }
 
 // auditJob compares the findings with lines of "severity reason host file", and checks that nothing was written.
-func (c cluster) auditJob(job *site.Job, want ...string) *report.Report {
+func (c cluster) auditJob(job *site.Job, want ...string) *finding.Report {
 	c.t.Helper()
 	before := c.Snapshot()
 	r, err := audit.Examine(c.t.Context(), job, audit.Options{})
@@ -95,7 +96,7 @@ func (c cluster) auditJob(job *site.Job, want ...string) *report.Report {
 	}
 	audit.CheckFixes(c.t, r)
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		c.t.Fatalf("findings are %q, want %q\n%s", got, want, strings.Join(r.Brief(50), "\n"))
+		c.t.Fatalf("findings are %q, want %q\n%s", got, want, strings.Join(report.Brief(r, 50), "\n"))
 	}
 	if touched := c.Differences(before); len(touched) > 0 || bytes.Contains(c.Output, []byte("PRIVATE KEY")) {
 		c.t.Errorf("the audit touched %q, or showed a key", touched)
@@ -408,7 +409,7 @@ func TestTheDynamicCertificateOfK3s(t *testing.T) {
 	api := c.listen(must(tls.LoadX509KeyPair(c.Path("a", base+".crt"), c.Path("a", base+".key"))), c.ca("tls/client-ca").Cert)
 	c.HostVars["a"]["pki_endpoints"] = []string{api, dynamic(c.ca("tls/server-ca"), pki.Year)}
 	c.HostVars["b"]["pki_endpoints"] = api // As through a load balancer.
-	if r := c.audit(); r.Listeners[0].State != report.Current || r.Listeners[1].State != report.SelfManaged {
+	if r := c.audit(); r.Listeners[0].State != finding.Current || r.Listeners[1].State != finding.SelfManaged {
 		t.Errorf("listeners: %+v", r.Listeners)
 	}
 	delete(c.HostVars["b"], "pki_endpoints")

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
@@ -93,7 +93,7 @@ func (a *audit) agreement() {
 func (a *audit) tokenKeys() {
 	for _, public := range a.holdings(func(it *layout.Item) bool { return it.Secret == layout.ServiceAccountPub }) {
 		if key := public.unverified(); key != "" {
-			a.say(public.member, public.path, report.Critical, change.KeyMismatch, a.fixes.site(), "it cannot verify the tokens that %s signs", key)
+			a.say(public.member, public.path, finding.Critical, change.KeyMismatch, a.fixes.site(), "it cannot verify the tokens that %s signs", key)
 		}
 	}
 }
@@ -151,15 +151,15 @@ func (a *audit) agree(copies []holding) {
 		}
 		switch {
 		case h.file == nil && h.item.Kind == layout.Shared:
-			a.say(h.member, h.path, report.Critical, change.Missing, a.fixes.site(), "it does not exist here, but does on %s", others)
+			a.say(h.member, h.path, finding.Critical, change.Missing, a.fixes.site(), "it does not exist here, but does on %s", others)
 		case len(h.parts) == 0 || h.version() == usual.version():
 		case h.item.Kind == layout.Shared:
-			a.say(h.member, h.path, report.Critical, change.Content, fix, "the hosts disagree: it differs from the copy on %s", others)
+			a.say(h.member, h.path, finding.Critical, change.Content, fix, "the hosts disagree: it differs from the copy on %s", others)
 		case h.overlaps(usual):
-			a.say(h.member, h.path, report.Warning, report.Rotation, fix, "the hosts disagree, as in a rotation that was not finished: it holds %s, but on %s it holds %s",
+			a.say(h.member, h.path, finding.Warning, finding.Rotation, fix, "the hosts disagree, as in a rotation that was not finished: it holds %s, but on %s it holds %s",
 				h.file.Certs, others, usual.file.Certs)
 		default:
-			a.say(h.member, h.path, report.Critical, change.Issuer, fix, "the hosts disagree: it holds %s, but on %s it holds %s", h.file.Certs, others, usual.file.Certs)
+			a.say(h.member, h.path, finding.Critical, change.Issuer, fix, "the hosts disagree: it holds %s, but on %s it holds %s", h.file.Certs, others, usual.file.Certs)
 		}
 	}
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/controller/audit"
-	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/inspect"
 )
 
 func TestThresholdsFollowShortLifetimes(t *testing.T) {
@@ -86,8 +88,8 @@ func TestInspectFindsRevokedLeaves(t *testing.T) {
 	c.check(os.WriteFile(c.CADir+"/kept.crt", old, 0o600))
 	c.Write("w", "kept.crt", old)
 	for _, path := range []string{c.CADir, c.CADir + "/kept.crt", c.Path("w", "")} {
-		r := must(audit.Inspect(t.Context(), []string{path}, audit.Limits{}, c.cert("w", "client.crt").NotBefore.Add(pki.Day)))
-		if len(r.Findings) != 1 || r.Findings[0].Reason != "revoked" || r.Status != report.Critical {
+		r := must(inspect.Paths(t.Context(), []string{path}, judge.Limits{}, c.cert("w", "client.crt").NotBefore.Add(pki.Day)))
+		if len(r.Findings) != 1 || r.Findings[0].Reason != "revoked" || r.Status != finding.Critical {
 			t.Errorf("%s has the findings %+v", path, r.Findings)
 		}
 	}

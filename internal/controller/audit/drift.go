@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -65,8 +65,8 @@ func (a *audit) plan(m *member) {
 		}
 		m.due[it.ID] = due(m, it, a.Time)
 		if cert := m.have.Files[it.Path].Cert(); m.known && m.due[it.ID] && !plan.SelfRotated(it, m.have.Files[it.Path]) {
-			if severity, _ := a.urgency(cert.NotAfter, a.leafLimits(m, it)); severity == report.OK {
-				a.say(m, it.Path, report.OK, change.Expiring, a.fixes.site(), "it %s, and is due for renewal", report.Ends(cert.NotAfter, a.Time))
+			if severity, _ := a.Urgency(cert.NotAfter, a.leafLimits(m, it)); severity == finding.OK {
+				a.say(m, it.Path, finding.OK, change.Expiring, a.fixes.site(), "it %s, and is due for renewal", finding.Ends(cert.NotAfter, a.Time))
 			}
 		}
 	}
@@ -86,11 +86,11 @@ func (a *audit) drift(m *member) {
 		if m.loneKey {
 			advice = "its key may have written Secrets, so it must not be overwritten; the command has the CA directory take it over, or says who has which"
 		}
-		a.say(m, pathOf(problem), report.Critical, problem.Reason, fix, "%s; %s", aboutItem(problem), advice)
+		a.say(m, pathOf(problem), finding.Critical, problem.Reason, fix, "%s; %s", aboutItem(problem), advice)
 	}
 	for _, problem := range p.Obstacles {
 		if problem.Reason != change.Unreadable && m.known {
-			a.say(m, pathOf(problem), report.Warning, problem.Reason, a.fixes.obstacle(m, problem), "%s", problem.Message)
+			a.say(m, pathOf(problem), finding.Warning, problem.Reason, a.fixes.obstacle(m, problem), "%s", problem.Message)
 		}
 	}
 	for _, step := range p.Steps {
@@ -100,7 +100,7 @@ func (a *audit) drift(m *member) {
 	}
 	for _, warning := range p.Warnings {
 		if m.known {
-			a.say(m, "", report.OK, change.Content, "", "%s", warning)
+			a.say(m, "", finding.OK, change.Content, "", "%s", warning)
 		}
 	}
 }
@@ -132,24 +132,24 @@ func aboutItem(p plan.Problem) string {
 
 func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 	it, f := step.Item, m.have.Files[ch.Path]
-	severity := report.Warning
+	severity := finding.Warning
 	var message string
 	switch cert := f.Cert(); {
 	case ch.Action == change.Remove:
 		ch.Reason, message = change.Content, "it is the key of a CA that has been dropped"
 	case f == nil:
-		severity, ch.Reason, message = report.Critical, change.Missing, "it does not exist"
+		severity, ch.Reason, message = finding.Critical, change.Missing, "it does not exist"
 		if it.Kind == layout.Link || it.Kind == layout.Text || it.Kind == layout.BareKey {
-			severity = report.Warning
+			severity = finding.Warning
 		}
 		if it.Demanded != "" {
-			severity, message = report.Warning, message+", and "+it.Demanded
+			severity, message = finding.Warning, message+", and "+it.Demanded
 		}
 		if m.have.Files[it.Former] != nil || ch.Path == it.KeyPath && m.have.Files[it.Path] == nil {
 			return
 		}
 		if why := a.census.excuse(m, it); why != "" && !m.known && len(m.have.Files) > 0 {
-			a.say(m, ch.Path, report.OK, change.Missing, "", "it does not exist; %s", why)
+			a.say(m, ch.Path, finding.OK, change.Missing, "", "it does not exist; %s", why)
 			return
 		}
 	case ch.Reason == change.Mode || ch.Reason == change.Owner:
@@ -158,7 +158,7 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 		}
 	case ch.Reason == change.Content && step.Issue != nil:
 		if ch.Path == it.Path {
-			message = fmt.Sprintf("it %s, and pki_valid_for asks for %s", report.Ends(cert.NotAfter, a.Time), pki.FormatDuration(it.Cert.ValidFor))
+			message = fmt.Sprintf("it %s, and pki_valid_for asks for %s", finding.Ends(cert.NotAfter, a.Time), pki.FormatDuration(it.Cert.ValidFor))
 		}
 	case ch.Reason == change.Content:
 		if message = staleContent(it, f); !a.managed() {
@@ -166,7 +166,7 @@ func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
 		}
 	case cert == nil && f.Client != nil && f.Damage == "":
 		if ch.Reason, message = change.Content, "it embeds no certificate, so what it logs in with was not looked at"; !m.known {
-			severity = report.OK
+			severity = finding.OK
 		}
 	case it.Kind == layout.CRL && ch.Reason == change.Revoked:
 		message = "it is not the CA directory's newest list, so a revoked client may still get in"

@@ -1,8 +1,9 @@
 package audit
 
 import (
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
 )
 
@@ -12,11 +13,11 @@ func (a *audit) encryption(m *member) {
 		fix := a.fixes.site("-e", "pki_adopt=true")
 		if api := m.Host.Found.API; api != nil {
 			if _, unused := api.Unused[problem.Item.Secret]; unused {
-				fix = a.fixes.on(m.Host.ID, Command("grep", "-e", "-file=", "-e", "-config=", m.want.Manifest(layout.ServiceAPIServer)))
+				fix = a.fixes.on(m.Host.ID, judge.Command("grep", "-e", "-file=", "-e", "-config=", m.want.Manifest(layout.ServiceAPIServer)))
 			}
 		}
 		if a.managed() {
-			a.say(m, problem.Item.Path, report.Warning, problem.Reason, fix, "%s", problem.Message)
+			a.say(m, problem.Item.Path, finding.Warning, problem.Reason, fix, "%s", problem.Message)
 		}
 	}
 	for i := range m.want.Items {
@@ -25,7 +26,7 @@ func (a *audit) encryption(m *member) {
 		if it.Secret != layout.EncryptionConfig || f == nil || f.Misfit == "" {
 			continue
 		}
-		a.say(m, it.Path, report.Critical, change.Content, a.fixes.playbook("rotate_secrets", "-e", "pki_rotate_secrets=encryption", "-e", "pki_rotate_older_than="),
+		a.say(m, it.Path, finding.Critical, change.Content, a.fixes.playbook("rotate_secrets", "-e", "pki_rotate_secrets=encryption", "-e", "pki_rotate_older_than="),
 			"%s, so %s's next run would fail or leave Secrets unreadable", f.Misfit, m.want.Layout.Name)
 	}
 }

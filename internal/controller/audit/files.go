@@ -6,8 +6,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -17,7 +18,7 @@ import (
 // files judges each file by itself and against the host's other files. A plan stops at a
 // file's first fault, and knows only the CA directory's CAs; this does neither.
 func (a *audit) files(m *member) {
-	var bundles []bundle
+	var bundles []judge.Bundle
 	for i := range m.items {
 		it := &m.items[i]
 		if it.Kind == layout.Link || it.Kind == layout.Text {
@@ -31,20 +32,20 @@ func (a *audit) files(m *member) {
 		if f == nil {
 			continue
 		}
-		s := sighting{place: place{m.Host.ID, file}, fix: a.fixes.replace(m, it), renewCA: a.fixes.renewCA(), newCA: a.fixes.rotateCA(it.CA)}
-		s.limits = a.leafLimits(m, it)
+		s := judge.Sighting{Place: judge.Place{Host: m.Host.ID, Path: file}, Fix: a.fixes.replace(m, it), RenewCA: a.fixes.renewCA(), NewCA: a.fixes.rotateCA(it.CA)}
+		s.Limits = a.leafLimits(m, it)
 		a.dropped(m, it, file, f)
 		if foreign(it) {
-			s.renewCA = s.fix
+			s.RenewCA = s.Fix
 		}
 		if it.CA == "" {
-			s.newCA = a.fixes.whoIssued(m, file)
+			s.NewCA = a.fixes.whoIssued(m, file)
 		}
 		if f.Client != nil {
 			a.kubeconfig(m, it, f)
 			ca := s
-			ca.part, ca.newCA = "CA", a.fixes.rotateCA(m.want.Layout.Signs.APIServer)
-			bundles = append(bundles, bundle{ca, f.Client.CA})
+			ca.Part, ca.NewCA = "CA", a.fixes.rotateCA(m.want.Layout.Signs.APIServer)
+			bundles = append(bundles, judge.Bundle{Sighting: ca, Certs: f.Client.CA})
 		}
 		if it.Kind == layout.CAKey {
 			a.caKey(m, it, file, f)
@@ -56,17 +57,17 @@ func (a *audit) files(m *member) {
 		}
 		if it.Kind != layout.Trust {
 			a.leaf(m, it, f)
-			s.fix = a.fixes.renew(m, it, f.Cert(), a.Time)
+			s.Fix = a.fixes.renew(m, it, f.Cert(), a.Time)
 		}
-		if selfSignedKubelet(file, f.Certs) {
+		if judge.SelfSignedKubelet(file, f.Certs) {
 			if m.have.Files[path.Join(path.Dir(file), "kubelet-server-current.pem")] != nil {
 				continue // Left over from before the kubelet asked the cluster for one.
 			}
-			s.kind, s.fix = report.Unverified, a.fixes.on(m.Host.ID, dropKubeletPair(file))
+			s.Kind, s.Fix = finding.Unverified, a.fixes.on(m.Host.ID, judge.DropKubeletPair(file))
 		}
-		bundles = append(bundles, bundle{s, f.Certs})
+		bundles = append(bundles, judge.Bundle{Sighting: s, Certs: f.Certs})
 	}
-	a.seeAll(bundles, m.issuers)
+	a.SeeAll(bundles, m.issuers)
 }
 
 // condition judges whether one file can be used, and by whom.
@@ -77,28 +78,28 @@ func (a *audit) condition(m *member, it *layout.Item, file string, f *plan.File)
 	case f == nil:
 		return
 	case f.Denied != "" && !idle:
-		fix := a.fixes.on(m.Host.ID, look(file))
+		fix := a.fixes.on(m.Host.ID, judge.Look(file))
 		if f.Fault == problem.NoRights && m.have.UID != 0 {
 			fix = a.fixes.operation("audit", "--become")
 		}
-		a.say(m, file, report.Unknown, change.Unreadable, fix, "it cannot be read: %s", f.Denied)
+		a.say(m, file, finding.Unknown, change.Unreadable, fix, "it cannot be read: %s", f.Denied)
 	case f.Damage != "" && !idle && f.Fault != problem.Encrypted:
-		a.say(m, file, report.Critical, change.Unreadable, a.fixes.replace(m, it), "%s", f.Damage)
+		a.say(m, file, finding.Critical, change.Unreadable, a.fixes.replace(m, it), "%s", f.Damage)
 	case f.Damage != "" && it.Kind != layout.CAKey:
-		a.say(m, file, report.Critical, change.Unreadable, a.fixes.replace(m, it), "its key is encrypted, so no service can load it")
+		a.say(m, file, finding.Critical, change.Unreadable, a.fixes.replace(m, it), "its key is encrypted, so no service can load it")
 	}
 	secret := file == it.KeyPath || it.Kind == layout.CAKey || it.Kind == layout.BareKey ||
 		it.Kind == layout.Shared && it.Secret != layout.ServiceAccountPub && it.Secret != layout.EncryptionState ||
 		it.Kind == layout.Kubeconfig && f.KeyID != "" && f.Client.CertPath == ""
-	if risk := exposure(f.Mode, secret); risk != "" && f.Denied == "" {
+	if risk := judge.Exposure(f.Mode, secret); risk != "" && f.Denied == "" {
 		fix := a.fixes.site()
 		if !m.known || it.Presence == layout.Observed || it.Presence == layout.Seed {
-			fix = a.fixes.on(m.Host.ID, chmod(file, secret))
+			fix = a.fixes.on(m.Host.ID, judge.Chmod(file, secret))
 		}
-		a.say(m, file, report.Warning, change.Mode, fix, "%s", risk)
+		a.say(m, file, finding.Warning, change.Mode, fix, "%s", risk)
 	}
 	if it.Kind == layout.BareKey && f.KeyID != "" && f.KeyType.Weak() {
-		a.say(m, file, report.Warning, change.KeyType, a.fixes.on(m.Host.ID, Command("rm", file))+" && "+a.fixes.site(), "it is a weak key (%s)", f.KeyType)
+		a.say(m, file, finding.Warning, change.KeyType, a.fixes.on(m.Host.ID, judge.Command("rm", file))+" && "+a.fixes.site(), "it is a weak key (%s)", f.KeyType)
 	}
 }
 
@@ -116,7 +117,7 @@ func (m *member) trusted(ca string) (string, plan.Certs) {
 
 // verifies reports whether a chain, the leaf first, leads to one of the trusted CAs. It looks at no date.
 func (m *member) verifies(chain, trusted plan.Certs) bool {
-	if issuer := m.issuers.of(chain[0]); issuer != nil && trusted.HasKey(issuer) {
+	if issuer := m.issuers.Of(chain[0]); issuer != nil && trusted.HasKey(issuer) {
 		return true
 	}
 	for range chain {
@@ -136,15 +137,15 @@ func (a *audit) leaf(m *member, it *layout.Item, f *plan.File) {
 	cert, key, fix := f.Cert(), m.have.Files[cmp.Or(it.KeyPath, it.Path)], a.fixes.replace(m, it)
 	switch {
 	case key == nil:
-		a.say(m, it.KeyPath, report.Critical, change.Missing, fix, "it does not exist, so %s cannot be used", path.Base(it.Path))
+		a.say(m, it.KeyPath, finding.Critical, change.Missing, fix, "it does not exist, so %s cannot be used", path.Base(it.Path))
 	case key.KeyID != "" && key.KeyID != pki.KeyID(cert.PublicKey):
-		a.say(m, it.Path, report.Critical, change.KeyMismatch, fix, "the key in %s belongs to another certificate", path.Base(cmp.Or(it.KeyPath, it.Path)))
+		a.say(m, it.Path, finding.Critical, change.KeyMismatch, fix, "the key in %s belongs to another certificate", path.Base(cmp.Or(it.KeyPath, it.Path)))
 	}
 	if file, trusted := m.trusted(it.CA); trusted != nil && !m.verifies(f.Certs, trusted) {
-		a.say(m, it.Path, report.Critical, change.Issuer, fix, "no CA in %s signed it; its issuer calls itself %q", file, cert.Issuer.String())
+		a.say(m, it.Path, finding.Critical, change.Issuer, fix, "no CA in %s signed it; its issuer calls itself %q", file, cert.Issuer.String())
 	}
 	if a.view.Revoked.Has(it.CA, cert) {
-		a.say(m, it.Path, report.Critical, change.Revoked, fix, "it is revoked (serial %s), and still installed", pki.Serial(cert))
+		a.say(m, it.Path, finding.Critical, change.Revoked, fix, "it is revoked (serial %s), and still installed", pki.Serial(cert))
 	}
 }
 
@@ -154,16 +155,16 @@ func (a *audit) caKey(m *member, it *layout.Item, file string, f *plan.File) {
 		if a.fixes.adopt {
 			fix = a.fixes.overwrite(m)
 		}
-		a.say(m, file, report.Critical, change.KeyMismatch, fix, "it is not the key of any CA in %s", name)
+		a.say(m, file, finding.Critical, change.KeyMismatch, fix, "it is not the key of any CA in %s", name)
 	}
 }
 
 func (a *audit) kubeconfig(m *member, it *layout.Item, f *plan.File) {
 	if plan.SelfRotated(it, f) && m.have.Files[f.Client.CertPath] == nil && f.Cert() == nil {
-		a.say(m, it.Path, report.Critical, change.Missing, a.fixes.rejoin(m), "it names %s, which does not exist or holds no certificate", f.Client.CertPath)
+		a.say(m, it.Path, finding.Critical, change.Missing, a.fixes.rejoin(m), "it names %s, which does not exist or holds no certificate", f.Client.CertPath)
 	}
 	if len(f.Client.CA) == 0 && f.Client.CAPath == "" {
-		a.say(m, it.Path, report.Warning, change.Content, a.fixes.replace(m, it), "it has no usable CA with which to verify the API server")
+		a.say(m, it.Path, finding.Warning, change.Content, a.fixes.replace(m, it), "it has no usable CA with which to verify the API server")
 	}
 	if it.Client == nil || len(f.Client.CA) == 0 {
 		return
@@ -171,6 +172,6 @@ func (a *audit) kubeconfig(m *member, it *layout.Item, f *plan.File) {
 	if file, trusted := m.trusted(it.Client.Trusts); trusted != nil && !slices.ContainsFunc(f.Client.CA, func(ca *x509.Certificate) bool {
 		return trusted.HasKey(ca) || slices.ContainsFunc(trusted, func(own *x509.Certificate) bool { return pki.IssuedBy(own, ca) })
 	}) {
-		a.say(m, it.Path, report.Critical, change.Issuer, a.fixes.site(), "it trusts %s, and not the CA in %s, so it cannot verify the API server", f.Client.CA, file)
+		a.say(m, it.Path, finding.Critical, change.Issuer, a.fixes.site(), "it trusts %s, and not the CA in %s, so it cannot verify the API server", f.Client.CA, file)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/problem"
@@ -77,7 +78,7 @@ func (f fixes) run(program []string, more ...string) string {
 	for _, source := range f.Inventories {
 		program = append(program, "-i", source)
 	}
-	return Command(slices.Concat(program, f.Flags, more)...)
+	return judge.Command(slices.Concat(program, f.Flags, more)...)
 }
 
 func (f fixes) site(more ...string) string {
@@ -127,7 +128,7 @@ func (f fixes) byHand(host, command string) []string {
 // on runs a shell command on a host. The raw module needs no Python there.
 func (f fixes) on(host, command string) string {
 	if words := f.byHand(host, command); words != nil {
-		return Command(words...)
+		return judge.Command(words...)
 	}
 	return f.run([]string{"ansible", host}, "-m", "raw", "-a", command)
 }
@@ -141,17 +142,11 @@ func (f fixes) reach(host string) string {
 	if words[0] == "ssh" {
 		words = slices.Insert(words, 1, "-v")
 	}
-	return Command(words...)
+	return judge.Command(words...)
 }
 
-// look shows what is at a path that only its owner can put right.
-func look(file string) string { return Command("ls", "-ld", operand(file)) }
-
-// list shows what a folder has, where something is missing from it.
-func list(dir string) string { return Command("ls", "-la", operand(dir)) }
-
 // setAside keeps a damaged file under another name.
-func setAside(file string) string { return Command("mv", "-n", file, file+".damaged") }
+func setAside(file string) string { return judge.Command("mv", "-n", file, file+".damaged") }
 
 // othersKeep reports whether another program keeps an item, which the site playbook then never writes.
 func othersKeep(it *layout.Item) bool { return it.Presence == layout.Observed && it.ID == it.Path }
@@ -161,7 +156,7 @@ func foreign(it *layout.Item) bool { return othersKeep(it) && len(it.Restart) ==
 
 // whoIssued shows whom to ask for another certificate.
 func (f fixes) whoIssued(m *member, file string) string {
-	return f.on(m.Host.ID, Command("openssl", "x509", "-noout", "-subject", "-issuer", "-dates", "-in", file))
+	return f.on(m.Host.ID, judge.Command("openssl", "x509", "-noout", "-subject", "-issuer", "-dates", "-in", file))
 }
 
 // state mends or shows what is wrong with a host's state folder. The site playbook would stop at it.
@@ -172,7 +167,7 @@ func (f fixes) state(m *member, fault *problem.Problem) string {
 	case fault.Code == problem.Damaged:
 		return f.on(m.Host.ID, setAside(fault.Path)) + " && " + f.site()
 	}
-	return f.on(m.Host.ID, look(fault.Path))
+	return f.on(m.Host.ID, judge.Look(fault.Path))
 }
 
 // obstacle lifts, or shows, what the site playbook would stop at on a host.
@@ -182,13 +177,13 @@ func (f fixes) obstacle(m *member, p plan.Problem) string {
 		return f.site("--become")
 	case problem.NoOwner:
 		user, _, _ := strings.Cut(p.Item.Access.Owner, ":")
-		return f.on(h.ID, Command("id", "--", user))
+		return f.on(h.ID, judge.Command("id", "--", user))
 	case problem.WrongAddress:
-		return f.on(h.ID, Command("ip", "route", "show", "default"))
+		return f.on(h.ID, judge.Command("ip", "route", "show", "default"))
 	case problem.Demanded:
 		return f.whoSigns(m)
 	case problem.DistroConfig:
-		return f.on(h.ID, list(cmp.Or(h.Config, "/etc/rancher/"+m.want.Layout.Program)))
+		return f.on(h.ID, judge.List(cmp.Or(h.Config, "/etc/rancher/"+m.want.Layout.Program)))
 	}
 	return f.operation("plan", slices.Concat(f.settings, []string{"--limit", m.Host.ID})...)
 }
@@ -210,7 +205,7 @@ func (f fixes) exposed(e wire.Exposure, l *layout.Layout, members []*member) str
 		return f.operation("audit") // Only a server can tell.
 	}
 	setting := cmp.Or(map[string]string{layout.IPsecKey: "flannel-backend.*ipsec", layout.AgentToken: "agent.token"}[e.Secret], "token")
-	return f.on(members[i].Host.ID, Command("grep", "-rilsE", setting, "/etc/rancher/"+l.Program, "/etc/systemd/system"))
+	return f.on(members[i].Host.ID, judge.Command("grep", "-rilsE", setting, "/etc/rancher/"+l.Program, "/etc/systemd/system"))
 }
 
 // overwrite gives one host the cluster's CAs and secrets in place of its own.
@@ -231,7 +226,7 @@ func (f fixes) overwrite(m *member) string {
 	case len(f.Inventories) > 0 && !slices.Contains(f.Flags, "--ask-become-pass"):
 		const set = `: {"pki_overwrite": true}`
 		hosts := `{"all": {"hosts": {` + strings.Join(names, set+", ") + set + `}}}`
-		return Command("printf", "%s", hosts) + " | " + f.site("-i", "/dev/stdin")
+		return judge.Command("printf", "%s", hosts) + " | " + f.site("-i", "/dev/stdin")
 	}
 	// The preview lists who has which, and what to set.
 	return f.operation("plan", slices.Concat(f.settings, []string{"-e", "pki_adopt=true"})...)
@@ -248,7 +243,7 @@ func (f fixes) replace(m *member, it *layout.Item) string {
 	case it.Path == m.want.Abs(layout.DynamicCert) && file != nil && file.Damage != "":
 		return f.on(m.Host.ID, setAside(it.Path)) + " && " + f.restart(m, layout.ServiceServer)
 	case it.Path == m.want.Abs(layout.DynamicCert) && !m.known:
-		return f.on(m.Host.ID, Command("touch", m.want.Abs(layout.DynamicTrigger))) + " && " + f.restart(m, layout.ServiceServer)
+		return f.on(m.Host.ID, judge.Command("touch", m.want.Abs(layout.DynamicTrigger))) + " && " + f.restart(m, layout.ServiceServer)
 	case othersKeep(it) && m.want.Layout.Datastore && m.known:
 		// A start fetches or makes these anew, and renewal minds the quorum.
 		return f.playbook("renew", "--limit", m.Host.ID, "-e", "pki_force=true")
@@ -268,7 +263,7 @@ func (f fixes) rejoin(m *member) string {
 	i := slices.IndexFunc(m.items, func(it layout.Item) bool { return it.Client != nil && it.Client.SelfRotating })
 	j := slices.IndexFunc(m.items, func(it layout.Item) bool { return path.Base(it.Path) == layout.KubeletClientFile })
 	config := m.items[i].Path
-	reset := Command("cp", "-p", config, config+".old") + " && : > " + Command(config) + " && " + Command("rm", "-f", m.items[j].Path)
+	reset := judge.Command("cp", "-p", config, config+".old") + " && : > " + judge.Command(config) + " && " + judge.Command("rm", "-f", m.items[j].Path)
 	return strings.Join([]string{f.site(), f.on(m.Host.ID, reset), f.site(), f.restart(m, layout.ServiceKubelet)}, " && ")
 }
 
@@ -307,9 +302,9 @@ func (f fixes) revive(m *member, service, address string, closed bool) string {
 	case service != "":
 		return f.restart(m, service)
 	case m.owns(address) || name == "localhost" || net.ParseIP(name).IsLoopback():
-		return f.on(m.Host.ID, Command("ss", "-ltnp", "sport", "=", ":"+port))
+		return f.on(m.Host.ID, judge.Command("ss", "-ltnp", "sport", "=", ":"+port))
 	}
-	return f.on(m.Host.ID, Command("timeout", "10", "openssl", "s_client", "-connect", address)+" </dev/null")
+	return f.on(m.Host.ID, judge.Command("timeout", "10", "openssl", "s_client", "-connect", address)+" </dev/null")
 }
 
 func (f fixes) restart(m *member, service string) string {
@@ -333,11 +328,4 @@ func restartCommand(m *member, service string) string {
 	}
 	// The kubelet starts a static pod's container again.
 	return `crictl stop $(crictl ps -q --name "^` + service + `$")`
-}
-
-func chmod(file string, secret bool) string {
-	if secret {
-		return Command("chmod", "o=", operand(file)) // A service may read it by its group.
-	}
-	return Command("chmod", "o-w", operand(file))
 }

@@ -15,12 +15,14 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
 var (
 	now   = time.Date(2030, 6, 1, 12, 0, 0, 0, time.UTC)
-	usual = Limits{Warning: 30 * pki.Day, Critical: 7 * pki.Day}
+	usual = judge.Limits{Warning: 30 * pki.Day, Critical: 7 * pki.Day}
 )
 
 func must[T any](v T, err error) T {
@@ -62,7 +64,7 @@ func WeakCA() []byte {
 }
 
 // CheckFixes fails unless each finding has a command that a shell can parse.
-func CheckFixes(t *testing.T, r *report.Report) {
+func CheckFixes(t *testing.T, r *finding.Report) {
 	t.Helper()
 	var script string
 	for _, f := range r.Findings {
@@ -76,7 +78,7 @@ func CheckFixes(t *testing.T, r *report.Report) {
 }
 
 // expect compares the findings with lines of "severity reason [host:]file".
-func expect(t *testing.T, r *report.Report, want ...string) {
+func expect(t *testing.T, r *finding.Report, want ...string) {
 	t.Helper()
 	CheckFixes(t, r)
 	var got []string
@@ -85,7 +87,7 @@ func expect(t *testing.T, r *report.Report, want ...string) {
 	}
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		var table strings.Builder
-		_ = r.Write(&table, "table", report.Style{})
+		_ = report.Write(&table, r, "table", report.Style{})
 		t.Errorf("findings are %q, want %q\n%s", got, want, &table)
 	}
 }

@@ -10,7 +10,7 @@ func TestPKCS7AndADERPublicKeyAreNotDamaged(t *testing.T) {
 	for _, name := range []string{"chain.cer", "chain.p7b", "public.der"} {
 		given[name] = must(os.ReadFile("../../core/pki/testdata/" + name))
 	}
-	r := inspect(t, given.write(t))
+	r := inspected(t, given.write(t))
 	for _, f := range r.Findings {
 		if f.Reason == "unreadable" {
 			t.Errorf("%s: %s", f.Path, f.Message)

@@ -13,9 +13,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/inspect"
 )
 
 type files map[string][]byte
@@ -34,8 +36,8 @@ func (f files) write(t *testing.T) string {
 	return dir
 }
 
-func inspect(t *testing.T, paths ...string) *report.Report {
-	return must(Inspect(t.Context(), paths, usual, now))
+func inspected(t *testing.T, paths ...string) *finding.Report {
+	return must(inspect.Paths(t.Context(), paths, usual, now))
 }
 
 func TestInspect(t *testing.T) {
@@ -109,7 +111,7 @@ func TestInspect(t *testing.T) {
 			[]string{"warning expired kubelet.crt"},
 		},
 	} {
-		t.Run(name, func(t *testing.T) { expect(t, inspect(t, c.files.write(t)), c.want...) })
+		t.Run(name, func(t *testing.T) { expect(t, inspected(t, c.files.write(t)), c.want...) })
 	}
 }
 
@@ -124,14 +126,14 @@ func TestInspectOddPaths(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	r := inspect(t, dir, dir+"/pki/ca.crt")
+	r := inspected(t, dir, dir+"/pki/ca.crt")
 	expect(t, r, "critical missing dangling.crt", "warning mode it's.key")
 	if len(r.Certificates) != 1 || !strings.HasSuffix(r.Findings[1].Fix, `/ssl/it'"'"'s.key'`) {
 		t.Errorf("%d certificates; fix %s", len(r.Certificates), r.Findings[1].Fix)
 	}
-	expect(t, inspect(t, dir+"/absent", dir+"/pipe.crt"), "unknown missing absent", "unknown unreadable pipe.crt")
-	expect(t, inspect(t, dir+"/empty"), "unknown missing empty")
-	expect(t, inspect(t, dir+"/empty/notes.txt"), "critical unreadable notes.txt")
+	expect(t, inspected(t, dir+"/absent", dir+"/pipe.crt"), "unknown missing absent", "unknown unreadable pipe.crt")
+	expect(t, inspected(t, dir+"/empty"), "unknown missing empty")
+	expect(t, inspected(t, dir+"/empty/notes.txt"), "critical unreadable notes.txt")
 }
 
 func TestInspectNamesKubeadmsCommand(t *testing.T) {
@@ -139,16 +141,16 @@ func TestInspectNamesKubeadmsCommand(t *testing.T) {
 	gone := mint("leaf", -1, ca, newKey()).certPEM()
 	dir := files{"ca.key": ca.keyPEM(), "front-proxy-ca.key": ca.keyPEM(), "apiserver.crt": gone, "etcd/peer.crt": gone}.write(t)
 	// Without its CA's key, kubeadm cannot renew etcd's.
-	if f := inspect(t, dir).Findings; f[0].Fix != Command("kubeadm", "certs", "renew", "apiserver", "--cert-dir", dir) || f[1].Fix != anyAudit {
+	if f := inspected(t, dir).Findings; f[0].Fix != judge.Command("kubeadm", "certs", "renew", "apiserver", "--cert-dir", dir) || f[1].Fix != inspect.AnyAudit {
 		t.Errorf("findings: %+v", f)
 	}
 }
 
 func TestOneLimitAloneMovesTheOther(t *testing.T) {
-	for given, want := range map[[2]string]Limits{
+	for given, want := range map[[2]string]judge.Limits{
 		{"", ""}: usual, {"3d", ""}: {3 * pki.Day, 3 * pki.Day}, {"", "60"}: {60 * pki.Day, 60 * pki.Day}, {"3d", "9d"}: {}, {"soon", ""}: {},
 	} {
-		if got, err := ParseLimits(given[0], given[1]); (err != nil) != (want == Limits{}) || err == nil && got != want {
+		if got, err := judge.ParseLimits(given[0], given[1]); (err != nil) != (want == judge.Limits{}) || err == nil && got != want {
 			t.Errorf("%q: got %v, %v", given, got, err)
 		}
 	}
@@ -162,7 +164,7 @@ func TestKubeconfigEntriesThatNoContextNames(t *testing.T) {
 			name, base64.StdEncoding.EncodeToString(p.certPEM()), base64.StdEncoding.EncodeToString(p.keyPEM()))
 	}
 	ending := base64.StdEncoding.EncodeToString(mint("ending", 2, nil, newKey()).certPEM())
-	r := inspect(t, files{
+	r := inspected(t, files{
 		"hook.kubeconfig": []byte("users:\n" + user("hook", 400)),
 		"spare.yaml":      []byte("contexts:\n- {name: x, context: {cluster: c, user: daily}}\nusers:\n" + user("daily", 400) + user("spare", 2)),
 		"discovery.yaml":  []byte("clusters:\n- {name: '', cluster: {certificate-authority-data: " + ending + "}}\n"),

@@ -1,8 +1,9 @@
 package audit
 
 import (
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -16,22 +17,22 @@ func (a *audit) issued() {
 	}
 	for _, e := range a.c.Directory.Issued {
 		life := e.NotAfter.Sub(e.Time)
-		severity, reason := a.urgency(e.NotAfter, a.limits.fit(a.c.Stated, Lifetime{ValidFor: life}))
+		severity, reason := a.Urgency(e.NotAfter, a.Limits.Fit(a.c.Stated, judge.Lifetime{ValidFor: life}))
 		// A person's short certificate is meant to end.
 		if a.Time.Sub(e.NotAfter) > unmissed || (e.OfUser() && (life < unmissed || reason == change.Expired)) {
-			if severity = report.OK; reason == change.Expired {
+			if severity = finding.OK; reason == change.Expired {
 				continue
 			}
 		}
-		at := place{a.c.CAHost, e.File}
-		a.Certificates = append(a.Certificates, report.Certificate{
-			Host: at.host, Path: at.path, Part: e.Host, Kind: report.Issued, Status: severity, Subject: e.Subject, Issuer: e.CA, Names: e.Names, Serial: e.Serial,
+		at := judge.Place{Host: a.c.CAHost, Path: e.File}
+		a.Certificates = append(a.Certificates, finding.Certificate{
+			Host: at.Host, Path: at.Path, Part: e.Host, Kind: finding.Issued, Status: severity, Subject: e.Subject, Issuer: e.CA, Names: e.Names, Serial: e.Serial,
 			NotBefore: e.Time.UTC(), NotAfter: e.NotAfter.UTC(), Expires: e.NotAfter.UTC(),
 		})
-		if severity != report.OK {
+		if severity != finding.OK {
 			fix := a.fixes.run([]string{"certwright", "ledger", "list"}, map[bool]string{false: "--host", true: "--user"}[e.OfUser()], e.Host)
-			a.find(at, severity, reason, fix, "a module issued it for %s (serial %s), and it %s, on %s; run that task again, or revoke it if nothing uses it",
-				e.Host, e.Serial, report.Ends(e.NotAfter, a.Time), report.Date(e.NotAfter))
+			a.Find(at, severity, reason, fix, "a module issued it for %s (serial %s), and it %s, on %s; run that task again, or revoke it if nothing uses it",
+				e.Host, e.Serial, finding.Ends(e.NotAfter, a.Time), finding.Date(e.NotAfter))
 		}
 	}
 }

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
+	"github.com/certwright/certwright/internal/core/finding"
 )
 
-func says(t *testing.T, f report.Finding, message, fix string) {
+func says(t *testing.T, f finding.Finding, message, fix string) {
 	t.Helper()
 	if !strings.Contains(f.Message, message) || !strings.Contains(f.Fix, fix) {
 		t.Errorf("got %+v, want %q and the fix %q", f, message, fix)

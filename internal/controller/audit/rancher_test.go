@@ -7,11 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/certwright/certwright/internal/controller/audit"
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/inspect"
 )
 
 func TestTheDynamicCertificateIsReadWhileTheServerIsDown(t *testing.T) {
@@ -28,8 +29,8 @@ func TestTheDynamicCertificateIsReadWhileTheServerIsDown(t *testing.T) {
 		}
 		inspected := func(at time.Time, want change.Reason) {
 			t.Helper()
-			r := must(audit.Inspect(t.Context(), []string{c.Path("a", "tls")}, audit.Limits{}, at))
-			i := slices.IndexFunc(r.Findings, func(f report.Finding) bool { return strings.HasSuffix(f.Path, layout.DynamicCert) })
+			r := must(inspect.Paths(t.Context(), []string{c.Path("a", "tls")}, judge.Limits{}, at))
+			i := slices.IndexFunc(r.Findings, func(f finding.Finding) bool { return strings.HasSuffix(f.Path, layout.DynamicCert) })
 			if (i >= 0) != (want != "") || (i >= 0 && r.Findings[i].Reason != want) {
 				t.Errorf("%s: inspect finds %+v, want %q", program, r.Findings, want)
 			}

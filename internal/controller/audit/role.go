@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -26,7 +27,7 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 		return nil, err
 	}
 	v := cluster.Vars()
-	dir, failOn := cmp.Or(config.ReadText(v, disk.ExpandHome, "pki_audit_dir"), "pki-audit"), cmp.Or(config.Read(v, parseFailOn, "pki_audit_fail_on"), report.Unknown)
+	dir, failOn := cmp.Or(config.ReadText(v, disk.ExpandHome, "pki_audit_dir"), "pki-audit"), cmp.Or(config.Read(v, parseFailOn, "pki_audit_fail_on"), finding.Unknown)
 	caller := Caller{Playbook: true}
 	sources, _ := v.Raw("pki_audit_inventory")
 	if list, ok := sources.([]any); ok {
@@ -39,10 +40,10 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 	}
 	r, err := Examine(ctx, job, Options{Caller: caller})
 	if err != nil {
-		return &site.Result{Document: report.Refused(err, time.Now())}, err
+		return &site.Result{Document: finding.Refused(err, time.Now())}, err
 	}
 
-	result := &site.Result{Hosts: map[string]*site.HostResult{}, Report: r.Brief(shownFindings), Document: r}
+	result := &site.Result{Hosts: map[string]*site.HostResult{}, Report: report.Brief(r, shownFindings), Document: r}
 	for _, h := range r.Hosts {
 		result.Hosts[h.Name] = &site.HostResult{Facts: map[string]any{"pki_audit_status": h.Status}}
 	}
@@ -60,23 +61,23 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 	return result, nil
 }
 
-const never report.Severity = "never"
+const never finding.Severity = "never"
 
-func parseFailOn(raw any) (report.Severity, error) {
-	s := report.Severity(strings.ToLower(strings.TrimSpace(fmt.Sprint(raw))))
+func parseFailOn(raw any) (finding.Severity, error) {
+	s := finding.Severity(strings.ToLower(strings.TrimSpace(fmt.Sprint(raw))))
 	if s == "false" {
 		return never, nil
 	}
-	if !slices.Contains([]report.Severity{report.Warning, report.Unknown, report.Critical, never}, s) {
+	if !slices.Contains([]finding.Severity{finding.Warning, finding.Unknown, finding.Critical, never}, s) {
 		return "", fmt.Errorf("%q is not one of warning, unknown, critical and never", s)
 	}
 	return s, nil
 }
 
-func saveReports(r *report.Report, dir string, result *site.Result) error {
+func saveReports(r *finding.Report, dir string, result *site.Result) error {
 	for name, format := range map[string]string{"audit.json": "json", "audit.prom": "prometheus", "audit.html": "html"} {
 		var text bytes.Buffer
-		if err := r.Write(&text, format, report.Style{}); err != nil {
+		if err := report.Write(&text, r, format, report.Style{}); err != nil {
 			return err
 		}
 		notice, err := report.Save(filepath.Join(dir, name), text.Bytes())

@@ -11,9 +11,10 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/inventory"
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -39,7 +40,7 @@ type auditor struct {
 
 // Examine audits the selected hosts, in one call each, and changes nothing. It fails only
 // for a fault in the inventory: whatever goes wrong on a host is a finding.
-func Examine(ctx context.Context, job *site.Job, o Options) (*report.Report, error) {
+func Examine(ctx context.Context, job *site.Job, o Options) (*finding.Report, error) {
 	a, err := newAuditor(job, o)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,7 @@ func newAuditor(job *site.Job, o Options) (*auditor, error) {
 	if o.Critical == "" && v.Duration("pki_audit_critical") != 0 {
 		critical, _ = v.Raw("pki_audit_critical")
 	}
-	if c.Limits, err = ParseLimits(warning, critical); cmp.Or(v.Err, err) != nil {
+	if c.Limits, err = judge.ParseLimits(warning, critical); cmp.Or(v.Err, err) != nil {
 		return nil, cmp.Or(v.Err, err)
 	}
 	// ParseLimits has read both.

@@ -6,8 +6,9 @@ import (
 	"net"
 	"slices"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -22,7 +23,7 @@ func (a *audit) listeners(m *member) {
 
 // listener compares what a port served with the disk.
 func (a *audit) listener(m *member, s wire.Served) {
-	row := report.Listener{Host: m.Host.ID, Address: s.Address, Service: s.Service, Status: report.OK}
+	row := finding.Listener{Host: m.Host.ID, Address: s.Address, Service: s.Service, Status: finding.OK}
 	defer func() { a.Listeners = append(a.Listeners, row) }()
 	it := m.want.Item(s.Leaf)
 	if len(s.Chain) > 0 {
@@ -33,21 +34,21 @@ func (a *audit) listener(m *member, s wire.Served) {
 			s.Service = it.Restart[0]
 		}
 	}
-	at, restart := place{m.Host.ID, s.Address}, a.fixes.reload(m, s.Service)
+	at, restart := judge.Place{Host: m.Host.ID, Path: s.Address}, a.fixes.reload(m, s.Service)
 	revive := a.fixes.revive(m, s.Service, s.Address, s.Closed)
 	if s.Service == "" {
 		restart = revive
 	}
 	if len(s.Chain) == 0 {
-		if row.State = report.Silent; s.Closed {
-			row.State = report.Closed
+		if row.State = finding.Silent; s.Closed {
+			row.State = finding.Closed
 		}
 		// Whether a service should be running is only known if the inventory names its port.
 		if s.Named || !s.Closed && !s.Optional {
-			row.Status = report.Warning
+			row.Status = finding.Warning
 		}
 		if !s.Closed || !s.Optional {
-			a.find(at, row.Status, report.Unreachable, revive, "what it serves is not known: %s", s.Error)
+			a.Find(at, row.Status, finding.Unreachable, revive, "what it serves is not known: %s", s.Error)
 		}
 		return
 	}
@@ -56,28 +57,28 @@ func (a *audit) listener(m *member, s wire.Served) {
 	row.Fingerprint = pki.Fingerprint(cert)
 	// An endpoint from the inventory may be another host's, or a load balancer.
 	if m.holds(it, cert.Equal) != nil || s.Named && a.onDisk[string(cert.Raw)] && !m.owns(s.Address) {
-		row.State = report.Current
+		row.State = finding.Current
 		row.Status = a.refusal(m, s, restart)
 		return
 	}
-	seen := sighting{place: at, kind: report.Served, cert: cert, limits: a.leafLimits(m, it), fix: revive, renewCA: a.fixes.renewCA()}
-	if selfSignedServing(cert) {
-		seen.kind = report.Unverified
+	seen := judge.Sighting{Place: at, Kind: finding.Served, Cert: cert, Limits: a.leafLimits(m, it), Fix: revive, RenewCA: a.fixes.renewCA()}
+	if judge.SelfSignedServing(cert) {
+		seen.Kind = finding.Unverified
 	}
 	if m.selfManaged(s, it) {
-		row.State, row.Status = report.SelfManaged, a.see(seen, m.issuers)
+		row.State, row.Status = finding.SelfManaged, a.See(seen, m.issuers)
 		return
 	}
-	listed, _ := a.list(seen, m.issuers)
-	row.State, row.Status = report.Stale, report.Worst(report.Warning, listed.Status)
-	at.path = cmp.Or(row.Path, s.Address)
+	listed, _ := a.List(seen, m.issuers)
+	row.State, row.Status = finding.Stale, finding.Worst(finding.Warning, listed.Status)
+	at.Path = cmp.Or(row.Path, s.Address)
 	if it != nil && a.view.Revoked.Has(it.CA, cert) {
-		row.Status = report.Critical
-		a.find(at, row.Status, change.Revoked, restart, "%s still serves a revoked certificate (serial %s)", s.Address, listed.Serial)
+		row.Status = finding.Critical
+		a.Find(at, row.Status, change.Revoked, restart, "%s still serves a revoked certificate (serial %s)", s.Address, listed.Serial)
 	}
 	listed.Status = row.Status
-	a.find(at, row.Status, report.NotServed, restart, "%s serves a certificate that is not on disk: %q, serial %s, which %s",
-		s.Address, shortName(cert), listed.Serial, report.Ends(listed.Expires, a.Time))
+	a.Find(at, row.Status, finding.NotServed, restart, "%s serves a certificate that is not on disk: %q, serial %s, which %s",
+		s.Address, judge.ShortName(cert), listed.Serial, finding.Ends(listed.Expires, a.Time))
 }
 
 // holds returns an item whose leaf matches, or nil. It tries first, which may be nil, before the rest.
@@ -121,21 +122,21 @@ func (m *member) selfManaged(s wire.Served, it *layout.Item) bool {
 
 // refusal finds a process that turns down a sound client pair. etcd reads its leaves at each
 // handshake but its CA file only at start, so this is the one sign that it missed a new CA.
-func (a *audit) refusal(m *member, s wire.Served, restart string) report.Severity {
+func (a *audit) refusal(m *member, s wire.Served, restart string) finding.Severity {
 	client := m.want.Item(s.Client)
 	if s.Refusal == "" || s.SelfManaged || client == nil {
-		return report.OK
+		return finding.OK
 	}
 	file, _ := m.trusted(client.CA)
 	cert := m.have.Files[client.Path].Cert()
 	if cert == nil {
-		return report.OK
+		return finding.OK
 	}
-	_, first := m.issuers.above(cert)
-	if a.faults[place{m.Host.ID, client.Path}] == report.Critical || first.NotAfter.Before(a.Time) {
-		return report.OK // The pair's own finding explains it.
+	_, first := m.issuers.Above(cert)
+	if a.Faults[judge.Place{Host: m.Host.ID, Path: client.Path}] == finding.Critical || first.NotAfter.Before(a.Time) {
+		return finding.OK // The pair's own finding explains it.
 	}
-	a.find(place{m.Host.ID, cmp.Or(file, s.Address)}, report.Warning, report.NotServed, restart,
+	a.Find(judge.Place{Host: m.Host.ID, Path: cmp.Or(file, s.Address)}, finding.Warning, finding.NotServed, restart,
 		"%s does not accept %s, so it trusts other CAs than are on disk: %s", s.Address, client.Path, s.Refusal)
-	return report.Warning
+	return finding.Warning
 }

@@ -9,15 +9,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/controller/audit"
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
+	"github.com/certwright/certwright/internal/core/finding"
 )
 
 func auditCommand() Command {
 	return Command{
 		Name: "audit", Usage: "-i INVENTORY [flags]", Summary: "Report what expires, what has drifted and what is really served",
-		ErrorStatus: report.Unknown.ExitStatus(),
+		ErrorStatus: finding.Unknown.ExitStatus(),
 		Description: `Reads every host's certificates, keys and kubeconfigs, shakes hands with its listeners, and
 gives each finding with the command that fixes it. It changes nothing and needs no CA key.
 On a cluster that certwright has never touched, an inventory with the hosts in their groups
@@ -37,7 +37,7 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if _, err := output.check(); err != nil {
 					return err
 				}
-				examine := func(job *site.Job, inventories []string) (*report.Report, error) {
+				examine := func(job *site.Job, inventories []string) (*finding.Report, error) {
 					caller := audit.Caller{Inventories: inventories, Flags: audit.Repeatable(hosts.sources.ExtraVars)}
 					if direct, ok := job.Transport.(*direct.Transport); ok {
 						caller.ByHand = direct.ByHand
@@ -59,7 +59,7 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 }
 
 // auditAll examines the one cluster of -i, or all those of --clusters.
-func auditAll(ctx context.Context, env *Env, hosts *jobFlags, args []string, examine func(*site.Job, []string) (*report.Report, error)) (*report.Report, error) {
+func auditAll(ctx context.Context, env *Env, hosts *jobFlags, args []string, examine func(*site.Job, []string) (*finding.Report, error)) (*finding.Report, error) {
 	if len(hosts.clusters) == 0 {
 		job, done, err := hosts.job(ctx, env, args)
 		if err != nil {
@@ -68,18 +68,18 @@ func auditAll(ctx context.Context, env *Env, hosts *jobFlags, args []string, exa
 		defer done()
 		return examine(job, hosts.sources.Paths)
 	}
-	clusters, reports, err := eachCluster(ctx, env, hosts, args, func(c *cluster) (r *report.Report) {
+	clusters, reports, err := eachCluster(ctx, env, hosts, args, func(c *cluster) (r *finding.Report) {
 		if c.err == nil {
 			r, c.err = examine(c.job, []string{c.path})
 		}
 		if c.err != nil {
-			return report.Refused(c.err, time.Now())
+			return finding.Refused(c.err, time.Now())
 		}
 		return r
 	})
-	var all []report.Cluster
+	var all []finding.Cluster
 	for i, c := range clusters {
 		all = append(all, reports[i].As(c.name, c.path))
 	}
-	return report.Join(all, time.Now()), cmp.Or(err, ctx.Err())
+	return finding.Join(all, time.Now()), cmp.Or(err, ctx.Err())
 }

@@ -6,14 +6,14 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/certwright/certwright/internal/controller/audit"
-	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/sys/inspect"
 )
 
 func inspectCommand() Command {
 	return Command{
 		Name: "inspect", Usage: "[flags] PATH...", Summary: "Check the certificates, keys and kubeconfigs in local files and folders",
-		ErrorStatus: report.Unknown.ExitStatus(),
+		ErrorStatus: finding.Unknown.ExitStatus(),
 		Description: `Lists every certificate, worst first, and finds what has expired or soon will, chains that
 end before their leaves, keys that do not match, weak keys, loose modes and damaged files.
 It changes nothing and needs no inventory.
@@ -33,7 +33,7 @@ certwright inspect --warning 90d --format json ~/.kube/config`,
 				if len(args) == 0 {
 					return Usagef("name at least one file or folder")
 				}
-				r, err := audit.Inspect(ctx, args, limits, time.Now())
+				r, err := inspect.Paths(ctx, args, limits, time.Now())
 				if err != nil {
 					return err
 				}

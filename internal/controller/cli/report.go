@@ -11,8 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/controller/report"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 )
 
 const reportStatusHelp = `Exit status, as for a monitoring plugin: 0 fine; 1 warning; 2 critical; 3 could not tell.`
@@ -40,11 +41,11 @@ func checkFormat(format string) error {
 }
 
 // check refuses wrong flags before any work is done.
-func (f *reportFlags) check() (audit.Limits, error) {
+func (f *reportFlags) check() (judge.Limits, error) {
 	if err := checkFormat(f.format); err != nil {
-		return audit.Limits{}, err
+		return judge.Limits{}, err
 	}
-	limits, err := audit.ParseLimits(f.warning, f.critical)
+	limits, err := judge.ParseLimits(f.warning, f.critical)
 	if err != nil {
 		return limits, usageError{err}
 	}
@@ -56,18 +57,18 @@ func (f *reportFlags) refused(env *Env, err error) error {
 	if f.format != "json" || errors.As(err, new(usageError)) {
 		return err
 	}
-	if failed := f.print(env, report.Refused(err, time.Now())); !errors.As(failed, new(*ExitError)) {
+	if failed := f.print(env, finding.Refused(err, time.Now())); !errors.As(failed, new(*ExitError)) {
 		return errors.Join(err, failed)
 	}
 	return err
 }
 
 // print writes the report, and returns its status as an error.
-func (f *reportFlags) print(env *Env, r *report.Report) error {
+func (f *reportFlags) print(env *Env, r *finding.Report) error {
 	_, colour := terminal(env.Stdout)
 	style := report.Style{All: f.all, Colour: colour && f.output == "" && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 	var text bytes.Buffer
-	if err := r.Write(&text, f.format, style); err != nil {
+	if err := report.Write(&text, r, f.format, style); err != nil {
 		return err
 	}
 	if f.output != "" {
@@ -81,7 +82,7 @@ func (f *reportFlags) print(env *Env, r *report.Report) error {
 		text.Reset()
 		fmt.Fprintln(&text, r.Summary())
 	}
-	if _, err := text.WriteTo(env.Stdout); err != nil || r.Status == report.OK {
+	if _, err := text.WriteTo(env.Stdout); err != nil || r.Status == finding.OK {
 		return err
 	}
 	return &ExitError{Status: r.Status.ExitStatus()}

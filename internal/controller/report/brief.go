@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/words"
 )
@@ -124,10 +125,10 @@ func (s *Run) Closing() (lines []string) {
 	case s.Place != "" && len(s.order) == 0, s.Msg != "" && !s.Changed && counts["failed"]+counts["unreachable"] == 0:
 		return nil
 	case !s.Changed && !s.Failed:
-		lines = append(lines, fmt.Sprintf("No changes: %s up to date.", Plural(counts["unchanged"], "host")))
+		lines = append(lines, fmt.Sprintf("No changes: %s up to date.", finding.Plural(counts["unchanged"], "host")))
 	default:
 		lines = append(lines, fmt.Sprintf("%s: %s %s, %d unchanged, %d failed, %d unreachable.",
-			verb, Plural(counts["changed"], "host"), changed, counts["unchanged"], counts["failed"], counts["unreachable"]))
+			verb, finding.Plural(counts["changed"], "host"), changed, counts["unchanged"], counts["failed"], counts["unreachable"]))
 	}
 	if len(s.FailedHosts) > 0 {
 		lines = append(lines, "Failed: "+words.List(s.FailedHosts))

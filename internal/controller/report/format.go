@@ -1,3 +1,8 @@
+// Package report writes what an audit saw (finding.Report) and what an operation did (Run) as a
+// terminal table, JSON, Prometheus text or one HTML page.
+//
+// It judges nothing and holds no secret. All its strings may come from a hostile
+// certificate, so each format keeps them as text.
 package report
 
 import (
@@ -5,6 +10,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/finding"
 )
 
 // A document can be written in every format. Its JSON is that of its fields.
@@ -12,6 +19,14 @@ type document interface {
 	table(Style) string
 	measure(*metrics)
 	writePage(io.Writer) error
+}
+
+// audit is the document of an audit or an inspection.
+type audit struct{ *finding.Report }
+
+// Write writes a finished report in one of Formats.
+func Write(w io.Writer, r *finding.Report, format string, style Style) error {
+	return write(w, audit{r}, format, style)
 }
 
 // Formats lists the names that Write takes.

@@ -5,6 +5,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/finding"
 )
 
 var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
@@ -54,9 +56,9 @@ func (m *metrics) gauge(name, help string, value int64, labels ...string) {
 
 func bit(b bool) int64 { return map[bool]int64{true: 1}[b] }
 
-func (r *Report) measure(m *metrics) {
+func (r audit) measure(m *metrics) {
 	for _, c := range r.Clusters {
-		c.report.measure(m)
+		audit{c.Report}.measure(m)
 	}
 	if len(r.Clusters) > 0 {
 		return
@@ -64,7 +66,7 @@ func (r *Report) measure(m *metrics) {
 	m.cluster = r.Cluster
 	m.gauge("audit_timestamp_seconds", "When the audit ran.", r.Time.Unix())
 	m.gauge("audit_status", "The audit's exit status: 0 fine, 1 warning, 2 critical, 3 could not tell.", int64(r.Status.ExitStatus()))
-	for _, s := range []Severity{Warning, Unknown, Critical} {
+	for _, s := range []finding.Severity{finding.Warning, finding.Unknown, finding.Critical} {
 		m.gauge("findings", "The number of findings of each severity.", int64(r.Count(s)), "severity", string(s))
 	}
 	for _, f := range r.Findings {

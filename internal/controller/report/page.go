@@ -26,11 +26,11 @@ func fill(w io.Writer, page string, data any) error {
 }
 
 //nolint:gosec // The style and the script are the program's own.
-func (r *Report) writePage(w io.Writer) error {
+func (r audit) writePage(w io.Writer) error {
 	return fill(w, "page.html", map[string]any{
 		"Title":  shown.Line(cmp.Or(r.Cluster, "Certificate") + " audit: " + string(r.Status)),
 		"Policy": "default-src 'none'; img-src data:; style-src " + allow(pageCSS) + "; script-src " + allow(pageJS),
-		"Style":  template.CSS(pageCSS), "Script": template.JS(pageJS), "Data": r, "Plain": r.table(Style{}),
+		"Style":  template.CSS(pageCSS), "Script": template.JS(pageJS), "Data": r.Report, "Plain": r.table(Style{}),
 	})
 }
 

@@ -5,14 +5,16 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/certwright/certwright/internal/core/finding"
 )
 
 const hostile = "</script><b>\"\\{{data}}\n\x1b[2J\u202e"
 
-func render(t *testing.T, r *Report, format string) string {
+func render(t *testing.T, r *finding.Report, format string) string {
 	var out strings.Builder
 	r.Finish()
-	if err := r.Write(&out, format, Style{}); err != nil {
+	if err := Write(&out, r, format, Style{}); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()
@@ -20,14 +22,14 @@ func render(t *testing.T, r *Report, format string) string {
 
 func TestTableIsWorstFirst(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	r := &Report{
-		Time: now, Hosts: []Host{{Name: "a", Answered: true}, {Name: "b"}},
-		Findings: []Finding{
-			{"", "a", "/k", Warning, "mode", "loose", "mend"}, {"", "b", "", Unknown, Unreachable, "down", ""}, {"", "a", "/x", Critical, "expired", "gone", "mend"},
+	r := &finding.Report{
+		Time: now, Hosts: []finding.Host{{Name: "a", Answered: true}, {Name: "b"}},
+		Findings: []finding.Finding{
+			{"", "a", "/k", finding.Warning, "mode", "loose", "mend"}, {"", "b", "", finding.Unknown, finding.Unreachable, "down", ""}, {"", "a", "/x", finding.Critical, "expired", "gone", "mend"},
 		},
-		Certificates: []Certificate{
-			{Host: "a", Path: "/ca", Status: OK, Kind: CA, Expires: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
-			{Host: "a", Path: "/x", Status: Critical, Kind: Leaf, Expires: now.AddDate(0, 0, -3)},
+		Certificates: []finding.Certificate{
+			{Host: "a", Path: "/ca", Status: finding.OK, Kind: finding.CA, Expires: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
+			{Host: "a", Path: "/x", Status: finding.Critical, Kind: finding.Leaf, Expires: now.AddDate(0, 0, -3)},
 		},
 	}
 	const want = `CRITICAL: 1 critical, 1 unknown, 1 warning; 2 certificates on 1 of 2 hosts; the first expired 3 days ago
@@ -52,9 +54,9 @@ ok        a     /ca          9999-01-01  7974 years  ca    -    -
 }
 
 func TestTextStaysText(t *testing.T) {
-	r := &Report{
-		Cluster: hostile, Basis: hostile, Hosts: []Host{{Name: hostile}}, Certificates: []Certificate{{Subject: hostile, Part: hostile}},
-		Findings: []Finding{{"", hostile, hostile, Warning, "mode", hostile, hostile}},
+	r := &finding.Report{
+		Cluster: hostile, Basis: hostile, Hosts: []finding.Host{{Name: hostile}}, Certificates: []finding.Certificate{{Subject: hostile, Part: hostile}},
+		Findings: []finding.Finding{{"", hostile, hostile, finding.Warning, "mode", hostile, hostile}},
 	}
 	if table := render(t, r, "table"); strings.ContainsAny(table, "\x1b\u202e") || strings.Contains(table, "}}\n") {
 		t.Errorf("table: %q", table)
@@ -65,11 +67,11 @@ func TestTextStaysText(t *testing.T) {
 	if page := render(t, r, "html"); !strings.Contains(page, "<script>"+pageJS+"</script>") || !strings.Contains(page, "<style>"+pageCSS+"</style>") {
 		t.Error("the script or the style is not what the page's policy allows")
 	}
-	var back Report
+	var back finding.Report
 	if err := json.Unmarshal([]byte(render(t, r, "json")), &back); err != nil || back.Findings[0] != r.Findings[0] {
 		t.Errorf("JSON: %v, %v", back.Findings, err)
 	}
-	if empty := render(t, &Report{}, "json"); strings.Contains(empty, "null") {
+	if empty := render(t, &finding.Report{}, "json"); strings.Contains(empty, "null") {
 		t.Errorf("an empty list is null: %s", empty)
 	}
 }

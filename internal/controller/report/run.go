@@ -7,6 +7,7 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/shown"
 )
@@ -95,7 +96,7 @@ func (s *Run) listed(changes []change.Change) []change.Change {
 			changes[i] = change.Change{Path: c.Path, Action: c.Action, Reason: c.Reason, Detail: c.Detail}
 		}
 	}
-	return listed(changes)
+	return finding.Listed(changes)
 }
 
 // Write writes the run in one of Formats. It has no use for a style.

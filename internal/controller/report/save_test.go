@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -17,7 +18,7 @@ func TestSaveReplacesEveryFormatAndKeepsLinkAndMode(t *testing.T) {
 		t.Fatal("the set-up failed")
 	}
 	for _, format := range append(Formats(), "table") {
-		text := render(t, &Report{Cluster: hostile}, format)
+		text := render(t, &finding.Report{Cluster: hostile}, format)
 		notice := mt.Must(Save(link, []byte(text)))
 		entries := mt.Must(os.ReadDir(filepath.Dir(file)))
 		if mode := mt.Must(os.Stat(file)).Mode(); string(mt.Must(os.ReadFile(file))) != text || mode != 0o640 || len(entries) != 1 || notice != "" {

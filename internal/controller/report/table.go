@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/shown"
 )
 
@@ -20,7 +21,7 @@ type Style struct {
 // briefRows is the length of the lists that are not findings, unless all is asked for.
 const briefRows = 15
 
-var colours = map[Severity]string{OK: "32", Warning: "33", Unknown: "35", Critical: "1;31"}
+var colours = map[finding.Severity]string{finding.OK: "32", finding.Warning: "33", finding.Unknown: "35", finding.Critical: "1;31"}
 
 type table struct {
 	*strings.Builder
@@ -29,25 +30,25 @@ type table struct {
 	idle map[string]bool
 }
 
-func (r *Report) newTable(style Style) table {
+func newTable(r *finding.Report, style Style) table {
 	return table{&strings.Builder{}, style, map[string]bool{"CLUSTER": len(r.Clusters) == 0, "HOST": len(r.Hosts) == 0}}
 }
 
 // Brief returns the lines of the summary and of the worst findings, at most limit of them.
-func (r *Report) Brief(limit int) []string {
-	t := r.newTable(Style{})
+func Brief(r *finding.Report, limit int) []string {
+	t := newTable(r, Style{})
 	t.findings(r, limit)
 	return strings.Split(strings.TrimSuffix(t.String(), "\n"), "\n")
 }
 
-func (r *Report) table(style Style) string {
-	t := r.newTable(style)
-	t.findings(r, len(r.Findings))
-	t.inventory(r)
+func (r audit) table(style Style) string {
+	t := newTable(r.Report, style)
+	t.findings(r.Report, len(r.Findings))
+	t.inventory(r.Report)
 	return t.String()
 }
 
-func (t table) findings(r *Report, limit int) {
+func (t table) findings(r *finding.Report, limit int) {
 	fmt.Fprintln(t, t.paint(colours[r.Status], r.Summary()))
 	if r.Basis != "" {
 		fmt.Fprintln(t, shown.Line(r.Basis))
@@ -85,17 +86,17 @@ func (t table) findings(r *Report, limit int) {
 	}
 }
 
-func (t table) inventory(r *Report) {
+func (t table) inventory(r *finding.Report) {
 	var rows [][]string
 	for _, c := range r.Certificates {
-		left, place := Span(c.Expires, r.Time), c.Path
+		left, place := finding.Span(c.Expires, r.Time), c.Path
 		if c.Expires.Before(r.Time) {
 			left = "-" + left
 		}
 		if c.Part != "" {
 			place += " (" + c.Part + ")"
 		}
-		rows = append(rows, []string{string(c.Status), c.Cluster, c.Host, place, Date(c.Expires), left, string(c.Kind), c.KeyType, c.Subject})
+		rows = append(rows, []string{string(c.Status), c.Cluster, c.Host, place, finding.Date(c.Expires), left, string(c.Kind), c.KeyType, c.Subject})
 	}
 	t.section("STATUS CLUSTER HOST CERTIFICATE EXPIRES LEFT KIND KEY SUBJECT", rows, briefRows)
 
@@ -132,7 +133,7 @@ func (t table) section(header string, rows [][]string, limit int) {
 	fmt.Fprintf(t, "\n%s\n", t.paint("1", lines[0]))
 	for _, line := range lines[1:] {
 		first, rest, _ := strings.Cut(line, " ")
-		fmt.Fprintln(t, t.paint(colours[Severity(first)], first), rest)
+		fmt.Fprintln(t, t.paint(colours[finding.Severity(first)], first), rest)
 	}
 	if hidden > 0 {
 		fmt.Fprintf(t, "and %d more, which --all lists\n", hidden)

@@ -17,11 +17,11 @@ import (
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/controller/audit"
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -56,7 +56,7 @@ func changed(t *testing.T, c *sitetest.Cluster, r *site.Result, want ...string) 
 
 func faults(t *testing.T, c *sitetest.Cluster) (found []string) {
 	for _, f := range must(audit.Examine(t.Context(), c.Job(), audit.Options{})).Findings {
-		if f.Severity != report.OK {
+		if f.Severity != finding.OK {
 			found = append(found, f.Host+" "+filepath.Base(f.Path)+" "+string(f.Reason))
 		}
 	}

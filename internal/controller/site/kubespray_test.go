@@ -20,12 +20,12 @@ import (
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/controller/config"
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
 )
@@ -245,11 +245,11 @@ func rekey(c *sitetest.Cluster, stored ...string) (rounds int) {
 }
 
 // findings returns the audit's worrying findings about the files with a name.
-func findings(c *sitetest.Cluster, name string) []report.Finding {
+func findings(c *sitetest.Cluster, name string) []finding.Finding {
 	c.T.Helper()
 	r, err := audit.Examine(context.Background(), c.Job(), audit.Options{})
 	must(c.T, err)
-	return slices.DeleteFunc(r.Findings, func(f report.Finding) bool { return filepath.Base(f.Path) != name || f.Severity == report.OK })
+	return slices.DeleteFunc(r.Findings, func(f finding.Finding) bool { return filepath.Base(f.Path) != name || f.Severity == finding.OK })
 }
 
 func TestTheEncryptionKeySurvivesKubespray(t *testing.T) {

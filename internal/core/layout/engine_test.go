@@ -11,9 +11,9 @@ import (
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/controller/config"
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/layout"
 )
 
@@ -44,7 +44,7 @@ func TestANewLayoutIsOneTable(t *testing.T) {
 	mt.Write(t, state, bytes.ReplaceAll(mt.Must(os.ReadFile(state)), []byte("unheard-of"), []byte("queue")))
 	faults := func() (found []string) {
 		for _, f := range mt.Must(audit.Examine(t.Context(), c.Job(), audit.Options{})).Findings {
-			if f.Severity != report.OK {
+			if f.Severity != finding.OK {
 				found = append(found, f.Host+" "+filepath.Base(f.Path)+" "+string(f.Reason))
 			}
 		}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/controller/audit"
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -27,12 +27,12 @@ func (w *world) says(err error, text string) {
 func (w *world) finds(text, command string) {
 	w.t.Helper()
 	all := w.findings()
-	if i := slices.IndexFunc(all, func(f report.Finding) bool { return strings.Contains(f.Message, text) }); i < 0 || !strings.HasPrefix(all[i].Fix, command) {
+	if i := slices.IndexFunc(all, func(f finding.Finding) bool { return strings.Contains(f.Message, text) }); i < 0 || !strings.HasPrefix(all[i].Fix, command) {
 		w.t.Fatalf("the findings are %+v", all)
 	}
 }
 
-func (w *world) findings() []report.Finding {
+func (w *world) findings() []finding.Finding {
 	return must(audit.Examine(w.t.Context(), w.Job(), audit.Options{})).Findings
 }
 

@@ -1,4 +1,4 @@
-package audit
+package inspect
 
 import (
 	"bytes"
@@ -12,8 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -57,7 +58,7 @@ func (in *inspection) file(path string, expected bool) *localFile {
 	data, info, err := disk.Read(path, kubeconfig.MaxSize)
 	if err != nil {
 		if expected {
-			in.cannotRead(path, err, report.Critical)
+			in.cannotRead(path, err, finding.Critical)
 		}
 		return f
 	}
@@ -80,20 +81,20 @@ func (in *inspection) file(path string, expected bool) *localFile {
 	}
 	in.order = append(in.order, f)
 	if f.Damage != "" {
-		in.find(place{path: path}, report.Critical, change.Unreadable, anyAudit, "%s", f.Damage)
+		in.Find(judge.Place{Path: path}, finding.Critical, change.Unreadable, AnyAudit, "%s", f.Damage)
 	}
-	if risk := exposure(info.Mode(), f.secret); risk != "" {
-		in.find(place{path: path}, report.Warning, change.Mode, chmod(path, f.secret), "%s", risk)
+	if risk := judge.Exposure(info.Mode(), f.secret); risk != "" {
+		in.Find(judge.Place{Path: path}, finding.Warning, change.Mode, judge.Chmod(path, f.secret), "%s", risk)
 	}
 	return f
 }
 
 func (in *inspection) addBundle(path, part string, certs plan.Certs) {
-	s := sighting{place: place{path: path}, part: part, fix: cmp.Or(kubeadmRenew(path), anyAudit), renewCA: anyAudit, newCA: anyAudit}
-	if selfSignedKubelet(path, certs) {
-		s.kind, s.fix = report.Unverified, dropKubeletPair(path)
+	s := judge.Sighting{Place: judge.Place{Path: path}, Part: part, Fix: cmp.Or(kubeadmRenew(path), AnyAudit), RenewCA: AnyAudit, NewCA: AnyAudit}
+	if judge.SelfSignedKubelet(path, certs) {
+		s.Kind, s.Fix = finding.Unverified, judge.DropKubeletPair(path)
 	}
-	in.bundles = append(in.bundles, bundle{s, certs})
+	in.bundles = append(in.bundles, judge.Bundle{Sighting: s, Certs: certs})
 }
 
 var kubeadmLeaf = regexp.MustCompile(`^(.*)/(apiserver|apiserver-etcd-client|apiserver-kubelet-client|front-proxy-client|etcd/(?:server|peer|healthcheck-client))\.crt$`)
@@ -111,7 +112,7 @@ func kubeadmRenew(path string) string {
 	if name == "" || !disk.Exists(dir+"/ca.key") || !disk.Exists(dir+"/front-proxy-ca.key") || strings.Contains(name, "etcd") && !disk.Exists(dir+"/etcd/ca.key") {
 		return ""
 	}
-	return Command("kubeadm", "certs", "renew", name, "--cert-dir", dir)
+	return judge.Command("kubeadm", "certs", "renew", name, "--cert-dir", dir)
 }
 
 func (f *localFile) readPEM(data []byte, expected bool) {
@@ -190,7 +191,7 @@ func (in *inspection) source(f *localFile, part string, s kubeconfig.Source, rea
 	}
 	// The kubeconfig may be a copy from another machine, so this is not critical.
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		in.find(place{path: f.path}, report.Warning, change.Missing, list(filepath.Dir(path)), "it names %s, which does not exist here", path)
+		in.Find(judge.Place{Path: f.path}, finding.Warning, change.Missing, judge.List(filepath.Dir(path)), "it names %s, which does not exist here", path)
 		return content
 	}
 	return &in.file(path, true).File

@@ -1,4 +1,4 @@
-package audit
+package judge
 
 import (
 	"crypto/x509"
@@ -8,17 +8,18 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
-// issuers finds the chain above a certificate among those that were seen.
-type issuers struct {
+// Issuers finds the chain above a certificate among those that were seen.
+type Issuers struct {
 	bySubject map[string]plan.Certs
 	// found remembers each answer by the certificate's bytes, since it costs a signature check.
 	found map[string]*x509.Certificate
 	// fallback is asked for what is not here.
-	fallback *issuers
+	fallback *Issuers
 }
 
-func newIssuers(fallback *issuers) *issuers {
-	return &issuers{bySubject: map[string]plan.Certs{}, found: map[string]*x509.Certificate{}, fallback: fallback}
+// NewIssuers returns an empty set. Fallback may be nil.
+func NewIssuers(fallback *Issuers) *Issuers {
+	return &Issuers{bySubject: map[string]plan.Certs{}, found: map[string]*x509.Certificate{}, fallback: fallback}
 }
 
 // signs reports whether cert may be an issuer. Version 1 has no way to say so.
@@ -26,8 +27,8 @@ func signs(cert *x509.Certificate) bool {
 	return cert.IsCA || cert.Version == 1 && string(cert.RawIssuer) == string(cert.RawSubject)
 }
 
-// add must come before any question.
-func (k *issuers) add(certs plan.Certs) {
+// Add must come before any question.
+func (k *Issuers) Add(certs plan.Certs) {
 	for _, cert := range certs {
 		if same := k.bySubject[string(cert.RawSubject)]; signs(cert) && !same.Has(cert) {
 			k.bySubject[string(cert.RawSubject)] = append(same, cert)
@@ -35,8 +36,8 @@ func (k *issuers) add(certs plan.Certs) {
 	}
 }
 
-// of returns cert's issuer, or nil. Of a CA that was renewed it takes the copy that ends last.
-func (k *issuers) of(cert *x509.Certificate) *x509.Certificate {
+// Of returns cert's issuer, or nil. Of a CA that was renewed it takes the copy that ends last.
+func (k *Issuers) Of(cert *x509.Certificate) *x509.Certificate {
 	if k == nil {
 		return nil
 	}
@@ -54,7 +55,7 @@ func (k *issuers) of(cert *x509.Certificate) *x509.Certificate {
 		}
 	}
 	if issuer == nil {
-		issuer = k.fallback.of(cert)
+		issuer = k.fallback.Of(cert)
 	}
 	k.found[string(cert.Raw)] = issuer
 	return issuer
@@ -65,16 +66,16 @@ func mayHaveSigned(ca, cert *x509.Certificate) bool {
 	return len(ca.SubjectKeyId) == 0 || len(cert.AuthorityKeyId) == 0 || slices.Equal(ca.SubjectKeyId, cert.AuthorityKeyId)
 }
 
-// above returns cert's issuer, and the link of its chain that ends first, which may be cert.
-func (k *issuers) above(cert *x509.Certificate) (issuer, first *x509.Certificate) {
-	issuer, first = k.of(cert), cert
+// Above returns cert's issuer, and the link of its chain that ends first, which may be cert.
+func (k *Issuers) Above(cert *x509.Certificate) (issuer, first *x509.Certificate) {
+	issuer, first = k.Of(cert), cert
 	// The limit ends the walk among CAs that sign each other.
 	for link, depth := issuer, 0; link != nil && !link.Equal(cert) && depth < 10; depth++ {
 		// In a tie it is the CA that must be renewed.
 		if !link.NotAfter.After(first.NotAfter) {
 			first = link
 		}
-		cert, link = link, k.of(link)
+		cert, link = link, k.Of(link)
 	}
 	return issuer, first
 }

@@ -1,4 +1,6 @@
-package audit
+// Package inspect reports on the certificates, keys and kubeconfigs of this machine, whichever tool
+// made them. It is the command inspect and the module cert_info, and never writes.
+package inspect
 
 import (
 	"context"
@@ -12,9 +14,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
@@ -25,41 +28,41 @@ import (
 // MaxEntries is the most files and folders that one inspection walks through.
 const MaxEntries = 500_000
 
-// anyAudit leads to the exact command. Files carry no hint of their inventory, so the shell asks for it.
-const anyAudit = `certwright audit -i "${INVENTORY:?set it to the inventory of this cluster}"`
+// AnyAudit leads to the exact command. Files carry no hint of their inventory, so the shell asks for it.
+const AnyAudit = `certwright audit -i "${INVENTORY:?set it to the inventory of this cluster}"`
 
 // The kubelet keeps every certificate that it ever had beside a link to the current one.
 var formerKubeletPair = regexp.MustCompile(`^(kubelet-(?:client|server))-\d{4}(?:-\d\d){5}\.pem$`)
 
 type inspection struct {
-	*judge
+	*judge.Judge
 	// files is keyed by real path, so that a file with several names is reported once.
 	files   map[string]*localFile
 	order   []*localFile
 	folders map[string]bool
 	entries int
-	bundles []bundle
+	bundles []judge.Bundle
 	// revoked holds the IDs of revoked keys, and each listed serial after its issuer's name.
 	revoked map[string]bool
 }
 
-// Inspect reports on local certificates, keys and kubeconfigs, and on folders of them.
-func Inspect(ctx context.Context, paths []string, limits Limits, now time.Time) (*report.Report, error) {
-	in := &inspection{judge: newJudge(limits, now), files: map[string]*localFile{}, folders: map[string]bool{}, revoked: map[string]bool{}}
+// Paths reports on local certificates, keys and kubeconfigs, and on folders of them.
+func Paths(ctx context.Context, paths []string, limits judge.Limits, now time.Time) (*finding.Report, error) {
+	in := &inspection{Judge: judge.New(limits, now), files: map[string]*localFile{}, folders: map[string]bool{}, revoked: map[string]bool{}}
 	for _, path := range paths {
 		if err := in.visit(ctx, filepath.Clean(path), true); err != nil {
 			return nil, err
 		}
 		in.readDirectoryAbove(path)
 	}
-	known, byPath := newIssuers(nil), map[string]*localFile{}
+	known, byPath := judge.NewIssuers(nil), map[string]*localFile{}
 	for _, b := range in.bundles {
-		known.add(b.certs)
+		known.Add(b.Certs)
 	}
-	in.seeAll(in.bundles, known)
+	in.SeeAll(in.bundles, known)
 	caIn := map[string]plan.Certs{}
 	for _, f := range in.order {
-		if byPath[f.path] = f; len(f.Certs) > 0 && !slices.ContainsFunc(f.Certs, isLeaf) {
+		if byPath[f.path] = f; len(f.Certs) > 0 && !slices.ContainsFunc(f.Certs, judge.IsLeaf) {
 			caIn[filepath.Dir(f.path)] = append(caIn[filepath.Dir(f.path)], f.Certs...)
 		}
 	}
@@ -69,14 +72,14 @@ func Inspect(ctx context.Context, paths []string, limits Limits, now time.Time) 
 	}
 	for _, b := range in.bundles {
 		in.checkRevoked(b)
-		if f := byPath[b.path]; f.trusts != nil {
-			in.checkIssuer(b.path, b.certs, f.trusts[b.part], known)
+		if f := byPath[b.Path]; f.trusts != nil {
+			in.checkIssuer(b.Path, b.Certs, f.trusts[b.Part], known)
 		}
 	}
 	if len(in.Findings) == 0 && !slices.ContainsFunc(in.order, func(f *localFile) bool { return f.understood }) {
-		in.find(place{path: paths[0]}, report.Unknown, change.Missing, list(paths[0]), "no certificate, key or kubeconfig was found")
+		in.Find(judge.Place{Path: paths[0]}, finding.Unknown, change.Missing, judge.List(paths[0]), "no certificate, key or kubeconfig was found")
 	}
-	return in.finish(), nil
+	return in.Conclude(), nil
 }
 
 // visit follows links, since /etc/kubernetes/pki is often one. A named path is one that the user typed.
@@ -90,9 +93,9 @@ func (in *inspection) visit(ctx context.Context, path string, named bool) error 
 	info, err := os.Stat(path)
 	switch {
 	case err != nil && named:
-		in.cannotRead(path, err, report.Unknown)
+		in.cannotRead(path, err, finding.Unknown)
 	case err != nil && expected(path):
-		in.cannotRead(path, err, report.Critical)
+		in.cannotRead(path, err, finding.Critical)
 	case err != nil:
 	case !named && (former(path) || statedir.InState(path)):
 	case info.IsDir():
@@ -131,7 +134,7 @@ func (in *inspection) visitFolder(ctx context.Context, dir string) error {
 	in.readDirectory(id)
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		in.cannotRead(dir, err, report.Unknown)
+		in.cannotRead(dir, err, finding.Unknown)
 	}
 	// Links come last, so that a file goes by its own name.
 	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return int(a.Type()&fs.ModeSymlink) - int(b.Type()&fs.ModeSymlink) })
@@ -144,27 +147,19 @@ func (in *inspection) visitFolder(ctx context.Context, dir string) error {
 }
 
 // cannotRead reports a path that gave an error, with ifAbsent as the severity if nothing is there.
-func (in *inspection) cannotRead(path string, err error, ifAbsent report.Severity) {
+func (in *inspection) cannotRead(path string, err error, ifAbsent finding.Severity) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	at := place{path: path}
+	at := judge.Place{Path: path}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		in.find(at, ifAbsent, change.Missing, list(filepath.Dir(path)), "it does not exist, or is a link to nothing")
+		in.Find(at, ifAbsent, change.Missing, judge.List(filepath.Dir(path)), "it does not exist, or is a link to nothing")
 	case errors.Is(err, fs.ErrPermission):
-		in.find(at, report.Unknown, change.Unreadable, Command("sudo", "certwright", "inspect", operand(path)), "%v", err)
+		in.Find(at, finding.Unknown, change.Unreadable, judge.Command("sudo", "certwright", "inspect", judge.Operand(path)), "%v", err)
 	default:
-		in.find(at, report.Unknown, change.Unreadable, look(path), "%s", strings.TrimPrefix(err.Error(), path+": "))
+		in.Find(at, finding.Unknown, change.Unreadable, judge.Look(path), "%s", strings.TrimPrefix(err.Error(), path+": "))
 	}
-}
-
-// operand keeps a path from being taken for an option.
-func operand(path string) string {
-	if strings.HasPrefix(path, "-") {
-		return "./" + path
-	}
-	return path
 }
 
 // checkKey compares a certificate with the key in the same file, or the one that is named after it.
@@ -180,7 +175,7 @@ func (in *inspection) checkKey(f *localFile, byPath map[string]*localFile) {
 		in.checkPublic(f, base+".pub")
 	}
 	if len(f.Certs) == 0 && f.KeyID != "" && f.KeyType.Weak() {
-		in.find(place{path: f.path}, report.Warning, change.KeyType, anyAudit, "it is a weak key (%s)", f.KeyType)
+		in.Find(judge.Place{Path: f.path}, finding.Warning, change.KeyType, AnyAudit, "it is a weak key (%s)", f.KeyType)
 	}
 }
 
@@ -190,26 +185,26 @@ func (in *inspection) checkPublic(key *localFile, path string) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return
 	} else if err != nil {
-		in.cannotRead(path, err, report.Critical)
+		in.cannotRead(path, err, finding.Critical)
 		return
 	}
 	if ids, err := secret.Parts(secret.PublicKeys, data, nil); err != nil {
-		in.find(place{path: path}, report.Critical, change.Unreadable, anyAudit, "%v", err)
+		in.Find(judge.Place{Path: path}, finding.Critical, change.Unreadable, AnyAudit, "%v", err)
 	} else if !slices.Contains(ids, key.KeyID) {
-		in.find(place{path: path}, report.Critical, change.KeyMismatch, anyAudit, "it cannot verify the tokens that %s signs", key.path)
+		in.Find(judge.Place{Path: path}, finding.Critical, change.KeyMismatch, AnyAudit, "it cannot verify the tokens that %s signs", key.path)
 	}
 }
 
 func (in *inspection) checkPair(path string, cert, key *plan.File, keyName string) {
 	if len(cert.Certs) > 0 && key.KeyID != "" && !slices.Contains(cert.Certs.KeyIDs(), key.KeyID) {
-		in.find(place{path: path}, report.Critical, change.KeyMismatch, anyAudit, "the key in %s belongs to another certificate", keyName)
+		in.Find(judge.Place{Path: path}, finding.Critical, change.KeyMismatch, AnyAudit, "the key in %s belongs to another certificate", keyName)
 	}
 }
 
 // checkIssuer finds a leaf whose neighbouring CA has its issuer's name but did not sign it.
 // An issuer that simply is not among the files is no fault.
-func (in *inspection) checkIssuer(path string, certs, near plan.Certs, known *issuers) {
-	if len(certs) == 0 || !isLeaf(certs[0]) {
+func (in *inspection) checkIssuer(path string, certs, near plan.Certs, known *judge.Issuers) {
+	if len(certs) == 0 || !judge.IsLeaf(certs[0]) {
 		return
 	}
 	var namesakes plan.Certs
@@ -218,7 +213,7 @@ func (in *inspection) checkIssuer(path string, certs, near plan.Certs, known *is
 			namesakes = append(namesakes, ca)
 		}
 	}
-	if issuer := known.of(certs[0]); len(namesakes) > 0 && (issuer == nil || !namesakes.HasKey(issuer)) && !namesakes.Issued(certs[0]) && !pki.SelfSigned(certs[0]) {
-		in.find(place{path: path}, report.Critical, change.Issuer, anyAudit, "it was not signed by the CA %q beside it, but by another of that name", shortName(namesakes[0]))
+	if issuer := known.Of(certs[0]); len(namesakes) > 0 && (issuer == nil || !namesakes.HasKey(issuer)) && !namesakes.Issued(certs[0]) && !pki.SelfSigned(certs[0]) {
+		in.Find(judge.Place{Path: path}, finding.Critical, change.Issuer, AnyAudit, "it was not signed by the CA %q beside it, but by another of that name", judge.ShortName(namesakes[0]))
 	}
 }

@@ -1,14 +1,10 @@
-// Package report holds what an audit saw (Report) and what an operation did (Run), and
-// writes either as a terminal table, JSON, Prometheus text or one HTML page.
-//
-// It judges nothing and holds no secret. All its strings may come from a hostile
-// certificate, so each format keeps them as text.
-package report
+// Package finding is what an audit or an inspection saw: findings, certificates and listeners.
+// It holds no secret. Package judge fills a report in, and controller/report writes it out.
+package finding
 
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -199,7 +195,7 @@ func (r *Report) sortSightings() {
 		return cmp.Or(b.Status.Compare(a.Status), a.Expires.Compare(b.Expires), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Path, b.Path))
 	})
 	slices.SortStableFunc(r.Listeners, func(a, b Listener) int { return b.Status.Compare(a.Status) })
-	r.Hosts, r.Certificates, r.Listeners = listed(r.Hosts), listed(r.Certificates), listed(r.Listeners)
+	r.Hosts, r.Certificates, r.Listeners = Listed(r.Hosts), Listed(r.Certificates), Listed(r.Listeners)
 }
 
 func sorted(findings []Finding) []Finding {
@@ -207,11 +203,11 @@ func sorted(findings []Finding) []Finding {
 		return cmp.Or(b.Severity.Compare(a.Severity), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Path, b.Path),
 			cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Message, b.Message))
 	})
-	return listed(slices.Compact(findings))
+	return Listed(slices.Compact(findings))
 }
 
-// listed makes an empty list [] in JSON, which jq can iterate over, and not null.
-func listed[T any](list []T) []T {
+// Listed makes an empty list [] in JSON, which jq can iterate over, and not null.
+func Listed[T any](list []T) []T {
 	if list == nil {
 		return []T{}
 	}
@@ -261,7 +257,9 @@ func (r *Report) firstExpiry() time.Time {
 	return slices.MinFunc(r.Certificates, func(a, b Certificate) int { return a.Expires.Compare(b.Expires) }).Expires
 }
 
-// Write writes a finished report in one of Formats.
-func (r *Report) Write(w io.Writer, format string, style Style) error {
-	return write(w, r, format, style)
+// As returns a finished report as that of one cluster among many.
+func (r *Report) As(name, inventory string) Cluster {
+	r.Cluster = name
+	_, summary, _ := strings.Cut(r.Summary(), ": ")
+	return Cluster{Name: name, Inventory: inventory, Status: r.Status, Layout: r.Layout, Basis: r.Basis, Summary: summary, Expires: r.firstExpiry(), Report: r}
 }

@@ -1,4 +1,4 @@
-package audit
+package inspect
 
 import (
 	"crypto/x509"
@@ -6,9 +6,10 @@ import (
 	"encoding/pem"
 	"path/filepath"
 
-	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
@@ -26,7 +27,7 @@ func (in *inspection) readDirectory(dir string) {
 		err = json.Unmarshal(data, &entries)
 	}
 	if err != nil {
-		in.cannotRead(path, err, report.Unknown)
+		in.cannotRead(path, err, finding.Unknown)
 	}
 	for _, e := range entries {
 		in.revoked[e.Key] = true
@@ -55,11 +56,11 @@ func (in *inspection) readRevocations(path string, data []byte) {
 	}
 }
 
-func (in *inspection) checkRevoked(b bundle) {
-	for _, cert := range b.certs {
-		if len(in.revoked) > 0 && isLeaf(cert) && (in.revoked[pki.KeyID(cert.PublicKey)] || in.revoked[string(cert.RawIssuer)+cert.SerialNumber.String()]) {
-			b.cert = cert
-			in.find(b.place, report.Critical, change.Revoked, anyAudit, "%s is revoked (serial %s); run the task or playbook that made it again, or remove it", b.name(), pki.Serial(cert))
+func (in *inspection) checkRevoked(b judge.Bundle) {
+	for _, cert := range b.Certs {
+		if len(in.revoked) > 0 && judge.IsLeaf(cert) && (in.revoked[pki.KeyID(cert.PublicKey)] || in.revoked[string(cert.RawIssuer)+cert.SerialNumber.String()]) {
+			b.Cert = cert
+			in.Find(b.Place, finding.Critical, change.Revoked, AnyAudit, "%s is revoked (serial %s); run the task or playbook that made it again, or remove it", b.Name(), pki.Serial(cert))
 		}
 	}
 }
