@@ -234,7 +234,7 @@ func (a *auditor) strangers(ctx context.Context) (names []string) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, _ := site.AskServices(ctx, r.Job, wire.Context{Host: a.cluster.Members[i].Host, View: &plan.View{}}, wire.Inquire{})
+	reply, _ := site.AskServices(ctx, r.Job, wire.Context{Host: a.cluster.Members[i].Host, View: &plan.View{}}, wire.FindDependents{})
 	for _, n := range r.Strangers(reply.Answer.Nodes) {
 		names = append(names, n.Name)
 	}

@@ -98,7 +98,7 @@ func (r *operation) prepareSigners(ctx context.Context) error {
 		}
 		r.Announce("%s: see that kube-controller-manager can start while two CAs are trusted", words.List(wave.Names()))
 		failures := r.EachOf("prepare", wave, func(m *roll.Member) error {
-			_, err := roll.Ask(ctx, r.Fleet, m, wire.Prepare{})
+			_, err := roll.Ask(ctx, r.Fleet, m, wire.PrepareRotation{})
 			return err
 		})
 		for _, m := range wave {

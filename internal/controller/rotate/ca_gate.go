@@ -99,7 +99,7 @@ func (g caGate) outsiders(ctx context.Context, step *wire.Stepped) (dependents [
 				going = append(going, ca.Also...)
 			}
 		}
-		dependents = append(dependents, g.inquire(ctx, wire.Inquire{Going: going}, func(wire.Node) bool { return forNodes })...)
+		dependents = append(dependents, g.inquire(ctx, wire.FindDependents{Going: going}, func(wire.Node) bool { return forNodes })...)
 	}
 	// A program that never restarted still has the CA that an abandoned rotation keeps.
 	if slices.Contains(rot.CAs, signs.EtcdServer) && !rot.Abandoned {

@@ -92,7 +92,7 @@ func (d datastore) checkReleases(ctx context.Context, tasks []*roll.Task) error 
 		}
 	}
 	failures := d.EachOf("release", servers, func(m *roll.Member) error {
-		_, err := roll.Ask(ctx, d.Fleet, m, wire.Release{})
+		_, err := roll.Ask(ctx, d.Fleet, m, wire.CheckRelease{})
 		return err
 	})
 	if len(failures) > 0 {
@@ -120,7 +120,7 @@ func (d datastore) stage(ctx context.Context, t *roll.Task) error {
 	if err != nil {
 		return err
 	}
-	if _, err = roll.Ask(ctx, d.Fleet, t.Member, wire.Stage{Sealed: out.Sealed}); err == nil {
+	if _, err = roll.Ask(ctx, d.Fleet, t.Member, wire.StageCAs{Sealed: out.Sealed}); err == nil {
 		d.Say("%s: ran %s certificate rotate-ca", t.Name, d.Cluster.Layout.Program)
 		return nil
 	}
@@ -143,7 +143,7 @@ func (d datastore) encrypt(ctx context.Context, rot *cadir.Rotation) error {
 	servers := d.Where((*roll.Member).Vital)
 	d.Examine(ctx, servers)
 	first := servers[max(0, slices.IndexFunc(servers, func(m *roll.Member) bool { return m.Status == nil || !m.Status.NoAPI }))]
-	sealed, err := roll.Ask(ctx, d.Fleet, first, wire.Encrypt{Phase: rot.Phase, Salt: key.Salt(), SealTo: public})
+	sealed, err := roll.Ask(ctx, d.Fleet, first, wire.StepEncryption{Phase: rot.Phase, Salt: key.Salt(), SealTo: public})
 	if err != nil {
 		return fmt.Errorf("host %s: %w", first.Name, err)
 	}

@@ -64,7 +64,7 @@ func lines(dependents []dependent) string {
 }
 
 // inquire asks the API server for dependents. One that cannot be asked is itself on the list.
-func (g gatekeeper) inquire(ctx context.Context, req wire.Inquire, nodes func(wire.Node) bool) (dependents []dependent) {
+func (g gatekeeper) inquire(ctx context.Context, req wire.FindDependents, nodes func(wire.Node) bool) (dependents []dependent) {
 	answer, err := roll.AskAnyAPI(ctx, g.Fleet, req)
 	if err != nil {
 		return []dependent{{unknownAPI, fmt.Sprintf("whatever the API server knows of, since it cannot be asked (%v)", err)}}
@@ -89,5 +89,5 @@ func (g gatekeeper) inquire(ctx context.Context, req wire.Inquire, nodes func(wi
 
 // allServersKnown is the gate before a new key is used: a Node that the inventory lacks may run an API server without it.
 func (g gatekeeper) allServersKnown(ctx context.Context) error {
-	return cmp.Or(g.accept(g.inquire(ctx, wire.Inquire{}, func(n wire.Node) bool { return n.ControlPlane })), ctx.Err())
+	return cmp.Or(g.accept(g.inquire(ctx, wire.FindDependents{}, func(n wire.Node) bool { return n.ControlPlane })), ctx.Err())
 }

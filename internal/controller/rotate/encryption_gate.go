@@ -68,7 +68,7 @@ func (g encryptionGate) pass(ctx context.Context, settled *wire.Stepped) error {
 func (g encryptionGate) scanEtcd(ctx context.Context, prefixes []string) (found []string, err error) {
 	err = errors.New("the inventory has none of its members")
 	for _, m := range g.Where(func(m *roll.Member) bool { return m.Status != nil && m.Status.Etcd }) {
-		for req := (wire.Scan{Prefixes: prefixes}); ; {
+		for req := (wire.ScanEtcd{Prefixes: prefixes}); ; {
 			if err := g.Lease.Hold(ctx); err != nil {
 				return nil, err
 			}

@@ -69,7 +69,7 @@ func (g tokenGate) pass(ctx context.Context, settled *wire.Stepped) error {
 	hasOld := func(n wire.Node) bool {
 		return slices.ContainsFunc(old, func(p wire.Pod) bool { return p.Node == n.Name })
 	}
-	if err := g.accept(g.inquire(ctx, wire.Inquire{TokenKeys: settled.TokenKeys}, hasOld)); err != nil {
+	if err := g.accept(g.inquire(ctx, wire.FindDependents{TokenKeys: settled.TokenKeys}, hasOld)); err != nil {
 		return err
 	}
 	dependents, err := g.readOnce(ctx, rot.Settled, early, old, unlisted)

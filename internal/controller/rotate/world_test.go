@@ -294,7 +294,7 @@ func writes(module string, args []byte) bool {
 	case "ca.step":
 		return !has(`"action":"hold"`)
 	}
-	return !slices.Contains([]string{"ca.describe", "node.health", "node.inquire", "node.oldpods", "node.siblings", "node.tokens", "node.staletokens"}, module)
+	return !slices.Contains([]string{"ca.describe", "node.health", "node.finddependents", "node.oldpods", "node.siblings", "node.tokens", "node.staletokens"}, module)
 }
 
 // interrupt runs an operation whose controller dies in place of the nth call that writes, and reports whether it came to that.

@@ -6,16 +6,16 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
-// Inquire asks the API server what may depend on an old key.
-type Inquire struct {
-	toServices[Inquired]
+// FindDependents asks the API server what may depend on an old key.
+type FindDependents struct {
+	toServices[Dependents]
 	// Going are CAs whose webhooks are asked for, and TokenKeys the keys whose tokens are not.
 	Going     plan.Certs `json:"going,omitempty"`
 	TokenKeys []string   `json:"token_keys,omitempty"`
 }
 
-// Inquired is the answer to Inquire.
-type Inquired struct {
+// Dependents is the answer to FindDependents.
+type Dependents struct {
 	Nodes   []Node   `json:"nodes,omitempty"`
 	Callees []Callee `json:"callees,omitempty"`
 	Tokens  []string `json:"tokens,omitempty"`
@@ -82,14 +82,14 @@ type Rewritten struct {
 	Cursor string `json:"cursor,omitempty"`
 }
 
-// Scan looks through this host's etcd member for values with one of the prefixes, from Cursor on.
-type Scan struct {
+// ScanEtcd looks through this host's etcd member for values with one of the prefixes, from Cursor on.
+type ScanEtcd struct {
 	toServices[Scanned]
 	Prefixes []string `json:"prefixes"`
 	Cursor   []byte   `json:"cursor,omitempty"`
 }
 
-// Scanned is the answer to Scan: some keys, and where to go on. Next is empty at the end.
+// Scanned is the answer to ScanEtcd: some keys, and where to go on. Next is empty at the end.
 type Scanned struct {
 	Found []string `json:"found,omitempty"`
 	Next  []byte   `json:"next,omitempty"`

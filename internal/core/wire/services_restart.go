@@ -98,9 +98,9 @@ type Await struct {
 	Blind    bool     `json:"blind,omitempty"`
 }
 
-// Prepare readies a host for a CA rotation. It points the controller manager at a file that
+// PrepareRotation readies a host for a CA rotation. It points the controller manager at a file that
 // will hold only the signer, since it does not start with a signing file of two certificates.
-type Prepare struct{ toServices[Done] }
+type PrepareRotation struct{ toServices[Done] }
 
 // A Membership is a member's place in its cluster.
 type Membership struct {

@@ -134,7 +134,7 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 	return do(client)
 }
 
-func inquire(ctx context.Context, q wire.Inquire, m *machine) (out wire.Inquired, err error) {
+func inquire(ctx context.Context, q wire.FindDependents, m *machine) (out wire.Dependents, err error) {
 	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
 		out.Nodes, err = client.Nodes(ctx)
 		if err == nil && len(q.Going) > 0 {

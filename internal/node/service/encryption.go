@@ -24,7 +24,7 @@ func rewrite(ctx context.Context, r wire.Rewrite, m *machine) (out wire.Rewritte
 	return out, err
 }
 
-func scan(ctx context.Context, s wire.Scan, m *machine) (wire.Scanned, error) {
+func scan(ctx context.Context, s wire.ScanEtcd, m *machine) (wire.Scanned, error) {
 	var failure error
 	for _, c := range listener.All(ctx, m.Want) {
 		if c.Shake(ctx); !c.IsEtcd() || c.Service == layout.ServiceEtcdEvents {

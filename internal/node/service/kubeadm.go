@@ -25,7 +25,7 @@ var signingFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*cert-file[= ]\S*
 // keyFlag matches a flag that has it sign with the cluster's CA at all. Without a CA key, kubeadm leaves those empty.
 var keyFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*-file)[= ]\S*/ca(?:-signer)?\.(?:crt|key)`)
 
-func prepare(ctx context.Context, _ wire.Prepare, m *machine) (wire.Done, error) {
+func prepare(ctx context.Context, _ wire.PrepareRotation, m *machine) (wire.Done, error) {
 	return wire.Done{}, m.prepare(ctx)
 }
 

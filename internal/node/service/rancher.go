@@ -42,7 +42,7 @@ func (m *machine) binary() (string, error) {
 	return path, nil
 }
 
-func checkRelease(ctx context.Context, _ wire.Release, m *machine) (wire.Done, error) {
+func checkRelease(ctx context.Context, _ wire.CheckRelease, m *machine) (wire.Done, error) {
 	if m.Want.Layout.Secret(layout.EncryptionState) == nil {
 		return wire.Done{}, fmt.Errorf("this release of %s has no command that changes a started server's CAs; upgrade it, and set pki_layout to match", m.Want.Layout.Program)
 	}
@@ -83,7 +83,7 @@ func sealingKey(_ context.Context, _ wire.SealingKey, m *machine) ([]byte, error
 	return key.Public()
 }
 
-func stage(ctx context.Context, s wire.Stage, m *machine) (wire.Done, error) {
+func stage(ctx context.Context, s wire.StageCAs, m *machine) (wire.Done, error) {
 	return wire.Done{}, m.stage(ctx, s.Sealed)
 }
 
@@ -166,7 +166,7 @@ func (m *machine) encryptionStage() string {
 	return stage
 }
 
-func encrypt(ctx context.Context, e wire.Encrypt, m *machine) (map[string][]byte, error) {
+func encrypt(ctx context.Context, e wire.StepEncryption, m *machine) (map[string][]byte, error) {
 	err := m.encrypt(ctx, e)
 	sealed := map[string][]byte{}
 	for _, name := range []string{layout.EncryptionConfig, layout.EncryptionState} {
@@ -177,7 +177,7 @@ func encrypt(ctx context.Context, e wire.Encrypt, m *machine) (map[string][]byte
 	return sealed, err
 }
 
-func (m *machine) encrypt(ctx context.Context, e wire.Encrypt) error {
+func (m *machine) encrypt(ctx context.Context, e wire.StepEncryption) error {
 	if m.Want.Layout.Secret(layout.EncryptionState) == nil {
 		return errors.New("this release has no secrets-encrypt command")
 	}
