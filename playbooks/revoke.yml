@@ -2,7 +2,7 @@
 # ansible-playbook -i INVENTORY certwright.kube.revoke -e pki_revoke_hosts=w1 -e pki_reason=INC-7
 - name: Revoke certificates
   # A pattern, because Ansible warns about each group that an inventory does not have.
-  hosts: ~(etcd|etcd_clients|control_plane|workers|kube_control_plane|kube_node|kube-master|kube-node|calico_rr|calico-rr|k8s_cluster|server|agent)$
+  hosts: ~(etcd|etcd_clients|pki_hosts|control_plane|workers|kube_control_plane|kube_node|kube-master|kube-node|calico_rr|calico-rr|k8s_cluster|server|agent)$
   gather_facts: false
   strategy: linear  # noqa: run-once[play]
   tasks:
