@@ -10,44 +10,47 @@ const Overlap = 256
 type queue struct {
 	signAll func(inputs [][]byte) ([][]byte, error)
 
-	// mu guards next, the batch that still takes requests.
-	mu   sync.Mutex
-	next *batch
-	// calling is held during a call, and guards failed. After a failure, nothing is tried again.
-	calling sync.Mutex
-	failed  error
+	mu sync.Mutex
+	// last is the newest batch. It takes requests until it is full or sent.
+	last *batch
 }
 
 type batch struct {
 	inputs, signatures [][]byte
+	sent               bool
 	err                error
-	once               sync.Once
+	done               chan struct{}
+}
+
+func newQueue(signAll func([][]byte) ([][]byte, error)) *queue {
+	none := &batch{sent: true, done: make(chan struct{})}
+	close(none.done)
+	return &queue{signAll: signAll, last: none}
 }
 
 func (q *queue) sign(input []byte) ([]byte, error) {
 	q.mu.Lock()
-	if q.next == nil || len(q.next.inputs) == Overlap {
-		q.next = &batch{}
+	if before := q.last; before.sent || len(before.inputs) == Overlap {
+		q.last = &batch{done: make(chan struct{})}
+		go q.send(q.last, before)
 	}
-	b, i := q.next, len(q.next.inputs)
+	b, i := q.last, len(q.last.inputs)
 	b.inputs = append(b.inputs, input)
 	q.mu.Unlock()
-	if b.once.Do(func() { q.send(b) }); b.err != nil {
+	if <-b.done; b.err != nil {
 		return nil, b.err
 	}
 	return b.signatures[i], nil
 }
 
-func (q *queue) send(b *batch) {
-	q.calling.Lock()
-	defer q.calling.Unlock()
+// send waits for its turn. After a failure, which has had its retries, nothing more is tried.
+func (q *queue) send(b, before *batch) {
+	defer close(b.done)
+	<-before.done
 	q.mu.Lock()
-	if q.next == b {
-		q.next = nil
-	}
+	b.sent = true
 	q.mu.Unlock()
-	if q.failed == nil {
-		b.signatures, q.failed = q.signAll(b.inputs)
+	if b.err = before.err; b.err == nil {
+		b.signatures, b.err = q.signAll(b.inputs)
 	}
-	b.err = q.failed
 }

@@ -31,7 +31,7 @@ func (v *Vault) Certify(address string, request, keyID []byte, validFor time.Dur
 	}
 	_, err = v.call(engineAddress.ReplaceAllString(address, "$1/root/sign-intermediate"), map[string]any{
 		"csr": string(request), "use_csr_values": true, "common_name": csr.Subject.CommonName, "exclude_cn_from_sans": true,
-		"skid": hex.EncodeToString(keyID), "ttl": int64(validFor / time.Second), "not_before_duration": int64(pki.Backdate / time.Second),
+		"skid": hex.EncodeToString(keyID), "ttl": int64(validFor / time.Second),
 	}, &answer)
 	if err != nil {
 		return nil, err

@@ -130,9 +130,9 @@ func (t *transit) Find(address string, public crypto.PublicKey) (*Pin, error) {
 }
 
 func (t *transit) Sign(pin *Pin, message []byte, hash crypto.Hash) ([]byte, error) {
-	q, _ := t.queues.LoadOrStore(fmt.Sprint(pin.Address, " ", pin.Version, " ", hash), &queue{
-		signAll: func(inputs [][]byte) ([][]byte, error) { return t.signAll(pin, inputs, hash) },
-	})
+	q, _ := t.queues.LoadOrStore(fmt.Sprint(pin.Address, " ", pin.Version, " ", hash), newQueue(func(inputs [][]byte) ([][]byte, error) {
+		return t.signAll(pin, inputs, hash)
+	}))
 	return q.(*queue).sign(digest(message, hash))
 }
 
