@@ -92,6 +92,19 @@ func (c *cluster) fails(op site.Operation, job *site.Job, texts ...string) {
 	}
 }
 
+// module calls one with the cluster's login, and must succeed.
+func (c *cluster) module(name string, options lab.Vars) {
+	c.t.Helper()
+	for variable, value := range c.Vars {
+		if option, ok := strings.CutPrefix(variable, "pki_vault_"); ok {
+			options["vault_"+option] = value
+		}
+	}
+	if err := c.Module(name, options); err != nil {
+		c.t.Fatalf("%s: %v", name, err)
+	}
+}
+
 // renew has every leaf signed anew.
 func (c *cluster) renew(vars ...lab.Vars) {
 	c.t.Helper()

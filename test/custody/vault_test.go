@@ -249,26 +249,14 @@ func batches(s scene) {
 
 func modules(s scene) {
 	c := s.etcd("modules")
-	module := func(name string, options lab.Vars) {
-		s.Helper()
-		for variable, value := range c.Vars {
-			if option, ok := strings.CutPrefix(variable, "pki_vault_"); ok {
-				options["vault_"+option] = value
-			}
-		}
-		if err := c.Module(name, options); err != nil {
-			s.Fatalf("%s: %v", name, err)
-		}
-	}
-	module("cluster_ca", lab.Vars{"path": c.CADir, "signer": "vault://transit/modules"})
-	module("etcd_cert", lab.Vars{"ca_path": c.CADir, "name": "one"})
+	c.module("cluster_ca", lab.Vars{"path": c.CADir, "signer": "vault://transit/modules"})
+	c.module("etcd_cert", lab.Vars{"ca_path": c.CADir, "name": "one"})
 	s.Verify(c.CADir+"/ca.crt", c.CADir+"/hosts/one/server.crt")
-	module("certificate", lab.Vars{"ca_path": c.CADir, "name": "two", "ca": "etcd", "usage": "client"})
-	module("etcd_cert", lab.Vars{"ca_path": c.CADir, "name": "two", "state": "revoked", "dest": c.CADir + "/hosts/two"})
+	c.module("certificate", lab.Vars{"ca_path": c.CADir, "name": "two", "ca": "etcd", "usage": "client"})
+	c.module("etcd_cert", lab.Vars{"ca_path": c.CADir, "name": "two", "state": "revoked", "dest": c.CADir + "/hosts/two"})
 	if err := c.Module("etcd_cert", lab.Vars{"ca_path": c.CADir, "name": "one"}); err != nil {
 		s.Errorf("with nothing to sign and no login: %v", err)
 	}
-	module("kubeconfig", lab.Vars{"ca_path": c.CADir, "user": "jo", "server": "https://127.0.0.1:6443", "dest": c.Dir + "/jo.conf"})
 }
 
 func rotations(s scene) {
@@ -380,6 +368,7 @@ func kubeadm(s scene) {
 	if got := c.record("pki/etcd/ca.signer").Signer; len(keysOn(c)) > 0 || got != "vault://transit/kube-etcd-ca" {
 		s.Errorf("etcd's key is %s, and the node has %q", got, keysOn(c))
 	}
+	c.module("kubeconfig", lab.Vars{"ca_path": c.CADir, "user": "jo", "server": "https://127.0.0.1:6443", "dest": c.Dir + "/jo.conf"})
 	c.Refused(c.job(signer(nil), lab.Vars{"pki_ca_keys_on_nodes": nil}), "pki_ca_keys_on_nodes: false")
 
 	s.Log("no program reads the key of etcd's CA")

@@ -21,7 +21,7 @@ import (
 func TestCAKeysLeaveTheNodes(t *testing.T) {
 	w := kubeadmWorld(t)
 	const manifest = "manifests/kube-controller-manager.yaml"
-	w.Write("a", manifest, []byte(managerPod))
+	w.Write("a", manifest, []byte(managerPod+"    - --cluster-signing-key-file=/etc/kubernetes/pki/ca.key\n"))
 	w.api = func(*server, *http.Request) any { return json.RawMessage(`{}`) }
 	stored := w.Path("n", "../../var/lib/kubelet/pki/kubelet-client-current.pem")
 	config := must(kubeconfig.Parse(w.Read("n", "kubelet.conf")))
@@ -30,7 +30,7 @@ func TestCAKeysLeaveTheNodes(t *testing.T) {
 	}
 	w.Write("n", "kubelet.conf", must(kubeconfig.Update(w.Read("n", "kubelet.conf"), kubeconfig.Config{Cert: kubeconfig.Source{Path: stored}, Key: kubeconfig.Source{Path: stored}})))
 	keysOn := func(host string) (names []string) {
-		for _, pattern := range []string{w.Path(host, "pki/*ca.key"), w.HostVars[host]["pki_state_dir"].(string) + "/replaced/*/*ca.key"} {
+		for _, pattern := range []string{w.Path(host, "pki/*ca.key"), w.HostVars[host]["pki_state_dir"].(string) + "/*/replaced/*/*ca.key"} {
 			for _, path := range must(filepath.Glob(pattern)) {
 				names = append(names, strings.TrimLeft(filepath.Base(path), "0123456789-"))
 			}
