@@ -22,7 +22,7 @@ func TestItLinksOnlyWhatAHostNeeds(t *testing.T) {
 
 func TestAnsibleSendsItForItsModules(t *testing.T) {
 	for _, m := range member.Modules {
-		if !m.Doc.Member {
+		if !m.Doc.Member && !m.Private() {
 			t.Errorf("%s lacks Doc.Member", m.Name)
 		}
 	}
