@@ -79,7 +79,7 @@ func (r *signing) adopt() error {
 	if !first {
 		return nil
 	}
-	if marker := ephemeral(&r.CA, s.Path); marker != "" {
+	if marker := ephemeral(s.Path, &r.CA); marker != "" {
 		s.Warn("%s is lost when this job ends (%s is set), and with it the ledger and all that adoption keeps; make pki_ca_host a host that lasts", s.Path, marker)
 	}
 	return r.leaveOut()

@@ -1,6 +1,3 @@
-// Package authority is what runs on the CA host: it makes, imports and adopts CAs and
-// shared secrets, and signs for hosts. It creates a CA or a secret only when nothing
-// shows that one exists, and it takes nothing from a host's request but a public key.
 package authority
 
 import (
@@ -30,7 +27,7 @@ func sharesRoot(s *store.Store, ca *store.CA) bool {
 }
 
 // allowSharedRoot is asked before a cluster gets CAs that have a parent.
-func allowSharedRoot(o *wire.CAOptions, l *layout.Layout) error {
+func allowSharedRoot(l *layout.Layout, o *wire.CAOptions) error {
 	if !l.WholeChain || o.AcceptSharedRoot {
 		return nil
 	}
@@ -98,7 +95,7 @@ func MakeCAs(s *store.Store, o *wire.CAOptions, names []string) error {
 // yet to sign them, the error is a *Waiting, which goes through SaveRequests.
 func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.CA, err error) {
 	defer func() { s.NoteMade(made) }()
-	if marker := ephemeral(o, s.Path); marker != "" {
+	if marker := ephemeral(s.Path, o); marker != "" {
 		return nil, fmt.Errorf("no CA is made in %s: this is an AWX, execution-environment or CI job (%s is set), whose disk is lost when it ends. "+
 			"Make pki_ca_host a host that lasts or, if this folder is a lasting volume, set pki_ca_dir_persistent: true", s.Path, marker)
 	}

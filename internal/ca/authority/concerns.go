@@ -37,7 +37,7 @@ func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
 	return c, err
 }
 
-// lingering is store.Lingering, except that k3s's own rotation keeps the old CA on purpose.
+// lingering is CAs.Lingering, except that k3s's own rotation keeps the old CA on purpose.
 func lingering(s *store.Store, ca *store.CA) plan.Certs {
 	if s.Layout.KeepsWhole(ca.Name) && !sign.HasOwnRoot(ca.CA) {
 		return nil

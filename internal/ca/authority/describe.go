@@ -100,6 +100,7 @@ func Describe(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, er
 	return overview, err
 }
 
+// maintain brings what the directory has in line with the settings. It makes no CA and no secret.
 func maintain(s *store.Store, o *wire.CASettings, checkDates bool) error {
 	if err := MaintainCAs(s, &o.CA); err != nil {
 		return err
@@ -142,6 +143,7 @@ func keepUserCap(s *store.Store, limit time.Duration) {
 	}
 }
 
+// view is the store's, with what the settings say of the secrets that are not made yet.
 func view(s *store.Store, o *wire.CASettings) (*plan.View, error) {
 	v, err := s.View(o.RunKey.Salt())
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/core/words"
 )
 
-// caPrefix tells a CA's key from a secret in store.Host.Shared.
+// caPrefix tells a CA's key from a secret in cadir.Host.Shared.
 const caPrefix = "ca:"
 
 // held names the CA keys and secrets that a host has or is about to get, with those that it ever had.

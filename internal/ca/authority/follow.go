@@ -164,7 +164,7 @@ func (c *catchUp) follow(subject cadir.Subject) error {
 		if action == wire.Advance {
 			rot.Settled = s.Now.UTC()
 		}
-		return turn(&wire.Step{CASettings: c.CASettings, Action: action, Subject: subject, From: rot.Phase}, s, &wire.Stepped{})
+		return turn(s, &wire.Step{CASettings: c.CASettings, Action: action, Subject: subject, From: rot.Phase}, &wire.Stepped{})
 	}
 	at := c.furthest(subject, rot)
 	var err error

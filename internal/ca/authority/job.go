@@ -12,7 +12,7 @@ import (
 )
 
 // ephemeral returns what shows that the directory may vanish with the job, or "".
-func ephemeral(o *wire.CAOptions, dir string) string {
+func ephemeral(dir string, o *wire.CAOptions) string {
 	if o.Persistent {
 		return ""
 	}

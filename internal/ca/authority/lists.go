@@ -86,7 +86,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 	return err
 }
 
-// lists names the revocation lists that a host has, or is about to get, for store.Host.Lists.
+// lists names the revocation lists that a host has, or is about to get, for cadir.Host.Lists.
 func lists(m *member, view *plan.View) (sums []string) {
 	for i := range m.want.Items {
 		it := &m.want.Items[i]

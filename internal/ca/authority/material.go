@@ -108,7 +108,7 @@ func (r *signing) guardCA(name string) error {
 // guardSharedRoot keeps CAs with a parent from a cluster that would trust the parent too.
 // A cluster that has them already is served, since stopping its renewals would close nothing.
 func (r *signing) guardSharedRoot(making bool) error {
-	refusal := allowSharedRoot(&r.CA, r.store.Layout)
+	refusal := allowSharedRoot(r.store.Layout, &r.CA)
 	if refusal == nil || (making && r.CA.HasParent()) {
 		return refusal
 	}

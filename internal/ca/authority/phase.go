@@ -101,7 +101,7 @@ func (m *Move) enter(ctx context.Context, s *store.Store) error {
 	// The members' records show who still trusts a dropped CA, so the last phase ends as it is entered.
 	for range map[cadir.Phase]int{cadir.Switch: 1, cadir.Drop: 2}[m.To] {
 		for _, action := range []wire.Action{wire.Settle, wire.Advance} {
-			if err := turn(m.step(s, action), s, &wire.Stepped{}); err != nil {
+			if err := turn(s, m.step(s, action), &wire.Stepped{}); err != nil {
 				return err
 			}
 		}
@@ -119,7 +119,7 @@ func (m *Move) begin(s *store.Store) error {
 	if unknown := plan.Without(m.CAs, step.CAs); len(unknown) > 0 || len(step.CAs) == 0 {
 		return fmt.Errorf("%s has no CA %s to rotate; correct path or rotate_cas", s.Path, words.List(unknown))
 	}
-	err := turn(step, s, &wire.Stepped{})
+	err := turn(s, step, &wire.Stepped{})
 	if err != nil {
 		// Requests to an offline root are kept, but the rotation begins only with its answers.
 		delete(s.State.Rotations, cadir.CAs)

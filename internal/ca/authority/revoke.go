@@ -292,7 +292,7 @@ func limits(s *store.Store, name string) []string {
 }
 
 // UpdateCRLs signs the revocation lists that are out of date, and returns a message
-// for each CA that has revoked certificates and cannot. always is Settings.CRL.
+// for each CA that has revoked certificates and cannot. always is CASettings.CRL.
 func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 	for _, row := range s.Layout.CAs {
 		ca, err := s.CAs.Get(row.Name)

@@ -58,21 +58,22 @@ func Take(st *wire.Step, check bool, now time.Time) (*wire.Stepped, error) {
 	st.Lease.Until = now.Add(leaseTerm).UTC().Truncate(time.Second)
 	s.PutLease(&st.Lease)
 	if st.Action != wire.Hold {
-		if err := turn(st, s, out); err != nil {
+		if err := turn(s, st, out); err != nil {
 			// Requests to an offline root are kept, but the rotation begins only with its answers.
 			delete(s.State.Rotations, st.Subject)
 			return nil, SaveRequests(s, err)
 		}
 	}
 	out.Rotation = s.State.Rotations[st.Subject]
-	if err := errors.Join(issueProbes(st, s, out), sealFiles(st, s, out)); err != nil {
+	if err := errors.Join(issueProbes(s, st, out), sealFiles(s, st, out)); err != nil {
 		return nil, err
 	}
 	out.Changes, out.Warnings = s.Changes, s.Warnings
 	return out, s.Commit()
 }
 
-func turn(st *wire.Step, s *store.Store, out *wire.Stepped) error {
+// turn does to the rotation what the step asks.
+func turn(s *store.Store, st *wire.Step, out *wire.Stepped) error {
 	encryption := encryptionRotor{s, s.Layout.Encryption}
 	r := map[cadir.Subject]rotor{cadir.CAs: &caRotor{s, st}, cadir.ServiceAccount: tokenRotor{s}, cadir.Encryption: encryption}[st.Subject]
 	rot := s.State.Rotations[st.Subject]
@@ -90,7 +91,7 @@ func turn(st *wire.Step, s *store.Store, out *wire.Stepped) error {
 	}
 	switch st.Action {
 	case wire.Begin:
-		if marker := ephemeral(&st.CA, s.Path); rot == nil && st.Subject == cadir.ServiceAccount && marker != "" {
+		if marker := ephemeral(s.Path, &st.CA); rot == nil && st.Subject == cadir.ServiceAccount && marker != "" {
 			return fmt.Errorf("the rotation does not start: it takes more than one run, and %s is lost when this job ends (%s is set). "+
 				"Make pki_ca_host a host that lasts or, if this folder does, set pki_ca_dir_persistent: true", s.Path, marker)
 		}
@@ -124,7 +125,7 @@ func turn(st *wire.Step, s *store.Store, out *wire.Stepped) error {
 		return r.cutOff(rot, out)
 	case wire.Receive:
 		rot.Handed = true
-		return receive(st, s)
+		return receive(s, st)
 	case wire.Abandon:
 		switch {
 		case rot.Abandoned:
@@ -173,7 +174,7 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 const probeFile = "probe"
 
 // issueProbes certifies a client with no group under each new CA that admits clients.
-func issueProbes(st *wire.Step, s *store.Store, out *wire.Stepped) error {
+func issueProbes(s *store.Store, st *wire.Step, out *wire.Stepped) error {
 	rot := s.State.Rotations[cadir.CAs]
 	if st.ProbeKey == nil || rot == nil || rot.Phase != cadir.Trust {
 		return nil
@@ -204,7 +205,8 @@ func issueProbes(st *wire.Step, s *store.Store, out *wire.Stepped) error {
 	return nil
 }
 
-func sealFiles(st *wire.Step, s *store.Store, out *wire.Stepped) error {
+// sealFiles encrypts the keys that a server asks for, for its datastore.
+func sealFiles(s *store.Store, st *wire.Step, out *wire.Stepped) error {
 	if st.Seal == nil {
 		return nil
 	}

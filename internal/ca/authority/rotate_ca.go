@@ -55,7 +55,7 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 		rows = append(rows, &row)
 	}
 	if len(rows) > 0 {
-		if err := allowSharedRoot(o, s.Layout); err != nil && o.HasParent() {
+		if err := allowSharedRoot(s.Layout, o); err != nil && o.HasParent() {
 			return err
 		}
 		made, err := NewCAs(s, o, rows)

@@ -235,7 +235,7 @@ func (r encryptionRotor) cutOff(rot *cadir.Rotation, out *wire.Stepped) error {
 }
 
 // receive follows the servers, whose datastore has the last word on these files.
-func receive(st *wire.Step, s *store.Store) error {
+func receive(s *store.Store, st *wire.Step) error {
 	for _, name := range []string{layout.EncryptionConfig, layout.EncryptionState} {
 		data, err := st.RunKey.Open(st.Sender, name, st.Sealed[name])
 		if err == nil {

@@ -12,7 +12,7 @@ import (
 
 // A second signer would miss the revocations, the ledger, or a failure of a key that is in no file.
 func TestNoOtherPackageSigns(t *testing.T) {
-	signs := regexp.MustCompile(`\.(CrossSign|SignCRL)\(|pki\.NewCA\(|\b(ca|CA)\.(Issue|Renew)\(|x509\.Create(Certificate|RevocationList)\(`)
+	signs := regexp.MustCompile(`\.(CrossSign|SignCRL)\(|pki\.New(Named)?CA\(|\b(ca|CA)\.(Issue|Renew)\(|x509\.Create(Certificate|RevocationList)\(`)
 	repository := os.DirFS("../../..")
 	var packages []string
 	for _, top := range []string{"cmd", "internal", "modules"} {

@@ -82,7 +82,7 @@ type CAOptions struct {
 	AcceptSharedRoot bool `json:"accept_shared_root,omitempty"`
 	// LeaveParent lets a CA that has a parent be succeeded by a self-signed one.
 	LeaveParent bool `json:"leave_parent,omitempty"`
-	// EncryptKeys is the choice for store.EncryptKeys.
+	// EncryptKeys is the choice for store.Keys.Encrypt.
 	EncryptKeys *bool `json:"encrypt_keys,omitempty"`
 	// Renew gives a CA that is in the last third of its life a new end, with the same key.
 	Renew bool `json:"renew,omitempty"`

@@ -29,7 +29,7 @@ func Directories(path string) (dirs []string) {
 var reserved = sync.OnceValue(func() []string {
 	names := []string{
 		cadir.StateFile, cadir.LedgerFile, cadir.ExtentFile, cadir.HostsFile, cadir.RevokedFile, cadir.ExposedFile, cadir.LeaseFile, cadir.KeptNamesFile,
-		cadir.RotationDir, cadir.RetiredDir, cadir.RequestsDir, cadir.DeployedDir, "index.txt", "index.txt.attr", "serial",
+		cadir.RotationDir, cadir.RetiredDir, cadir.RequestsDir, cadir.UnusedDir, cadir.DeployedDir, "index.txt", "index.txt.attr", "serial",
 	}
 	for _, l := range layout.All() {
 		for _, ca := range l.CAs {
