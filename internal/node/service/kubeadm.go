@@ -111,7 +111,7 @@ func (m *machine) staleKubelet(service string) string {
 	case len(stored) == 0 || len(embedded) == 0 || !ca.Chain[:1].Issued(embedded[0]):
 	case !ca.Chain[:1].Issued(stored[0]) && slices.Concat(ca.Also, ca.Retired).Issued(stored[0]):
 		return m.storedPair() + " is from a CA that no longer signs"
-	case plan.Overdue(stored[0], time.Now()) && embedded[0].NotAfter.After(stored[0].NotAfter):
+	case plan.Overdue(stored[0], m.now()) && embedded[0].NotAfter.After(stored[0].NotAfter):
 		return m.storedPair() + " is at its end, and the kubelet has not renewed it"
 	case m.View.SignsAlone(m.Want, it.CA) && !embedded[0].Equal(stored[0]) && embedded[0].NotBefore.Add(pki.Backdate).After(stored[0].NotBefore):
 		return m.storedPair() + " is older than the certificate in " + it.Path
@@ -128,7 +128,7 @@ func (m *machine) handOverKubelet(services []string) error {
 	it, config := m.kubeletConfig()
 	link := m.storedPair()
 	var file string
-	for at := time.Now(); file == "" || disk.Exists(file); at = at.Add(time.Second) {
+	for at := m.now(); file == "" || disk.Exists(file); at = at.Add(time.Second) {
 		file = filepath.Join(filepath.Dir(link), at.Format("kubelet-client-2006-01-02-15-04-05.pem"))
 	}
 	updated, err := kubeconfig.UpdateOwn(listener.Read(it.Path), plan.Owner(it), kubeconfig.Config{Cert: kubeconfig.Source{Path: link}, Key: kubeconfig.Source{Path: link}})

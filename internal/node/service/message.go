@@ -2,9 +2,11 @@ package service
 
 import (
 	"context"
+	"time"
 
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/node/files"
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 // Handlers has every message about services.
@@ -41,7 +43,8 @@ func handle[M wire.ServiceMessage[A], A any](do func(context.Context, M, *machin
 			return nil, err
 		}
 		defer session.Close()
-		reply.Answer, err = do(c, m.Message, &machine{Context: &m.Context, Session: session, out: &reply.Effects, limit: "pki_restart_timeout"})
+		now := func() time.Time { return clock.Now(c) }
+		reply.Answer, err = do(c, m.Message, &machine{Context: &m.Context, Session: session, out: &reply.Effects, limit: "pki_restart_timeout", now: now})
 		reply.Pending = session.Pending()
 		return reply, err
 	})

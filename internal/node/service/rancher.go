@@ -114,7 +114,7 @@ func (m *machine) stage(ctx context.Context, keys map[string][]byte) error {
 			continue
 		}
 		files[row.Cert] = ca.TrustFile()
-		force, err := needsForce(listener.ReadCerts(m.Want.Abs(row.Cert)), ca, files[row.Key])
+		force, err := needsForce(listener.ReadCerts(m.Want.Abs(row.Cert)), ca, files[row.Key], m.now())
 		if err != nil {
 			return fmt.Errorf("nothing is staged, because of %s: %w", row.Cert, err)
 		}
@@ -138,7 +138,7 @@ func (m *machine) stage(ctx context.Context, keys map[string][]byte) error {
 // needsForce reports whether the server's own check would refuse a CA file that is right
 // all the same: one for the key that it has already, or the successor of an expired CA.
 // Any other file that the check would refuse is an error.
-func needsForce(live plan.Certs, ca *plan.Authority, keyFile []byte) (bool, error) {
+func needsForce(live plan.Certs, ca *plan.Authority, keyFile []byte, now time.Time) (bool, error) {
 	staged, err := pki.ParseCerts(ca.TrustFile())
 	if err != nil || len(live) == 0 || listener.Pair(ca.TrustFile(), keyFile) == nil {
 		return false, errors.New("the file on this server cannot be read, or the new one does not match its key")
@@ -154,7 +154,7 @@ func needsForce(live plan.Certs, ca *plan.Authority, keyFile []byte) (bool, erro
 	if _, err = staged[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates}); err == nil && len(staged) > 1 {
 		return false, nil
 	}
-	if live[:1].HasKey(staged[0]) || slices.ContainsFunc(live, func(c *x509.Certificate) bool { return time.Now().After(c.NotAfter) }) {
+	if live[:1].HasKey(staged[0]) || slices.ContainsFunc(live, func(c *x509.Certificate) bool { return now.After(c.NotAfter) }) {
 		return true, nil
 	}
 	return false, errors.New("the old CA could not sign the new one, so every node would be cut off; abandon the rotation, and choose a parent under the old root")

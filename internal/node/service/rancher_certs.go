@@ -66,7 +66,7 @@ func (m *machine) outdated(cert *x509.Certificate) string {
 	ca, live := m.View.CAs[name], listener.ReadCerts(m.Want.Abs(m.Want.Layout.CA(name).Cert))
 	switch {
 	case cert == nil:
-	case time.Now().After(cert.NotAfter):
+	case m.now().After(cert.NotAfter):
 		return "has expired"
 	// A server can sign only with the CA that it has.
 	case ca != nil && len(live) > 0 && live[:1].HasKey(ca.Signer()) && !live[:1].Issued(cert) && slices.Concat(ca.Also, ca.Retired).Issued(cert):

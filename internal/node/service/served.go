@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -65,7 +64,7 @@ func (m *machine) stale(ctx context.Context, c *listener.Contact) string {
 			continue
 		}
 		for _, cert := range slices.Concat(ca.Chain[:1], ca.Also) {
-			if !named(cert) && time.Now().Before(cert.NotAfter) {
+			if !named(cert) && m.now().Before(cert.NotAfter) {
 				return fmt.Sprintf("%s does not take clients of %q yet", c.Address, cert.Subject)
 			}
 		}

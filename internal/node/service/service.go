@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"time"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -23,6 +24,7 @@ type machine struct {
 	out *wire.Effects
 	// limit names the variable that Timeout is from.
 	limit string
+	now   func() time.Time
 }
 
 func (m *machine) warn(format string, args ...any) {

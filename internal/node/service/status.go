@@ -109,8 +109,8 @@ func (m *machine) judge(ctx context.Context, service string, contacts []*listene
 		switch {
 		case c.Closed() && (c.Optional || (elsewhere && !c.Named)):
 		case c.Err != nil:
-			fail(c, c.Err, c.Closed() || c.Expired())
-		case c.Expired() && !c.SelfManaged:
+			fail(c, c.Err, c.Closed() || c.Expired(m.now()))
+		case c.Expired(m.now()) && !c.SelfManaged:
 			fail(c, errors.New("it serves an expired certificate"), true)
 		default:
 			err := errNoVerdict

@@ -151,13 +151,13 @@ func (c *Contact) IsEtcd() bool {
 func (c *Contact) IsDynamic() bool { return c.Result != nil && c.SelfManaged && c.CA != "" }
 
 // Expired reports whether no peer can accept it.
-func (c *Contact) Expired() bool {
+func (c *Contact) Expired(now time.Time) bool {
 	if c.Result != nil {
-		return time.Now().After(c.Served().NotAfter)
+		return now.After(c.Served().NotAfter)
 	}
 	return slices.ContainsFunc(c.leaves, func(it *layout.Item) bool {
 		certs := ReadCerts(it.Path)
-		return len(certs) > 0 && time.Now().After(certs[0].NotAfter)
+		return len(certs) > 0 && now.After(certs[0].NotAfter)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 // Field numbers of etcd's api/etcdserverpb/rpc.proto and api/mvccpb/kv.proto.
@@ -143,7 +144,7 @@ func (e *Etcd) Scan(ctx context.Context, prefixes []string, from []byte, limit t
 	if next = from; len(from) == 0 {
 		next = []byte{0}
 	}
-	for end := time.Now().Add(limit); ; {
+	for end := clock.Now(ctx).Add(limit); ; {
 		// A range that ends at a zero byte has no end.
 		answer, err := e.call(ctx, "KV/Range", appendNumber(appendBytes(appendBytes(nil, rangeKey, next), rangeEnd, []byte{0}), rangeLimit, 100), nil)
 		if err != nil {
@@ -162,7 +163,7 @@ func (e *Etcd) Scan(ctx context.Context, prefixes []string, from []byte, limit t
 		if answer.get(rangeMore).number == 0 {
 			return found, nil, nil
 		}
-		if len(found) > 0 || time.Now().After(end) {
+		if len(found) > 0 || clock.Now(ctx).After(end) {
 			return found, next, nil
 		}
 	}
