@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -40,7 +40,7 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 	}
 	r, err := Examine(ctx, job, Options{Caller: caller})
 	if err != nil {
-		return &site.Result{Document: finding.Refused(err, time.Now())}, err
+		return &site.Result{Document: finding.Refused(err, clock.Now(ctx))}, err
 	}
 
 	result := &site.Result{Hosts: map[string]*site.HostResult{}, Report: report.Brief(r, shownFindings), Document: r}

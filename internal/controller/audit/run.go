@@ -19,6 +19,7 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 // Options are what a caller knows besides the inventory.
@@ -85,7 +86,7 @@ func Examine(ctx context.Context, job *site.Job, o Options) (*finding.Report, er
 		a.cluster.Members = append(a.cluster.Members, members[name])
 	}
 	a.cluster.Strangers = a.strangers(ctx)
-	a.cluster.Now, a.cluster.Warnings = time.Now(), r.Result.Warnings
+	a.cluster.Now, a.cluster.Warnings = clock.Now(ctx), r.Result.Warnings
 	if a.cluster.Undone = r.Cluster.Undone; r.Cluster.Unsafe != nil {
 		a.cluster.Warnings = append(a.cluster.Warnings, r.Cluster.Unsafe.Error())
 	}
@@ -179,7 +180,7 @@ func (a *auditor) ask(ctx context.Context, names []string) (map[string]*Member, 
 	r.Each("audit", names, func(name string) error {
 		m := members[name]
 		answer, err := site.Ask(ctx, r.Job, name, requests[name])
-		if m.Received, m.Err = time.Now(), err; err != nil {
+		if m.Received, m.Err = clock.Now(ctx), err; err != nil {
 			return nil
 		}
 		if m.Answer = answer; m.Answer.Have == nil || slices.Contains(slices.Collect(maps.Values(m.Answer.Have.Files)), (*plan.File)(nil)) {

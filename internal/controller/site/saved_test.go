@@ -8,9 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // planned is a cluster with the file of its saved plan.
@@ -201,4 +204,24 @@ func TestTheCAHostRefusesWhatMovesAfterTheComparison(t *testing.T) {
 	if _, err := sitetest.Try(site.Site, c.job()); err == nil || !strings.Contains(err.Error(), "a has moved while") || string(c.Read("a", "server.crt")) != before {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestTimeIsNoDifferenceUnlessItChangesThePlan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newPlanned(t, "etcd", "etcd:a")
+		c.save()
+		time.Sleep(3 * pki.Day)
+		c.apply()
+
+		c.Vars["pki_extra_sans"] = "lb.example"
+		c.save()
+		time.Sleep(300 * pki.Day)
+		c.Refused(c.job(), "not in the plan: replace", "client.crt (expiring, end date")
+
+		c.save()
+		time.Sleep(100 * pki.Day)
+		if got := c.apply(); !slices.Contains(got, "a server.crt expired") {
+			t.Errorf("made %q", got)
+		}
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/userconfig"
 )
@@ -32,7 +33,7 @@ func UserKubeconfig(ctx context.Context, job *Job) (*Result, error) {
 	if err := run.Recognize(ctx); err != nil {
 		return nil, err
 	}
-	file.Check, file.Now = job.Check, time.Now()
+	file.Check, file.Now = job.Check, clock.Now(ctx)
 	outcome, err := file.Issue(request, func(m *wire.UserCert) (*wire.UserAnswer, error) { return AskCA(ctx, run, m) })
 	if err != nil {
 		return nil, err

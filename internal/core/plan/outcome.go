@@ -98,8 +98,8 @@ func outcome(s *Step, c change.Change, access Access) (o change.Outcome) {
 func (h *Have) Made(c change.Change) bool {
 	f, o := h.Files[c.Path], c.Outcome
 	switch {
-	case f == nil:
-		return false
+	case f == nil || c.Action == change.Remove:
+		return f == nil && c.Action == change.Remove
 	case o.Mode == "":
 		return f.Link != ""
 	case o.Mode != fmt.Sprintf("%04o", f.Mode), !strings.HasPrefix(ownerText(Access{Owner: f.Owner})+":", o.Owner+":"):
