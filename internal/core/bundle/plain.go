@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -21,6 +22,9 @@ type Member struct {
 }
 
 const maxUnpacked = MaxSize
+
+// A decompressor is expensive to set up too.
+var decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
 
 // PackPlain returns a tarball whose bytes follow from the arguments alone.
 //
@@ -37,15 +41,17 @@ func PackPlain(members []Member, date time.Time, dotted bool) ([]byte, error) {
 
 // UnpackPlain reads a tarball into memory. It never makes a path of a member's name.
 func UnpackPlain(data []byte) ([]Member, error) {
-	zip, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
+	zip, _ := decompressors.Get().(*gzip.Reader)
+	defer decompressors.Put(zip)
+	if err := zip.Reset(bytes.NewReader(data)); err != nil {
 		return nil, err
 	}
 	// Read whole, because gzip's checksum comes after tar's end.
-	plain, err := io.ReadAll(io.LimitReader(zip, maxUnpacked))
-	if err != nil {
+	buffer := bytes.NewBuffer(make([]byte, 0, 32<<10))
+	if _, err := buffer.ReadFrom(io.LimitReader(zip, maxUnpacked)); err != nil {
 		return nil, err
 	}
+	plain := buffer.Bytes()
 	var members []Member
 	for archive, room := tar.NewReader(bytes.NewReader(plain)), int64(len(plain)); ; {
 		header, err := archive.Next()
@@ -61,8 +67,8 @@ func UnpackPlain(data []byte) ([]Member, error) {
 		if room -= header.Size; header.Typeflag != tar.TypeReg || room < 0 {
 			return nil, errors.New("it holds something other than plain files")
 		}
-		m := Member{Name: strings.TrimPrefix(header.Name, "./"), Mode: header.FileInfo().Mode()}
-		if m.Data, err = io.ReadAll(archive); err != nil {
+		m := Member{Name: strings.TrimPrefix(header.Name, "./"), Mode: header.FileInfo().Mode(), Data: make([]byte, header.Size)}
+		if _, err := io.ReadFull(archive, m.Data); err != nil {
 			return nil, err
 		}
 		members = append(members, m)

@@ -124,7 +124,7 @@ func (f *Found) Parse(it *layout.Item, path string, salt []byte) {
 		}
 	case it.Kind == layout.Copy:
 		file.Sum = plan.Sum(data)
-		if strings.HasPrefix(it.Content, "-----BEGIN CERTIFICATE-----") {
+		if string(data) != it.Content && strings.HasPrefix(it.Content, "-----BEGIN CERTIFICATE-----") {
 			file.ReadCerts(data)
 		}
 	case it.Kind == layout.Kubeconfig:
