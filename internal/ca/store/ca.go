@@ -45,6 +45,9 @@ func (c CAs) Get(name string) (*CA, error) {
 		return ca, nil
 	}
 	s, row := c.s, c.s.Layout.CA(name)
+	if row == nil {
+		return nil, fmt.Errorf("the CA directory %s has the layout %s, which has no CA for this; give the directory of the cluster that is meant", s.Path, s.Layout.Name)
+	}
 	if !s.Has(row.Cert) && !s.Keys.Has(row.Key) && !slices.Contains(s.State.Made, row.Cert) {
 		return nil, nil
 	}

@@ -41,7 +41,9 @@ func FuzzOwnFiles(f *testing.F) {
 	}
 	cas := map[string]disk.File{}
 	for _, l := range layout.All() {
-		cas[l.CAs[0].Cert] = disk.File{Data: pki.EncodeCerts(ca.Cert)}
+		if len(l.CAs) > 0 {
+			cas[l.CAs[0].Cert] = disk.File{Data: pki.EncodeCerts(ca.Cert)}
+		}
 	}
 	f.Fuzz(func(t *testing.T, state, hosts, revoked string) {
 		files := map[string]disk.File{cadir.StateFile: {Data: []byte(state)}, cadir.HostsFile: {Data: []byte(hosts)}, cadir.RevokedFile: {Data: []byte(revoked)}}

@@ -146,7 +146,7 @@ func (c cluster) resign(host, file string, ca *pki.CA, left time.Duration) {
 }
 
 func TestHealthyClustersHaveNoFindings(t *testing.T) {
-	for _, name := range layout.Names() {
+	for _, name := range sitetest.Layouts() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := served(t, name)

@@ -9,7 +9,7 @@ import (
 func TestEveryUnknownVariableIsNamed(t *testing.T) {
 	for name, want := range map[string]string{
 		"pki_ca_passphase": "pki_ca_passphrase?", "pki_extra_san": "pki_extra_sans?", "pki_address": "pki_addresses?",
-		"pki_ca_passphrase_in_vault": "has no effect", "pki_vendor": "has no effect", "pki_user_ttl": "has no effect",
+		"pki_ca_passphrase_in_vault": "has no effect", "pki_vendor": "has no effect", "pki_user_lifetime": "has no effect",
 		"pki_root": "", "pki_changed": "", "pki_user_groups": "", "extra_san": "",
 	} {
 		if got := strings.Join(spelling{name: true}.warnings(), "\n"); !strings.HasSuffix(got, want) || (got == "") != (want == "") || (got != "" && !strings.HasPrefix(got, name)) {

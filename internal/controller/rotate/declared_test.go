@@ -23,6 +23,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/modules/kubeconfig"
 )
 
 // declare gives a host an entry whose files are in the folder of that name, under its root.
@@ -102,6 +103,12 @@ func TestDeclaredFilesLiveLikeALayoutsOwn(t *testing.T) {
 	changed(t, c, c.Site(), "a app/ca.crl missing", "b app/ca.crl missing", "b app/tls.crt revoked", "b app/tls.key revoked")
 	c.Vars["pki_retired_hosts"] = "b"
 	changed(t, c, c.Site("a"), "a app/ca.crl revoked")
+}
+
+func TestNoKubeconfigComesFromADirectoryWithoutKubernetes(t *testing.T) {
+	c, _, _ := mesh(t)
+	c.Site()
+	moduletest.Call(t, kubeconfig.Module, moduletest.Args{"ca_path": c.CADir, "user": "jo", "server": "https://api.example", "dest": filepath.Join(c.Dir, "config")}).Fails("the layout none")
 }
 
 func TestARemovedEntryIsOnlyLeftOver(t *testing.T) {

@@ -59,7 +59,7 @@ func damage(t *rapid.T, path, donor string, onlyRemove bool) {
 // From any damaged state, check mode says what a run does, and after that run the plan
 // is empty, every pair works, and the CA directory's keys are as they were.
 func TestApplyThenPlanIsEmpty(t *testing.T) {
-	for _, layoutName := range layout.Names() {
+	for _, layoutName := range sitetest.Layouts() {
 		t.Run(layoutName, func(t *testing.T) {
 			t.Parallel()
 			c := ready(t, layoutName)

@@ -60,7 +60,7 @@ func warnings(r *site.Result) string {
 }
 
 func TestEveryLayoutConverges(t *testing.T) {
-	for _, name := range layout.Names() {
+	for _, name := range sitetest.Layouts() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := cluster(t, t.TempDir(), name)

@@ -26,7 +26,7 @@ var update = flag.Bool("update", false, "rewrite the files in testdata/wants")
 // table, run "go test ./internal/core/layout -run TestWants -update" and read the difference.
 func TestWants(t *testing.T) {
 	for _, l := range layout.All() {
-		if l.Name == "queue" { // It exists only in newcomer_test.go.
+		if l.Name == "queue" || len(l.CAs) == 0 { // The one exists only in newcomer_test.go, and the other has no files.
 			continue
 		}
 		t.Run(l.Name, func(t *testing.T) {

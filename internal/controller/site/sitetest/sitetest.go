@@ -36,6 +36,11 @@ func InMemory() {
 	}
 }
 
+// Layouts names those that have files of their own.
+func Layouts() []string {
+	return slices.DeleteFunc(layout.Names(), func(name string) bool { return name == "none" })
+}
+
 // Vars are inventory variables.
 type Vars = map[string]any
 
