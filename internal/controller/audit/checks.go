@@ -16,13 +16,13 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
-// A new finding is a method in one of these three lists, which calls a.find or, for a host's file, a.say.
+// A new finding is a method in one of these three lists, which calls a.Find or, for a host's file, a.say.
 // They run in this order, and the first to give a reason for a file has the word.
 var (
 	// directoryChecks judge the inventory and the CA directory.
 	directoryChecks = []func(*audit){(*audit).inventory, (*audit).directory, (*audit).issued}
 	// hostChecks judge each host that answered.
-	hostChecks = []func(*audit, *member){(*audit).state, (*audit).files, (*audit).encryption, (*audit).drift, (*audit).listeners}
+	hostChecks = []func(*audit, *Member){(*audit).state, (*audit).files, (*audit).encryption, (*audit).drift, (*audit).listeners}
 	// clusterChecks compare the hosts with each other.
 	clusterChecks = []func(*audit){(*audit).agreement, (*audit).tokenKeys}
 )
@@ -33,9 +33,9 @@ func Judge(c *Cluster) *finding.Report {
 	if c.Directory != nil && len(c.Directory.View.CAs) > 0 {
 		a.view = c.Directory.View
 	}
-	a.CALimits = c.Limits.Fit(c.Stated, judge.Lifetime{ValidFor: c.CAValidFor})
+	a.CALimits = c.Limits.Fit(c.Stated, judge.Lifetime{ValidFor: c.Settings.CA.ValidFor})
 	a.fixes = newFixes(c, a.managed())
-	a.Cluster, a.Layout, a.Basis = c.Name, c.Layout.Name, a.basis()
+	a.Cluster, a.Layout, a.Basis = c.Settings.Cluster, c.Layout.Name, a.basis()
 	for _, m := range c.Members {
 		a.admit(m)
 	}
@@ -79,7 +79,7 @@ func (a *audit) inventory() {
 const harmlessSkew = time.Minute
 
 // state judges what is true of the host as a whole.
-func (a *audit) state(m *member) {
+func (a *audit) state(m *Member) {
 	if skew := m.skew(); skew.Abs() > harmlessSkew {
 		severity, effect := finding.Warning, ""
 		if -skew >= pki.Backdate {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/certwright/certwright/internal/controller/config"
+	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/finding"
@@ -17,29 +19,25 @@ import (
 
 // A Cluster is all that was learned of one cluster.
 type Cluster struct {
-	Name   string
-	Layout *layout.Layout
+	*config.Cluster
 	// Detected is set if the inventory does not name the layout.
 	Detected bool
-	// CAHost is empty if the inventory names none. Directory is nil then, and with a DirectoryErr.
-	CAHost       string
+	// Directory is nil without a CA host, and with a DirectoryErr.
 	Directory    *wire.Overview
 	DirectoryErr error
 	Members      []*Member
-	// Retired is pki_retired_hosts.
-	Retired []string
 	// Strangers are the Nodes that the inventory lacks.
 	Strangers []string
 	// Warnings are about the inventory.
 	Warnings []string
-	// Undone is set if kubespray would undo any change, so that only an adoption is carried out.
-	Undone bool
-
-	// Stated are those of the Limits that are no defaults, and CAValidFor is the inventory's, if any.
+	// Stated are those of the Limits that are no defaults.
 	Limits, Stated judge.Limits
-	CAValidFor     time.Duration
 	Now            time.Time
 	Caller         Caller
+
+	// runs has a Run for each layout that the cluster may have.
+	runs []*site.Run
+	salt []byte
 }
 
 // A Member is one host and its answer, or the reason why there is none.
@@ -48,11 +46,8 @@ type Member struct {
 	Answer   *wire.Audited
 	Received time.Time
 	Err      error
-}
 
-// A member is a Member that answered.
-type member struct {
-	*Member
+	// The rest is worked out for one that answered.
 	have *plan.Have
 	// known is set if the CA directory has served this host. Any other is judged as leniently
 	// as it would be adopted.
@@ -80,7 +75,7 @@ type audit struct {
 	c       *Cluster
 	fixes   fixes
 	view    *plan.View
-	members []*member
+	members []*Member
 	// everywhere has the CAs of all hosts and of the CA directory.
 	everywhere *judge.Issuers
 	census     census
@@ -103,7 +98,7 @@ func (a *audit) basis() string {
 }
 
 // say records a finding about one of the host's files, unless that reason has been given for it.
-func (a *audit) say(m *member, path string, severity finding.Severity, reason change.Reason, fix, format string, args ...any) {
+func (a *audit) say(m *Member, path string, severity finding.Severity, reason change.Reason, fix, format string, args ...any) {
 	if !m.said[remark{path, reason}] || path == "" {
 		m.said[remark{path, reason}] = true
 		if a.c.Undone && !a.fixes.adopt && fix == a.fixes.site() {
@@ -121,18 +116,16 @@ func (a *audit) silent(name, effect string, err error) {
 	a.Find(judge.Place{Host: name}, finding.Unknown, reason, fix, "%s: %v", effect, err)
 }
 
-func (a *audit) admit(in *Member) {
-	m, err := &member{Member: in, issuers: judge.NewIssuers(a.everywhere), due: map[string]bool{}, said: map[remark]bool{}}, in.Err
-	if err == nil {
-		m.have = in.Answer.Have
-		m.want = a.wanted(m)
-	}
-	if a.Hosts = append(a.Hosts, finding.Host{Name: in.Host.ID, Answered: err == nil}); err != nil {
-		a.silent(in.Host.ID, "nothing is known of its files", err)
+func (a *audit) admit(m *Member) {
+	if m.Err != nil {
+		a.Hosts = append(a.Hosts, finding.Host{Name: m.Host.ID})
+		a.silent(m.Host.ID, "nothing is known of its files", m.Err)
 		return
 	}
-	a.Hosts[len(a.Hosts)-1].SkewSeconds = int64(m.skew() / time.Second)
-	m.items = slices.Concat(m.want.Items, m.want.Foreign(in.Answer.KubeletDir))
+	m.have, m.issuers, m.due, m.said = m.Answer.Have, judge.NewIssuers(a.everywhere), map[string]bool{}, map[remark]bool{}
+	m.want = a.wanted(m)
+	a.Hosts = append(a.Hosts, finding.Host{Name: m.Host.ID, Answered: true, SkewSeconds: int64(m.skew() / time.Second)})
+	m.items = slices.Concat(m.want.Items, m.want.Foreign(m.Answer.KubeletDir))
 	for _, f := range m.have.Files {
 		m.issuers.Add(f.Certs)
 		a.everywhere.Add(f.Certs)
@@ -144,7 +137,7 @@ func (a *audit) admit(in *Member) {
 }
 
 // wanted is what the site playbook would ask of the host, with all that adoption keeps.
-func (a *audit) wanted(m *member) *layout.Want {
+func (a *audit) wanted(m *Member) *layout.Want {
 	if a.managed() {
 		if known := a.c.Directory.Hosts[m.Host.ID]; known != nil {
 			m.known = true
@@ -167,7 +160,7 @@ func (a *audit) wanted(m *member) *layout.Want {
 }
 
 // leafLimits returns the limits for an item's certificate, and makes the report's no longer than those.
-func (a *audit) leafLimits(m *member, it *layout.Item) judge.Limits {
+func (a *audit) leafLimits(m *Member, it *layout.Item) judge.Limits {
 	if it == nil || it.Cert == nil || plan.SelfRotated(it, m.have.Files[it.Path]) {
 		return a.Limits
 	}
@@ -176,14 +169,14 @@ func (a *audit) leafLimits(m *member, it *layout.Item) judge.Limits {
 	return l
 }
 
-func (m *member) skew() time.Duration { return m.have.Clock.Sub(m.Received) }
+func (m *Member) skew() time.Duration { return m.have.Clock.Sub(m.Received) }
 
 // findCAs shows where a host's files are, or that they may not be read. To issue new ones could give a cluster a second CA.
 const findCAs = `find /etc /var/lib/rancher -maxdepth 5 -name "*ca.crt" -o -name ca.pem`
 
 // nothingFound gives one finding a host, and not one a file, when the audit looks in the wrong place.
 func (a *audit) nothingFound() bool {
-	if a.managed() || slices.ContainsFunc(a.members, func(m *member) bool { return len(m.have.Files) > 0 }) {
+	if a.managed() || slices.ContainsFunc(a.members, func(m *Member) bool { return len(m.have.Files) > 0 }) {
 		return false
 	}
 	for _, m := range a.members {

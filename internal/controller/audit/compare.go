@@ -14,7 +14,7 @@ import (
 
 // A holding is one host's copy of something that all should share.
 type holding struct {
-	*member
+	*Member
 	item *layout.Item
 	path string
 	file *plan.File
@@ -93,7 +93,7 @@ func (a *audit) agreement() {
 func (a *audit) tokenKeys() {
 	for _, public := range a.holdings(func(it *layout.Item) bool { return it.Secret == layout.ServiceAccountPub }) {
 		if key := public.unverified(); key != "" {
-			a.say(public.member, public.path, finding.Critical, change.KeyMismatch, a.fixes.site(), "it cannot verify the tokens that %s signs", key)
+			a.say(public.Member, public.path, finding.Critical, change.KeyMismatch, a.fixes.site(), "it cannot verify the tokens that %s signs", key)
 		}
 	}
 }
@@ -112,7 +112,7 @@ func (a *audit) holdings(match func(*layout.Item) bool) (all []holding) {
 	for _, m := range a.members {
 		for i := range m.items {
 			if it := &m.items[i]; match(it) {
-				h := holding{member: m, item: it}
+				h := holding{Member: m, item: it}
 				if h.path, h.file = m.have.Found(it); h.file != nil {
 					h.parts = slices.Concat(h.file.Parts, slices.Compact(slices.Sorted(slices.Values(h.file.Certs.KeyIDs()))))
 				}
@@ -145,21 +145,21 @@ func (a *audit) agree(copies []holding) {
 	}
 	others := words.List(holders[usual.version()])
 	for _, h := range copies {
-		fix := a.fixes.overwrite(h.member)
+		fix := a.fixes.overwrite(h.Member)
 		if othersKeep(h.item) {
-			fix = a.fixes.replace(h.member, h.item)
+			fix = a.fixes.replace(h.Member, h.item)
 		}
 		switch {
 		case h.file == nil && h.item.Kind == layout.Shared:
-			a.say(h.member, h.path, finding.Critical, change.Missing, a.fixes.site(), "it does not exist here, but does on %s", others)
+			a.say(h.Member, h.path, finding.Critical, change.Missing, a.fixes.site(), "it does not exist here, but does on %s", others)
 		case len(h.parts) == 0 || h.version() == usual.version():
 		case h.item.Kind == layout.Shared:
-			a.say(h.member, h.path, finding.Critical, change.Content, fix, "the hosts disagree: it differs from the copy on %s", others)
+			a.say(h.Member, h.path, finding.Critical, change.Content, fix, "the hosts disagree: it differs from the copy on %s", others)
 		case h.overlaps(usual):
-			a.say(h.member, h.path, finding.Warning, finding.Rotation, fix, "the hosts disagree, as in a rotation that was not finished: it holds %s, but on %s it holds %s",
+			a.say(h.Member, h.path, finding.Warning, finding.Rotation, fix, "the hosts disagree, as in a rotation that was not finished: it holds %s, but on %s it holds %s",
 				h.file.Certs, others, usual.file.Certs)
 		default:
-			a.say(h.member, h.path, finding.Critical, change.Issuer, fix, "the hosts disagree: it holds %s, but on %s it holds %s", h.file.Certs, others, usual.file.Certs)
+			a.say(h.Member, h.path, finding.Critical, change.Issuer, fix, "the hosts disagree: it holds %s, but on %s it holds %s", h.file.Certs, others, usual.file.Certs)
 		}
 	}
 }

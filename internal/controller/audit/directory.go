@@ -25,7 +25,7 @@ func (a *audit) directory() {
 	if c.Directory == nil {
 		return
 	}
-	if i := slices.IndexFunc(a.members, func(m *member) bool { return m.have.StoreID != "" }); i >= 0 && !a.managed() {
+	if i := slices.IndexFunc(a.members, func(m *Member) bool { return m.have.StoreID != "" }); i >= 0 && !a.managed() {
 		a.Find(judge.Place{Host: c.CAHost, Path: c.Directory.Path}, finding.Critical, change.Missing, a.fixes.site(),
 			"it holds no CA, though %s got its files from a CA directory; correct pki_ca_dir, restore a backup, or adopt the hosts' CAs", a.members[i].Host.ID)
 	}
@@ -58,7 +58,7 @@ func (a *audit) directory() {
 
 // renamed reports whether a member has a certificate of a host that seems to have left. The next run finds that they are one.
 func (a *audit) renamed(former string) bool {
-	return slices.ContainsFunc(a.members, func(m *member) bool {
+	return slices.ContainsFunc(a.members, func(m *Member) bool {
 		return slices.ContainsFunc(m.items, func(it layout.Item) bool {
 			cert := m.have.Files[it.Path].Cert()
 			return cert != nil && slices.Contains(a.c.Directory.Hosts[former].Serials, cadir.ShortSerial(cert))
@@ -73,7 +73,7 @@ func (a *audit) concerns() {
 	for _, e := range dir.Exposed {
 		a.Find(at(""), finding.Warning, change.Revoked, a.fixes.exposed(e, a.c.Layout, a.members), "%s", e.Problem())
 	}
-	agent := func(m *member) bool { return !m.Host.Is(layout.ControlPlane) }
+	agent := func(m *Member) bool { return !m.Host.Is(layout.ControlPlane) }
 	if _, made := a.view.Secrets[layout.Passwd]; made && !a.view.AgentToken && slices.ContainsFunc(a.members, agent) {
 		a.Find(at(""), finding.OK, change.Content, "", "agents hold the servers' password, which opens the datastore's copy of every CA key; "+
 			`give them their own with pki_agent_token, and change the servers', by the steps under "Once a server has started" in docs/layouts/k3s.md`)
@@ -83,7 +83,7 @@ func (a *audit) concerns() {
 	}
 	for _, gone := range dir.Left {
 		if !a.renamed(gone.Host) {
-			a.Find(at(cadir.LedgerFile), finding.Warning, finding.Left, a.fixes.site("-e", "pki_retired_hosts="+strings.Join(append(slices.Clone(a.c.Retired), gone.Host), ",")), "%s", gone)
+			a.Find(at(cadir.LedgerFile), finding.Warning, finding.Left, a.fixes.site("-e", "pki_retired_hosts="+strings.Join(append(slices.Clone(a.c.Settings.Retired), gone.Host), ",")), "%s", gone)
 		}
 	}
 	if dir.Abandoned != "" {
@@ -102,7 +102,7 @@ func (a *audit) concerns() {
 }
 
 // dropped finds a file that trusts a CA which a rotation has dropped, as on a host that was rolled back.
-func (a *audit) dropped(m *member, it *layout.Item, file string, f *plan.File) {
+func (a *audit) dropped(m *Member, it *layout.Item, file string, f *plan.File) {
 	name, trusted := it.CA, f.Certs
 	if f.Client != nil && it.Client != nil {
 		name, trusted = it.Client.Trusts, f.Client.CA
@@ -123,7 +123,7 @@ func (a *audit) dropped(m *member, it *layout.Item, file string, f *plan.File) {
 
 // strayKey finds a CA key on a host of a cluster that is to have none there. The command removes
 // it only if the CA directory has it and no static pod reads it.
-func (a *audit) strayKey(m *member, it *layout.Item, file string, f *plan.File) {
+func (a *audit) strayKey(m *Member, it *layout.Item, file string, f *plan.File) {
 	inDirectory := a.managed() && m.Host.ID == a.c.CAHost && strings.HasPrefix(file, a.c.Directory.Path+"/")
 	if !m.Host.Cluster.ExternalCA || it.Presence != layout.Observed || inDirectory {
 		return
@@ -151,7 +151,7 @@ func (a *audit) strayKey(m *member, it *layout.Item, file string, f *plan.File) 
 }
 
 // enforcement finds an etcd that lets revoked certificates in.
-func (a *audit) enforcement(m *member, s wire.Served) {
+func (a *audit) enforcement(m *Member, s wire.Served) {
 	name, flag := a.c.Layout.Signs.EtcdServer, "--client-crl-file"
 	if s.Peers {
 		name, flag = a.c.Layout.Signs.EtcdPeer, "--peer-crl-file"

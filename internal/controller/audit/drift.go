@@ -40,7 +40,7 @@ func (a *audit) takeCensus() {
 }
 
 // excuse says why a healthy cluster that certwright did not make may lack a file, if it may.
-func (c census) excuse(m *member, it *layout.Item) string {
+func (c census) excuse(m *Member, it *layout.Item) string {
 	switch {
 	case it.Kind == layout.CAKey && !m.want.Layout.Datastore:
 		return "the CA's key is kept elsewhere"
@@ -57,7 +57,7 @@ func (c census) excuse(m *member, it *layout.Item) string {
 }
 
 // plan works out what the site playbook would do on the host.
-func (a *audit) plan(m *member) {
+func (a *audit) plan(m *Member) {
 	for i := range m.want.Items {
 		it := &m.want.Items[i]
 		if it.Cert == nil {
@@ -75,7 +75,7 @@ func (a *audit) plan(m *member) {
 }
 
 // drift reports what that would change, or would stop at.
-func (a *audit) drift(m *member) {
+func (a *audit) drift(m *Member) {
 	p := m.plan
 	for _, problem := range p.Conflicts {
 		// Overwriting a host from a directory that is itself out of date would lock the cluster out.
@@ -106,7 +106,7 @@ func (a *audit) drift(m *member) {
 }
 
 // due reports whether the site playbook would renew the item for its age.
-func due(m *member, it *layout.Item, now time.Time) bool {
+func due(m *Member, it *layout.Item, now time.Time) bool {
 	f := m.have.Files[it.Path]
 	key := f
 	if it.KeyPath != "" {
@@ -130,7 +130,7 @@ func aboutItem(p plan.Problem) string {
 	return p.Message
 }
 
-func (a *audit) change(m *member, step *plan.Step, ch change.Change) {
+func (a *audit) change(m *Member, step *plan.Step, ch change.Change) {
 	it, f := step.Item, m.have.Files[ch.Path]
 	severity := finding.Warning
 	var message string

@@ -8,7 +8,7 @@ import (
 )
 
 // encryption judges whether the host's shared secrets are the ones in use, and will last.
-func (a *audit) encryption(m *member) {
+func (a *audit) encryption(m *Member) {
 	for _, problem := range m.plan.Unkept {
 		fix := a.fixes.site("-e", "pki_adopt=true")
 		if api := m.Host.Found.API; api != nil {

@@ -17,7 +17,7 @@ import (
 
 // files judges each file by itself and against the host's other files. A plan stops at a
 // file's first fault, and knows only the CA directory's CAs; this does neither.
-func (a *audit) files(m *member) {
+func (a *audit) files(m *Member) {
 	var bundles []judge.Bundle
 	for i := range m.items {
 		it := &m.items[i]
@@ -71,7 +71,7 @@ func (a *audit) files(m *member) {
 }
 
 // condition judges whether one file can be used, and by whom.
-func (a *audit) condition(m *member, it *layout.Item, file string, f *plan.File) {
+func (a *audit) condition(m *Member, it *layout.Item, file string, f *plan.File) {
 	// Nothing on the host reads a CA key that is only observed, and its owner may have locked it away.
 	idle := it.Kind == layout.CAKey && it.Presence == layout.Observed
 	switch {
@@ -104,7 +104,7 @@ func (a *audit) condition(m *member, it *layout.Item, file string, f *plan.File)
 }
 
 // trusted returns the host's own file for a CA, and what that holds.
-func (m *member) trusted(ca string) (string, plan.Certs) {
+func (m *Member) trusted(ca string) (string, plan.Certs) {
 	for i := range m.items {
 		if it := &m.items[i]; it.Kind == layout.Trust && it.CA == ca && ca != "" {
 			if file, f := m.have.Found(it); f.Cert() != nil {
@@ -116,7 +116,7 @@ func (m *member) trusted(ca string) (string, plan.Certs) {
 }
 
 // verifies reports whether a chain, the leaf first, leads to one of the trusted CAs. It looks at no date.
-func (m *member) verifies(chain, trusted plan.Certs) bool {
+func (m *Member) verifies(chain, trusted plan.Certs) bool {
 	if issuer := m.issuers.Of(chain[0]); issuer != nil && trusted.HasKey(issuer) {
 		return true
 	}
@@ -133,7 +133,7 @@ func (m *member) verifies(chain, trusted plan.Certs) bool {
 	return false
 }
 
-func (a *audit) leaf(m *member, it *layout.Item, f *plan.File) {
+func (a *audit) leaf(m *Member, it *layout.Item, f *plan.File) {
 	cert, key, fix := f.Cert(), m.have.Files[cmp.Or(it.KeyPath, it.Path)], a.fixes.replace(m, it)
 	switch {
 	case key == nil:
@@ -149,7 +149,7 @@ func (a *audit) leaf(m *member, it *layout.Item, f *plan.File) {
 	}
 }
 
-func (a *audit) caKey(m *member, it *layout.Item, file string, f *plan.File) {
+func (a *audit) caKey(m *Member, it *layout.Item, file string, f *plan.File) {
 	if name, trusted := m.trusted(it.CA); trusted != nil && len(f.Parts) > 0 && !slices.Contains(trusted.KeyIDs(), f.Parts[0]) {
 		fix := a.fixes.site()
 		if a.fixes.adopt {
@@ -159,7 +159,7 @@ func (a *audit) caKey(m *member, it *layout.Item, file string, f *plan.File) {
 	}
 }
 
-func (a *audit) kubeconfig(m *member, it *layout.Item, f *plan.File) {
+func (a *audit) kubeconfig(m *Member, it *layout.Item, f *plan.File) {
 	if plan.SelfRotated(it, f) && m.have.Files[f.Client.CertPath] == nil && f.Cert() == nil {
 		a.say(m, it.Path, finding.Critical, change.Missing, a.fixes.rejoin(m), "it names %s, which does not exist or holds no certificate", f.Client.CertPath)
 	}

@@ -155,12 +155,12 @@ func othersKeep(it *layout.Item) bool { return it.Presence == layout.Observed &&
 func foreign(it *layout.Item) bool { return othersKeep(it) && len(it.Restart) == 0 }
 
 // whoIssued shows whom to ask for another certificate.
-func (f fixes) whoIssued(m *member, file string) string {
+func (f fixes) whoIssued(m *Member, file string) string {
 	return f.on(m.Host.ID, judge.Command("openssl", "x509", "-noout", "-subject", "-issuer", "-dates", "-in", file))
 }
 
 // state mends or shows what is wrong with a host's state folder. The site playbook would stop at it.
-func (f fixes) state(m *member, fault *problem.Problem) string {
+func (f fixes) state(m *Member, fault *problem.Problem) string {
 	switch {
 	case fault.Path == "":
 		return f.operation("audit", "--become")
@@ -171,7 +171,7 @@ func (f fixes) state(m *member, fault *problem.Problem) string {
 }
 
 // obstacle lifts, or shows, what the site playbook would stop at on a host.
-func (f fixes) obstacle(m *member, p plan.Problem) string {
+func (f fixes) obstacle(m *Member, p plan.Problem) string {
 	switch h := &m.want.Host; p.Code {
 	case problem.NeedsRoot:
 		return f.site("--become")
@@ -189,13 +189,13 @@ func (f fixes) obstacle(m *member, p plan.Problem) string {
 }
 
 // whoSigns shows whether kubespray issues etcd's certificates. Only a change to the inventory ends that.
-func (f fixes) whoSigns(m *member) string {
+func (f fixes) whoSigns(m *Member) string {
 	return f.run([]string{"ansible", m.Host.ID}, "-m", "debug", "-a", "var=cert_management")
 }
 
 // exposed replaces a key that a revoked host had. Where no playbook does, it lists the files that must change with it, and never a value.
-func (f fixes) exposed(e wire.Exposure, l *layout.Layout, members []*member) string {
-	i := slices.IndexFunc(members, func(m *member) bool { return m.Host.Is(layout.ControlPlane) })
+func (f fixes) exposed(e wire.Exposure, l *layout.Layout, members []*Member) string {
+	i := slices.IndexFunc(members, func(m *Member) bool { return m.Host.Is(layout.ControlPlane) })
 	switch {
 	case e.Rotation == cadir.CAs:
 		return f.rotateCA(e.CA)
@@ -209,7 +209,7 @@ func (f fixes) exposed(e wire.Exposure, l *layout.Layout, members []*member) str
 }
 
 // overwrite gives one host the cluster's CAs and secrets in place of its own.
-func (f fixes) overwrite(m *member) string {
+func (f fixes) overwrite(m *Member) string {
 	if !f.adopt && !m.loneKey {
 		return f.site("--limit", m.Host.ID, "-e", "pki_overwrite=true")
 	}
@@ -233,7 +233,7 @@ func (f fixes) overwrite(m *member) string {
 }
 
 // replace mends an item's files.
-func (f fixes) replace(m *member, it *layout.Item) string {
+func (f fixes) replace(m *Member, it *layout.Item) string {
 	file := m.have.Files[it.Path]
 	switch {
 	case path.Base(it.Path) == layout.KubeletClientFile:
@@ -259,7 +259,7 @@ func (f fixes) replace(m *member, it *layout.Item) string {
 
 // rejoin gives a kubelet that has lost its own pair a kubeconfig with a certificate in it.
 // The first run shows that one can be issued, before anything is taken away.
-func (f fixes) rejoin(m *member) string {
+func (f fixes) rejoin(m *Member) string {
 	i := slices.IndexFunc(m.items, func(it layout.Item) bool { return it.Client != nil && it.Client.SelfRotating })
 	j := slices.IndexFunc(m.items, func(it layout.Item) bool { return path.Base(it.Path) == layout.KubeletClientFile })
 	config := m.items[i].Path
@@ -268,7 +268,7 @@ func (f fixes) rejoin(m *member) string {
 }
 
 // renew replaces a leaf that is near its end. The site playbook does so only inside the renewal window.
-func (f fixes) renew(m *member, it *layout.Item, cert *x509.Certificate, now time.Time) string {
+func (f fixes) renew(m *Member, it *layout.Item, cert *x509.Certificate, now time.Time) string {
 	if path.Base(it.Path) == layout.KubeletClientFile && now.After(cert.NotAfter) {
 		return f.site() + " && " + f.restart(m, layout.ServiceKubelet)
 	}
@@ -283,7 +283,7 @@ func (f fixes) renew(m *member, it *layout.Item, cert *x509.Certificate, now tim
 }
 
 // reload makes a running service load its files. Renewal minds quorum, which is worth an adoption.
-func (f fixes) reload(m *member, service string) string {
+func (f fixes) reload(m *Member, service string) string {
 	if m.known || layout.Vital(service) {
 		return f.playbook("renew", "--limit", m.Host.ID)
 	}
@@ -291,7 +291,7 @@ func (f fixes) reload(m *member, service string) string {
 }
 
 // revive restarts the service behind a listener or, if that is not known, shows what is there.
-func (f fixes) revive(m *member, service, address string, closed bool) string {
+func (f fixes) revive(m *Member, service, address string, closed bool) string {
 	name, port, _ := net.SplitHostPort(address)
 	switch {
 	case service != "" && closed && m.inPod(service):
@@ -307,7 +307,7 @@ func (f fixes) revive(m *member, service, address string, closed bool) string {
 	return f.on(m.Host.ID, judge.Command("timeout", "10", "openssl", "s_client", "-connect", address)+" </dev/null")
 }
 
-func (f fixes) restart(m *member, service string) string {
+func (f fixes) restart(m *Member, service string) string {
 	if service == "" || service == layout.ServiceClient {
 		return f.playbook("renew", "--limit", m.Host.ID)
 	}
@@ -318,11 +318,11 @@ func (f fixes) restart(m *member, service string) string {
 }
 
 // inPod reports whether the service is a static pod. kubespray has etcd either way.
-func (m *member) inPod(service string) bool {
+func (m *Member) inPod(service string) bool {
 	return m.want.Manifest(service) != "" && service != layout.ServiceEtcdEvents && (service != layout.ServiceEtcd || m.want.Layout.EtcdInPod || m.Answer.EtcdPod)
 }
 
-func restartCommand(m *member, service string) string {
+func restartCommand(m *Member, service string) string {
 	if s := m.want.Service(service); !m.inPod(service) {
 		return cmp.Or(s.Command, "systemctl restart "+s.Unit)
 	}

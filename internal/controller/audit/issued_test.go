@@ -10,6 +10,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/controller/audit"
+	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/judge"
@@ -42,7 +43,7 @@ func TestOnlyWhatShouldBeRenewedIsAFinding(t *testing.T) {
 	add("shift", true, 8*time.Hour, time.Minute)
 	add("robot", true, pki.Year, 3*pki.Day)
 	add("left", true, pki.Year, -pki.Day)
-	r := audit.Judge(&audit.Cluster{Layout: layout.All()[0], CAHost: "ca", Directory: dir, Now: now, Limits: judge.Limits{Warning: 30 * pki.Day, Critical: 7 * pki.Day}})
+	r := audit.Judge(&audit.Cluster{Cluster: &config.Cluster{Layout: layout.All()[0], CAHost: "ca"}, Directory: dir, Now: now, Limits: judge.Limits{Warning: 30 * pki.Day, Critical: 7 * pki.Day}})
 	var got []string
 	for _, c := range r.Certificates {
 		found := slices.ContainsFunc(r.Findings, func(f finding.Finding) bool { return f.Path == c.Path })

@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -32,31 +33,24 @@ type Options struct {
 // An audit needs none of these, so one that is in a vault must not stop it.
 var secretVariables = []string{"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_vault_token", "pki_vault_role_id", "pki_vault_secret_id", "pki_token", "pki_agent_token", "token"}
 
-// An auditor has a Run for each layout that the cluster may have.
-type auditor struct {
-	runs    []*site.Run
-	cluster *Cluster
-	salt    []byte
-}
-
 // Examine audits the selected hosts, in one call each, and changes nothing. It fails only
 // for a fault in the inventory: whatever goes wrong on a host is a finding.
 func Examine(ctx context.Context, job *site.Job, o Options) (*finding.Report, error) {
-	a, err := newAuditor(job, o)
+	c, err := newCluster(job, o)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, r := range a.runs {
+	for _, r := range c.runs {
 		if len(r.Targets) > len(names) {
 			names = r.Targets
 		}
 	}
-	if a.cluster.CAHost != "" {
+	if c.CAHost != "" {
 		transport.Expect(job.Transport, names)
-		a.look(ctx)
+		c.look(ctx)
 	}
-	members, err := a.ask(ctx, names)
+	members, err := c.ask(ctx, names)
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +62,9 @@ func Examine(ctx context.Context, job *site.Job, o Options) (*finding.Report, er
 			votes[m.Answer.Layout] = max(votes[m.Answer.Layout], len(m.Answer.Have.Files))
 		}
 	}
-	r := slices.MaxFunc(a.runs, func(x, y *site.Run) int { return votes[x.Cluster.Layout.Name] - votes[y.Cluster.Layout.Name] })
-	a.runs, a.cluster.Layout = []*site.Run{r}, r.Cluster.Layout
-	again, err := a.ask(ctx, slices.DeleteFunc(slices.Clone(r.Targets), func(name string) bool {
+	r := slices.MaxFunc(c.runs, func(x, y *site.Run) int { return votes[x.Cluster.Layout.Name] - votes[y.Cluster.Layout.Name] })
+	c.runs, c.Cluster = []*site.Run{r}, r.Cluster
+	again, err := c.ask(ctx, slices.DeleteFunc(slices.Clone(r.Targets), func(name string) bool {
 		m := members[name]
 		return m != nil && (m.Err != nil || m.Answer.Layout == r.Cluster.Layout.Name)
 	}))
@@ -83,23 +77,23 @@ func Examine(ctx context.Context, job *site.Job, o Options) (*finding.Report, er
 		if m := members[name]; m.Err == nil {
 			m.Host.Found = m.Answer.Have.Discovered
 		}
-		a.cluster.Members = append(a.cluster.Members, members[name])
+		c.Members = append(c.Members, members[name])
 	}
-	a.cluster.Strangers = a.strangers(ctx)
-	a.cluster.Now, a.cluster.Warnings = clock.Now(ctx), r.Result.Warnings
-	if a.cluster.Undone = r.Cluster.Undone; r.Cluster.Unsafe != nil {
-		a.cluster.Warnings = append(a.cluster.Warnings, r.Cluster.Unsafe.Error())
+	c.Strangers = c.strangers(ctx)
+	c.Now, c.Warnings = clock.Now(ctx), r.Result.Warnings
+	if r.Cluster.Unsafe != nil {
+		c.Warnings = append(c.Warnings, r.Cluster.Unsafe.Error())
 	}
-	return Judge(a.cluster), nil
+	return Judge(c), nil
 }
 
-func newAuditor(job *site.Job, o Options) (*auditor, error) {
+func newCluster(job *site.Job, o Options) (*Cluster, error) {
 	first, err := config.NewCluster(withLayout(job.Inventory, ""))
 	if err != nil {
 		return nil, err
 	}
 	v := first.Vars()
-	c := &Cluster{Name: first.Settings.Cluster, CAHost: first.CAHost, Retired: first.Settings.Retired, Detected: v.String("pki_layout") == "", Caller: o.Caller}
+	c := &Cluster{Cluster: first, Detected: v.String("pki_layout") == "", Caller: o.Caller}
 	warning, critical := any(o.Warning), any(o.Critical)
 	if o.Warning == "" && v.Duration("pki_audit_warning") != 0 {
 		warning, _ = v.Raw("pki_audit_warning")
@@ -113,8 +107,7 @@ func newAuditor(job *site.Job, o Options) (*auditor, error) {
 	// ParseLimits has read both.
 	c.Stated.Warning, _ = pki.ParseDuration(warning)
 	c.Stated.Critical, _ = pki.ParseDuration(critical)
-	c.CAValidFor = first.Settings.CA.ValidFor
-	a, candidates := &auditor{cluster: c}, []string{first.Layout.Name}
+	candidates := []string{first.Layout.Name}
 	if c.Detected {
 		candidates = layout.Names()
 	}
@@ -124,14 +117,14 @@ func newAuditor(job *site.Job, o Options) (*auditor, error) {
 		readOnly.Inventory, readOnly.Check = withLayout(job.Inventory, name), true
 		r, err := site.Inspect(&readOnly)
 		if firstErr = cmp.Or(firstErr, err); err == nil && len(r.Targets) > 0 {
-			a.runs = append(a.runs, r)
+			c.runs = append(c.runs, r)
 		}
 	}
-	if len(a.runs) == 0 {
+	if len(c.runs) == 0 {
 		return nil, cmp.Or(firstErr, errors.New("none of the chosen hosts has files to audit; widen --limit, or put them in the groups of the layout"))
 	}
-	a.salt = a.runs[0].Settings.RunKey.Salt()
-	return a, nil
+	c.salt = c.runs[0].Settings.RunKey.Salt()
+	return c, nil
 }
 
 // withLayout returns a copy of the inventory without its secrets, and with this layout unless that is empty.
@@ -152,31 +145,31 @@ func withLayout(inv *inventory.Inventory, name string) *inventory.Inventory {
 }
 
 // look reads the CA directory's public side. One that holds a CA settles the layout.
-func (a *auditor) look(ctx context.Context) {
-	r := a.runs[0]
-	if r.Settings.Public = true; a.cluster.Detected {
+func (c *Cluster) look(ctx context.Context) {
+	r := c.runs[0]
+	if r.Settings.Public = true; c.Detected {
 		r.Settings.Layout = nil
 	}
-	if a.cluster.DirectoryErr = r.Look(ctx); a.cluster.DirectoryErr != nil {
+	if c.DirectoryErr = r.Look(ctx); c.DirectoryErr != nil {
 		return
 	}
-	a.cluster.Directory = r.CA
-	i := slices.IndexFunc(a.runs, func(other *site.Run) bool { return other.Cluster.Layout.Name == r.CA.State.Layout })
+	c.Directory = r.CA
+	i := slices.IndexFunc(c.runs, func(other *site.Run) bool { return other.Cluster.Layout.Name == r.CA.State.Layout })
 	if len(r.CA.View.CAs) > 0 && i >= 0 {
-		a.runs = a.runs[i : i+1]
+		c.runs = c.runs[i : i+1]
 	}
 }
 
-func (a *auditor) ask(ctx context.Context, names []string) (map[string]*Member, error) {
+func (c *Cluster) ask(ctx context.Context, names []string) (map[string]*Member, error) {
 	members, requests := map[string]*Member{}, map[string]*wire.Audit{}
 	for _, name := range names {
 		var err error
-		if requests[name], err = a.request(name); err != nil {
+		if requests[name], err = c.request(name); err != nil {
 			return nil, err
 		}
 		members[name] = &Member{}
 	}
-	r := a.runs[0]
+	r := c.runs[0]
 	r.Each("audit", names, func(name string) error {
 		m := members[name]
 		answer, err := site.Ask(ctx, r.Job, name, requests[name])
@@ -191,17 +184,13 @@ func (a *auditor) ask(ctx context.Context, names []string) (map[string]*Member, 
 	return members, ctx.Err()
 }
 
-func (a *auditor) request(name string) (*wire.Audit, error) {
-	v := config.HostVars(a.runs[0].Inventory.Hosts[name])
-	e := &wire.Audit{
-		Salt: a.salt, AgentToken: a.cluster.Directory != nil && a.cluster.Directory.View.AgentToken,
-		Timeout: config.Read(v, parseTimeout, "pki_audit_timeout"),
+func (c *Cluster) request(name string) (*wire.Audit, error) {
+	v := config.HostVars(c.runs[0].Inventory.Hosts[name])
+	e := &wire.Audit{Salt: c.salt, Timeout: config.Read(v, parseTimeout, "pki_audit_timeout")}
+	if d := c.Directory; d != nil {
+		e.AgentToken, e.Lists, e.Kept = d.View.AgentToken, len(d.Revoked) > 0, cmp.Or(d.Hosts[name], &cadir.Host{}).Kept
 	}
-	e.Lists = a.cluster.Directory != nil && len(a.cluster.Directory.Revoked) > 0
-	if d := a.cluster.Directory; d != nil && d.Hosts[name] != nil {
-		e.Kept = d.Hosts[name].Kept
-	}
-	for _, r := range a.runs {
+	for _, r := range c.runs {
 		h, err := r.Host(name)
 		if err != nil {
 			return nil, err
@@ -222,20 +211,18 @@ func parseTimeout(raw any) (time.Duration, error) {
 
 // strangers asks one API server that the audit has met for the Nodes that the inventory lacks.
 // Where none can be asked, the findings about its listener and its host's pairs say why.
-func (a *auditor) strangers(ctx context.Context) (names []string) {
+func (c *Cluster) strangers(ctx context.Context) (names []string) {
 	const patience = 15 * time.Second
-	r := a.runs[0]
-	i := slices.IndexFunc(a.cluster.Members, func(m *Member) bool {
-		return m.Err == nil && slices.ContainsFunc(m.Answer.Served, func(s wire.Served) bool {
-			return wire.IsAPI(s.Chain)
-		})
+	r := c.runs[0]
+	i := slices.IndexFunc(c.Members, func(m *Member) bool {
+		return m.Err == nil && slices.ContainsFunc(m.Answer.Served, func(s wire.Served) bool { return wire.IsAPI(s.Chain) })
 	})
 	if i < 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	reply, _ := site.AskServices(ctx, r.Job, wire.Context{Host: a.cluster.Members[i].Host, View: &plan.View{}}, wire.FindDependents{})
+	reply, _ := site.AskServices(ctx, r.Job, wire.Context{Host: c.Members[i].Host, View: &plan.View{}}, wire.FindDependents{})
 	for _, n := range r.Strangers(reply.Answer.Nodes) {
 		names = append(names, n.Name)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
-func (a *audit) listeners(m *member) {
+func (a *audit) listeners(m *Member) {
 	for _, served := range m.Answer.Served {
 		a.listener(m, served)
 		a.enforcement(m, served)
@@ -22,7 +22,7 @@ func (a *audit) listeners(m *member) {
 }
 
 // listener compares what a port served with the disk.
-func (a *audit) listener(m *member, s wire.Served) {
+func (a *audit) listener(m *Member, s wire.Served) {
 	row := finding.Listener{Host: m.Host.ID, Address: s.Address, Service: s.Service, Status: finding.OK}
 	defer func() { a.Listeners = append(a.Listeners, row) }()
 	it := m.want.Item(s.Leaf)
@@ -82,7 +82,7 @@ func (a *audit) listener(m *member, s wire.Served) {
 }
 
 // holds returns an item whose leaf matches, or nil. It tries first, which may be nil, before the rest.
-func (m *member) holds(first *layout.Item, match func(*x509.Certificate) bool) *layout.Item {
+func (m *Member) holds(first *layout.Item, match func(*x509.Certificate) bool) *layout.Item {
 	fits := func(it layout.Item) bool {
 		cert := m.have.Files[it.Path].Cert()
 		return it.Kind == layout.Leaf && cert != nil && match(cert)
@@ -97,7 +97,7 @@ func (m *member) holds(first *layout.Item, match func(*x509.Certificate) bool) *
 }
 
 // owns reports whether an endpoint is certainly the host's own.
-func (m *member) owns(endpoint string) bool {
+func (m *Member) owns(endpoint string) bool {
 	name, _, _ := net.SplitHostPort(endpoint)
 	return name == m.Host.NodeName() || slices.Contains(m.Host.Addresses, name)
 }
@@ -110,7 +110,7 @@ func sameServer(served *x509.Certificate) func(*x509.Certificate) bool {
 
 // selfManaged reports whether the process rightly serves a certificate that no file has.
 // The item, if any, is the file that it seems to stand for.
-func (m *member) selfManaged(s wire.Served, it *layout.Item) bool {
+func (m *Member) selfManaged(s wire.Served, it *layout.Item) bool {
 	subject, program := s.Chain[0].Subject, m.want.Layout.Program
 	if program != "" && subject.CommonName == program && slices.Equal(subject.Organization, []string{program}) {
 		// The dynamic certificate of k3s or RKE2, on whichever port.
@@ -122,7 +122,7 @@ func (m *member) selfManaged(s wire.Served, it *layout.Item) bool {
 
 // refusal finds a process that turns down a sound client pair. etcd reads its leaves at each
 // handshake but its CA file only at start, so this is the one sign that it missed a new CA.
-func (a *audit) refusal(m *member, s wire.Served, restart string) finding.Severity {
+func (a *audit) refusal(m *Member, s wire.Served, restart string) finding.Severity {
 	client := m.want.Item(s.Client)
 	if s.Refusal == "" || s.SelfManaged || client == nil {
 		return finding.OK

@@ -46,7 +46,8 @@ func NewRun(job *site.Job, result *site.Result, err error) *Run {
 	if err != nil {
 		s.Msg = shown.Text(err.Error())
 	}
-	s.Clean()
+	// Part of the messages comes from hosts and from the inventory.
+	s.Warnings, s.Report = shown.Texts(s.Warnings), shown.Texts(s.Report)
 	s.Changes = s.listed(s.Changes)
 	if s.Hosts == nil {
 		s.Hosts = map[string]*site.HostResult{}
@@ -58,7 +59,7 @@ func NewRun(job *site.Job, result *site.Result, err error) *Run {
 			continue
 		}
 		seen[name], s.order = true, append(s.order, name)
-		h.Changes = s.listed(h.Changes)
+		h.Changes, h.Msg, h.Warnings = s.listed(h.Changes), shown.Text(h.Msg), shown.Texts(h.Warnings)
 		if h.Changed {
 			s.ChangedHosts = append(s.ChangedHosts, name)
 		}

@@ -29,8 +29,7 @@ func (p *Plan) refuseAliases(ctx context.Context) error {
 	if len(contested) == 0 {
 		return nil
 	}
-	suspects := hostsOf(slices.Concat(contested...))
-	sees := p.compareMarks(ctx, suspects)
+	sees := p.compareMarks(ctx, hostsOf(slices.Concat(contested...)))
 	for _, claims := range contested {
 		for _, a := range claims {
 			for _, b := range claims {
@@ -74,7 +73,6 @@ func (p *Plan) absentOwners() (owners []string) {
 
 // contests returns the claims on each file in which hosts seem to want different certificates.
 func contests(surveys map[string]*Survey) (contested [][]claim) {
-	var files []string
 	claims := map[string][]claim{}
 	for _, name := range slices.Sorted(maps.Keys(surveys)) {
 		s := surveys[name]
@@ -86,12 +84,10 @@ func contests(surveys map[string]*Survey) (contested [][]claim) {
 				continue
 			}
 			file := path.Join(place, path.Base(it.Path))
-			if claims[file] = append(claims[file], claim{name, it.Path, fmt.Sprint(it.CA, it.Cert.CommonName, it.Cert.Groups, it.Cert.Names)}); len(claims[file]) == 2 {
-				files = append(files, file)
-			}
+			claims[file] = append(claims[file], claim{name, it.Path, fmt.Sprint(it.CA, it.Cert.CommonName, it.Cert.Groups, it.Cert.Names)})
 		}
 	}
-	for _, file := range files {
+	for _, file := range slices.Sorted(maps.Keys(claims)) {
 		if all := claims[file]; slices.ContainsFunc(all, func(c claim) bool { return c.identity != all[0].identity }) {
 			contested = append(contested, all)
 		}

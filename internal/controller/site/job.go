@@ -10,7 +10,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
-	"github.com/certwright/certwright/internal/core/shown"
 )
 
 // A Job is one run of an operation, from a playbook or from the command line.
@@ -87,11 +86,3 @@ func (h *HostResult) SetPending(services []string) {
 
 // Warn adds warnings, each once.
 func (h *HostResult) Warn(warnings ...string) { h.Warnings = addNew(h.Warnings, warnings) }
-
-// Clean makes the result's messages fit to show. Part of their text comes from hosts and from the inventory.
-func (r *Result) Clean() {
-	r.Warnings, r.Report = shown.Texts(r.Warnings), shown.Texts(r.Report)
-	for _, h := range r.Hosts {
-		h.Msg, h.Warnings = shown.Text(h.Msg), shown.Texts(h.Warnings)
-	}
-}

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/transport"
@@ -128,24 +127,33 @@ func addNew(list, more []string) []string {
 	return list
 }
 
-// Each runs do for all the hosts at once; the transport limits how many are called. It returns the failures.
-func (r *Run) Each(stage string, names []string, do func(name string) error) map[string]error {
-	failures := map[string]error{}
-	var done atomic.Int64
+// Gather asks all the hosts at once; the transport limits how many are called. It returns the answers and the failures.
+func Gather[T any](r *Run, stage string, names []string, ask func(name string) (T, error)) (map[string]T, map[string]error) {
+	answers, failures := map[string]T{}, map[string]error{}
 	var wg sync.WaitGroup
+	var mu sync.Mutex
 	for _, name := range names {
 		wg.Go(func() {
-			if err := do(name); err != nil {
-				r.mu.Lock()
+			answer, err := ask(name)
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
 				failures[name] = err
-				r.mu.Unlock()
+			} else {
+				answers[name] = answer
 			}
 			if r.Progress != nil {
-				r.Progress(stage, int(done.Add(1)), len(names))
+				r.Progress(stage, len(answers)+len(failures), len(names))
 			}
 		})
 	}
 	wg.Wait()
+	return answers, failures
+}
+
+// Each is Gather for work that has no answer.
+func (r *Run) Each(stage string, names []string, do func(name string) error) map[string]error {
+	_, failures := Gather(r, stage, names, func(name string) (struct{}, error) { return struct{}{}, do(name) })
 	return failures
 }
 

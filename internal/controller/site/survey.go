@@ -3,7 +3,6 @@ package site
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -22,18 +21,7 @@ type Survey struct {
 
 // Survey asks the hosts what they have. Each request goes through adjust first, unless that is nil.
 func (r *Run) Survey(ctx context.Context, names []string, adjust func(*wire.Survey)) (surveys map[string]*Survey, failures map[string]error) {
-	surveys = map[string]*Survey{}
-	var mu sync.Mutex
-	failures = r.Each("survey", names, func(name string) error {
-		s, err := r.survey(ctx, name, adjust)
-		if err == nil {
-			mu.Lock()
-			surveys[name] = s
-			mu.Unlock()
-		}
-		return err
-	})
-	return surveys, failures
+	return Gather(r, "survey", names, func(name string) (*Survey, error) { return r.survey(ctx, name, adjust) })
 }
 
 func (r *Run) survey(ctx context.Context, name string, adjust func(*wire.Survey)) (*Survey, error) {
@@ -68,11 +56,8 @@ func (r *Run) survey(ctx context.Context, name string, adjust func(*wire.Survey)
 
 func (r *Run) report(ctx context.Context, request *wire.Survey) (*wire.Surveyed, error) {
 	report, err := Ask(ctx, r.Job, request.Host.ID, request)
-	if err != nil {
-		return nil, err
+	if err == nil && report.Have == nil {
+		err = errors.New("its survey is empty")
 	}
-	if report.Have == nil {
-		return nil, errors.New("its survey is empty")
-	}
-	return report, nil
+	return report, err
 }

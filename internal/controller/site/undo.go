@@ -1,11 +1,12 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/layout"
@@ -40,32 +41,23 @@ func Undo(ctx context.Context, job *Job) (*Result, error) {
 // lastRun returns the hosts that the last run changed.
 func (r *Run) lastRun(ctx context.Context) ([]string, error) {
 	const wayOut = "name the hosts with --limit, and each goes back one change"
-	var mu sync.Mutex
-	var last wire.Stamp
-	stamps := map[string]wire.Stamp{}
-	silent := r.Each("survey", r.Targets, func(name string) error {
+	answers, silent := Gather(r, "survey", r.Targets, func(name string) (*wire.Installed, error) {
 		h, _ := r.Host(name) // Start has read it.
-		got, err := Ask(ctx, r.Job, name, wire.Rollback{Host: h, Ask: true})
-		if err != nil {
-			return err
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		// An install with a stamp is later than any without.
-		if stamps[name] = got.Last; (got.Last.Run != "" || last.Run == "") && (got.Last.Time.After(last.Time) || got.Last.Run != "" && last.Run == "") {
-			last = got.Last
-		}
-		return nil
+		return Ask(ctx, r.Job, name, wire.Rollback{Host: h, Ask: true})
 	})
 	if len(silent) > 0 {
 		return nil, fmt.Errorf("nothing is undone while a host cannot say whether the last run was its own:\n%sReach it, or %s", Explain(silent), wayOut)
 	}
-	for _, s := range stamps {
-		if last.Run == "" && !s.Time.IsZero() && last.Time.Sub(s.Time) > time.Second {
+	// An install with a stamp is later than any without.
+	last := slices.MaxFunc(slices.Collect(maps.Values(answers)), func(a, b *wire.Installed) int {
+		return cmp.Or(min(len(a.Last.Run), 1)-min(len(b.Last.Run), 1), a.Last.Time.Compare(b.Last.Time))
+	}).Last
+	for _, a := range answers {
+		if last.Run == "" && !a.Last.Time.IsZero() && last.Time.Sub(a.Last.Time) > time.Second {
 			return nil, errors.New("nothing is undone: the hosts' last changes may be from different runs. See their times with --check --diff under a limit; " + wayOut)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(r.Targets), func(name string) bool { return stamps[name].Run != last.Run }), nil
+	return slices.DeleteFunc(slices.Clone(r.Targets), func(name string) bool { return answers[name].Last.Run != last.Run }), nil
 }
 
 // UndoHost undoes one host's last install or, with sinceRestart, all that its services have not picked up.

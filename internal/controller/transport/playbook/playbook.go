@@ -8,6 +8,9 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/certwright/certwright/internal/controller/transport"
 )
@@ -15,13 +18,13 @@ import (
 // Args and Output are JSON within a string, so that Python passes them on untouched.
 type (
 	call struct {
-		ID     int    `json:"id"`
+		ID     int64  `json:"id"`
 		Host   string `json:"host"`
 		Module string `json:"module"`
 		Args   string `json:"args"`
 	}
 	reply struct {
-		ID          int    `json:"id"`
+		ID          int64  `json:"id"`
 		Output      string `json:"output"`
 		Error       string `json:"error"`
 		Unreachable bool   `json:"unreachable"`
@@ -33,21 +36,20 @@ var errGone = errors.New("the playbook was stopped")
 // A Conn is the pair of pipes to the action plugin, which carry lines of JSON.
 type Conn struct {
 	in *json.Decoder
-	// slots holds a token for each call that the plugin is working on.
-	slots chan struct{}
-	gone  chan struct{}
+	// slots are taken by the calls that the plugin is working on, which wait by ID for their replies.
+	slots   *semaphore.Weighted
+	waiting sync.Map
+	lastID  atomic.Int64
+	// life ends with the plugin's output.
+	life context.Context
 
 	writing sync.Mutex
 	out     *json.Encoder
-
-	mu      sync.Mutex
-	lastID  int
-	waiting map[int]chan reply
 }
 
 // NewConn returns a connection that reads the plugin's output from in.
 func NewConn(in io.Reader, out io.Writer) *Conn {
-	p := &Conn{in: json.NewDecoder(in), out: json.NewEncoder(out), waiting: map[int]chan reply{}, gone: make(chan struct{})}
+	p := &Conn{in: json.NewDecoder(in), out: json.NewEncoder(out)}
 	p.in.UseNumber()
 	return p
 }
@@ -57,10 +59,17 @@ func (p *Conn) Read(message any) error { return p.in.Decode(message) }
 
 // Listen allows forks calls at a time. It calls gone when the plugin's output ends.
 func (p *Conn) Listen(forks int, gone func()) {
-	p.slots = make(chan struct{}, max(forks, 1))
+	life, end := context.WithCancel(context.Background())
+	p.slots, p.life = semaphore.NewWeighted(int64(max(forks, 1))), life
 	go func() {
-		p.receive()
-		gone()
+		defer gone()
+		defer end()
+		for r := (reply{}); p.in.Decode(&r) == nil; r = (reply{}) {
+			if caller, ok := p.waiting.LoadAndDelete(r.ID); ok {
+				caller.(chan reply) <- r
+				p.slots.Release(1)
+			}
+		}
 	}()
 }
 
@@ -71,46 +80,16 @@ func (p *Conn) Send(kind string, message any) error {
 	return p.out.Encode(map[string]any{kind: message})
 }
 
-// receive hands out replies until the plugin's output ends.
-func (p *Conn) receive() {
-	defer close(p.gone)
-	for {
-		var r reply
-		if p.in.Decode(&r) != nil {
-			return
-		}
-		p.mu.Lock()
-		caller, ok := p.waiting[r.ID]
-		delete(p.waiting, r.ID)
-		p.mu.Unlock()
-		if ok {
-			caller <- r
-			<-p.slots
-		}
-	}
-}
-
 // Call implements transport.Transport.
 func (p *Conn) Call(ctx context.Context, host, module string, args []byte) ([]byte, error) {
-	select {
-	case p.slots <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-p.gone:
-		return nil, errGone
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.life, func() { cancel(errGone) })()
+	if p.slots.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
 	}
-	// A free slot may win the select against a context that has ended.
-	if ctx.Err() != nil {
-		<-p.slots
-		return nil, ctx.Err()
-	}
-
-	answer := make(chan reply, 1)
-	p.mu.Lock()
-	p.lastID++
-	id := p.lastID
-	p.waiting[id] = answer
-	p.mu.Unlock()
+	id, answer := p.lastID.Add(1), make(chan reply, 1)
+	p.waiting.Store(id, answer)
 	if p.Send("call", call{id, host, module, string(args)}) != nil {
 		return nil, errGone
 	}
@@ -125,8 +104,6 @@ func (p *Conn) Call(ctx context.Context, host, module string, args []byte) ([]by
 		}
 		return []byte(r.Output), nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-p.gone:
-		return nil, errGone
+		return nil, context.Cause(ctx)
 	}
 }

@@ -33,14 +33,12 @@ func NewRouter(inv *inventory.Inventory, ansible transport.Transport, forks int)
 			return nil, fmt.Errorf("host %s: %s is %q; set it to ansible or direct", name, transportVariable, fmt.Sprint(way))
 		}
 	}
-	if len(r.isDirect) > 0 {
-		// Ansible's default of five is made for Python processes; any other number is the user's.
-		const ansibleDefault = 5
-		if forks == ansibleDefault {
-			forks = 0
-		}
-		r.direct = direct.New(inv, direct.Options{Forks: forks})
+	// Ansible's default of five is made for Python processes; any other number is the user's.
+	const ansibleDefault = 5
+	if forks == ansibleDefault {
+		forks = 0
 	}
+	r.direct = direct.New(inv, direct.Options{Forks: forks})
 	return r, nil
 }
 
@@ -54,14 +52,8 @@ func (r *Router) Call(ctx context.Context, host, module string, args []byte) ([]
 
 // Expect implements transport.Expecter.
 func (r *Router) Expect(hosts []string) {
-	if r.direct != nil {
-		r.direct.Expect(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !r.isDirect[host] }))
-	}
+	r.direct.Expect(slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return !r.isDirect[host] }))
 }
 
 // Close ends the direct connections.
-func (r *Router) Close() {
-	if r.direct != nil {
-		r.direct.Close()
-	}
-}
+func (r *Router) Close() { r.direct.Close() }
