@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/controller/audit"
-	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
 	"github.com/certwright/certwright/internal/core/finding"
 )
@@ -37,49 +36,38 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if _, err := output.check(); err != nil {
 					return err
 				}
-				examine := func(job *site.Job, inventories []string) (*finding.Report, error) {
-					caller := audit.Caller{Inventories: inventories, Flags: audit.Repeatable(hosts.sources.ExtraVars)}
-					if direct, ok := job.Transport.(*direct.Transport); ok {
-						caller.ByHand = direct.ByHand
+				var refusal error
+				clusters, reports, err := eachCluster(ctx, env, hosts, args, func(c *cluster) (r *finding.Report) {
+					if c.err == nil {
+						r, c.err = audit.Examine(ctx, c.job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: hosts.caller(c)})
 					}
-					caller.Flags = append(caller.Flags, hosts.given("vault-password-file", "vault-id", "ask-vault-pass",
-						"user", "private-key", "become", "ask-become-pass", "playbook-dir", "via-ansible")...)
-					return audit.Examine(ctx, job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: caller})
-				}
-				r, err := auditAll(ctx, env, hosts, args, examine)
-				if errors.Is(err, context.Canceled) {
+					if c.err == nil {
+						return r
+					} else if len(hosts.clusters) == 0 {
+						refusal = c.err
+					}
+					return finding.Refused(c.err, time.Now())
+				})
+				switch err = cmp.Or(err, refusal); {
+				case ctx.Err() != nil:
 					return errors.New("interrupted before all hosts had answered, so there is no report")
-				} else if err != nil {
+				case err != nil:
 					return output.refused(env, err)
+				case clusters == nil:
+					return output.print(env, reports[0])
 				}
-				return output.print(env, r)
+				var all []finding.Cluster
+				for i, c := range clusters {
+					all = append(all, reports[i].As(c.name, c.paths[0]))
+				}
+				return output.print(env, finding.Join(all, time.Now()))
 			}
 		},
 	}
 }
 
-// auditAll examines the one cluster of -i, or all those of --clusters.
-func auditAll(ctx context.Context, env *Env, hosts *jobFlags, args []string, examine func(*site.Job, []string) (*finding.Report, error)) (*finding.Report, error) {
-	if len(hosts.clusters) == 0 {
-		job, done, err := hosts.job(ctx, env, args)
-		if err != nil {
-			return nil, err
-		}
-		defer done()
-		return examine(job, hosts.sources.Paths)
-	}
-	clusters, reports, err := eachCluster(ctx, env, hosts, args, func(c *cluster) (r *finding.Report) {
-		if c.err == nil {
-			r, c.err = examine(c.job, []string{c.path})
-		}
-		if c.err != nil {
-			return finding.Refused(c.err, time.Now())
-		}
-		return r
-	})
-	var all []finding.Cluster
-	for i, c := range clusters {
-		all = append(all, reports[i].As(c.name, c.path))
-	}
-	return finding.Join(all, time.Now()), cmp.Or(err, ctx.Err())
+// caller returns what the commands in a cluster's findings repeat.
+func (f *jobFlags) caller(c *cluster) audit.Caller {
+	flags := f.given("vault-password-file", "vault-id", "ask-vault-pass", "user", "private-key", "become", "ask-become-pass", "playbook-dir", "via-ansible")
+	return audit.Caller{Inventories: c.paths, Flags: append(audit.Repeatable(f.sources.ExtraVars), flags...), ByHand: c.job.Transport.(*direct.Transport).ByHand}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -18,9 +19,10 @@ import (
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-// A cluster is one of the inventories of --clusters.
+// A cluster is the inventory of -i, or one of those of --clusters.
 type cluster struct {
-	name, path string
+	name  string
+	paths []string
 	// job has an empty inventory if err says why the real one cannot be used.
 	job *site.Job
 	err error
@@ -51,7 +53,7 @@ func matchClusters(patterns []string) (all []*cluster, err error) {
 				}
 			}
 			if abs, _ := filepath.Abs(path); !seen[abs] {
-				seen[abs], all = true, append(all, &cluster{name: cmp.Or(strings.Join(matched, "/"), path), path: path})
+				seen[abs], all = true, append(all, &cluster{name: cmp.Or(strings.Join(matched, "/"), path), paths: []string{path}})
 			}
 		}
 	}
@@ -60,7 +62,18 @@ func matchClusters(patterns []string) (all []*cluster, err error) {
 
 // eachCluster runs do for all clusters side by side, with --forks hosts at a time in all. No cluster's
 // fault stops another. Args are further inventories, as from a pattern that the shell has expanded.
+// Without --clusters, it returns the one result and no clusters.
 func eachCluster[T any](ctx context.Context, env *Env, f *jobFlags, args []string, do func(*cluster) T) ([]*cluster, []T, error) {
+	if len(f.clusters) == 0 {
+		job, done, err := f.job(ctx, env, args)
+		if errors.As(err, new(usageError)) {
+			return nil, nil, err
+		} else if err == nil {
+			defer done()
+		}
+		c := &cluster{paths: f.sources.Paths, job: cmp.Or(job, &site.Job{Inventory: &inventory.Inventory{}}), err: err}
+		return nil, []T{do(c)}, nil
+	}
 	if len(f.sources.Paths) > 0 {
 		return nil, nil, Usagef("-i names one cluster and --clusters many; give one of them")
 	}
@@ -80,7 +93,7 @@ func eachCluster[T any](ctx context.Context, env *Env, f *jobFlags, args []strin
 	results, names := make([]T, len(all)), map[string]int{}
 	for i, c := range all {
 		c.job = &site.Job{Inventory: &inventory.Inventory{}}
-		inv, err := load([]string{c.path})
+		inv, err := load(c.paths)
 		if c.err = err; err == nil {
 			c.job.Inventory = inv
 			c.job.Selected, c.err = f.selected(inv)
@@ -101,7 +114,7 @@ func eachCluster[T any](ctx context.Context, env *Env, f *jobFlags, args []strin
 	_ = running.Wait() // None fails.
 	for _, c := range all {
 		if names[c.name] > 1 {
-			c.name = fmt.Sprintf("%s (%s)", c.name, c.path)
+			c.name = fmt.Sprintf("%s (%s)", c.name, c.paths[0])
 		}
 	}
 	return all, results, nil

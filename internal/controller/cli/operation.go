@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/certwright/certwright/internal/ansible/dispatch"
-	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 )
@@ -43,41 +42,26 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 			if err := checkFormat(*format); err != nil {
 				return err
 			}
-			if len(hosts.clusters) > 0 {
-				clusters, runs, err := eachCluster(ctx, env, hosts, args, func(c *cluster) *report.Run {
-					var result *site.Result
-					if c.job.Check, c.job.Diff = true, *diff; c.err == nil {
-						result, c.err = operation(ctx, c.job)
-					}
-					return report.NewRun(c.job, result, c.err)
-				})
-				for i, c := range clusters {
-					runs[i].Cluster, runs[i].Inventory = c.name, c.path
+			clusters, runs, err := eachCluster(ctx, env, hosts, args, func(c *cluster) *report.Run {
+				var result *site.Result
+				if c.job.Check, c.job.Diff = check, *diff; c.err == nil {
+					result, c.err = operation(ctx, c.job)
 				}
-				if err == nil {
-					err = report.JoinRuns(runs).Write(env.Stdout, *format, report.Style{})
+				if ctx.Err() != nil && (c.err == nil || errors.Is(c.err, context.Canceled)) {
+					c.err = errors.New("interrupted; run the command again to finish")
 				}
-				return cmp.Or(err, exitStatus(ctx, nil, exitCode, runs...))
-			}
-			job, done, err := hosts.job(ctx, env, args)
+				return report.NewRun(c.job, result, c.err)
+			})
 			if err != nil {
-				if errors.As(err, new(usageError)) {
-					return err
-				}
-				// A program that reads the output learns of a refused inventory as of any other stop.
-				return errors.Join(err, report.NewRun(&site.Job{Inventory: &inventory.Inventory{}, Check: check}, nil, err).Write(env.Stdout, *format, report.Style{}))
-			}
-			job.Check, job.Diff = check, *diff
-			result, err := operation(ctx, job)
-			done()
-			if ctx.Err() != nil && (err == nil || errors.Is(err, context.Canceled)) {
-				err = errors.New("interrupted; run the command again to finish")
-			}
-			s := report.NewRun(job, result, err)
-			if err := s.Write(env.Stdout, *format, report.Style{}); err != nil {
 				return err
 			}
-			return exitStatus(ctx, err, exitCode, s)
+			for i, c := range clusters {
+				runs[i].Cluster, runs[i].Inventory = c.name, c.paths[0]
+			}
+			if clusters != nil {
+				return cmp.Or(report.JoinRuns(runs).Write(env.Stdout, *format, report.Style{}), exitStatus(ctx, nil, exitCode, runs...))
+			}
+			return cmp.Or(runs[0].Write(env.Stdout, *format, report.Style{}), exitStatus(ctx, runs[0].Err, exitCode, runs...))
 		}
 	}
 }
