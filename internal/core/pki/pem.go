@@ -31,7 +31,7 @@ func blocks(data []byte) ([]*pem.Block, error) {
 		return []*pem.Block{{Type: typeDER, Bytes: data}}, nil
 	}
 	// After cat, a byte-order mark can be in the middle of a file.
-	text := strings.NewReplacer("\ufeff", "", "\r", "\n").Replace(textfile.Decode(data))
+	text := strings.ReplaceAll(strings.ReplaceAll(textfile.Decode(data), "\ufeff", ""), "\r", "\n")
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("it is empty")
 	}
