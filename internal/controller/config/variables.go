@@ -151,6 +151,15 @@ func (v *Vars) BoolOr(fallback bool, names ...string) bool {
 // Duration returns a variable such as "90d", zero if it is unset.
 func (v *Vars) Duration(names ...string) time.Duration { return Read(v, pki.ParseDuration, names...) }
 
+// Timeout is Duration with a limit, which catches the bare number that would be days.
+func (v *Vars) Timeout(name string, limit time.Duration) time.Duration {
+	d := v.Duration(name)
+	if d > limit {
+		v.Fail(name, fmt.Errorf("%s is longer than %s, and a bare number is days; give it a unit, as in 10s", pki.FormatDuration(d), pki.FormatDuration(limit)))
+	}
+	return d
+}
+
 // Names returns a list of host names and addresses, canonical and sorted.
 func (v *Vars) Names(names ...string) []string { return Read(v, pki.ParseNames, names...) }
 

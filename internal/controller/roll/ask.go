@@ -44,6 +44,28 @@ func askExpecting[A any](ctx context.Context, f *Fleet, m *Member, expect wire.E
 	return reply, err
 }
 
+// AskEach asks the members at once, and returns the answers and the failures by host.
+func AskEach[M wire.ServiceMessage[A], A any](ctx context.Context, f *Fleet, stage string, members Members, message func(*Member) M) (map[string]A, map[string]error) {
+	return askEach(ctx, f, stage, members, wire.Expect{}, message)
+}
+
+func askEach[M wire.ServiceMessage[A], A any](ctx context.Context, f *Fleet, stage string, members Members, expect wire.Expect, message func(*Member) M) (map[string]A, map[string]error) {
+	answers, byName := map[string]A{}, map[string]*Member{}
+	for _, m := range members {
+		byName[m.Name] = m
+	}
+	return answers, f.Each(stage, members.Names(), func(name string) error {
+		reply, err := askExpecting(ctx, f, byName[name], expect, message(byName[name]))
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		answers[name] = reply.Answer
+		return err
+	})
+}
+
+// Plain is AskEach's message if that has no fields.
+func Plain[M any](*Member) (message M) { return message }
+
 // errNoAPI means that provably no API server runs.
 var errNoAPI = errors.New("no API server listens")
 

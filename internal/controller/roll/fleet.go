@@ -53,15 +53,6 @@ func parseBatch(raw any) (int, error) {
 	return 0, fmt.Errorf("%q is not a number of hosts; give 1 or more", fmt.Sprint(raw))
 }
 
-// EachOf is Each for members.
-func (f *Fleet) EachOf(stage string, members Members, do func(*Member) error) map[string]error {
-	byName := map[string]*Member{}
-	for _, m := range members {
-		byName[m.Name] = m
-	}
-	return f.Each(stage, members.Names(), func(name string) error { return do(byName[name]) })
-}
-
 // Say adds a line to the report.
 func (f *Fleet) Say(format string, args ...any) {
 	f.mu.Lock()

@@ -2,7 +2,6 @@ package roll
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,14 +29,9 @@ type history struct {
 
 // Examine asks how the hosts' services are.
 func (r *Roller) Examine(ctx context.Context, members Members) {
-	r.EachOf("health", members, func(m *Member) error {
-		reply, err := askExpecting(ctx, r.Fleet, m, r.expect, wire.Health{})
-		if m.Status, m.silence = reply.Answer, err; err == nil && m.Status == nil {
-			m.silence = errors.New("its answer is empty")
-		}
-		return nil
-	})
+	statuses, failures := askEach(ctx, r.Fleet, "health", members, r.expect, Plain[wire.Health])
 	for _, m := range members {
+		m.Status, m.silence = statuses[m.Name], failures[m.Name]
 		for _, s := range m.Services {
 			if m.Condition(s).Seen && m.Want.Host.Endpoints == nil && !r.expect.OnlyAPI {
 				r.history.visible = layout.InOrder(r.history.visible, []string{s})

@@ -9,7 +9,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/coerce"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -63,7 +62,7 @@ func readMembers(r *site.Run) (all Members, err error) {
 		v := config.HostVars(r.Inventory.Hosts[name])
 		m.Services, m.Settings = m.Want.AllServices(), wire.ServiceSettings{
 			RestartCommand: command(v, "pki_restart_command"), HealthCommand: command(v, "pki_health_command"),
-			Timeout: config.Read(v, parseTimeout, "pki_restart_timeout"),
+			Timeout: v.Timeout("pki_restart_timeout", 10*time.Minute),
 		}
 		if h.RestartsClient && !r.Cluster.Owns(name, "pki_health_command") {
 			m.Settings.HealthCommand = ""
@@ -74,17 +73,6 @@ func readMembers(r *site.Run) (all Members, err error) {
 		all = append(all, m)
 	}
 	return all, nil
-}
-
-// maxTimeout keeps a restart within one call of a host.
-const maxTimeout = 10 * time.Minute
-
-func parseTimeout(raw any) (time.Duration, error) {
-	d, err := pki.ParseDuration(raw)
-	if d > maxTimeout {
-		return 0, fmt.Errorf("%q is more than %s, and a bare number is days; give it a unit, as in 300s", fmt.Sprint(raw), pki.FormatDuration(maxTimeout))
-	}
-	return d, err
 }
 
 // command reads a shell command. YAML makes yes-or-no values of the programs true and false.

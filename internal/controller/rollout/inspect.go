@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
@@ -18,23 +17,13 @@ var errTwoClusters = errors.New("these are two clusters, and nothing was changed
 // inspect learns from the hosts which cluster they are, and what their files show.
 // It fails if none of them can tell the former.
 func (r *rollout) inspect(ctx context.Context, s *servers) error {
-	var mu sync.Mutex
-	answers := map[string]*wire.Inspected{}
-	silent := s.EachOf("inspect", s.hosts, func(m *roll.Member) error {
-		reply, err := roll.Ask(ctx, s.Fleet, m, wire.InspectAdmission{File: s.files[m.Name]})
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			answers[m.Name] = &reply.Answer
-		}
-		return err
-	})
+	answers, silent := roll.AskEach(ctx, s.Fleet, "inspect", s.hosts, func(m *roll.Member) wire.InspectAdmission { return wire.InspectAdmission{File: s.files[m.Name]} })
 	r.findings, r.doubts = wire.Findings{}, nil
 	id, _ := r.options["cluster_id"].(string)
 	source := "pod_security_cluster_id"
 	for _, name := range s.hosts.Names() {
 		status := answers[name]
-		if status == nil {
+		if silent[name] != nil {
 			r.doubts = append(r.doubts, fmt.Sprintf("host %s: its admission configuration was not checked: %v", name, silent[name]))
 			continue
 		}

@@ -19,7 +19,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
-	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
@@ -28,18 +27,16 @@ import (
 
 // Operation is what the role runs.
 func Operation(ctx context.Context, job *site.Job) (*site.Result, error) {
-	return run(ctx, job, controller{})
+	return run(ctx, job, callModule)
 }
 
-// controller runs modules of the second binary as a child process.
-type controller struct{}
-
-func (controller) Call(ctx context.Context, _, module string, args []byte) ([]byte, error) {
+// callModule runs the module, which is in a binary of its own, as a child process.
+func callModule(ctx context.Context, args []byte) ([]byte, error) {
 	binary, err := launch.Binary(ctx, "certwright-pod-security", launch.Native)
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, binary, "module", module, "-")
+	cmd := exec.CommandContext(ctx, binary, "module", "pod_security", "-")
 	// An interrupt lets it clear its probes away.
 	cmd.Stdin, cmd.Cancel = bytes.NewReader(args), func() error { return cmd.Process.Signal(os.Interrupt) }
 	out, err := cmd.Output()
@@ -51,7 +48,7 @@ func (controller) Call(ctx context.Context, _, module string, args []byte) ([]by
 
 type rollout struct {
 	job    *site.Job
-	api    transport.Transport
+	api    func(context.Context, []byte) ([]byte, error)
 	result *site.Result
 	// options are the module's, as the variables give them. The module checks them.
 	options map[string]any
@@ -69,7 +66,7 @@ type outcome struct {
 	Default                wire.AdmissionDefault
 }
 
-func run(ctx context.Context, job *site.Job, api transport.Transport) (*site.Result, error) {
+func run(ctx context.Context, job *site.Job, api func(context.Context, []byte) ([]byte, error)) (*site.Result, error) {
 	r := &rollout{job: job, api: api, options: map[string]any{}, result: &site.Result{Place: "cluster", Hosts: map[string]*site.HostResult{}}}
 	if len(job.Selected) == 0 {
 		return r.result, nil
@@ -113,7 +110,7 @@ func (r *rollout) ask(ctx context.Context, check bool, overrides map[string]any)
 	if err != nil {
 		return nil, err
 	}
-	out, err := r.api.Call(ctx, "localhost", "pod_security", args)
+	out, err := r.api(ctx, args)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func newBed(t *testing.T, servers string) *bed {
 	return b
 }
 
-func (b *bed) Call(_ context.Context, _, _ string, args []byte) ([]byte, error) {
+func (b *bed) module(_ context.Context, args []byte) ([]byte, error) {
 	var request struct {
 		State string `json:"state"`
 		Check bool   `json:"_ansible_check_mode"`
@@ -64,7 +64,7 @@ func (b *bed) events() string {
 func (b *bed) expect(job *site.Job, events, failure string) {
 	b.t.Helper()
 	_ = os.Remove(b.log)
-	_, err := run(clock.With(b.t.Context(), &clocktest.Skipping{}), job, b)
+	_, err := run(clock.With(b.t.Context(), &clocktest.Skipping{}), job, b.module)
 	if got := strings.TrimSpace(b.events()); got != events || (err == nil) != (failure == "") || err != nil && !strings.Contains(err.Error(), failure) {
 		b.t.Fatalf("got %q and %v; want %q and %q", got, err, events, failure)
 	}
@@ -132,7 +132,7 @@ func TestNothingChangesInAClusterThatMayBeAnother(t *testing.T) {
 		b.expect(b.Job(), "", "set pod_security_cluster_id")
 	}
 	b.Vars["pod_security_state"] = "planned"
-	result, err := run(t.Context(), b.Job(), b)
+	result, err := run(t.Context(), b.Job(), b.module)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/config"
@@ -15,7 +14,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -45,24 +43,16 @@ func findServers(job *site.Job) (*servers, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &servers{Roller: fleet.Roller(wire.Expect{OnlyAPI: true}), files: map[string]string{}, plans: map[string]wire.AdmissionPlan{}}
+	s := &servers{Roller: fleet.Roller(wire.Expect{OnlyAPI: true}), files: map[string]string{}}
 	s.hosts = s.Where(func(m *roll.Member) bool { return m.Want.Host.Is(layout.ControlPlane) })
 	for _, m := range s.hosts {
 		vars := config.HostVars(job.Inventory.Hosts[m.Name])
-		s.files[m.Name], m.Settings.Timeout = vars.String("pod_security_admission_file"), cmp.Or(config.Read(vars, parseTimeout, "pod_security_timeout"), 5*time.Minute)
+		s.files[m.Name], m.Settings.Timeout = vars.String("pod_security_admission_file"), cmp.Or(vars.Timeout("pod_security_timeout", time.Hour), 5*time.Minute)
 		if vars.Err != nil {
 			return nil, vars.Err
 		}
 	}
 	return s, nil
-}
-
-func parseTimeout(raw any) (time.Duration, error) {
-	d, err := pki.ParseDuration(raw)
-	if d > time.Hour {
-		return 0, fmt.Errorf("%q is more than an hour, and a bare number is days; give it a unit, as in 300s", fmt.Sprint(raw))
-	}
-	return d, err
 }
 
 func (s *servers) urls() (urls []string) {
@@ -86,14 +76,8 @@ func (s *servers) wish(m *roll.Member) wire.AdmissionWish {
 
 // survey must hear from every server: one without the default would be a way in.
 func (s *servers) survey(ctx context.Context) error {
-	var mu sync.Mutex
-	failures := s.EachOf("survey", s.hosts, func(m *roll.Member) error {
-		reply, err := roll.Ask(ctx, s.Fleet, m, wire.PlanAdmission{AdmissionWish: s.wish(m)})
-		mu.Lock()
-		defer mu.Unlock()
-		s.plans[m.Name] = reply.Answer
-		return err
-	})
+	var failures map[string]error
+	s.plans, failures = roll.AskEach(ctx, s.Fleet, "survey", s.hosts, func(m *roll.Member) wire.PlanAdmission { return wire.PlanAdmission{AdmissionWish: s.wish(m)} })
 	if len(failures) > 0 {
 		return fmt.Errorf("every API server needs the cluster-wide default, and these cannot take it:\n%s", strings.TrimSuffix(site.Explain(failures), "\n"))
 	}

@@ -97,10 +97,7 @@ func (r *operation) prepareSigners(ctx context.Context) error {
 			continue
 		}
 		r.Announce("%s: see that kube-controller-manager can start while two CAs are trusted", words.List(wave.Names()))
-		failures := r.EachOf("prepare", wave, func(m *roll.Member) error {
-			_, err := roll.Ask(ctx, r.Fleet, m, wire.PrepareRotation{})
-			return err
-		})
+		_, failures := roll.AskEach(ctx, r.Fleet, "prepare", wave, roll.Plain[wire.PrepareRotation])
 		for _, m := range wave {
 			if err := failures[m.Name]; err != nil {
 				return fmt.Errorf("host %s: %w", m.Name, err)

@@ -91,10 +91,7 @@ func (d datastore) checkReleases(ctx context.Context, tasks []*roll.Task) error 
 			servers = append(servers, t.Member)
 		}
 	}
-	failures := d.EachOf("release", servers, func(m *roll.Member) error {
-		_, err := roll.Ask(ctx, d.Fleet, m, wire.CheckRelease{})
-		return err
-	})
+	_, failures := roll.AskEach(ctx, d.Fleet, "release", servers, roll.Plain[wire.CheckRelease])
 	if len(failures) > 0 {
 		return fmt.Errorf("these servers cannot be handed new CAs or keys:\n%s", strings.TrimSuffix(site.Explain(failures), "\n"))
 	}

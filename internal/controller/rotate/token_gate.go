@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/roll"
@@ -124,21 +123,18 @@ func (g tokenGate) staleTokensInUse(ctx context.Context) bool {
 // fetches all tokens anew when it starts. It returns the hosts where some remain.
 func (g tokenGate) refreshTokens(ctx context.Context, settled *wire.Stepped, early bool) (stuck []dependent, err error) {
 	outgoing := plan.Without(g.CA.View.TokenKeys().Parts, settled.TokenKeys)
-	var mu sync.Mutex
 	var anyToken bool
 	count := func(hosts roll.Members) (old map[string]int, failures map[string]error) {
 		old = map[string]int{}
-		return old, g.EachOf("tokens", hosts, func(m *roll.Member) error {
-			reply, err := roll.Ask(ctx, g.Fleet, m, wire.Tokens{})
-			mu.Lock()
-			defer mu.Unlock()
-			for key, n := range reply.Answer {
+		signers, failures := roll.AskEach(ctx, g.Fleet, "tokens", hosts, roll.Plain[wire.Tokens])
+		for name, tokens := range signers {
+			for key, n := range tokens {
 				if anyToken = true; slices.Contains(outgoing, key) {
-					old[m.Name] += n
+					old[name] += n
 				}
 			}
-			return err
-		})
+		}
+		return old, failures
 	}
 	old, failures := count(g.Where(func(m *roll.Member) bool { return kubelet(m) != "" }))
 	for _, name := range slices.Sorted(maps.Keys(failures)) {

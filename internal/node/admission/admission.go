@@ -16,8 +16,10 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/yamlnode"
+	"github.com/certwright/certwright/internal/node/distro/rancher"
 )
 
 const (
@@ -39,6 +41,17 @@ type Server struct {
 	Dir string
 	// File is the admission file that the API server is known to read. Then nothing else is changed.
 	File string
+	// start is how k3s or RKE2 is started.
+	start rancher.Config
+}
+
+// ServerOf returns a host's server.
+func ServerOf(w *layout.Want, file string) Server {
+	s := Server{Program: w.Layout.Program, Dir: cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root), File: file}
+	if s.Program != "" {
+		s.start = *rancher.Read(w)
+	}
+	return s
 }
 
 // An Edit is the new content of one file.

@@ -10,15 +10,24 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/wire"
 )
+
+// serverOf reads "PROGRAM DIR". A folder that ends like the usual one is part of a whole host.
+func serverOf(ts *testscript.TestScript, args []string) Server {
+	l, err := layout.Get(args[0])
+	ts.Check(err)
+	dir := ts.MkAbs(args[1])
+	return ServerOf(layout.For(l.Resolve(layout.Host{Name: "a", Roles: layout.ControlPlane, Root: strings.TrimSuffix(dir, l.Config) + l.Root, Config: dir})), "")
+}
 
 // apply is the scripts' command "apply PROGRAM DIR MINOR LEVEL". It makes the edits and
 // prints their paths, and checks that nothing is left to do afterwards.
 func apply(ts *testscript.TestScript, negated bool, args []string) {
 	minor, err := strconv.Atoi(args[2])
 	ts.Check(err)
-	server := Server{Program: strings.TrimPrefix(args[0], "kubeadm"), Dir: ts.MkAbs(args[1])}
+	server := serverOf(ts, args)
 	wanted := wire.AdmissionDefault{Level: args[3], Minor: minor, Exempt: []string{"kube-system"}}
 	edits, err := Plan(server, wanted)
 	if negated != (err != nil) {
@@ -43,7 +52,7 @@ func apply(ts *testscript.TestScript, negated bool, args []string) {
 
 // inspect is "inspect PROGRAM DIR", which prints the findings.
 func inspect(ts *testscript.TestScript, _ bool, args []string) {
-	findings, err := Inspect(Server{Program: strings.TrimPrefix(args[0], "kubeadm"), Dir: ts.MkAbs(args[1])})
+	findings, err := Inspect(serverOf(ts, args))
 	ts.Check(err)
 	ts.Check(json.NewEncoder(ts.Stdout()).Encode(findings))
 }

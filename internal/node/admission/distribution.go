@@ -12,6 +12,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/certwright/certwright/internal/node/distro/rancher"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -24,8 +25,7 @@ const (
 	rke2File = "rke2-pss.yaml"
 )
 
-// A setting is one value of the distribution's configuration, and the file that gives it.
-type setting struct{ value, source string }
+type setting = rancher.Setting
 
 // A distribution is the configuration of k3s or RKE2: config.yaml, the files of
 // config.yaml.d by name, and last the command line.
@@ -36,17 +36,15 @@ type distribution struct {
 	dropIn         string
 	// overrides is a file that is read after the drop-in and discards its arguments.
 	overrides string
-	unit      string
 	rancher   bool
 }
 
 func readDistribution(s Server) (*distribution, error) {
-	start := readUnit(s)
-	main := cmp.Or(start.config, filepath.Join(s.Dir, "config.yaml"))
-	if _, err := os.Stat(filepath.Dir(main)); err != nil && start.path == "" {
+	main := cmp.Or(s.start.File, filepath.Join(s.Dir, "config.yaml"))
+	if _, err := os.Stat(filepath.Dir(main)); err != nil && s.start.UnitFile == "" {
 		return nil, fmt.Errorf("%s does not seem to be installed (%w); check pki_layout, or set pki_config_root", s.Program, err)
 	}
-	d := &distribution{Server: s, settings: map[string][]setting{}, ours: map[string][]setting{}, dropIn: filepath.Join(main+".d", dropIn), unit: start.path}
+	d := &distribution{Server: s, settings: map[string][]setting{}, ours: map[string][]setting{}, dropIn: filepath.Join(main+".d", dropIn)}
 	files := []string{main}
 	entries, err := os.ReadDir(main + ".d")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -62,8 +60,8 @@ func readDistribution(s Server) (*distribution, error) {
 			return nil, err
 		}
 	}
-	for _, flag := range start.flags {
-		d.settings[flag[0]] = append(d.settings[flag[0]], setting{flag[1], start.path})
+	for option, given := range s.start.Arguments {
+		d.settings[option] = append(d.settings[option], given...)
 	}
 	return d, nil
 }
@@ -88,7 +86,7 @@ func (d *distribution) read(path string) error {
 			}
 		}
 		for _, value := range values(pair[1]) {
-			into[key] = append(into[key], setting{value, path})
+			into[key] = append(into[key], setting{Value: value, File: path})
 		}
 	}
 	return nil
@@ -105,8 +103,8 @@ func last(settings []setting) setting {
 // With both, the flag counts.
 func (d *distribution) named(settings map[string][]setting) (flag, option setting) {
 	for _, argument := range settings[argumentsKey] {
-		if file := flagValue([]string{argument.value}); file != "" {
-			flag = setting{file, argument.source}
+		if file := flagValue([]string{argument.Value}); file != "" {
+			flag = setting{Value: file, File: argument.File}
 		}
 	}
 	if d.Program == "rke2" {
@@ -119,16 +117,16 @@ func (d *distribution) named(settings map[string][]setting) (flag, option settin
 func (d *distribution) inForce() string {
 	flag, option := d.named(d.settings)
 	ourFlag, ourOption := d.named(d.ours)
-	if d.overrides != "" || flag.source == d.unit && flag.value != "" || filepath.Dir(flag.source) == filepath.Dir(d.dropIn) && flag.source > d.dropIn {
+	if d.overrides != "" || flag.File == d.start.UnitFile && flag.Value != "" || filepath.Dir(flag.File) == filepath.Dir(d.dropIn) && flag.File > d.dropIn {
 		ourFlag = setting{}
 	}
-	return cmp.Or(d.File, ourFlag.value, flag.value, ourOption.value, option.value)
+	return cmp.Or(d.File, ourFlag.Value, flag.Value, ourOption.Value, option.Value)
 }
 
 // rewritten says whether RKE2 1.25 replaces a file when it starts.
 func (d *distribution) rewritten(file string) bool {
 	_, option := d.named(d.settings)
-	if d.Program != "rke2" || option.value != "" {
+	if d.Program != "rke2" || option.Value != "" {
 		return false
 	}
 	own := filepath.Join(d.Dir, rke2File)
@@ -144,26 +142,26 @@ func (d *distribution) reference(minor int) (*reference, error) {
 	stable := d.Program == "rke2" && minor >= firstStable
 	own := filepath.Join(d.Dir, "certwright-admission.yaml")
 	switch {
-	case d.rewritten(cmp.Or(d.File, flag.value)) && (d.File != "" || flag.source == d.unit):
+	case d.rewritten(cmp.Or(d.File, flag.Value)) && (d.File != "" || flag.File == d.start.UnitFile):
 		return nil, fmt.Errorf("from 1.25, RKE2 writes %s anew at each start, which would erase the default; copy it to another name, and name the copy in %s",
-			cmp.Or(d.File, flag.value), cmp.Or(flag.source, "the API server's arguments and pod_security_admission_file"))
+			cmp.Or(d.File, flag.Value), cmp.Or(flag.File, "the API server's arguments and pod_security_admission_file"))
 	case d.File != "":
 		return &reference{file: d.File}, nil
 	case d.rancher:
 		return nil, ErrRancher
-	case d.rewritten(flag.value):
-		if filepath.Dir(flag.source) == filepath.Dir(d.dropIn) {
-			d.overrides = max(d.overrides, flag.source)
+	case d.rewritten(flag.Value):
+		if filepath.Dir(flag.File) == filepath.Dir(d.dropIn) {
+			d.overrides = max(d.overrides, flag.File)
 		}
-		return d.name(&reference{file: own, seed: flag.value}, false)
-	case flag.value != "":
+		return d.name(&reference{file: own, seed: flag.Value}, false)
+	case flag.Value != "":
 		return d.leave(flag)
-	case option.value != "" && stable:
+	case option.Value != "" && stable:
 		return d.leave(option)
-	case option.value != "":
+	case option.Value != "":
 		// Before 1.25 the option is skipped, so the flag stands in for it.
-		r, err := d.name(&reference{file: option.value, theirs: option.source}, false)
-		return r, errors.Join(err, absolute(option.value))
+		r, err := d.name(&reference{file: option.Value, theirs: option.File}, false)
+		return r, errors.Join(err, absolute(option.Value))
 	case stable:
 		return d.name(&reference{file: own, seed: filepath.Join(d.Dir, rke2File)}, true)
 	}
@@ -172,9 +170,9 @@ func (d *distribution) reference(minor int) (*reference, error) {
 
 // leave takes the drop-in away, which would hide the file that the user names.
 func (d *distribution) leave(named setting) (*reference, error) {
-	r := &reference{file: named.value, theirs: named.source}
+	r := &reference{file: named.Value, theirs: named.File}
 	if disk.Exists(d.dropIn) {
-		r.edits = []Edit{{Path: d.dropIn, Remove: true, Summary: "kube-apiserver reads " + r.file + ", as " + named.source + " says"}}
+		r.edits = []Edit{{Path: d.dropIn, Remove: true, Summary: "kube-apiserver reads " + r.file + ", as " + named.File + " says"}}
 	}
 	return r, absolute(r.file)
 }
@@ -184,7 +182,7 @@ func (d *distribution) name(r *reference, byOption bool) (*reference, error) {
 	if d.overrides > d.dropIn && !byOption {
 		return nil, fmt.Errorf("%s is read last and overrides %s; write %[2]s+ there, so that it adds to it, and leave %s out", d.overrides, argumentsKey, flagName)
 	}
-	if flag, option := d.named(d.ours); flag.value == r.file && d.overrides < d.dropIn || byOption && option.value == r.file {
+	if flag, option := d.named(d.ours); flag.Value == r.file && d.overrides < d.dropIn || byOption && option.Value == r.file {
 		return r, nil
 	}
 	doc := newDocument()

@@ -42,13 +42,13 @@ func inspectDistribution(s Server, f *wire.Findings) (*reference, error) {
 		return nil, err
 	}
 	for _, argument := range d.settings[argumentsKey] {
-		name, plugins, _ := strings.Cut(argument.value, "=")
+		name, plugins, _ := strings.Cut(argument.Value, "=")
 		if strings.HasSuffix(name, "able-admission-plugins") && strings.Contains(plugins, "PodSecurityPolicy") {
-			f.BeforeUpgrade = append(f.BeforeUpgrade, argument.source+" names the plugin PodSecurityPolicy, with which 1.25 does not start. Take it out after step b; that needs no restart.")
+			f.BeforeUpgrade = append(f.BeforeUpgrade, argument.File+" names the plugin PodSecurityPolicy, with which 1.25 does not start. Take it out after step b; that needs no restart.")
 		}
 	}
-	if profile := last(d.settings["profile"]); profile.value == "cis-1.5" || profile.value == "cis-1.6" {
-		f.WithUpgrade = append(f.WithUpgrade, fmt.Sprintf("change profile %s to cis-1.23 in %s.", profile.value, profile.source))
+	if profile := last(d.settings["profile"]); profile.Value == "cis-1.5" || profile.Value == "cis-1.6" {
+		f.WithUpgrade = append(f.WithUpgrade, fmt.Sprintf("change profile %s to cis-1.23 in %s.", profile.Value, profile.File))
 	}
 	file := d.inForce()
 	flag, option := d.named(d.settings)
@@ -59,10 +59,10 @@ func inspectDistribution(s Server, f *wire.Findings) (*reference, error) {
 		}
 	case d.rewritten(file):
 		f.Obstacles = append(f.Obstacles, fmt.Sprintf("RKE2 1.25 writes %s anew at each start, which erases the default and the exemptions. %s", file, useMigrated))
-	case s.File == "" && theirs.value != "" && theirs.value != file && !d.rewritten(theirs.value):
-		f.Obstacles = append(f.Obstacles, fmt.Sprintf("%s overrides %s, which %s names by %s or %s. %s", d.dropIn, theirs.value, theirs.source, argumentsKey, rke2Option, useMigrated))
+	case s.File == "" && theirs.Value != "" && theirs.Value != file && !d.rewritten(theirs.Value):
+		f.Obstacles = append(f.Obstacles, fmt.Sprintf("%s overrides %s, which %s names by %s or %s. %s", d.dropIn, theirs.Value, theirs.File, argumentsKey, rke2Option, useMigrated))
 		// It is in force after that run.
-		if _, err := readExemptions(&reference{file: theirs.value}, f); err != nil {
+		if _, err := readExemptions(&reference{file: theirs.Value}, f); err != nil {
 			return nil, err
 		}
 	}

@@ -2,7 +2,6 @@ package service
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,23 +17,20 @@ import (
 	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
-func (m *machine) admissionServer(file string) admission.Server {
-	w := m.Want
-	return admission.Server{Program: w.Layout.Program, Dir: cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root), File: file}
-}
-
 // inspectAdmission never fails: the controller weighs what each host could tell.
 func inspectAdmission(ctx context.Context, q wire.InspectAdmission, m *machine) (out wire.Inspected, err error) {
-	if out.Findings, err = admission.Inspect(m.admissionServer(q.File)); err != nil {
+	if out.Findings, err = admission.Inspect(admission.ServerOf(m.Want, q.File)); err != nil {
 		out.Unread = err.Error()
 	}
 	for _, ca := range m.trusted(m.Want.Layout.Signs.APIClient) {
 		out.Findings.ClientCAs = append(out.Findings.ClientCAs, pki.Fingerprint(ca))
 	}
 	var namespace struct{ Metadata struct{ UID string } }
-	err = m.withAPI(ctx, func(client *kubeapi.Client) error {
-		return client.Get(ctx, kubeapi.Namespaces.Path("", "kube-system"), &namespace)
-	})
+	client, err := m.api(ctx)
+	if err == nil {
+		defer client.Close()
+		err = client.Get(ctx, kubeapi.Namespaces.Path("", "kube-system"), &namespace)
+	}
 	if out.ClusterID = namespace.Metadata.UID; err != nil {
 		out.Unasked = err.Error()
 	}
@@ -57,7 +53,7 @@ func (m *machine) withAdmission(wish wire.AdmissionWish, readOnly bool, do func(
 		return err
 	}
 	defer journal.Close()
-	edits, err := admission.Plan(m.admissionServer(wish.File), wish.Default)
+	edits, err := admission.Plan(admission.ServerOf(m.Want, wish.File), wish.Default)
 	if err != nil {
 		return err
 	}

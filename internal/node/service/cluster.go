@@ -102,13 +102,13 @@ func (m *machine) ready(ctx context.Context) error {
 	return nil
 }
 
-// withAPI runs do against this host's API server or, if none is found, the cluster's endpoint.
+// api returns a client for this host's API server or, if none is found, the cluster's endpoint.
 // Leaving a listener out of pki_endpoints spares it the handshakes, never these calls: they
 // are what keeps a rotation from dropping a key that is still needed.
-func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) error {
+func (m *machine) api(ctx context.Context) (*kubeapi.Client, error) {
 	endpoint, err := url.Parse(m.Want.Host.Cluster.Endpoint)
 	if err != nil || len(m.trusted(m.Want.Layout.Signs.APIServer)) == 0 {
-		return errors.New("the cluster has no API endpoint, or no CA for it")
+		return nil, errors.New("the cluster has no API endpoint, or no CA for it")
 	}
 	address := endpoint.Host
 	for _, c := range listener.All(ctx, m.Want) {
@@ -126,24 +126,17 @@ func (m *machine) withAPI(ctx context.Context, do func(*kubeapi.Client) error) e
 	if errors.Is(err, syscall.ECONNREFUSED) && proc.Socket(own) != "" {
 		client, err = m.connect(ctx, own)
 	}
-	if err != nil {
-		m.out.Absent = errors.Is(err, syscall.ECONNREFUSED)
-		return err
-	}
-	defer client.Close()
-	return do(client)
+	m.out.Absent = errors.Is(err, syscall.ECONNREFUSED)
+	return client, err
 }
 
-func inquire(ctx context.Context, q wire.FindDependents, m *machine) (out wire.Dependents, err error) {
-	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
-		out.Nodes, err = client.Nodes(ctx)
-		if err == nil && len(q.Going) > 0 {
-			out.Callees, err = dependentCallees(ctx, client, q.Going)
-		}
-		if err == nil && len(q.TokenKeys) > 0 {
-			out.Tokens, err = client.TokensWithout(ctx, q.TokenKeys)
-		}
-		return err
-	})
+func inquire(ctx context.Context, q wire.FindDependents, _ *machine, client *kubeapi.Client) (out wire.Dependents, err error) {
+	out.Nodes, err = client.Nodes(ctx)
+	if err == nil && len(q.Going) > 0 {
+		out.Callees, err = dependentCallees(ctx, client, q.Going)
+	}
+	if err == nil && len(q.TokenKeys) > 0 {
+		out.Tokens, err = client.TokensWithout(ctx, q.TokenKeys)
+	}
 	return out, err
 }

@@ -16,11 +16,8 @@ import (
 // slice is how long one call works through a long list before it reports back.
 const slice = time.Minute
 
-func rewrite(ctx context.Context, r wire.Rewrite, m *machine) (out wire.Rewritten, err error) {
-	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
-		out.Count, out.Cursor, err = client.Rewrite(ctx, r.Resource, r.Cursor, slice)
-		return err
-	})
+func rewrite(ctx context.Context, r wire.Rewrite, _ *machine, client *kubeapi.Client) (out wire.Rewritten, err error) {
+	out.Count, out.Cursor, err = client.Rewrite(ctx, r.Resource, r.Cursor, slice)
 	return out, err
 }
 

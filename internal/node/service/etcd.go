@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,11 +40,7 @@ const lingering = time.Minute
 
 // linger waits until the services are healthy, or have had the time to be.
 func (m *machine) linger(ctx context.Context, services []string) {
-	limit := lingering
-	if m.Timeout != 0 {
-		limit = min(limit, m.Timeout)
-	}
-	within(ctx, limit, func() bool {
+	within(ctx, min(lingering, cmp.Or(m.Timeout, lingering)), func() bool {
 		status, _ := m.examine(ctx, services, false)
 		return fault(status, false) == nil
 	})

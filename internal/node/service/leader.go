@@ -39,20 +39,22 @@ func (m *machine) handOverEtcd(ctx context.Context) {
 // that another host's take over at once. One that leads is stopped with its API server too:
 // it would otherwise end by itself, and leave the cluster without a leader for 15 s.
 func (m *machine) stopControllers(ctx context.Context, pods map[string][]proc.Process) error {
-	briefly := func(do func(context.Context, *kubeapi.Client) error) {
+	briefly := func(do func(context.Context, *kubeapi.Client)) {
 		ctx, cancel := context.WithTimeout(ctx, courtesy)
 		defer cancel()
-		_ = m.withAPI(ctx, func(client *kubeapi.Client) error { return do(ctx, client) })
+		if client, err := m.api(ctx); err == nil {
+			defer client.Close()
+			do(ctx, client)
+		}
 	}
 	name, _ := os.Hostname() // Without one, no Lease is taken for this host's.
 	held := map[string]string{}
-	briefly(func(ctx context.Context, client *kubeapi.Client) error {
+	briefly(func(ctx context.Context, client *kubeapi.Client) {
 		for service := range controllerPorts {
 			if holder, _ := client.Leader(ctx, service); strings.HasPrefix(holder, name+"_") && m.isPod(service) {
 				held[service] = holder
 			}
 		}
-		return nil
 	})
 	var stopping []proc.Process
 	_, apiGoes := pods[layout.ServiceAPIServer]
@@ -69,11 +71,10 @@ func (m *machine) stopControllers(ctx context.Context, pods map[string][]proc.Pr
 	if err := stop(ctx, stopping); err != nil || len(held) == 0 {
 		return err
 	}
-	briefly(func(ctx context.Context, client *kubeapi.Client) error {
+	briefly(func(ctx context.Context, client *kubeapi.Client) {
 		for service, holder := range held {
 			_ = client.Resign(ctx, service, holder)
 		}
-		return nil
 	})
 	return nil
 }

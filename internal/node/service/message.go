@@ -7,14 +7,18 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/node/files"
 	"github.com/certwright/certwright/internal/sys/clock"
+	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
 // Handlers has every message about services.
 var Handlers = []wire.Handler{
-	reading(look), reading(checkRelease), reading(inquire), reading(scan), reading(oldPods), reading(siblings), reading(tokens), reading(staleTokens),
+	reading(look), writing(restartServices), writing(awaitServices), writing(reloadServices), writing(prepare),
+	reading(overAPI(inquire)), writing(overAPI(publish)), writing(overAPI(extendTrust)), writing(overAPI(distrust)),
+	reading(overAPI(oldPods)), reading(overAPI(siblings)), writing(overAPI(evict)), reading(tokens), reading(overAPI(staleTokens)),
+	writing(overAPI(rewrite)), reading(scan),
+	reading(checkRelease), writing(sealingKey), writing(stage), writing(encrypt),
 	reading(inspectAdmission), reading(planAdmission), writing(setAdmission),
-	reading(grants), remote(bind), remote(unbind),
-	writing(restartServices), writing(awaitServices), writing(reloadServices), writing(prepare), writing(publish), writing(extendTrust), writing(distrust), writing(evict), writing(rewrite), writing(sealingKey), writing(stage), writing(encrypt),
+	reading(overAPI(grants)), remote(overAPI(bind)), remote(overAPI(unbind)),
 }
 
 // reading takes no lock, and runs in check mode too.
@@ -29,6 +33,18 @@ func writing[M wire.ServiceMessage[A], A any](do func(context.Context, M, *machi
 // remote changes only objects of the cluster, and so does not wait for the host's lock.
 func remote[M wire.ServiceMessage[A], A any](do func(context.Context, M, *machine) (A, error)) wire.Handler {
 	return handle(do, true, false)
+}
+
+// overAPI gives a handler an administrator's client.
+func overAPI[M, A any](do func(context.Context, M, *machine, *kubeapi.Client) (A, error)) func(context.Context, M, *machine) (A, error) {
+	return func(ctx context.Context, message M, m *machine) (answer A, err error) {
+		client, err := m.api(ctx)
+		if err != nil {
+			return answer, err
+		}
+		defer client.Close()
+		return do(ctx, message, m, client)
+	}
 }
 
 // handle opens the host for a message. With an error, the reply says what was done by then.

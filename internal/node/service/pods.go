@@ -17,44 +17,35 @@ import (
 	"github.com/certwright/certwright/internal/sys/proc"
 )
 
-func oldPods(ctx context.Context, o wire.OldPods, m *machine) (pods []wire.Pod, err error) {
-	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
-		pods, err = client.Pods(ctx, "", func(p wire.Pod) bool { return p.Predates(o.Before) })
-		return err
-	})
-	return pods, err
+func oldPods(ctx context.Context, o wire.OldPods, _ *machine, client *kubeapi.Client) ([]wire.Pod, error) {
+	return client.Pods(ctx, "", func(p wire.Pod) bool { return p.Predates(o.Before) })
 }
 
-func siblings(ctx context.Context, s wire.Siblings, m *machine) (pods []wire.Pod, err error) {
-	err = m.withAPI(ctx, func(client *kubeapi.Client) error {
-		listed := map[string]bool{}
-		for _, p := range s.Of {
-			if listed[p.Namespace] {
-				continue
-			}
-			some, err := client.Pods(ctx, p.Namespace, func(p wire.Pod) bool { return slices.ContainsFunc(s.Of, p.Sibling) })
-			if err != nil {
-				return err
-			}
-			listed[p.Namespace], pods = true, append(pods, some...)
+func siblings(ctx context.Context, s wire.Siblings, _ *machine, client *kubeapi.Client) (pods []wire.Pod, err error) {
+	listed := map[string]bool{}
+	for _, p := range s.Of {
+		if listed[p.Namespace] {
+			continue
 		}
-		return nil
-	})
-	return pods, err
+		some, err := client.Pods(ctx, p.Namespace, func(p wire.Pod) bool { return slices.ContainsFunc(s.Of, p.Sibling) })
+		if err != nil {
+			return nil, err
+		}
+		listed[p.Namespace], pods = true, append(pods, some...)
+	}
+	return pods, nil
 }
 
-func evict(ctx context.Context, e wire.Evict, m *machine) (map[string]string, error) {
+func evict(ctx context.Context, e wire.Evict, _ *machine, client *kubeapi.Client) (map[string]string, error) {
 	refusals := map[string]string{}
-	return refusals, m.withAPI(ctx, func(client *kubeapi.Client) error {
-		for _, p := range e.Pods {
-			if err := client.Evict(ctx, p); kubeapi.Status(err) != 0 {
-				refusals[p.UID] = err.Error()
-			} else if err != nil {
-				return err
-			}
+	for _, p := range e.Pods {
+		if err := client.Evict(ctx, p); kubeapi.Status(err) != 0 {
+			refusals[p.UID] = err.Error()
+		} else if err != nil {
+			return nil, err
 		}
-		return nil
-	})
+	}
+	return refusals, nil
 }
 
 func tokens(_ context.Context, _ wire.Tokens, m *machine) (map[string]int, error) {
@@ -82,10 +73,6 @@ func tokens(_ context.Context, _ wire.Tokens, m *machine) (map[string]int, error
 	return signers, nil
 }
 
-func staleTokens(ctx context.Context, _ wire.StaleTokens, m *machine) (count float64, err error) {
-	err = m.withAPI(ctx, func(client *kubeapi.Client) (err error) {
-		count, err = client.Metric(ctx, "serviceaccount_stale_tokens_total")
-		return err
-	})
-	return count, err
+func staleTokens(ctx context.Context, _ wire.StaleTokens, _ *machine, client *kubeapi.Client) (float64, error) {
+	return client.Metric(ctx, "serviceaccount_stale_tokens_total")
 }

@@ -46,7 +46,7 @@ func (m *machine) due(cert *x509.Certificate) bool {
 	if window >= life {
 		window = life / 3
 	}
-	return time.Until(cert.NotAfter) < window
+	return cert.NotAfter.Sub(m.now()) < window
 }
 
 // dynamic returns the certificate that the server has stored for the port on which nodes join, or nil.

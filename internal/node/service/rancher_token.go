@@ -2,12 +2,12 @@ package service
 
 import (
 	"bytes"
-	"os"
 	"slices"
 
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/node/distro/rancher"
+	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/listener"
 )
 
@@ -54,11 +54,7 @@ func (m *machine) tokenObstacles() (obstacles []string) {
 	}
 	config := rancher.Read(m.Want)
 	for _, token := range config.Tokens() {
-		held, _ := os.Stat(token.File) // It has just been read.
-		ours := slices.ContainsFunc(m.tokenFiles(), func(path string) bool {
-			file, err := os.Stat(path)
-			return err == nil && os.SameFile(file, held)
-		})
+		ours := slices.ContainsFunc(m.tokenFiles(), func(path string) bool { return install.SameFile(path, token.File) })
 		if has := rancher.Pin.FindString(token.Value); has != "" && !ours && (has != pin || !m.Expect.Renewed) {
 			obstacles = append(obstacles, token.File+" holds a K10 token, which names the old CA and would keep the node out; leave only the password, the part after the last colon")
 		}

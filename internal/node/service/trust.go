@@ -3,7 +3,9 @@ package service
 import (
 	"context"
 	"crypto/x509"
+	"encoding/base64"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/certwright/certwright/internal/core/pki"
@@ -13,89 +15,89 @@ import (
 	"github.com/certwright/certwright/internal/sys/probe"
 )
 
-func publish(ctx context.Context, _ wire.Publish, m *machine) (lagging []string, err error) {
+var caData = regexp.MustCompile(`(certificate-authority-data: *)"?[A-Za-z0-9+/=]+"?`)
+
+func publish(ctx context.Context, _ wire.Publish, m *machine, client *kubeapi.Client) (lagging []string, err error) {
 	ca := m.View.CAs[m.Want.Layout.Signs.APIServer]
-	err = m.withAPI(ctx, func(client *kubeapi.Client) error {
-		if m.Want.Layout.StaticPods {
-			changed, err := client.PublishCA(ctx, ca.TrustFile())
-			if err != nil {
-				return err
-			}
-			if changed {
-				m.changed("configmap kube-public/cluster-info")
-			}
+	if m.Want.Layout.Discovery != "" {
+		// Joining nodes take the CA from here. The controller manager signs the ConfigMap again by itself.
+		err := m.editConfigMap(ctx, client, "kube-public", "cluster-info", func(kubeconfig string) string {
+			return caData.ReplaceAllString(kubeconfig, "${1}"+base64.StdEncoding.EncodeToString(ca.TrustFile()))
+		}, "kubeconfig")
+		if err != nil {
+			return nil, err
 		}
-		return client.RootCAs(ctx, func(namespace, file string) {
-			if have, _ := pki.ParseCerts([]byte(file)); !ca.Current(have) {
-				lagging = append(lagging, namespace)
-			}
-		})
+	}
+	err = client.RootCAs(ctx, func(namespace, file string) {
+		if have, _ := pki.ParseCerts([]byte(file)); !ca.Current(have) {
+			lagging = append(lagging, namespace)
+		}
 	})
 	return lagging, err
 }
 
-func extendTrust(ctx context.Context, e wire.ExtendTrust, m *machine) (wire.Done, error) {
+func extendTrust(ctx context.Context, e wire.ExtendTrust, m *machine, client *kubeapi.Client) (wire.Done, error) {
 	declared := x509.Certificate{DNSNames: e.Names}
-	return wire.Done{}, m.withAPI(ctx, func(client *kubeapi.Client) error {
-		callees, err := client.Callees(ctx)
-		for _, callee := range callees {
-			have, _ := pki.ParseCerts(callee.CABundle) // What cannot be read trusts nobody.
-			lacking := slices.DeleteFunc(slices.Clone(e.CAs), plan.Certs(have).HasKey)
-			if len(lacking) == 0 || len(lacking) == len(e.CAs) {
-				continue
-			}
-			if _, name, _ := client.AddressOf(ctx, callee); !slices.Contains(e.Names, name) && declared.VerifyHostname(name) != nil {
-				continue
-			}
-			if err := client.SetCABundle(ctx, callee, pki.EncodeCerts(append(have, lacking...)...)); err != nil {
-				m.warn("the caBundle of %s is not given the new CA: %v", callee.Object, err)
-			} else {
-				m.changed(callee.Object)
-			}
+	callees, err := client.Callees(ctx)
+	for _, callee := range callees {
+		have, _ := pki.ParseCerts(callee.CABundle) // What cannot be read trusts nobody.
+		lacking := slices.DeleteFunc(slices.Clone(e.CAs), plan.Certs(have).HasKey)
+		if len(lacking) == 0 || len(lacking) == len(e.CAs) {
+			continue
 		}
-		return err
-	})
+		if _, name, _ := client.AddressOf(ctx, callee); !slices.Contains(e.Names, name) && declared.VerifyHostname(name) != nil {
+			continue
+		}
+		if err := client.SetCABundle(ctx, callee, pki.EncodeCerts(append(have, lacking...)...)); err != nil {
+			m.warn("the caBundle of %s is not given the new CA: %v", callee.Object, err)
+		} else {
+			m.changed(callee.Object)
+		}
+	}
+	return wire.Done{}, err
 }
 
-func distrust(ctx context.Context, _ wire.Distrust, m *machine) (wire.Done, error) {
+func distrust(ctx context.Context, _ wire.Distrust, m *machine, client *kubeapi.Client) (wire.Done, error) {
 	var dropped plan.Certs
 	for _, ca := range m.View.CAs {
 		dropped = append(dropped, slices.DeleteFunc(slices.Clone(ca.Retired), slices.Concat(ca.Chain, ca.Trusted()).HasKey)...)
 	}
-	return wire.Done{}, m.withAPI(ctx, func(client *kubeapi.Client) error {
-		// API servers merge their CAs into this one, and metrics-server and its like take their clients from it.
-		const name = "extension-apiserver-authentication"
-		changed, err := client.EditConfigMap(ctx, "kube-system", name, func(file string) string {
-			if rest, had := without([]byte(file), dropped); had && len(rest) > 0 {
-				return string(pki.EncodeCerts(rest...))
-			}
-			return file
-		}, "client-ca-file", "requestheader-client-ca-file")
-		if err != nil {
-			return err
+	// API servers merge their CAs into this one, and metrics-server and its like take their clients from it.
+	err := m.editConfigMap(ctx, client, "kube-system", "extension-apiserver-authentication", func(file string) string {
+		if rest, had := without([]byte(file), dropped); had && len(rest) > 0 {
+			return string(pki.EncodeCerts(rest...))
 		}
-		if changed {
-			m.changed("configmap kube-system/" + name)
+		return file
+	}, "client-ca-file", "requestheader-client-ca-file")
+	if err != nil {
+		return wire.Done{}, err
+	}
+	callees, err := client.Callees(ctx)
+	for _, callee := range callees {
+		rest, had := without(callee.CABundle, dropped)
+		if !had {
+			continue
 		}
-		callees, err := client.Callees(ctx)
-		for _, callee := range callees {
-			rest, had := without(callee.CABundle, dropped)
-			if !had {
-				continue
-			}
-			// A webhook that the API server can no longer call may stop every write.
-			_, failure := verifies(ctx, client, callee, rest)
-			if failure == nil {
-				failure = client.SetCABundle(ctx, callee, pki.EncodeCerts(rest...))
-			}
-			if failure == nil {
-				m.changed(callee.Object)
-			} else {
-				m.warn("the caBundle of %s keeps the old CA, since %v; take it out once that server has a certificate from another", callee.Object, failure)
-			}
+		// A webhook that the API server can no longer call may stop every write.
+		_, failure := verifies(ctx, client, callee, rest)
+		if failure == nil {
+			failure = client.SetCABundle(ctx, callee, pki.EncodeCerts(rest...))
 		}
-		return err
-	})
+		if failure == nil {
+			m.changed(callee.Object)
+		} else {
+			m.warn("the caBundle of %s keeps the old CA, since %v; take it out once that server has a certificate from another", callee.Object, failure)
+		}
+	}
+	return wire.Done{}, err
+}
+
+func (m *machine) editConfigMap(ctx context.Context, client *kubeapi.Client, namespace, name string, edit func(string) string, keys ...string) error {
+	changed, err := client.EditConfigMap(ctx, namespace, name, edit, keys...)
+	if changed {
+		m.changed("configmap " + namespace + "/" + name)
+	}
+	return err
 }
 
 // without returns a bundle's certificates other than those of some CAs, and whether it had any of those.

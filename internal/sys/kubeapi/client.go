@@ -1,10 +1,9 @@
 // Package kubeapi is the one client of the Kubernetes API. It links no Kubernetes library:
-// on a host it talks over a TLS connection of its own, and a caller that has a kubeconfig
+// on a host it has the host's own certificate, and a caller that has a kubeconfig
 // brings the HTTP client for that. Lists are paged, and never held whole.
 package kubeapi
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -34,7 +33,7 @@ const (
 // failedCheck matches a line of an API server's health page, which is plain text.
 var failedCheck = regexp.MustCompile(`\[-\]\S+ failed`)
 
-// A Client talks to one server. With Address and TLS it uses one connection, follows no
+// A Client talks to one server. With Address and TLS it follows no
 // redirect and uses no proxy, and is not for concurrent use.
 type Client struct {
 	// Address is host:port.
@@ -48,8 +47,7 @@ type Client struct {
 	// Explain, if set, puts each failure in the caller's words.
 	Explain func(Request, error) error
 
-	conn   *tls.Conn
-	reader *bufio.Reader
+	transport *http.Transport
 }
 
 // A Request is one call of the API.
@@ -89,9 +87,8 @@ func Status(err error) int {
 
 // Close ends the connection. The next request opens another.
 func (c *Client) Close() {
-	if c.conn != nil {
-		_ = c.conn.Close()
-		c.conn = nil
+	if c.transport != nil {
+		c.transport.CloseIdleConnections()
 	}
 }
 
@@ -157,11 +154,20 @@ func (c *Client) try(ctx context.Context, r Request, out any) (http.Header, erro
 	if err != nil {
 		return nil, err
 	}
-	resp, answer, err := c.exchange(req) //nolint:bodyclose // It has been read and closed.
+	send := c.Send
+	if send == nil {
+		c.transport = cmp.Or(c.transport, &http.Transport{TLSClientConfig: c.TLS, DisableCompression: true})
+		send = c.transport.RoundTrip
+	}
+	resp, err := send(req)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
 	text, plain := out.(*plainText)
 	switch {
 	case err != nil:
-		c.Close()
 		return nil, cmp.Or(ctx.Err(), err)
 	case resp.StatusCode/100 != 2:
 		var status struct{ Message string }
@@ -203,46 +209,4 @@ func (r Request) http(ctx context.Context, server string) (req *http.Request, er
 		req.Header["Impersonate-User"], req.Header["Impersonate-Group"] = []string{r.User}, r.Groups
 	}
 	return req, nil
-}
-
-func (c *Client) exchange(req *http.Request) (*http.Response, []byte, error) {
-	send := c.Send
-	if send == nil {
-		if err := c.connect(req.Context()); err != nil {
-			return nil, nil, err
-		}
-		raw := c.conn.NetConn()
-		defer context.AfterFunc(req.Context(), func() { _ = raw.Close() })()
-		send = c.overOwnConnection
-	}
-	resp, err := send(req)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer resp.Body.Close()
-	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
-	if resp.Close {
-		c.Close()
-	}
-	return resp, answer, err
-}
-
-func (c *Client) connect(ctx context.Context) error {
-	if c.conn != nil {
-		return nil
-	}
-	conn, err := (&tls.Dialer{Config: c.TLS}).DialContext(ctx, "tcp", c.Address)
-	if err == nil {
-		c.conn, _ = conn.(*tls.Conn)
-		c.reader = bufio.NewReader(conn)
-	}
-	return err
-}
-
-// overOwnConnection does without http.Transport, which would swell the hosts' binary.
-func (c *Client) overOwnConnection(req *http.Request) (*http.Response, error) {
-	if err := req.Write(c.conn); err != nil {
-		return nil, err
-	}
-	return http.ReadResponse(c.reader, req)
 }

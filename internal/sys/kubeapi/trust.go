@@ -1,28 +1,17 @@
 package kubeapi
 
 import (
+	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 )
 
 // rootCA is the ConfigMap of each namespace from which pods get the cluster's CA.
 const rootCA = "kube-root-ca.crt"
-
-var caData = regexp.MustCompile(`(certificate-authority-data: *)"?[A-Za-z0-9+/=]+"?`)
-
-// PublishCA puts a trust file in kubeadm's cluster-info, from which joining nodes take it.
-// The controller manager signs the ConfigMap again by itself.
-func (c *Client) PublishCA(ctx context.Context, trust []byte) (changed bool, err error) {
-	return c.EditConfigMap(ctx, "kube-public", "cluster-info", func(kubeconfig string) string {
-		return caData.ReplaceAllString(kubeconfig, "${1}"+base64.StdEncoding.EncodeToString(trust))
-	}, "kubeconfig")
-}
 
 // EditConfigMap passes some of a ConfigMap's values through edit. One that is absent stays so.
 func (c *Client) EditConfigMap(ctx context.Context, namespace, name string, edit func(string) string, keys ...string) (changed bool, err error) {
@@ -118,10 +107,7 @@ func (c *Client) AddressOf(ctx context.Context, callee Callee) (address, name st
 		if err != nil {
 			return "", "", err
 		}
-		if u.Port() == "" {
-			return net.JoinHostPort(u.Hostname(), "443"), u.Hostname(), nil
-		}
-		return u.Host, u.Hostname(), nil
+		return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), u.Hostname(), nil
 	}
 	var service struct{ Spec struct{ ClusterIP string } }
 	if err = c.Get(ctx, "/api/v1/namespaces/"+t.Service.Namespace+"/services/"+t.Service.Name, &service); err == nil && net.ParseIP(service.Spec.ClusterIP) == nil {

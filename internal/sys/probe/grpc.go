@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -63,9 +64,7 @@ func (e *Etcd) call(ctx context.Context, method string, request []byte, header h
 		return nil, err
 	}
 	req.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}, "User-Agent": {"certwright"}}
-	for name, values := range header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, header)
 	resp, err := e.transport.RoundTrip(req)
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)

@@ -27,6 +27,9 @@ type Setting struct{ Value, File string }
 type Config struct {
 	// Err says why some may be missing.
 	Err error
+	// File is the main configuration file, UnitFile the one with the command line, and Arguments that line's options.
+	File, UnitFile string
+	Arguments      map[string][]Setting
 
 	want *layout.Want
 	// settings has each option's values, the one that counts last.
@@ -61,6 +64,7 @@ func Read(w *layout.Want) *Config {
 		}
 	}
 	c.add(arguments)
+	c.File, c.Arguments = file, arguments
 	return c
 }
 

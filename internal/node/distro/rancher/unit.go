@@ -154,6 +154,7 @@ func (c *Config) unit() (environment, arguments map[string][]Setting) {
 		}
 	}
 	c.noteStray(command.Value, command.File)
+	c.UnitFile = command.File
 	// "$$" stands for a dollar sign.
 	values["$"] = "$"
 	var words []string
