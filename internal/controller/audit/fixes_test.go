@@ -21,7 +21,7 @@ import (
 // This covers the kinds that no other test provokes. Only a note may go without.
 func TestEveryKindOfFindingHasAFix(t *testing.T) {
 	kinds, positions := 0, token.NewFileSet()
-	for _, name := range must(filepath.Glob("*.go")) {
+	for _, name := range slices.Concat(must(filepath.Glob("*.go")), must(filepath.Glob("../../core/judge/*.go")), must(filepath.Glob("../../sys/inspect/*.go"))) {
 		ast.Inspect(must(parser.ParseFile(positions, name, nil, 0)), func(n ast.Node) bool {
 			switch n := n.(type) {
 			case *ast.AssignStmt:
@@ -30,7 +30,7 @@ func TestEveryKindOfFindingHasAFix(t *testing.T) {
 				}
 			case *ast.CallExpr:
 				_, method, _ := strings.Cut(types.ExprString(n.Fun), ".")
-				if severity := map[string]int{"find": 1, "say": 2}[method]; severity > 0 && types.ExprString(n.Args[severity]) != "report.OK" {
+				if severity := map[string]int{"Find": 1, "say": 2}[method]; severity > 0 && types.ExprString(n.Args[severity]) != "finding.OK" {
 					if kinds++; types.ExprString(n.Args[severity+2]) == `""` {
 						t.Errorf("%s: the finding has no fix", positions.Position(n.Pos()))
 					}
@@ -40,7 +40,7 @@ func TestEveryKindOfFindingHasAFix(t *testing.T) {
 		})
 	}
 	if kinds < 40 {
-		t.Errorf("only %d kinds were seen; follow the change of find or say here", kinds)
+		t.Errorf("only %d kinds were seen; follow the change of Find or say here", kinds)
 	}
 }
 
