@@ -216,7 +216,7 @@ func Keep(path string) *Owner {
 	return &owner
 }
 
-// ExpandHome replaces a leading ~ or ~user in a path, as a shell does.
+// ExpandHome replaces a leading ~ or ~user in a path, as a shell does. With an error, it returns the path as it is.
 func ExpandHome(path string) (string, error) {
 	if !strings.HasPrefix(path, "~") {
 		return path, nil
@@ -231,7 +231,7 @@ func ExpandHome(path string) (string, error) {
 		u, err = user.Lookup(name)
 	}
 	if err != nil {
-		return "", fmt.Errorf("starts with a home folder that cannot be found (%w); give the full path", err)
+		return path, fmt.Errorf("starts with a home folder that cannot be found (%w); give the full path", err)
 	}
 	return u.HomeDir + rest, nil
 }

@@ -13,15 +13,14 @@ import (
 // transport would, through OpenSSH's client and sudo. They are safe to print, and so are
 // nil where the way in takes a key from a variable, or a command, which may hold a secret.
 func (t *Transport) ByHand(name, command string) []string {
-	tg, err := t.targets.get(name, func() (*target, error) { return t.target(name) })
+	tg, err := t.target(name)
 	if err != nil {
 		return nil
 	}
 	words := []string{"sh", "-c", command}
 	if tg.sudo != nil {
-		if words = slices.Concat(tg.sudo.command, []string{"-u", tg.sudo.user}, words); tg.link != nil {
-			command = shellescape.QuoteCommand(words)
-		}
+		words = slices.Concat(tg.sudo.command, []string{"-u", tg.sudo.user}, words)
+		command = shellescape.QuoteCommand(words)
 	}
 	if tg.link == nil {
 		return words
@@ -35,7 +34,7 @@ func (t *Transport) ByHand(name, command string) []string {
 
 func sshWords(h *inventory.Host, terminal bool) []string {
 	req := (&reader{host: h}).request()
-	if req.key != "" {
+	if req.key != "" || strings.HasPrefix(req.alias, "-") {
 		return nil
 	}
 	words := []string{"ssh"}
@@ -61,9 +60,6 @@ func sshWords(h *inventory.Host, terminal bool) []string {
 			}
 			words = append(words, "-o", strings.TrimSuffix(line, " "))
 		}
-	}
-	if strings.HasPrefix(req.alias, "-") {
-		return nil
 	}
 	return append(words, req.alias)
 }

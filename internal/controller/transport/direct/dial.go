@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 // maxHandshakes stays under sshd's MaxStartups, past which it drops connections at
@@ -40,20 +44,18 @@ func (t *Transport) connect(ctx context.Context, e *endpoint) (*connection, erro
 			return nil, fmt.Errorf("jump host %s: %w", e.jump.address(), err)
 		}
 	}
-	gate, _ := t.handshakes.get(e.route(), func() (semaphore, error) { return make(semaphore, maxHandshakes), nil })
-	if err := gate.acquire(ctx); err != nil {
+	gate, _ := t.handshakes.get(e.route(), func() (*semaphore.Weighted, error) { return semaphore.NewWeighted(maxHandshakes), nil })
+	if err := gate.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer gate.release()
+	defer gate.Release(1)
 	for attempt := 1; ; attempt++ {
 		c, err := t.handshake(ctx, e, via)
 		if _, final := errors.AsType[refusal](err); err == nil || final || attempt >= e.attempts {
 			return c, err
 		}
-		select {
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, time.Second) {
 			return nil, context.Cause(ctx)
-		case <-time.After(time.Second):
 		}
 	}
 }
@@ -72,7 +74,7 @@ const retryAfter = 3 * time.Second
 // A link is the connection to one endpoint, made again if it was lost.
 type link struct {
 	endpoint *endpoint
-	lock     semaphore
+	lock     *semaphore.Weighted
 	conn     *connection
 	err      error
 	failed   time.Time
@@ -80,14 +82,14 @@ type link struct {
 	untold bool
 }
 
-func newLink(e *endpoint) *link { return &link{endpoint: e, lock: make(semaphore, 1)} }
+func newLink(e *endpoint) *link { return &link{endpoint: e, lock: semaphore.NewWeighted(1)} }
 
 // prepare connects ahead of the first call.
 func (l *link) prepare(t *Transport) {
-	if l.lock.acquire(t.life) != nil {
+	if l.lock.Acquire(t.life, 1) != nil {
 		return
 	}
-	defer l.lock.release()
+	defer l.lock.Release(1)
 	if l.conn == nil && l.err == nil {
 		l.conn, l.err = t.connect(t.life, l.endpoint)
 		l.failed, l.untold = time.Now(), true
@@ -95,10 +97,10 @@ func (l *link) prepare(t *Transport) {
 }
 
 func (l *link) get(ctx context.Context, t *Transport) (*connection, error) {
-	if err := l.lock.acquire(ctx); err != nil {
+	if err := l.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer l.lock.release()
+	defer l.lock.Release(1)
 	if l.conn != nil && l.conn.alive.Err() == nil || l.err != nil && (l.untold || time.Since(l.failed) < retryAfter) {
 		l.untold = false
 		return l.conn, l.err
@@ -125,7 +127,7 @@ func (t *Transport) handshake(ctx context.Context, e *endpoint, via *connection)
 	defer limit.Stop()
 	raw, err := e.dial(ctx, via)
 	if err != nil {
-		return nil, causeOr(ctx, err)
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	wire := &watchedConn{Conn: raw}
@@ -142,7 +144,7 @@ func (t *Transport) handshake(ctx context.Context, e *endpoint, via *connection)
 	})
 	if !keep() || err != nil {
 		_ = raw.Close()
-		return nil, causeOr(ctx, e.explain(err, raw, tried))
+		return nil, cmp.Or(context.Cause(ctx), e.explain(err, raw, tried))
 	}
 	c := &connection{Client: ssh.NewClient(conn, channels, requests), endpoint: e}
 	c.alive, c.drop = context.WithCancelCause(t.life)
@@ -152,13 +154,6 @@ func (t *Transport) handshake(ctx context.Context, e *endpoint, via *connection)
 		_ = agent.ForwardToRemote(c.Client, e.login.agentSocket)
 	}
 	return c, nil
-}
-
-func causeOr(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
 }
 
 func (e *endpoint) explain(err error, raw net.Conn, tried []string) error {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 const (
@@ -194,8 +195,8 @@ func (x *expander) paths(key string, defaults ...string) []string {
 			if arg == "none" {
 				continue
 			}
-			arg = environment.ReplaceAllStringFunc(x.tokens(o, arg), os.ExpandEnv)
-			paths = append(paths, x.config.ExpandHome(arg))
+			path, _ := disk.ExpandHome(environment.ReplaceAllStringFunc(x.tokens(o, arg), os.ExpandEnv)) // Without a home, the file is missing.
+			paths = append(paths, path)
 		}
 	}
 	return paths

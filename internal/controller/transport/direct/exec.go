@@ -13,6 +13,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/launch/frame"
 )
 
@@ -78,10 +79,7 @@ func (tg *target) exec(parent context.Context, run runner, startTimeout time.Dur
 	defer abort(nil)
 	defer context.AfterFunc(parent, func() {
 		if errors.Is(parent.Err(), context.Canceled) {
-			select {
-			case <-ctx.Done():
-			case <-time.After(grace):
-			}
+			clock.Sleep(ctx, grace)
 		}
 		abort(parent.Err())
 	})()

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
-
 	"golang.org/x/crypto/ssh"
 
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
@@ -142,9 +141,7 @@ func (v *verifier) hostKeyAlgorithms() []string {
 		}
 		return len(entries)
 	}
-	sorted := slices.Clone(v.trust.algorithms)
-	slices.SortStableFunc(sorted, func(a, b string) int { return rank(a) - rank(b) })
-	return sorted
+	return slices.SortedStableFunc(slices.Values(v.trust.algorithms), func(a, b string) int { return rank(a) - rank(b) })
 }
 
 func signatureAlgorithms(keyType string) []string {

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
-
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/transport"
@@ -53,18 +53,17 @@ type Transport struct {
 type common struct {
 	config     *sshconfig.Resolver
 	options    Options
-	slots      semaphore
-	handshakes memo[semaphore]
+	slots      *semaphore.Weighted
+	handshakes memo[*semaphore.Weighted]
 	knownHosts memo[[]knownKey]
 	keys       memo[ssh.Signer]
 	publicKeys memo[ssh.PublicKey]
 }
 
-var _ transport.Transport = (*Transport)(nil)
-
 // New returns a Transport for the hosts of an inventory, and for localhost.
 func New(inv *inventory.Inventory, options Options) *Transport {
-	c := &common{config: sshconfig.NewResolver(), options: options, slots: make(semaphore, cmp.Or(max(options.Forks, 0), DefaultForks))}
+	options.Forks = cmp.Or(max(options.Forks, 0), DefaultForks)
+	c := &common{config: sshconfig.NewResolver(), options: options, slots: semaphore.NewWeighted(int64(options.Forks))}
 	return c.For(inv)
 }
 
@@ -89,14 +88,14 @@ func (t *Transport) Call(ctx context.Context, host, module string, args []byte) 
 			err = interrupted{}
 		}
 	}()
-	tg, err := t.targets.get(host, func() (*target, error) { return t.target(host) })
+	tg, err := t.target(host)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.slots.acquire(ctx); err != nil {
+	if err := t.slots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer t.slots.release()
+	defer t.slots.Release(1)
 	start := time.Now()
 	result, err = t.call(ctx, tg, module, args)
 	if t.options.Debugf != nil {
@@ -112,13 +111,13 @@ func (t *Transport) Call(ctx context.Context, host, module string, args []byte) 
 
 // Expect implements transport.Expecter. It logs in to as many of the hosts as leaves one fork free.
 func (t *Transport) Expect(hosts []string) {
-	for _, host := range hosts[:min(len(hosts), cap(t.slots)-1)] {
+	for _, host := range hosts[:min(len(hosts), t.options.Forks-1)] {
 		t.watchers.Go(func() {
-			tg, err := t.targets.get(host, func() (*target, error) { return t.target(host) })
-			if err != nil || tg.link == nil || t.slots.acquire(t.life) != nil {
+			tg, err := t.target(host)
+			if err != nil || tg.link == nil || t.slots.Acquire(t.life, 1) != nil {
 				return // The host's first call says what is wrong.
 			}
-			defer t.slots.release()
+			defer t.slots.Release(1)
 			tg.link.prepare(t)
 		})
 	}
@@ -130,6 +129,11 @@ type interrupted struct{}
 func (interrupted) Error() string { return "the run was interrupted" }
 
 func (interrupted) Unwrap() error { return context.Canceled }
+
+// target works out, once, how a host is reached.
+func (t *Transport) target(host string) (*target, error) {
+	return t.targets.get(host, func() (*target, error) { return t.newTarget(host) })
+}
 
 // An unreachable is a failure of the way to a host rather than of what ran there.
 type unreachable struct{ error }
@@ -163,22 +167,6 @@ func callSelf(ctx context.Context, exec launch.Exec, module string, args []byte)
 	result, _, err := frame.Parse(stdout, stderr)
 	return result, err
 }
-
-type semaphore chan struct{}
-
-func (s semaphore) acquire(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) release() { <-s }
 
 // A memo makes each of its values once.
 type memo[T any] struct{ made sync.Map }

@@ -2,6 +2,7 @@ package direct
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -58,7 +59,7 @@ func (c *connection) session(ctx context.Context, command string, stdin io.Reade
 	if _, exited := errors.AsType[*ssh.ExitError](err); exited || err == nil {
 		return nil
 	}
-	return unreachable{causeOr(c.alive, fmt.Errorf("the connection to %s was lost during a call (%w)", c.endpoint.address(), err))}
+	return unreachable{cmp.Or(context.Cause(c.alive), fmt.Errorf("the connection to %s was lost during a call (%w)", c.endpoint.address(), err))}
 }
 
 // feed starts a command and copies its input in the background. The command may well

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
-
 	"github.com/google/shlex"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
+	"github.com/certwright/certwright/internal/core/coerce"
 )
 
 // aliases lists the variables behind each setting. As in Ansible, the last one that is
@@ -87,9 +87,7 @@ type reader struct {
 }
 
 func (r *reader) fail(format string, args ...any) {
-	if r.err == nil {
-		r.err = fmt.Errorf(format, args...)
-	}
+	r.err = cmp.Or(r.err, fmt.Errorf(format, args...))
 }
 
 // get returns a setting's text and the variable that holds it.
@@ -116,16 +114,14 @@ func (r *reader) text(setting string) string {
 
 func (r *reader) flag(setting string, unset bool) bool {
 	text, name := r.get(setting)
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "":
+	if strings.TrimSpace(text) == "" {
 		return unset
-	case "true", "yes", "on", "y", "t", "1":
-		return true
-	case "false", "no", "off", "n", "f", "0":
-	default:
+	}
+	on, err := coerce.Bool(text)
+	if err != nil {
 		r.fail("%s is %q; use true or false", name, text)
 	}
-	return false
+	return on
 }
 
 // only returns a setting without Ansible's own namespace, and refuses other values.
@@ -140,7 +136,7 @@ func (r *reader) only(setting string, supported ...string) string {
 
 const notSupported = "is not supported by the direct transport; unset it for this host, or run the playbook with pki_transport: ansible"
 
-func (t *Transport) target(name string) (*target, error) {
+func (t *Transport) newTarget(name string) (*target, error) {
 	h := t.inventory.Hosts[name]
 	if h == nil {
 		if !inventory.IsLocalhost(name) {

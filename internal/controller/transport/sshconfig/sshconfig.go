@@ -7,6 +7,7 @@
 package sshconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/certwright/certwright/internal/core/textfile"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // An Option is one setting, as in a line of ssh_config or an argument of -o.
@@ -102,8 +104,6 @@ func (opts *Options) add(o Option) {
 type Resolver struct {
 	// Home and User are those of the local account.
 	Home, User string
-	// SystemFile is read after the user's own file.
-	SystemFile string
 
 	mu    sync.Mutex
 	files map[string][]Option
@@ -111,28 +111,12 @@ type Resolver struct {
 
 // NewResolver returns a Resolver for the account that runs this process.
 func NewResolver() *Resolver {
-	r := &Resolver{Home: os.Getenv("HOME"), User: os.Getenv("USER"), SystemFile: "/etc/ssh/ssh_config"}
+	r := &Resolver{User: os.Getenv("USER"), files: map[string][]Option{}}
+	r.Home, _ = disk.ExpandHome("~") // Without a home there are no files in it.
 	if u, err := user.Current(); err == nil {
 		r.User = u.Username
-		if r.Home == "" {
-			r.Home = u.HomeDir
-		}
 	}
 	return r
-}
-
-// ExpandHome replaces a leading ~ or ~user.
-func (r *Resolver) ExpandHome(path string) string {
-	first, rest, _ := strings.Cut(path, "/")
-	if first == "~" {
-		return filepath.Join(r.Home, rest)
-	}
-	if name, ok := strings.CutPrefix(first, "~"); ok {
-		if u, err := user.Lookup(name); err == nil {
-			return filepath.Join(u.HomeDir, rest)
-		}
-	}
-	return path
 }
 
 // Resolve returns what "ssh -F file given... alias" would use. With no file, the
@@ -172,9 +156,6 @@ func (r *Resolver) read(path string) ([]Option, error) {
 		}
 		lines = append(lines, o)
 	}
-	if r.files == nil {
-		r.files = map[string][]Option{}
-	}
 	r.files[path] = lines
 	return lines, nil
 }
@@ -196,9 +177,10 @@ func (w *walk) pass(file string) error {
 		return nil
 	}
 	if file != "" {
-		return w.file(w.ExpandHome(file), userDir, 0)
+		file, _ = disk.ExpandHome(file) // Reading it says what is wrong.
+		return w.file(file, userDir, 0)
 	}
-	for _, path := range []string{filepath.Join(userDir, "config"), w.SystemFile} {
+	for _, path := range []string{filepath.Join(userDir, "config"), "/etc/ssh/ssh_config"} {
 		if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
 			continue
 		}
@@ -236,7 +218,7 @@ func (w *walk) file(path, dir string, depth int) error {
 
 func (w *walk) include(o Option, dir string, depth int) error {
 	for _, pattern := range o.Args {
-		if pattern = w.ExpandHome(pattern); !filepath.IsAbs(pattern) {
+		if pattern, _ = disk.ExpandHome(pattern); !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(dir, pattern)
 		}
 		paths, err := filepath.Glob(pattern)
@@ -290,10 +272,7 @@ func (w *walk) subject(criterion string) (string, bool) {
 	case "originalhost":
 		return w.alias, true
 	case "user":
-		if name := w.opts.Get("user").Value(); name != "" {
-			return name, true
-		}
-		return w.User, true
+		return cmp.Or(w.opts.Get("user").Value(), w.User), true
 	case "localuser":
 		return w.User, true
 	case "tagged":

@@ -2,6 +2,7 @@ package sshconfig
 
 import (
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/google/shlex"
@@ -103,23 +104,13 @@ func Match(patterns []string, name string) bool {
 	return found
 }
 
-// wildcard is not path.Match, since brackets are literal here, as in "[host]:2222".
+// To ssh, brackets are plain characters, as in "[host]:2222", and so are both slashes.
+var (
+	plainSlash   = strings.NewReplacer("/", "\x00")
+	plainPattern = strings.NewReplacer("/", "\x00", `\`, `\\`, "[", `\[`)
+)
+
 func wildcard(pattern, name string) bool {
-	p, n, star, resume := 0, 0, -1, 0
-	for n < len(name) {
-		switch {
-		case p < len(pattern) && pattern[p] == '*':
-			star, resume = p, n
-			p++
-		case p < len(pattern) && (pattern[p] == '?' || pattern[p] == name[n]):
-			p++
-			n++
-		case star >= 0:
-			resume++
-			p, n = star+1, resume
-		default:
-			return false
-		}
-	}
-	return strings.Trim(pattern[p:], "*") == ""
+	ok, _ := path.Match(plainPattern.Replace(pattern), plainSlash.Replace(name)) // Nothing is left that could be malformed.
+	return ok
 }
