@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // A Config is what ansible.cfg and Ansible's environment variables say about finding
@@ -40,8 +42,7 @@ var configSettings = [][3]string{
 
 // ReadConfig reads the ansible.cfg that Ansible would, if there is one.
 func ReadConfig() (*Config, error) {
-	home, _ := os.UserHomeDir()
-	file := findConfig(home)
+	file := findConfig()
 	values, err := readConfigFile(file)
 	if err != nil {
 		return nil, err
@@ -54,10 +55,7 @@ func ReadConfig() (*Config, error) {
 		return values[key], filepath.Dir(file)
 	}
 	locate := func(path, dir string) string {
-		path = os.ExpandEnv(strings.TrimSpace(path))
-		if rest, ok := strings.CutPrefix(path, "~/"); ok {
-			return filepath.Join(home, rest)
-		}
+		path, _ = disk.ExpandHome(os.ExpandEnv(strings.TrimSpace(path))) // Reading it says what is wrong.
 		if path == "" || filepath.IsAbs(path) {
 			return path
 		}
@@ -85,7 +83,8 @@ func ReadConfig() (*Config, error) {
 	return c, nil
 }
 
-func findConfig(home string) string {
+func findConfig() string {
+	own, _ := disk.ExpandHome("~/.ansible.cfg") // Without a home there is none.
 	named := os.Getenv("ANSIBLE_CONFIG")
 	if isFolder(named) {
 		named = filepath.Join(named, "ansible.cfg")
@@ -95,7 +94,7 @@ func findConfig(home string) string {
 	if info, err := os.Stat("."); err != nil || info.Mode()&0o002 != 0 {
 		here = ""
 	}
-	for _, path := range []string{named, here, filepath.Join(home, ".ansible.cfg"), "/etc/ansible/ansible.cfg"} {
+	for _, path := range []string{named, here, own, "/etc/ansible/ansible.cfg"} {
 		if _, err := os.Stat(path); err == nil {
 			return path
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -190,11 +191,11 @@ func (d *document) merge(n *yaml.Node, depth int) (merged []entry, err error) {
 	if n.Kind == yaml.SequenceNode {
 		sources = n.Content
 	}
-	for i := len(sources) - 1; i >= 0; i-- {
-		if err := d.spend(sources[i], depth); err != nil {
+	for _, source := range slices.Backward(sources) {
+		if err := d.spend(source, depth); err != nil {
 			return nil, err
 		}
-		more, err := d.entries(sources[i], "what << merges", depth)
+		more, err := d.entries(source, "what << merges", depth)
 		if err != nil {
 			return nil, err
 		}
@@ -217,15 +218,11 @@ func (d *document) variables(n *yaml.Node, what string, depth int) (variables, e
 	return vars, err
 }
 
-func (d *document) value(n *yaml.Node, depth int) (any, error) {
+func (d *document) value(n *yaml.Node, depth int) (value any, err error) {
 	n = follow(n)
 	if err := d.spend(n, depth); err != nil {
 		return nil, err
 	}
-	var (
-		value any
-		err   error
-	)
 	switch n.Kind {
 	case yaml.MappingNode:
 		var vars variables

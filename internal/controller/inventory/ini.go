@@ -3,7 +3,9 @@ package inventory
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -41,13 +43,8 @@ func (l *loader) parseINI(text string) error {
 			return fmt.Errorf("line %d: %w", p.line, err)
 		}
 	}
-	first := ""
-	for name, ref := range p.pending {
-		if first == "" || ref.line < p.pending[first].line {
-			first = name
-		}
-	}
-	if first != "" {
+	if len(p.pending) > 0 {
+		first := slices.MinFunc(slices.Collect(maps.Keys(p.pending)), func(a, b string) int { return p.pending[a].line - p.pending[b].line })
 		return fmt.Errorf("line %d: there is no group %s; correct the name, or add a section [%[2]s]", p.pending[first].line, first)
 	}
 	return nil

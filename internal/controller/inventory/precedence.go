@@ -37,7 +37,7 @@ func (l *loader) resolve(src Sources) (*Inventory, error) {
 		return nil, err
 	}
 	dirs = append(dirs, playbookDirs...)
-	t := newTemplates(inv, l.vault)
+	t := &templates{inventory: inv, vault: l.vault, scopes: map[string]*scope{}, total: 20 * maxValues}
 	for name, h := range l.hosts {
 		groups := h.ancestry()
 		// From the weakest to the strongest, as in Ansible's table of precedence.

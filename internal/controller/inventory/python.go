@@ -29,6 +29,7 @@ type pythonParser struct{ rest string }
 var (
 	pythonWord   = regexp.MustCompile(`^[-+]?[\w.]+(?:[-+]\d+)?`)
 	pythonString = regexp.MustCompile(`^([uUrRbB]?)(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")`)
+	pythonEscape = regexp.MustCompile(`\\(?:x\w{2}|u\w{4}|U\w{8}|[0-7]{3}|.)`)
 	pythonInt    = regexp.MustCompile(`^[-+]?(?:0[xXoObB][\da-fA-F_]+|[1-9][\d_]*|0[0_]*)$`)
 	pythonFloat  = regexp.MustCompile(`^[-+]?(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)$`)
 )
@@ -111,27 +112,21 @@ func (p *pythonParser) text() string {
 	var out strings.Builder
 	for m := pythonString.FindStringSubmatch(p.rest); m != nil; m = pythonString.FindStringSubmatch(p.rest) {
 		p.rest = strings.TrimLeft(p.rest[len(m[0]):], " \t")
-		for body := m[2] + m[3]; body != ""; {
-			r, tail := rune(-1), ""
-			if body[0] == '\\' && !strings.EqualFold(m[1], "r") && len(body) > 1 {
-				quote := byte('"')
-				if body[1] == '\'' {
-					quote = '\''
-				}
-				if value, _, rest, err := strconv.UnquoteChar(body, quote); err == nil {
-					r, tail = value, rest
-				}
-			}
-			if r < 0 {
-				out.WriteByte(body[0])
-				body = body[1:]
-			} else {
-				out.WriteRune(r)
-				body = tail
-			}
+		body := m[2] + m[3]
+		if !strings.EqualFold(m[1], "r") {
+			body = pythonEscape.ReplaceAllStringFunc(body, unescape)
 		}
+		out.WriteString(body)
 	}
 	return out.String()
+}
+
+// unescape keeps an escape that it does not know, as Python does.
+func unescape(escape string) string {
+	if r, _, _, err := strconv.UnquoteChar(escape, escape[1]); err == nil {
+		return string(r)
+	}
+	return escape
 }
 
 const maxDigits = 400

@@ -41,10 +41,6 @@ type templates struct {
 	exact bool
 }
 
-func newTemplates(inv *Inventory, v *vault) *templates {
-	return &templates{inventory: inv, vault: v, scopes: map[string]*scope{}, total: 20 * maxValues}
-}
-
 const templateHint = "add --via-ansible to have Ansible resolve it, or give it a plain value in the inventory or with -e"
 
 func (t *templates) host(s *scope, keep func(string) bool) (*Host, error) {
