@@ -10,7 +10,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -94,7 +93,7 @@ type Assessor struct {
 	// owners leads from an object to the workload that it is, or is a part of.
 	owners    map[types.UID]*workload
 	questions []*Question
-	probed    sync.Once
+	probed    bool
 }
 
 type namespace struct {

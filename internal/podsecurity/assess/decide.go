@@ -86,14 +86,7 @@ func (n *Namespace) Held() bool {
 
 // Unlabelled returns the namespaces that enforce no level of their own.
 func (a *Assessor) Unlabelled() []string {
-	var names []string
-	for name, n := range a.namespaces {
-		if _, labelled := n.meta.Labels[api.EnforceLevelLabel]; !labelled {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
+	return slices.DeleteFunc(a.Names(), func(name string) bool { return metav1.HasLabel(a.namespaces[name].meta, api.EnforceLevelLabel) })
 }
 
 // Names returns all namespaces.
@@ -204,7 +197,7 @@ func (a *Assessor) decide(n *namespace) *Namespace {
 		Exempt: slices.Contains(a.Exempt, name), Unguarded: slices.Contains(a.Exemptions.Namespaces, name),
 		Policies: a.grants.Applying(name), PolicyLevel: amountsTo(a.grants.ForAccounts(name)),
 	}
-	if _, labelled := n.meta.Labels[api.EnforceLevelLabel]; labelled {
+	if metav1.HasLabel(n.meta, api.EnforceLevelLabel) {
 		plan.Label = n.enforced.Level
 	}
 	workloads := n.sorted()

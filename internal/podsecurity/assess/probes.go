@@ -112,12 +112,10 @@ type grantee struct {
 
 // AddProbes makes a question of each probe, for each distinct set of grants. It follows the namespaces.
 func (a *Assessor) AddProbes() {
-	if a.compares() {
-		a.probed.Do(a.addProbes)
+	if a.probed || !a.compares() {
+		return
 	}
-}
-
-func (a *Assessor) addProbes() {
+	a.probed = true
 	const attempts = 3
 	type set struct {
 		probes    []*probe

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
 
 	"github.com/certwright/certwright/internal/podsecurity/psp"
 )
@@ -290,12 +291,7 @@ func (a *Assessor) judge(n *namespace, t *trial, pod *corev1.PodTemplateSpec) ap
 }
 
 func (a *Assessor) passes(level api.LevelVersion, pod *corev1.PodTemplateSpec) bool {
-	for _, result := range a.evaluator.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec) {
-		if !result.Allowed {
-			return false
-		}
-	}
-	return true
+	return policy.AggregateCheckResults(a.evaluator.EvaluatePod(level, &pod.ObjectMeta, &pod.Spec)).Allowed
 }
 
 func (a *Assessor) passesToday(n *namespace, t *trial, pod *corev1.PodTemplateSpec) bool {

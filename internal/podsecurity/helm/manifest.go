@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 )
 
@@ -53,16 +54,9 @@ func documentWithoutPolicies(document string) (rest string, names []string) {
 	return "---\n" + string(list), names
 }
 
-// lookup follows keys through decoded JSON, and returns nil where they lead nowhere.
-func lookup(value any, keys ...string) any {
-	for _, key := range keys {
-		object, _ := value.(map[string]any)
-		value = object[key]
-	}
-	return value
-}
-
+// text follows keys through decoded JSON, and returns "" where they lead to no string.
 func text(value any, keys ...string) string {
-	s, _ := lookup(value, keys...).(string)
+	object, _ := value.(map[string]any)
+	s, _, _ := unstructured.NestedString(object, keys...)
 	return s
 }

@@ -35,8 +35,9 @@ type Release struct {
 	Unreadable string
 	// Pending is true while Helm is at work on it, or after Helm was interrupted.
 	Pending bool
+	// Store is the kind of object that holds its records.
+	Store kubeapi.Resource
 
-	store kubeapi.Resource
 	// records name the revisions that Helm would read next and that hold a policy, newest first.
 	records    []string
 	repository string
@@ -144,7 +145,7 @@ func Find(ctx context.Context, c *kubeapi.Client) (releases []*Release, upgraded
 
 // inspect returns nil for a revision that is known to hold no policy.
 func inspect(store kubeapi.Resource, r *record) *Release {
-	release := &Release{Name: r.Labels["name"], Namespace: r.Namespace, store: store, records: []string{r.Name}}
+	release := &Release{Name: r.Labels["name"], Namespace: r.Namespace, Store: store, records: []string{r.Name}}
 	var rev revision
 	if err := decode(store, r.Data.Release, &rev); err != nil {
 		release.Unreadable = fmt.Sprintf("%s/%s is not a Helm 3 record: %v", store.Name, r.Name, err)
@@ -186,10 +187,7 @@ func decode(store kubeapi.Resource, data string, into any) error {
 
 func encode(store kubeapi.Resource, value any) (string, error) {
 	var b bytes.Buffer
-	zipped, err := gzip.NewWriterLevel(&b, gzip.BestCompression)
-	if err != nil {
-		return "", err
-	}
+	zipped, _ := gzip.NewWriterLevel(&b, gzip.BestCompression) // The level is valid.
 	if err := cmp.Or(json.NewEncoder(zipped).Encode(value), zipped.Close()); err != nil {
 		return "", err
 	}

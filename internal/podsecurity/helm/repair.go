@@ -9,13 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/kubeapi"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
-
-// Store is the kind of object that holds the release's records.
-func (r *Release) Store() kubeapi.Resource { return r.store }
 
 // Repair takes the policies out of the revisions that Helm reads next. Each record is
 // first saved in dir, in a form that "kubectl replace -f" puts back. It returns those files.
@@ -34,16 +33,16 @@ func (r *Release) Repair(ctx context.Context, c *kubeapi.Client, dir string) (ba
 }
 
 func (r *Release) repairRecord(ctx context.Context, c *kubeapi.Client, name, dir string) (backup string, err error) {
-	path := r.store.Path(r.Namespace, name)
+	path := r.Store.Path(r.Namespace, name)
 	var object, content map[string]any
-	if _, err := c.Do(ctx, kubeapi.Request{Method: http.MethodGet, Path: path}, &object); err != nil {
+	if err := c.Get(ctx, path, &object); err != nil {
 		return "", err
 	}
-	if err := decode(r.store, text(object, "data", "release"), &content); err != nil {
+	if err := decode(r.Store, text(object, "data", "release"), &content); err != nil {
 		return "", err
 	}
 	strip(content)
-	repaired, err := encode(r.store, content)
+	repaired, err := encode(r.Store, content)
 	if err != nil {
 		return "", err
 	}
@@ -51,10 +50,8 @@ func (r *Release) repairRecord(ctx context.Context, c *kubeapi.Client, name, dir
 	version := text(object, "metadata", "resourceVersion")
 	// The UID keeps two clusters' backups apart, and the version two states of one record.
 	backup = filepath.Join(dir, fmt.Sprintf("%s_%s_%.8s-%s.json", r.Namespace, name, text(object, "metadata", "uid"), version))
-	if metadata, ok := object["metadata"].(map[string]any); ok {
-		delete(metadata, "resourceVersion")
-		delete(metadata, "managedFields")
-	}
+	unstructured.RemoveNestedField(object, "metadata", "resourceVersion")
+	unstructured.RemoveNestedField(object, "metadata", "managedFields")
 	saved, err := json.Marshal(object)
 	if err != nil {
 		return "", err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path"
@@ -50,7 +49,7 @@ func (u *Upgrader) Command(r *Release) string {
 		return ""
 	}
 	words := []string{"helm"}
-	if r.store == kubeapi.ConfigMaps {
+	if r.Store == kubeapi.ConfigMaps {
 		words = []string{"HELM_DRIVER=configmap", "helm"}
 	}
 	return shellescape.QuoteCommand(append(words, u.arguments(r, cmp.Or(u.reference(r), path.Join(cmp.Or(r.repository, "REPO"), r.Chart)))...))
@@ -100,7 +99,7 @@ func (u *Upgrader) Upgrade(ctx context.Context, r *Release) error {
 	command := exec.CommandContext(ctx, "helm", u.arguments(r, chart)...)
 	// Interrupted, Helm marks the revision as failed. Killed, it would leave it pending.
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
-	command.Env = append(os.Environ(), "HELM_DRIVER="+strings.TrimSuffix(r.store.Name, "s"))
+	command.Env = append(os.Environ(), "HELM_DRIVER="+strings.TrimSuffix(r.Store.Name, "s"))
 	// Standard output has the chart's notes, where passwords are often printed.
 	var complaint strings.Builder
 	command.Stderr = &complaint
@@ -112,12 +111,12 @@ func (u *Upgrader) Upgrade(ctx context.Context, r *Release) error {
 
 func (u *Upgrader) unpack(ctx context.Context, r *Release, dir string) error {
 	var stored record
-	live := r.store.Path(r.Namespace, r.records[len(r.records)-1])
-	if _, err := u.Client.Do(ctx, kubeapi.Request{Method: http.MethodGet, Path: live}, &stored); err != nil {
+	live := r.Store.Path(r.Namespace, r.records[len(r.records)-1])
+	if err := u.Client.Get(ctx, live, &stored); err != nil {
 		return err
 	}
 	var rev revision
-	if err := decode(r.store, stored.Data.Release, &rev); err != nil {
+	if err := decode(r.Store, stored.Data.Release, &rev); err != nil {
 		return err
 	}
 	files := slices.Concat(rev.Chart.Templates, rev.Chart.Files)

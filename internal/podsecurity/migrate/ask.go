@@ -41,10 +41,12 @@ func (m *migration) dryRuns() (assess.Server, error) {
 			return assess.Answer{Unasked: cannotImpersonate}, nil
 		}
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-		a, err := m.try(m.client, as, pod)
-		for err == nil && settled && byPolicy.MatchString(a.refusal) && clock.Now(m).Before(deadline) && clock.Sleep(m, retryPause) {
+		var a answer
+		var err error
+		m.awaitCache(deadline, func() bool {
 			a, err = m.try(m.client, as, pod)
-		}
+			return err != nil || !settled || !byPolicy.MatchString(a.refusal)
+		})
 		switch {
 		case err != nil:
 			return assess.Answer{}, err
@@ -80,11 +82,6 @@ func hindrance(refusal string) string {
 		}
 	}
 	return "something other than PSP or Pod Security Admission refuses the pod"
-}
-
-// ask puts the assessor's open questions to the server, which may be nil.
-func ask(a *assess.Assessor, server assess.Server) error {
-	return each(a.Questions(), func(_ int, q *assess.Question) error { return a.Try(q, server) })
 }
 
 // readWebhooks returns a function that names the mutating webhooks for a namespace's pods.

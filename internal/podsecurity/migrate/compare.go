@@ -51,9 +51,7 @@ func (m *migration) compare() error {
 		if err := m.removeBypass(); err != nil {
 			return fmt.Errorf("pods are treated differently without PSP, and it could not be put back (%w); use state: reverted:\n%s", err, differences)
 		}
-		if !m.Check {
-			m.awaitBinding(false)
-		}
+		m.awaitBinding(false)
 		return errors.New("PSP is put back in force, because the API server treats pods differently without it. Fix them, or list them in accept_blockers:\n" + differences)
 	}
 	if m.handOverNotes[compared] != "" {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -63,16 +62,19 @@ func newClient(config *rest.Config) (*server, error) {
 	return c, nil
 }
 
-// At returns a client with the same credentials for another API server of the cluster.
-func (c *server) At(address string) (*server, error) {
+// at returns a client with the same credentials for another API server of the cluster, if that answers.
+func (c *server) at(ctx context.Context, address string) (*server, error) {
 	config := rest.CopyConfig(c.config)
 	config.Host = address
-	return newClient(config)
+	other, err := newClient(config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, _, err = other.Version(ctx)
+	return other, err
 }
-
-// Reconnect makes the next request open a new connection, which a load balancer may
-// give to another API server.
-func (c *server) Reconnect() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 
 // A refused is the API's refusal of a request.
 type refused struct {

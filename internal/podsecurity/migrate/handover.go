@@ -132,16 +132,19 @@ func (m *migration) resume() error {
 // awaitBinding lets the authorizer catch up, so that the caller's next pod sees the change.
 // It is a courtesy, and gives up quietly.
 func (m *migration) awaitBinding(allowed bool) {
+	// Only one server will answer, so the others get a moment first.
+	if m.Check || !clock.Sleep(m, retryPause) {
+		return
+	}
 	request := kubeapi.Request{Method: http.MethodPost, Path: kubeapi.AccessReviews.Path("", ""), Body: map[string]any{"spec": map[string]any{
 		"groups":             []string{"system:authenticated"},
 		"resourceAttributes": map[string]string{"verb": "use", "group": "policy", "resource": kubeapi.PodSecurityPolicies.Name, "name": bypassName},
 	}}}
-	for deadline := clock.Now(m).Add(cacheDelay); clock.Now(m).Before(deadline) && clock.Sleep(m, retryPause); {
+	m.awaitCache(clock.Now(m).Add(cacheDelay), func() bool {
 		var review struct{ Status struct{ Allowed bool } }
-		if _, err := m.client.Do(m, request, &review); err != nil || review.Status.Allowed == allowed {
-			return
-		}
-	}
+		_, err := m.client.Do(m, request, &review)
+		return err != nil || review.Status.Allowed == allowed
+	})
 }
 
 // revert undoes step b. The labels stay, as they do no harm beside PSP.
@@ -166,9 +169,7 @@ func (m *migration) revert() error {
 			m.Warn("namespace %s: the old PSPs refuse new pods of %s", n.Meta.Name, some(n.Stranded, ", "))
 		}
 	}
-	if !m.Check {
-		m.awaitBinding(false)
-	}
+	m.awaitBinding(false)
 	return nil
 }
 

@@ -26,12 +26,7 @@ func (m *migration) label() error {
 	if blockers := m.stoppers(func(b assess.Blocker) bool { return b.BySeccomp && b.Stops() }); blockers != "" {
 		return fmt.Errorf("nothing was changed, because step a would change the settings of pods. Set them in the template, or list these in accept_blockers:\n%s", blockers)
 	}
-	var todo []*assess.Namespace
-	for _, n := range m.namespaces {
-		if n.Relabel && !n.Held() {
-			todo = append(todo, n)
-		}
-	}
+	todo := slices.DeleteFunc(slices.Clone(m.namespaces), func(n *assess.Namespace) bool { return !n.Relabel || n.Held() })
 	if err := each(todo, func(_ int, n *assess.Namespace) error { return m.rehearse(n) }); err != nil {
 		return err
 	}

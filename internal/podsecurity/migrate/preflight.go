@@ -66,7 +66,7 @@ func (m *migration) preflight() error {
 				return err
 			}
 			for _, verb := range []string{"get", "patch"} {
-				need = append(need, permission{Verb: verb, Resource: r.Store(), Namespace: r.Namespace})
+				need = append(need, permission{Verb: verb, Resource: r.Store, Namespace: r.Namespace})
 			}
 		}
 	case wire.SecurityReady:

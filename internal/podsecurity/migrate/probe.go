@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/pod-security-admission/api"
 
 	"github.com/certwright/certwright/internal/podsecurity/assess"
@@ -71,6 +72,29 @@ func (m *migration) tryPrivileged(c *server, namespace string) (answer, error) {
 		return m.try(c, assess.Identity{}, pod)
 	}
 	return a, err
+}
+
+// onEveryServer asks through the kubeconfig's address, each time on a new connection,
+// and then each server that the user named, for as long as ask wants more.
+func (m *migration) onEveryServer(ask func(*server) (more bool, err error)) error {
+	for range connections {
+		// A load balancer may give a new connection to another API server.
+		utilnet.CloseIdleConnectionsFor(m.client.http.Transport)
+		if more, err := ask(m.client); !more || err != nil {
+			return err
+		}
+	}
+	for _, address := range m.request.APIServers {
+		c, err := m.client.at(m, address)
+		if err != nil {
+			m.Warn("API server %s was not probed by itself: %v", address, err)
+			continue
+		}
+		if more, err := ask(c); !more || err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // pluginEnabled says whether any API server runs the PSP admission plugin, which signs

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,11 @@ const (
 	cacheDelay = 10 * time.Second
 	retryPause = 100 * time.Millisecond
 )
+
+// awaitCache looks again and again until done comes true or the deadline has passed, and at least once.
+func (m *migration) awaitCache(deadline time.Time, done func() bool) {
+	clock.Wait{Pause: retryPause}.Until(m, func() bool { return done() || !clock.Now(m).Before(deadline) })
+}
 
 func isProbeNamespace(ns *corev1.Namespace) bool {
 	return ns.GenerateName == probeName+"-" && ns.Labels[probeLabel] == "true"
@@ -96,16 +102,12 @@ func (m *migration) clearLeftovers() error {
 }
 
 // tryUntil repeats a probe until the answer is final or the deadline has passed.
-func (m *migration) tryUntil(c *server, namespace string, deadline time.Time, final func(answer) bool) (answer, error) {
-	for {
-		a, err := m.tryPrivileged(c, namespace)
-		if err != nil || final(a) || clock.Now(m).After(deadline) {
-			return a, err
-		}
-		if !clock.Sleep(m, retryPause) {
-			return a, m.Err()
-		}
-	}
+func (m *migration) tryUntil(c *server, namespace string, deadline time.Time, final func(answer) bool) (a answer, err error) {
+	m.awaitCache(deadline, func() bool {
+		a, err = m.tryPrivileged(c, namespace)
+		return err != nil || final(a)
+	})
+	return a, cmp.Or(err, m.Err())
 }
 
 func (m *migration) proveDefault(c *server, namespace string) error {

@@ -9,10 +9,6 @@ import (
 	"github.com/certwright/certwright/internal/podsecurity/helm"
 )
 
-func (m *migration) recordRelease(r *helm.Release) {
-	m.record("releases/"+r.ID(), change.Replace, "PSPs: "+strings.Join(r.Policies, ", "), "PSPs: none")
-}
-
 // upgradeReleases is step c.
 func (m *migration) upgradeReleases() error {
 	if !m.request.HelmUpgrade {
@@ -45,7 +41,7 @@ func (m *migration) changeReleases(do func(*helm.Release) (done string, err erro
 			}
 			m.done, m.releases = append(m.done, line), m.releases[1:]
 		}
-		m.recordRelease(r)
+		m.record("releases/"+r.ID(), change.Replace, "PSPs: "+strings.Join(r.Policies, ", "), "PSPs: none")
 	}
 	if m.Check {
 		return nil

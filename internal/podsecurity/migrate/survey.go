@@ -174,7 +174,7 @@ func (m *migration) readWorkloads() error {
 		if err := kubeapi.Each(m, m.client.Client, resourceOf(kind), kubeapi.Filter{}, func(o *assess.Object) { a.AddWorkload(kind, o) }); err != nil {
 			return err
 		}
-		if err := ask(a, server); err != nil {
+		if err := each(a.Questions(), func(_ int, q *assess.Question) error { return a.Try(q, server) }); err != nil {
 			return err
 		}
 	}

@@ -75,7 +75,7 @@ func (g *Grants) AddBinding(b *rbacv1.RoleBinding) {
 	subjects := slices.Clone(b.Subjects)
 	for i, s := range subjects {
 		if s.Kind == rbacv1.ServiceAccountKind {
-			subjects[i] = rbacv1.Subject{Kind: rbacv1.UserKind, Name: accountPrefix + cmp.Or(s.Namespace, b.Namespace) + ":" + s.Name}
+			subjects[i] = rbacv1.Subject{Kind: rbacv1.UserKind, Name: AccountUser(cmp.Or(s.Namespace, b.Namespace), s.Name)}
 		}
 		if g.making[key] && subjects[i].Kind == rbacv1.UserKind {
 			g.makers[subjects[i].Name] = true
@@ -102,7 +102,7 @@ func (g *Grants) ForPod(namespace, account, controller string) []*Policy {
 func (g *Grants) ForAccounts(namespace string) []*Policy {
 	return g.collect(namespace, func(u use, s rbacv1.Subject, _ bool) bool {
 		return isAccount(s, namespace, "default") ||
-			!u.incidental && s.Kind == rbacv1.UserKind && strings.HasPrefix(s.Name, accountPrefix+namespace+":")
+			!u.incidental && s.Kind == rbacv1.UserKind && strings.HasPrefix(s.Name, AccountUser(namespace, ""))
 	})
 }
 
@@ -169,7 +169,7 @@ func isAccount(s rbacv1.Subject, namespace, name string) bool {
 	if s.Kind == rbacv1.GroupKind {
 		return s.Name == "system:authenticated" || s.Name == allAccounts || s.Name == allAccounts+":"+namespace
 	}
-	return s.Name == accountPrefix+namespace+":"+name
+	return s.Name == AccountUser(namespace, name)
 }
 
 func (g *Grants) collect(namespace string, match func(u use, s rbacv1.Subject, local bool) bool) []*Policy {

@@ -26,15 +26,11 @@ func (p *Policy) Level() api.Level {
 	}
 	plainVolumes := []string{"configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "none", "persistentVolumeClaim", "projected", "secret"}
 	nonRoot := s.RunAsUser.Rule == mustRunAsNonRoot || s.RunAsUser.Rule == mustRunAs && !s.RunAsUser.Ranges.contain(0)
-	if nonRoot && s.forbidsEscalation() && slices.Contains(s.RequiredDropCapabilities, "ALL") &&
-		within(added, []corev1.Capability{"NET_BIND_SERVICE"}) && within(s.Volumes, plainVolumes) {
+	if nonRoot && isFalse(s.AllowPrivilegeEscalation) && slices.Contains(s.RequiredDropCapabilities, "ALL") &&
+		len(without(added, []corev1.Capability{"NET_BIND_SERVICE"})) == 0 && len(without(s.Volumes, plainVolumes)) == 0 {
 		return api.LevelRestricted
 	}
 	return api.LevelBaseline
-}
-
-func within[T comparable](items, allowed []T) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !slices.Contains(allowed, item) })
 }
 
 // HostLevel says whether a pod is privileged or reaches into its node.
@@ -45,7 +41,7 @@ func HostLevel(pod *corev1.PodSpec) bool {
 	if sc := pod.SecurityContext; sc != nil && sc.WindowsOptions != nil && isTrue(sc.WindowsOptions.HostProcess) {
 		return true
 	}
-	for c := range containers(pod) {
+	for _, c := range containers(pod) {
 		if slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }) {
 			return true
 		}

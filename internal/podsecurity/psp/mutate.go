@@ -64,7 +64,7 @@ func (p *Policy) mutate(submitted *corev1.PodTemplateSpec) *Admission {
 	if s.RuntimeClass != nil {
 		fillIn(a, &pod.Spec.RuntimeClassName, s.RuntimeClass.Default)
 	}
-	for c := range containers(&pod.Spec) {
+	for _, c := range containers(&pod.Spec) {
 		p.mutateContainer(a, c)
 	}
 	return a
@@ -87,7 +87,7 @@ func (p *Policy) mutateContainer(a *Admission, c *corev1.Container) {
 		fillIn(a, &sc.ReadOnlyRootFilesystem, new(true))
 	}
 	fillIn(a, &sc.AllowPrivilegeEscalation, s.DefaultAllowPrivilegeEscalation)
-	if s.forbidsEscalation() {
+	if isFalse(s.AllowPrivilegeEscalation) {
 		fillIn(a, &sc.AllowPrivilegeEscalation, new(false))
 	}
 	if profile := p.Annotations[appArmorDefault]; profile != "" && a.Pod.Annotations[appArmorContainer+c.Name] == "" {

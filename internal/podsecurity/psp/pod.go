@@ -2,26 +2,23 @@ package psp
 
 import (
 	"encoding/json"
-	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
-func containers(pod *corev1.PodSpec) iter.Seq[*corev1.Container] {
-	return func(yield func(*corev1.Container) bool) {
-		for _, list := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-			for i := range list {
-				if !yield(&list[i]) {
-					return
-				}
-			}
+// containers returns a pod's containers, the init ones first.
+func containers(pod *corev1.PodSpec) (all []*corev1.Container) {
+	for _, list := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+		for i := range list {
+			all = append(all, &list[i])
 		}
 	}
+	return all
 }
 
 func containerNamed(pod *corev1.PodTemplateSpec, name string) *corev1.Container {
-	for c := range containers(&pod.Spec) {
+	for _, c := range containers(&pod.Spec) {
 		if c.Name == name {
 			return c
 		}
@@ -35,12 +32,10 @@ func isFalse(b *bool) bool { return b != nil && !*b }
 // Contradictory says whether a pod is privileged and may not escalate, which a policy's
 // default can bring about. The API server refuses that.
 func Contradictory(pod *corev1.PodSpec) bool {
-	for c := range containers(pod) {
-		if sc := c.SecurityContext; sc != nil && isTrue(sc.Privileged) && isFalse(sc.AllowPrivilegeEscalation) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(containers(pod), func(c *corev1.Container) bool {
+		sc := c.SecurityContext
+		return sc != nil && isTrue(sc.Privileged) && isFalse(sc.AllowPrivilegeEscalation)
+	})
 }
 
 // volumeKind returns a policy's word for a volume's source.
@@ -61,9 +56,9 @@ func hasVolume(pod *corev1.PodSpec, kind string) bool {
 	return slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return volumeKind(&v) == kind })
 }
 
-// NeedsGroups says whether a pod has a volume that it may be unable to use without its
+// needsGroups says whether a pod has a volume that it may be unable to use without its
 // fsGroup and supplemental groups: storage, or files that not everyone may read.
-func NeedsGroups(pod *corev1.PodSpec) bool {
+func needsGroups(pod *corev1.PodSpec) bool {
 	const othersMayRead = 0o004
 	private := func(mode *int32) bool { return mode != nil && *mode&othersMayRead == 0 }
 	keys := func(items []corev1.KeyToPath) bool {
@@ -122,7 +117,7 @@ func AsSubmitted(pod *corev1.Pod, p *Policy, usable []*Policy) *corev1.PodTempla
 		forget(fields, "seccompProfile", &sc.SeccompProfile)
 	}
 	suspects := []*Policy{p}
-	for c := range containers(&t.Spec) {
+	for _, c := range containers(&t.Spec) {
 		key := `k:{"name":"` + c.Name + `"}`
 		container := slices.Concat(spec.at("f:containers").at(key), spec.at("f:initContainers").at(key))
 		if container == nil {
@@ -141,7 +136,7 @@ func AsSubmitted(pod *corev1.Pod, p *Policy, usable []*Policy) *corev1.PodTempla
 			}
 		}
 	}
-	for c := range containers(&t.Spec) {
+	for _, c := range containers(&t.Spec) {
 		for _, suspect := range suspects {
 			if sc := c.SecurityContext; sc != nil && sc.Capabilities != nil {
 				sc.Capabilities.Add = unmerged(sc.Capabilities.Add, suspect.Spec.DefaultAddCapabilities)

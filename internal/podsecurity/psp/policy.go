@@ -5,12 +5,12 @@ package psp
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Annotations that PodSecurityPolicy reads or writes.
@@ -122,10 +122,6 @@ func (ids IDs) filledIn() *int64 {
 	return new(ids.Ranges[0].Min)
 }
 
-func (s *Spec) forbidsEscalation() bool {
-	return s.AllowPrivilegeEscalation != nil && !*s.AllowPrivilegeEscalation
-}
-
 func listed[T ~string](list []T, item T) bool {
 	return slices.Contains(list, item) || slices.Contains(list, anything)
 }
@@ -165,9 +161,7 @@ func (p *Policy) WithSeccompFix() *Policy {
 		return p
 	}
 	fixed := *p
-	fixed.Annotations = map[string]string{}
-	maps.Copy(fixed.Annotations, p.Annotations)
-	fixed.Annotations[SeccompAllowed] = value
+	fixed.Annotations = labels.Merge(p.Annotations, labels.Set{SeccompAllowed: value})
 	return &fixed
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // A Setting is one thing that a policy may fill in, as it takes effect in a container.
@@ -25,11 +26,11 @@ func Settings(t *corev1.PodTemplateSpec) []Setting {
 		}
 	}
 	add("runtimeClassName", t.Spec.RuntimeClassName, t.Spec.RuntimeClassName != nil)
-	if NeedsGroups(&t.Spec) {
+	if needsGroups(&t.Spec) {
 		add("securityContext.fsGroup", pod.FSGroup, pod.FSGroup != nil)
 		add("securityContext.supplementalGroups", pod.SupplementalGroups, len(pod.SupplementalGroups) > 0)
 	}
-	for c := range containers(&t.Spec) {
+	for _, c := range containers(&t.Spec) {
 		const at = "containers[].securityContext."
 		name = c.Name
 		sc := cmp.Or(c.SecurityContext, &corev1.SecurityContext{})
@@ -87,7 +88,7 @@ func Unfilled(admitted, sent *corev1.PodTemplateSpec, policies ...*Policy) *core
 			sc.SeccompProfile = nil
 			delete(t.Annotations, seccompPod)
 		}
-		for c := range containers(&t.Spec) {
+		for _, c := range containers(&t.Spec) {
 			if key := appArmorContainer + c.Name; sent.Annotations[key] == "" && t.Annotations[key] == filled.Annotations[appArmorContainer] {
 				delete(t.Annotations, key)
 			}
@@ -120,12 +121,7 @@ func unfill[T any](field *T, sent, fill T) {
 
 // HasSeccomp says whether any of a pod's containers has a seccomp profile.
 func HasSeccomp(pod *corev1.PodTemplateSpec) bool {
-	for c := range containers(&pod.Spec) {
-		if containerSeccomp(pod, c) != "" {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(containers(&pod.Spec), func(c *corev1.Container) bool { return containerSeccomp(pod, c) != "" })
 }
 
 // Annotated repeats a pod's seccomp profile in the annotation for it. Every policy would
@@ -133,10 +129,7 @@ func HasSeccomp(pod *corev1.PodTemplateSpec) bool {
 func Annotated(pod *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 	t := pod.DeepCopy()
 	if profile := podSeccomp(t); profile != "" && t.Annotations[seccompPod] == "" {
-		if t.Annotations == nil {
-			t.Annotations = map[string]string{}
-		}
-		t.Annotations[seccompPod] = profile
+		metav1.SetMetaDataAnnotation(&t.ObjectMeta, seccompPod, profile)
 	}
 	return t
 }
@@ -149,7 +142,7 @@ func Readmit(policies []*Policy, sent, hooked *corev1.PodTemplateSpec) *Admissio
 		return nil
 	}
 	t := first.Policy.mutate(hooked).Pod
-	for c := range containers(&t.Spec) {
+	for _, c := range containers(&t.Spec) {
 		if containerNamed(sent, c.Name) == nil {
 			c.SecurityContext = containerNamed(hooked, c.Name).SecurityContext
 			if key := appArmorContainer + c.Name; hooked.Annotations[key] == "" {

@@ -18,15 +18,9 @@ func (p *Policy) allows(t *corev1.PodTemplateSpec) bool {
 		slices.ContainsFunc(sc.Sysctls, func(c corev1.Sysctl) bool { return !s.allowsSysctl(c.Name) }) ||
 		slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return !s.allowsVolume(pod, &v) }) ||
 		s.RuntimeClass != nil && pod.RuntimeClassName != nil && !listed(s.RuntimeClass.Allowed, *pod.RuntimeClassName)
-	if refused {
-		return false
-	}
-	for c := range containers(pod) {
-		if !s.allowsIdentity(sc, c.SecurityContext) || !s.allowsPowers(pod, c) || !p.allowsProfiles(t, c) {
-			return false
-		}
-	}
-	return true
+	return !refused && !slices.ContainsFunc(containers(pod), func(c *corev1.Container) bool {
+		return !s.allowsIdentity(sc, c.SecurityContext) || !s.allowsPowers(pod, c) || !p.allowsProfiles(t, c)
+	})
 }
 
 func (ids IDs) allows(id *int64) bool {
@@ -40,7 +34,7 @@ func (rule SELinux) allows(label *corev1.SELinuxOptions) bool {
 func (s *Spec) allowsIdentity(pod *corev1.PodSecurityContext, c *corev1.SecurityContext) bool {
 	user, nonRoot := cmp.Or(c.RunAsUser, pod.RunAsUser), cmp.Or(c.RunAsNonRoot, pod.RunAsNonRoot)
 	if s.RunAsUser.Rule == mustRunAsNonRoot {
-		if user != nil && *user == 0 || nonRoot != nil && !*nonRoot {
+		if user != nil && *user == 0 || isFalse(nonRoot) {
 			return false
 		}
 	} else if !s.RunAsUser.allows(user) {
@@ -53,7 +47,7 @@ func (s *Spec) allowsPowers(pod *corev1.PodSpec, c *corev1.Container) bool {
 	sc := c.SecurityContext
 	addable := slices.Concat(s.AllowedCapabilities, s.DefaultAddCapabilities)
 	refused := isTrue(sc.Privileged) && !s.Privileged ||
-		isTrue(sc.AllowPrivilegeEscalation) && s.forbidsEscalation() ||
+		isTrue(sc.AllowPrivilegeEscalation) && isFalse(s.AllowPrivilegeEscalation) ||
 		s.ReadOnlyRootFilesystem && !isTrue(sc.ReadOnlyRootFilesystem) ||
 		sc.ProcMount != nil && *sc.ProcMount != corev1.DefaultProcMount && !slices.Contains(s.AllowedProcMountTypes, *sc.ProcMount) ||
 		slices.ContainsFunc(sc.Capabilities.Add, func(c corev1.Capability) bool { return !listed(addable, c) }) ||
@@ -106,10 +100,7 @@ func (s *Spec) allowsVolume(pod *corev1.PodSpec, v *corev1.Volume) bool {
 }
 
 func writes(pod *corev1.PodSpec, volume string) bool {
-	for c := range containers(pod) {
-		if slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume && !m.ReadOnly }) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(containers(pod), func(c *corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume && !m.ReadOnly })
+	})
 }
