@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/certwright/certwright/internal/core/textfile"
@@ -18,9 +19,17 @@ const (
 
 var errTooLarge = fmt.Errorf("the arguments are larger than %d MB; split the batch", MaxArgsSize>>20)
 
-// ReadArgs reads a module's arguments, and stops at the size limit.
-func ReadArgs(r io.Reader) ([]byte, error) {
-	args, err := io.ReadAll(io.LimitReader(r, MaxArgsSize+1))
+// ReadArgs reads a module's arguments from a file, or from stdin if the file is "-". It stops at the size limit.
+func ReadArgs(file string, stdin io.Reader) ([]byte, error) {
+	if file != "-" {
+		f, err := os.Open(file)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		stdin = f
+	}
+	args, err := io.ReadAll(io.LimitReader(stdin, MaxArgsSize+1))
 	if len(args) > MaxArgsSize {
 		return nil, errTooLarge
 	}

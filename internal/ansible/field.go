@@ -1,6 +1,7 @@
 package ansible
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"reflect"
@@ -39,12 +40,9 @@ func fieldsOf(t reflect.Type) []Field {
 		if !f.IsExported() || name == "-" {
 			continue
 		}
-		if name == "" {
-			name = f.Name
-		}
 		is := func(tag string) bool { return f.Tag.Get(tag) == "true" }
 		field := Field{
-			Name: name, Doc: f.Tag.Get("doc"), Default: f.Tag.Get("default"),
+			Name: cmp.Or(name, f.Name), Doc: f.Tag.Get("doc"), Default: f.Tag.Get("default"),
 			Required: is("required"), Secret: is("secret"), Path: is("path"), Opaque: is("opaque"),
 			goType: f.Type, index: f.Index,
 		}

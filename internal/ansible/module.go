@@ -65,13 +65,6 @@ func (c *Context) WarnAll(warnings []string) {
 	}
 }
 
-// Warnings returns what Warn was given.
-func (c *Context) Warnings() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Clone(c.warnings)
-}
-
 // A Result is embedded in every module's result. Changed need only be set for a change
 // that Changes does not list.
 type Result struct {
@@ -129,13 +122,7 @@ func (m Module) Options() []Field { return fieldsOf(m.options) }
 // Returns describes what the module gives back.
 func (m Module) Returns() []Field { return fieldsOf(m.result) }
 
-// Call runs the module on a JSON object of arguments and returns its JSON result.
-func (m Module) Call(ctx context.Context, args []byte) []byte {
-	out, _ := m.Run(ctx, args)
-	return out
-}
-
-// Run is Call that also says whether the module succeeded.
+// Run runs the module on a JSON object of arguments. It returns the JSON result, and whether the module succeeded.
 func (m Module) Run(ctx context.Context, args []byte) (out []byte, ok bool) {
 	c := &Context{Context: ctx, Now: time.Now()}
 	d := &decoder{}
@@ -217,11 +204,13 @@ func render(c *Context, result any, runErr error, hide func(string) string) ([]b
 	if c.Diff && len(diffs) > 0 {
 		out["diff"] = diffs
 	}
-	if warnings := c.Warnings(); len(warnings) > 0 {
-		for i, w := range warnings {
-			warnings[i] = shown.Text(hide(w))
-		}
-		out["warnings"] = warnings
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, w := range c.warnings {
+		c.warnings[i] = shown.Text(hide(w))
+	}
+	if c.warnings != nil {
+		out["warnings"] = c.warnings
 	}
 	if runErr != nil {
 		out["failed"], out["msg"] = true, shown.Text(hide(runErr.Error()))

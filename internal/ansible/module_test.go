@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"strings"
 	"testing"
@@ -133,7 +132,7 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestEndlessArgumentsAreRefused(t *testing.T) {
-	if _, err := ansible.ReadArgs(io.Reader(endless{})); err == nil || !strings.Contains(err.Error(), "256 MB") {
+	if _, err := ansible.ReadArgs("-", endless{}); err == nil || !strings.Contains(err.Error(), "256 MB") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -194,7 +193,7 @@ func TestNearest(t *testing.T) {
 func FuzzArguments(f *testing.F) {
 	f.Add([]byte(`{"members": [{"name": "a"}], "sans": "a,b", "labels": "{}", "raw": 1, "flag": "on"}`))
 	f.Fuzz(func(t *testing.T, args []byte) {
-		out := ansible.New("demo", ansible.Doc{}, echo).Call(t.Context(), args)
+		out, _ := ansible.New("demo", ansible.Doc{}, echo).Run(t.Context(), args)
 		if !json.Valid(out) || bytes.Contains(out, []byte("internal error")) {
 			t.Errorf("%q gave %s", args, out)
 		}

@@ -40,7 +40,7 @@ func BenchmarkBatch(b *testing.B) {
 		bare += timed(func() { signBare(f.ca, hosts*profiles) })
 		args := mt.Must(json.Marshal(mt.Args{"ca_path": f.dir, "profiles": "server,peer,client", "hosts": list}))
 		batch += timed(func() {
-			if out := string(Module.Call(b.Context(), args)); strings.Count(out, `"serial"`) != hosts*profiles {
+			if out, _ := Module.Run(b.Context(), args); strings.Count(string(out), `"serial"`) != hosts*profiles {
 				b.Fatalf("the batch gave %.300s", out)
 			}
 		})

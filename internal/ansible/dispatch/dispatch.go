@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +31,7 @@ func (t Table) Serve(ctx context.Context, name, file string, stdin io.Reader, st
 	var args, out []byte
 	err := frame.RestoreWorkingDir()
 	if err == nil {
-		args, err = ReadArgs(file, stdin)
+		args, err = ansible.ReadArgs(file, stdin)
 	}
 	if err == nil {
 		out, ok = t.Run(ctx, name, args)
@@ -41,19 +40,6 @@ func (t Table) Serve(ctx context.Context, name, file string, stdin io.Reader, st
 	}
 	_, err = stdout.Write(slices.Concat([]byte(prefix), out, []byte("\n")))
 	return ok && err == nil
-}
-
-// ReadArgs reads a file of arguments, or stdin if the file is "-".
-func ReadArgs(file string, stdin io.Reader) ([]byte, error) {
-	if file == "-" {
-		return ansible.ReadArgs(stdin)
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return ansible.ReadArgs(f)
 }
 
 // Run runs the named module or answers the named message. It returns JSON, and whether all went well.

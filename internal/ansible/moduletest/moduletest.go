@@ -50,7 +50,7 @@ type Result struct {
 // Call runs a module. No result may hold a private key.
 func Call(t testing.TB, m ansible.Module, args Args) *Result {
 	t.Helper()
-	out := m.Call(t.Context(), Must(json.Marshal(args)))
+	out, _ := m.Run(t.Context(), Must(json.Marshal(args)))
 	r := &Result{t: t, Text: string(out)}
 	if json.Unmarshal(out, r) != nil || json.Unmarshal(out, &r.Values) != nil || strings.Contains(r.Text, "PRIVATE KEY") {
 		t.Errorf("%s printed %s", m.Name, out)

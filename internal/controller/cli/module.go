@@ -91,6 +91,6 @@ func (p *Program) calledAsModule(root *cobra.Command, argv []string) string {
 	if info, err := os.Stat(argv[1]); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
-	args, _ := dispatch.ReadArgs(argv[1], strings.NewReader("")) // What cannot be read names no module.
+	args, _ := ansible.ReadArgs(argv[1], strings.NewReader("")) // What cannot be read names no module.
 	return ansible.ModuleName(args)
 }

@@ -41,7 +41,7 @@ func (t *task) do(ctx context.Context, p *playbook.Conn, req *request) json.RawM
 		}
 		return json.RawMessage("{}")
 	}
-	result := certdeploy.Module.Call(deploy.WithTask(ctx, job), []byte(t.Args))
+	result, _ := certdeploy.Module.Run(deploy.WithTask(ctx, job), []byte(t.Args))
 	if job.Lost != nil {
 		result, _ = json.Marshal(map[string]any{"changed": false, "unreachable": true, "msg": shown.Text(job.Lost.Error())}) // These always encode.
 	}
