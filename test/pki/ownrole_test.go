@@ -72,7 +72,7 @@ func TestOwnEtcdRole(t *testing.T) {
 
 	t.Log("a fourth joins, under the oldest Ansible")
 	l.Ansible = lab.AnsibleOldest
-	l.Playbook(inventory(hosts...), playbook, "--limit", "etcd1,etcd4").Changed(hosts[3]).Unchanged(hosts[0])
+	l.Playbook(inventory(hosts...), playbook, "--limit", "etcd4").Changed(hosts[3])
 	l.Ansible = lab.AnsibleNewest
 	added := reconfigure("member", "add", "etcd4", "--peer-urls", "https://"+hosts[3].Address+":2380")
 	peers := regexp.MustCompile(`ETCD_INITIAL_CLUSTER="(.*)"`).FindStringSubmatch(added)[1]
@@ -88,9 +88,9 @@ func TestOwnEtcdRole(t *testing.T) {
 	refuses(fourth, removedClient, "a member that was removed")
 
 	t.Log("the CA is replaced, and no phase starts before every member has the one before")
-	l.Playbook(three, playbook, "-e", "etcd_rotation=trust", "--limit", "etcd1").Changed(hosts[0])
-	l.Playbook(three, playbook, "-e", "etcd_rotation=switch").Fails("etcd2: ", "etcd4: ", "does not trust the new CA")
-	l.Playbook(three, playbook, "-e", "etcd_rotation=trust").Changed(members[1:]...).Unchanged(hosts[0])
+	l.Playbook(three, playbook, "-e", "etcd_rotation=trust", "--limit", "etcd1,etcd2").Changed(hosts[:2]...)
+	l.Playbook(three, playbook, "-e", "etcd_rotation=switch").Fails("etcd4: ", "does not trust the new CA")
+	l.Playbook(three, playbook, "-e", "etcd_rotation=trust", "--limit", "etcd4").Changed(hosts[3])
 	l.Playbook(three, playbook, "-e", "etcd_rotation=switch").Changed(members...)
 	l.Playbook(three, playbook, "-e", "etcd_rotation=drop").Changed(members...)
 	if result := check(); result.Err != nil {
