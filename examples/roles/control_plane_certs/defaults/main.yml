@@ -25,7 +25,7 @@ control_plane_certificates:
   - {file: apiserver, ca: kubernetes, usage: server, common_name: kube-apiserver, sans: "{{ control_plane_api_names }}", privileged: true}
   - {file: apiserver-kubelet-client, ca: kubernetes, usage: client, common_name: kube-apiserver-kubelet-client, groups: ["system:masters"], privileged: true}
   - {file: front-proxy-client, ca: front-proxy, usage: client, common_name: front-proxy-client, privileged: true}
-  - {file: apiserver-etcd-client, ca: etcd, usage: client, common_name: kube-apiserver-etcd-client}
+  - {file: apiserver-etcd-client, ca: etcd, usage: client, common_name: kube-apiserver-etcd-client, privileged: true}
   - {file: etcd/server, ca: etcd, usage: both, sans: "{{ control_plane_etcd_names }}"}
   - {file: etcd/peer, ca: etcd, usage: both, sans: "{{ control_plane_etcd_names }}"}
   - {file: etcd/healthcheck-client, ca: etcd, usage: client, common_name: kube-etcd-healthcheck-client}
