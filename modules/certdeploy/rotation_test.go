@@ -137,3 +137,35 @@ func TestRestoredCAHostDoesNotTakeAMemberBack(t *testing.T) {
 	w.ca = backup
 	Untouched(t, w.dir, func() { w.deploy("a").Fails("ca.crt trusts") })
 }
+
+func TestRotationOfAControlPlane(t *testing.T) {
+	w := newWorld(t)
+	w.clusterCA("layout", "kubeadm", "key_type", "ecdsa-p256").OK()
+	issuing := Args{"ca_path": w.ca, "key_type": "ecdsa-p256"}
+	certificates := func() {
+		for ca, file := range map[string]string{"kubernetes": "ca.crt", "front-proxy": "front-proxy-ca.crt", "etcd": "etcd/ca.crt"} {
+			w.module("certificate", issuing.With("name", "cp", "ca", ca, "ca_file", file, "file", ca+"-client", "usage", "client", "privileged", true)).OK()
+		}
+		w.deploy("cp").OK()
+	}
+	kubeconfig := func() {
+		r := w.module("kubeconfig", issuing.With("dest", filepath.Join(w.dir, "jo.conf"), "server", "https://api.example", "user", "jo")).OK()
+		w.deploy("cp", "src", r.Values["tarball"]).OK()
+	}
+	certificates()
+	kubeconfig()
+	before := w.clusterCA().Values["cas"].(map[string]any)
+	confirmed := []any{"restarted", "cp"}
+	for _, phase := range [][2]string{{"trust", "switch"}, {"switch", "drop"}, {"drop", "trust"}} {
+		w.clusterCA(append(confirmed, "rotation", phase[0])...).OK()
+		certificates()
+		w.refused(phase[1], confirmed, "cp: ", "jo.conf")
+		kubeconfig()
+	}
+	after := w.clusterCA("rotation", "drop", "restarted", "cp").Did().Values
+	for name, ca := range after["cas"].(map[string]any) {
+		if fmt.Sprint(ca) == fmt.Sprint(before[name]) || fmt.Sprint(after["waiting_for"]) != "map[]" {
+			t.Errorf("%s was not replaced, or the rotation waits for %v", name, after["waiting_for"])
+		}
+	}
+}

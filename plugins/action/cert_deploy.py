@@ -33,7 +33,7 @@ class ActionModule(host_module.ActionModule):
         ca_host = str(self._task.args.get("ca_host") or member)
         if member != own and member == self._task.args.get("ca_host"):
             raise AnsibleActionFail(
-                f"cert_deploy reaches ca_host by itself; with delegate_to, it would put the files of {own} on {member}. "
+                f"cert_deploy reaches ca_host by itself. With delegate_to, the files of {own} would go to {member}. "
                 "Remove delegate_to or, if that is meant, leave out ca_host"
             )
         task: dict[str, Any] = {"host": member, "args": values.module_call(self._task)[1].decode()}

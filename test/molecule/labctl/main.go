@@ -2,7 +2,7 @@
 //
 //	labctl create DIR EXAMPLE ANSIBLE   start the hosts of a file in inventory-examples/, and return
 //	labctl verify DIR                   judge their files with openssl and a real etcd
-//	labctl verify-api DIR               the same, and with a real control plane
+//	labctl verify-api DIR               the same for the first host alone, and with a real API server
 //	labctl load DIR                     start etcd on them, and a client that keeps writing
 //	labctl unload DIR                   judge what that client saw of a renewal and a rotation
 //	labctl destroy DIR                  stop them
