@@ -122,10 +122,11 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 		ParentCert: o.ParentCert, ParentKey: o.ParentKey, ParentPassphrase: cmp.Or(o.ParentPassphrase, o.Passphrase),
 	}
 	r := &result{CAs: map[string]ca{}, Requests: map[string]request{}}
+	if r.Question, err = o.ask(s); err != nil {
+		return r, err
+	}
 	if o.Rotation != "" {
 		r.WaitingFor, err = o.rotate(ctx, s, how)
-	} else if r.Question, err = o.ask(s); err != nil {
-		return r, err
 	}
 	if err == nil {
 		err = update(s, o, how)

@@ -75,7 +75,7 @@ func (t *Task) Run(ctx context.Context, caHost string, m wire.Deploy) (out *Outc
 	if offered.Unready != "" {
 		out = &Outcome{Changed: true}
 		if !t.foresee(out, &m.Shipment) {
-			out.Warnings = []string{"outside check mode this fails as things are: " + offered.Unready}
+			out.Warnings = []string{"unless an earlier task puts it right, this fails outside check mode: " + offered.Unready}
 		}
 		return out, nil
 	}

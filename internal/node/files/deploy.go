@@ -85,7 +85,7 @@ func (d *deployment) excuse(err error) error {
 	if err == nil || !d.call.Check {
 		return err
 	}
-	d.out.Warnings = append(d.out.Warnings, "outside check mode this fails as things are: "+err.Error())
+	d.out.Warnings = append(d.out.Warnings, "unless an earlier task puts it right, this fails outside check mode: "+err.Error())
 	return nil
 }
 
