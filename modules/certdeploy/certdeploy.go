@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"github.com/certwright/certwright/internal/ca"
 	"github.com/certwright/certwright/internal/controller/deploy"
 	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/node"
 	"github.com/certwright/certwright/internal/sys/install"
@@ -90,15 +90,12 @@ func run(c *ansible.Context, o *options) (*result, error) {
 		task = &deploy.Task{Job: &site.Job{Transport: here{}}, Host: name}
 	}
 	task.Check, task.Diff = c.Check, c.Diff
-	m := wire.Deploy{Owner: o.Owner, Group: o.Group, Mode: o.Mode, Overwrite: o.Overwrite}
-	m.Src, m.CAPath, m.Dest = filepath.Clean(o.Src), o.CAPath, filepath.Clean(o.Dest)
-	for _, endpoint := range o.Endpoints {
-		address := strings.TrimSuffix(strings.TrimPrefix(endpoint, "https://"), "/")
-		if host, _, err := net.SplitHostPort(address); err != nil || host == "" || strings.Contains(address, "/") {
-			return nil, fmt.Errorf("endpoints: %.200q is not host:port; write an IPv6 address in brackets", endpoint)
-		}
-		m.Endpoints = append(m.Endpoints, address)
+	endpoints, err := layout.ParseEndpoints(strings.Join(o.Endpoints, ","))
+	if err != nil {
+		return nil, fmt.Errorf("endpoints: %w", err)
 	}
+	m := wire.Deploy{Owner: o.Owner, Group: o.Group, Mode: o.Mode, Overwrite: o.Overwrite, Endpoints: endpoints}
+	m.Src, m.CAPath, m.Dest = filepath.Clean(o.Src), o.CAPath, filepath.Clean(o.Dest)
 	out, err := task.Run(c, cmp.Or(o.CAHost, task.Host), m)
 	if out == nil {
 		return nil, err

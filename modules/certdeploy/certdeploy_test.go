@@ -254,7 +254,7 @@ func TestBadInput(t *testing.T) {
 		w.deploy("a", "src", filepath.Join(w.ca, "hosts/a")).Fails("not a regular file")
 		w.deploy("a", "dest", "pki").Fails("not an absolute path")
 		w.deploy("a", "ca_path", w.dir).Fails("is no CA directory")
-		w.deploy("a", "endpoints", "10.0.0.1").Fails("not host:port")
+		w.deploy("a", "endpoints", "10.0.0.1").Fails("write host:port")
 		w.deploy("a", "owner", "no-such-user").Fails("does not exist")
 		w.deploy("a", append(check, "owner", "no-such-user")...).Warns("does not exist")
 		w.deploy("a", "mode", "0777").Fails("mode")

@@ -99,14 +99,12 @@ func (m *Move) enter(ctx context.Context, s *store.Store) error {
 		return m.begin(s)
 	}
 	// The members' records show who still trusts a dropped CA, so the last phase ends as it is entered.
-	for range map[cadir.Phase]int{cadir.Switch: 1, cadir.Drop: 2}[m.To] {
-		for _, action := range []wire.Action{wire.Settle, wire.Advance} {
-			if err := turn(s, m.step(s, action), &wire.Stepped{}); err != nil {
-				return err
-			}
+	for err == nil && (PhaseOf(s) == from || PhaseOf(s) == cadir.Drop) {
+		if err = turn(s, m.step(s, wire.Settle), &wire.Stepped{}); err == nil {
+			err = turn(s, m.step(s, wire.Advance), &wire.Stepped{})
 		}
 	}
-	return nil
+	return err
 }
 
 func (m *Move) begin(s *store.Store) error {

@@ -136,7 +136,7 @@ func (t *Task) foresee(out *Outcome, sh *wire.Shipment) (written bool) {
 
 // variable returns one of a host's variables as text, or "".
 func (t *Task) variable(host, name string) (string, error) {
-	if t.Inventory == nil || t.Inventory.Hosts[host] == nil {
+	if t.Inventory == nil {
 		return "", nil
 	}
 	value, err := t.Inventory.Hosts[host].Lookup(name)

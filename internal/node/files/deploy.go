@@ -20,7 +20,6 @@ import (
 	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/probe"
 	"github.com/certwright/certwright/internal/sys/replace"
-	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
 // awaited stands for the content of a private file that has not been shipped yet.
@@ -57,8 +56,11 @@ func Deploy(c wire.Call, m *wire.Deploy) (*wire.Deployed, error) {
 	switch writes := slices.ContainsFunc(job.Changes, change.Change.Writes); {
 	case c.Check:
 	case writes && m.Shipped == nil:
-		key, err := d.state.sealingPublic()
-		return &wire.Deployed{SealingKey: key}, err
+		key, err := d.state.needSealingKey()
+		if err == nil {
+			d.out.SealingKey, err = key.Public()
+		}
+		return d.out, err
 	case writes:
 		err = d.switchFiles(job)
 	default:
@@ -230,19 +232,4 @@ func (d *deployment) switchFiles(job *install.Job) error {
 		files = append(files, disk.File{Path: path, Remove: true})
 	}
 	return d.state.apply(job.Plan, &found{Found: job.Found}, files, false)
-}
-
-// sealingPublic returns the public half of the sealing key, which it makes if need be.
-func (s *state) sealingPublic() ([]byte, error) {
-	if err := s.claim(); err != nil {
-		return nil, err
-	}
-	if key := s.sealingKey(); key != nil {
-		return key.Public()
-	}
-	key := bundle.NewKey()
-	if err := disk.WriteFile(disk.File{Path: s.path(statedir.SealingFile), Data: key, Mode: 0o600}); err != nil {
-		return nil, err
-	}
-	return key.Public()
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/probe"
 	"github.com/certwright/certwright/internal/sys/proc"
-	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
 // forgetRestarted clears the pending restarts that someone else has provably done since, or that have become needless.
@@ -135,13 +134,7 @@ func (s *Session) Restarted(services ...string) error {
 }
 
 // SealingKey returns the key to which the host's secrets are sealed, and makes it if need be.
-func (s *Session) SealingKey() (bundle.Key, error) {
-	if key := s.s.sealingKey(); key != nil {
-		return key, nil
-	}
-	key := bundle.NewKey()
-	return key, disk.WriteFile(disk.File{Path: s.s.path(statedir.SealingFile), Data: key, Mode: 0o600})
-}
+func (s *Session) SealingKey() (bundle.Key, error) { return s.s.needSealingKey() }
 
 // Path returns a place in the host's private folder.
 func (s *Session) Path(name string) string { return s.s.path(name) }

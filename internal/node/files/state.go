@@ -185,6 +185,15 @@ func (s *state) sealingKey() bundle.Key {
 	return nil
 }
 
+// needSealingKey makes that key if there is none.
+func (s *state) needSealingKey() (bundle.Key, error) {
+	if err := s.claim(); err != nil || s.sealingKey() != nil {
+		return s.sealingKey(), err
+	}
+	key := bundle.NewKey()
+	return key, disk.WriteFile(disk.File{Path: s.path(statedir.SealingFile), Data: key, Mode: 0o600})
+}
+
 func (s *state) stagedPath(it *layout.Item) string {
 	return s.path(statedir.StagedDir, plan.Sum([]byte(it.ID))[:16]+".key")
 }
