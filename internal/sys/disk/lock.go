@@ -32,27 +32,16 @@ type Lock struct {
 
 // Exclusive locks a folder for writing, and makes it (private) if it is absent.
 func Exclusive(dir string) (*Lock, error) {
-	path := filepath.Join(dir, LockName)
 	l := &Lock{}
-	for try := 0; ; try++ {
-		made, err := mkdirs(dir, 0o700, nil)
-		l.made = append(l.made, made...)
-		if err == nil {
-			err = l.take(path)
-		}
-		if err == nil {
-			err = l.takeFolder(dir, syscall.LOCK_EX)
-		}
-		// The holder before us wrote nothing, and took its lock file or folder away.
-		if errors.Is(err, fs.ErrNotExist) && try < 1000 {
-			continue
-		}
-		if err != nil {
-			l.Release()
-			return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
-		}
-		return l, nil
+	err := l.takeIn(dir, filepath.Join(dir, LockName))
+	if err == nil {
+		err = l.takeFolder(dir, syscall.LOCK_EX)
 	}
+	if err != nil {
+		l.Release()
+		return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
+	}
+	return l, nil
 }
 
 // ExclusiveFile locks one file, by whichever path it is reached, and clears away what
@@ -61,26 +50,32 @@ func ExclusiveFile(path string) (*Lock, error) {
 	target := Real(path)
 	name := temp(target) + LockName
 	l := &Lock{}
+	switch err := l.takeIn(filepath.Dir(target), name); {
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
+		return l, nil // Such a folder can still serve a run with no change.
+	case err != nil:
+		l.Release()
+		return nil, fmt.Errorf("cannot lock %s: %w", path, err)
+	}
+	// The lock file goes even if a killed holder made it, and only once: the next may be another's.
+	if !slices.Contains(l.made, name) {
+		l.made = append(l.made, name)
+	}
+	sweep(target, func(int) bool { return true })
+	return l, nil
+}
+
+// takeIn makes dir if it is absent, and takes the lock file there.
+func (l *Lock) takeIn(dir, path string) error {
 	for try := 0; ; try++ {
-		made, err := mkdirs(filepath.Dir(target), 0o700, nil)
+		made, err := mkdirs(dir, 0o700, nil)
 		if l.made = append(l.made, made...); err == nil {
-			err = l.take(name)
+			err = l.take(path)
 		}
-		switch {
-		case errors.Is(err, fs.ErrNotExist) && try < 1000:
-			continue
-		case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
-			return l, nil // Such a folder can still serve a run with no change.
-		case err != nil:
-			l.Release()
-			return nil, fmt.Errorf("cannot lock %s: %w", path, err)
+		// A holder that wrote nothing takes its lock file or folder away, and we start again.
+		if !errors.Is(err, fs.ErrNotExist) || try == 1000 {
+			return err
 		}
-		// The lock file goes even if a killed holder made it, and only once: the next may be another's.
-		if !slices.Contains(l.made, name) {
-			l.made = append(l.made, name)
-		}
-		sweep(target, func(int) bool { return true })
-		return l, nil
 	}
 }
 

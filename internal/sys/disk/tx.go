@@ -276,12 +276,7 @@ func complete(dir string, entries []entry) error {
 		}
 		paths = append(paths, path)
 	}
-	var dirs []string
-	for _, d := range parents(paths) {
-		if Exists(d) {
-			dirs = append(dirs, d)
-		}
-	}
+	dirs := slices.DeleteFunc(parents(paths), func(d string) bool { return !Exists(d) })
 	if err := syncAll(dirs); err != nil {
 		return err
 	}
