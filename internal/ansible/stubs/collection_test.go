@@ -78,6 +78,10 @@ func TestDriftIsNoticedAndEachBinaryKeepsToItsOwnModules(t *testing.T) {
       action_plugin: certwright.kube.controller_module
     new:
       action_plugin: certwright.kube.host_module
+action_groups:
+  all:
+    - big_one
+    - new
 `
 	if got := generate(t, root, module[options]("new", false), "meta/runtime.yml"); !strings.HasSuffix(got, "modules:"+want) {
 		t.Errorf("routing is\n%s", got)
