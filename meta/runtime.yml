@@ -21,6 +21,8 @@ plugin_routing:
       action_plugin: certwright.kube.host_module
     pod_security:
       action_plugin: certwright.kube.controller_module
+    user_cert:
+      action_plugin: certwright.kube.host_module
 action_groups:
   all:
     - cert_deploy
@@ -32,3 +34,4 @@ action_groups:
     - etcd_cert
     - kubeconfig
     - pod_security
+    - user_cert

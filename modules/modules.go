@@ -19,6 +19,7 @@ import (
 	"github.com/certwright/certwright/modules/kubeconfig"
 	"github.com/certwright/certwright/modules/member"
 	"github.com/certwright/certwright/modules/openshift"
+	"github.com/certwright/certwright/modules/usercert"
 )
 
 // All returns every module that may run on a host.
@@ -31,6 +32,7 @@ func All() []ansible.Module {
 		clustersecrets.Module,
 		etcdcert.Module,
 		kubeconfig.Module,
+		usercert.Module,
 		openshift.CA,
 		openshift.Cert,
 	}, member.Modules...)

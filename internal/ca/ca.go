@@ -33,10 +33,11 @@ var Handlers = []wire.Handler{
 	wire.Handle(deployed.Offer),
 	wire.Handle(deployed.Ship),
 	wire.Handle(deployed.Record),
-	wire.Handle(signUser),
+	wire.Handle(SignUser),
 }
 
-func signUser(c wire.Call, m *wire.UserCert) (*wire.UserAnswer, error) {
+// SignUser answers a question about a Kubernetes user's certificate.
+func SignUser(c wire.Call, m *wire.UserCert) (*wire.UserAnswer, error) {
 	path, err := authority.Dir(&m.CA)
 	if err != nil {
 		return nil, err
