@@ -67,7 +67,7 @@ func used(t *testing.T) map[string]string {
 func TestTheCodeReadsJustTheVariablesThatAreDeclared(t *testing.T) {
 	declared, used := declared(t), used(t)
 	for name, file := range used {
-		if !declared[name] && !facts[name] {
+		if !declared[name] && !facts[name] && name != "pki_hosts" { // That is a group.
 			t.Errorf("%s uses %s, which no role's meta/argument_specs.yml declares and describes", file, name)
 		}
 	}
