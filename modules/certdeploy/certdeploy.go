@@ -15,9 +15,9 @@ import (
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/ca"
+	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/deploy"
 	"github.com/certwright/certwright/internal/controller/site"
-	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/node"
 	"github.com/certwright/certwright/internal/sys/install"
@@ -90,7 +90,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 		task = &deploy.Task{Job: &site.Job{Transport: here{}}, Host: name}
 	}
 	task.Check, task.Diff = c.Check, c.Diff
-	endpoints, err := layout.ParseEndpoints(strings.Join(o.Endpoints, ","))
+	endpoints, err := config.ParseListeners(strings.Join(o.Endpoints, ","))
 	if err != nil {
 		return nil, fmt.Errorf("endpoints: %w", err)
 	}

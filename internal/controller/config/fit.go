@@ -97,11 +97,7 @@ func (c *Cluster) needs() []need {
 func (c *Cluster) asksFor(variable string) bool {
 	for _, name := range c.Members {
 		h := c.inventory.Hosts[name]
-		value := h.Vars[variable]
-		if list, isList := value.([]any); empty(value) || (isList && !slices.ContainsFunc(list, func(v any) bool { return !empty(v) })) {
-			continue
-		}
-		if v := HostVars(h); v.Bool(variable) || v.Err != nil {
+		if v := HostVars(h); len(fields(h.Vars[variable])) > 0 && (v.Bool(variable) || v.Err != nil) {
 			return true
 		}
 	}

@@ -60,7 +60,7 @@ func (c *Cluster) readHost(name string) (layout.Host, error) {
 		Owner: ReadText(v, parseAccount, "pki_owner"), Group: ReadText(v, parseAccount, "pki_group"),
 		KeyType: ReadText(v, c.KeyType, "pki_key_type"), ValidFor: v.Duration("pki_valid_for"), RenewBefore: v.Duration("pki_renew_before"),
 		Overwrite: v.Bool("pki_overwrite"), RemoveDroppedKeys: v.Bool("pki_remove_dropped_ca_keys"), Cluster: c.Shared,
-		AlwaysRestart: ReadText(v, parseRestart, "pki_restart"), Endpoints: Read(v, layout.ParseEndpoints, "pki_endpoints"),
+		AlwaysRestart: ReadText(v, parseRestart, "pki_restart"), Endpoints: Read(v, ParseListeners, "pki_endpoints"),
 		KubeletDir: v.String("pki_kubelet_dir"), KubeletServing: v.Bool("pki_kubelet_serving"),
 	}
 	h.RestartsClient = h.Roles == layout.EtcdClient && c.Owns(name, "pki_restart_command")

@@ -56,17 +56,7 @@ func (c *Cluster) k3sOptions(name string) (*Vars, error) {
 	if err != nil {
 		argsErr = fmt.Errorf("extra_%s_args has a quote that is not closed", kind)
 	}
-	for i, word := range words {
-		if !strings.HasPrefix(word, "-") {
-			continue
-		}
-		option, value, given := strings.Cut(strings.TrimLeft(word, "-"), "=")
-		if !given {
-			if value = "true"; i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
-				value = words[i+1]
-			}
-		}
-		option = cmp.Or(map[string]string{"d": "data-dir", "t": "token", "i": "node-ip"}[option], option)
+	for option, value := range layout.RancherOptions(words) {
 		if earlier := options[option]; earlier != nil && slices.Contains([]string{"tls-san", "node-ip", "node-external-ip"}, option) {
 			options[option] = []any{earlier, value}
 		} else {
@@ -136,10 +126,10 @@ func k3sAnsibleHost(c *Cluster, v *Vars, h *layout.Host, defaultAddresses bool) 
 	if defaultAddresses {
 		var own []string
 		for _, option := range []string{"node-ip", "advertise-address", "node-external-ip"} {
-			own = append(own, plan.Without(Read(o, orderedNames, option), own)...)
+			own = plan.Union(own, Read(o, orderedNames, option)...)
 		}
-		h.Addresses = append(own, plan.Without(h.Addresses, own)...)
+		h.Addresses = plan.Union(own, h.Addresses...)
 	}
-	h.ExtraNames = append(h.ExtraNames, plan.Without(o.Names("tls-san"), h.ExtraNames)...)
+	h.ExtraNames = plan.Union(h.ExtraNames, o.Names("tls-san")...)
 	v.Err = cmp.Or(v.Err, o.Err)
 }

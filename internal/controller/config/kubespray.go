@@ -176,17 +176,15 @@ func kubesprayFolders(c *Cluster, v *Vars, h *layout.Host) {
 	if h.Root == "" {
 		h.Root = v.String("etcd_cert_dir")
 	}
-	if h.Root == "" {
-		if dir := v.String("etcd_config_dir"); dir != "" {
-			h.Root = dir + "/ssl"
-		}
+	if h.Root == "" && v.String("etcd_config_dir") != "" {
+		h.Root = v.String("etcd_config_dir") + "/ssl"
 	}
 }
 
 func kubesprayAddresses(v *Vars, h *layout.Host) {
 	var given []string
 	for _, name := range []string{"ip", "access_ip", "ip6", "access_ip6", "etcd_address", "etcd_access_address", "etcd_events_access_address"} {
-		given = append(given, plan.Without(v.Names(name), given)...)
+		given = plan.Union(given, v.Names(name)...)
 	}
 	if v.BoolOr(true, "ipv4_stack") && len(v.Names("ip")) == 0 {
 		h.ByRoute = append(h.ByRoute, layout.Route{Advertised: true})

@@ -68,11 +68,7 @@ func (c *Cluster) Revocation() (Revocation, error) {
 
 // parseSerials takes only text, since YAML reads 0x1f and 017 as numbers that name other certificates.
 func parseSerials(raw any) ([]string, error) {
-	list, isList := raw.([]any)
-	if !isList {
-		list = []any{raw}
-	}
-	if slices.ContainsFunc(list, func(serial any) bool { _, isText := serial.(string); return !isText }) {
+	if slices.ContainsFunc(asList(raw), func(serial any) bool { _, isText := serial.(string); return !isText }) {
 		return nil, errors.New("a serial was read as a number; put it in quotes")
 	}
 	return ParseGroups(raw)

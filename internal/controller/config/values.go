@@ -2,15 +2,17 @@ package config
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/certwright/certwright/internal/core/coerce"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
 )
 
 // ParseEndpoint reads https://host:port. The scheme may be left out, and then the port is 6443 unless given.
@@ -53,19 +55,13 @@ func parsePort(raw any) (int, error) {
 
 // parseCIDRs reads one network, or one of each address family, as a list or with commas.
 func parseCIDRs(raw any) ([]netip.Prefix, error) {
-	entries, isList := raw.([]any)
-	if !isList {
-		entries = []any{raw}
-	}
 	var cidrs []netip.Prefix
-	for _, entry := range slices.DeleteFunc(slices.Clone(entries), empty) {
-		for _, text := range strings.FieldsFunc(fmt.Sprint(entry), func(r rune) bool { return r == ',' || r == ' ' }) {
-			cidr, err := netip.ParsePrefix(text)
-			if err != nil || cidr.Addr().BitLen()-cidr.Bits() < 2 || cidr.Addr().Is4In6() {
-				return nil, fmt.Errorf("%q is not a service network; write it as 10.43.0.0/16 or fd00:43::/112", text)
-			}
-			cidrs = append(cidrs, cidr.Masked())
+	for _, text := range fields(raw) {
+		cidr, err := netip.ParsePrefix(text)
+		if err != nil || cidr.Addr().BitLen()-cidr.Bits() < 2 || cidr.Addr().Is4In6() {
+			return nil, fmt.Errorf("%q is not a service network; write it as 10.43.0.0/16 or fd00:43::/112", text)
 		}
+		cidrs = append(cidrs, cidr.Masked())
 	}
 	if len(cidrs) > 2 || (len(cidrs) == 2 && cidrs[0].Addr().Is4() == cidrs[1].Addr().Is4()) {
 		return nil, fmt.Errorf("%v is more than one network per address family; give one, or one IPv4 and one IPv6", cidrs)
@@ -103,33 +99,64 @@ func parseAccount(name string) (string, error) {
 
 // parseHosts reads inventory names, as a list or with commas.
 func parseHosts(raw any) ([]string, error) {
-	entries, isList := raw.([]any)
-	if !isList {
-		entries = []any{raw}
-	}
-	var names []string
-	for _, entry := range slices.DeleteFunc(slices.Clone(entries), empty) {
+	for _, entry := range asList(raw) {
 		text, err := coerce.String(entry)
-		if _, isBool := entry.(bool); err != nil || isBool || strings.ContainsAny(text, "{[") {
+		if _, isBool := entry.(bool); !empty(entry) && (err != nil || isBool || strings.ContainsAny(text, "{[")) {
 			return nil, fmt.Errorf("%q is not a host's name; give a list of inventory names", fmt.Sprint(entry))
 		}
-		names = append(names, strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })...)
 	}
-	return names, nil
+	return fields(raw), nil
+}
+
+// ParseListeners reads pki_endpoints, each as host:port or https://host:port. An empty list means none, so the result is never nil.
+func ParseListeners(raw any) ([]string, error) {
+	listeners := []string{}
+	for _, entry := range fields(raw) {
+		host, number, _ := net.SplitHostPort(strings.TrimSuffix(strings.TrimPrefix(entry, "https://"), "/"))
+		name, nameErr := pki.ParseName(host)
+		port, portErr := parsePort(number)
+		if nameErr != nil || portErr != nil || name == "" || name[0] == '*' {
+			return nil, fmt.Errorf("%q is not a listener; write host:port, as in 10.0.0.1:2379 or [fd00::1]:2379", entry)
+		}
+		listeners = plan.Union(listeners, net.JoinHostPort(name, strconv.Itoa(port)))
+	}
+	return listeners, nil
+}
+
+// asList takes a single value for a list of one.
+func asList(raw any) []any {
+	if list, isList := raw.([]any); isList {
+		return list
+	}
+	return []any{raw}
+}
+
+func atCommas(text string) (parts []any) {
+	for part := range strings.SplitSeq(text, ",") {
+		parts = append(parts, strings.TrimSpace(part))
+	}
+	return parts
+}
+
+// fields returns the words of a value or of nested lists, which commas and spaces part.
+func fields(raw any) (all []string) {
+	for _, entry := range asList(raw) {
+		if _, isList := entry.([]any); isList {
+			all = append(all, fields(entry)...)
+		} else if entry != nil {
+			all = append(all, strings.Fields(strings.ReplaceAll(fmt.Sprint(entry), ",", " "))...)
+		}
+	}
+	return all
 }
 
 // ParseGroups reads a list, or a string with commas.
 func ParseGroups(raw any) ([]string, error) {
 	var groups []string
-	list, isList := raw.([]any)
 	if text, isText := raw.(string); isText && !strings.HasPrefix(text, "[") {
-		for group := range strings.SplitSeq(text, ",") {
-			list = append(list, strings.TrimSpace(group))
-		}
-	} else if !isList {
-		list = []any{raw}
+		raw = atCommas(text)
 	}
-	for _, item := range list {
+	for _, item := range asList(raw) {
 		group, err := coerce.String(item)
 		if _, isBool := item.(bool); err != nil || isBool || strings.HasPrefix(group, "[") {
 			return nil, fmt.Errorf("%q is not a group's name; separate names with commas, or give a list of quoted names", fmt.Sprint(item))

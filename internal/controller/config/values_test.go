@@ -39,3 +39,15 @@ func FuzzValues(f *testing.F) {
 		}
 	})
 }
+
+func TestListeners(t *testing.T) {
+	got, err := ParseListeners([]any{"https://A.example:2380/, [FD00::1]:99", "a.example:2380", ""})
+	if none, _ := ParseListeners([]any{}); err != nil || !slices.Equal(got, []string{"a.example:2380", "[fd00::1]:99"}) || none == nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	for _, bad := range []any{"a", 2379, "a:0", "a:https", ":1", "fd00::1:2379", "http://a:1", true} {
+		if _, err := ParseListeners(bad); err == nil {
+			t.Errorf("%v was taken", bad)
+		}
+	}
+}

@@ -169,14 +169,9 @@ func orderedNames(raw any) ([]string, error) {
 	if err != nil || len(names) < 2 {
 		return names, err
 	}
-	var parts []any
-	switch value := raw.(type) {
-	case []any:
-		parts = value
-	case string:
-		for part := range strings.SplitSeq(value, ",") {
-			parts = append(parts, part)
-		}
+	parts := asList(raw)
+	if text, isText := raw.(string); isText {
+		parts = atCommas(text)
 	}
 	for _, part := range parts {
 		if len(parts) == 1 && reflect.DeepEqual(part, raw) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
 )
@@ -89,7 +90,7 @@ func (p *Plan) deliver(ctx context.Context, signed *wire.Signed) (again []string
 			receivers = append(receivers, name)
 		default:
 			result.Record(answer.Changes)
-			result.SetPending(addNew(slices.Clone(m.Report.Have.Pending), answer.Restarts))
+			result.SetPending(plan.Union(slices.Clone(m.Report.Have.Pending), answer.Restarts...))
 		}
 	}
 	failures := p.Each("install", receivers, func(name string) error {
@@ -98,7 +99,7 @@ func (p *Plan) deliver(ctx context.Context, signed *wire.Signed) (again []string
 		if err == nil {
 			p.HostResult(name).Record(signed.Hosts[name].Changes)
 			p.HostResult(name).SetPending(got.Pending)
-			p.HostResult(name).Reloaded = addNew(p.HostResult(name).Reloaded, got.Reloaded)
+			p.HostResult(name).Reloaded = plan.Union(p.HostResult(name).Reloaded, got.Reloaded...)
 		}
 		return err
 	})

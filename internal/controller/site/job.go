@@ -10,6 +10,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/plan"
 )
 
 // A Job is one run of an operation, from a playbook or from the command line.
@@ -85,4 +86,4 @@ func (h *HostResult) SetPending(services []string) {
 }
 
 // Warn adds warnings, each once.
-func (h *HostResult) Warn(warnings ...string) { h.Warnings = addNew(h.Warnings, warnings) }
+func (h *HostResult) Warn(warnings ...string) { h.Warnings = plan.Union(h.Warnings, warnings...) }

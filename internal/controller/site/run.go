@@ -14,6 +14,7 @@ import (
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
 )
@@ -105,7 +106,7 @@ func (r *Run) HostResult(name string) *HostResult {
 func (r *Run) Warn(warnings ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.Result.Warnings = addNew(r.Result.Warnings, warnings)
+	r.Result.Warnings = plan.Union(r.Result.Warnings, warnings...)
 }
 
 // withdraw takes back the warnings about what this run has since put right, such as an exposed key that it has replaced.
@@ -116,15 +117,6 @@ func withdraw[T fmt.Stringer](r *Run, before, after []T) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Result.Warnings = slices.DeleteFunc(r.Result.Warnings, func(w string) bool { return among(before, w) && !among(after, w) })
-}
-
-func addNew(list, more []string) []string {
-	for _, s := range more {
-		if !slices.Contains(list, s) {
-			list = append(list, s)
-		}
-	}
-	return list
 }
 
 // Gather asks all the hosts at once; the transport limits how many are called. It returns the answers and the failures.

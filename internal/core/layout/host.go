@@ -154,10 +154,7 @@ type Cluster struct {
 // StatedNames are the names that the inventory asks for through the cluster's settings.
 func (c Cluster) StatedNames() []string {
 	h := Host{Cluster: c}
-	names := slices.Concat(h.serviceIPs(), c.APINames, c.EtcdNames)
-	if c.Endpoint != "" && !c.OwnEndpoint {
-		names = append(names, h.endpointHost())
-	}
+	names := slices.Concat(h.serviceIPs(), h.PublicNames(), c.EtcdNames)
 	if c.Domain != "" {
 		names = append(names, "kubernetes.default.svc."+c.Domain)
 	}
@@ -202,13 +199,19 @@ func URL(host string, port int) string { return "https://" + hostPort(host, port
 
 func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
-func (h *Host) endpointHost() string {
-	u, err := url.Parse(h.Cluster.Endpoint)
+// HostOf returns the host in a server's URL, or "".
+func HostOf(server string) string {
+	u, err := url.Parse(server)
 	if err != nil {
 		return ""
 	}
-	return u.Hostname()
+	return strings.ToLower(u.Hostname())
 }
+
+// Local reports whether a server is on the host itself, as a node's own balancer is.
+func Local(server string) bool { return slices.Contains(loopback, HostOf(server)) }
+
+func (h *Host) endpointHost() string { return HostOf(h.Cluster.Endpoint) }
 
 // localAPI is host:port of this host's own API server.
 func (h *Host) localAPI() string {
@@ -232,10 +235,7 @@ func (h *Host) serviceIPs() []string {
 // apiNames are the names under which any API server of the cluster is reached.
 func (h *Host) apiNames() []string {
 	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + h.domain()}
-	if host := h.endpointHost(); host != "" && !h.Cluster.OwnEndpoint {
-		names = append(names, host)
-	}
-	return slices.Concat(names, h.serviceIPs(), h.Cluster.APINames)
+	return slices.Concat(names, h.serviceIPs(), h.PublicNames())
 }
 
 // kubeletNames are the host's own, without any by which it could pass for an API server that it is not.

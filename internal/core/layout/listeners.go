@@ -1,13 +1,8 @@
 package layout
 
 import (
-	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // A Listener is a TLS port that shows which certificate a process has loaded.
@@ -63,44 +58,6 @@ func (w *Want) UsualListeners() (known []Listener) {
 		}
 	}
 	return known
-}
-
-// ParseEndpoints reads pki_endpoints: host:port or https://host:port, in a list or with
-// commas between. The result is nil only if the variable is unset; an empty list means none.
-func ParseEndpoints(v any) ([]string, error) {
-	endpoints := []string{}
-	switch v := v.(type) {
-	case nil:
-		return nil, nil
-	case []any:
-		for _, entry := range v {
-			more, err := ParseEndpoints(entry)
-			if err != nil {
-				return nil, err
-			}
-			endpoints = append(endpoints, more...)
-		}
-	default:
-		for entry := range strings.SplitSeq(fmt.Sprint(v), ",") {
-			if entry = strings.TrimSpace(entry); entry == "" {
-				continue
-			}
-			host, port, _ := net.SplitHostPort(strings.TrimSuffix(strings.TrimPrefix(entry, "https://"), "/"))
-			name, err := pki.ParseName(host)
-			number, _ := strconv.Atoi(port)
-			if err != nil || name == "" || name[0] == '*' || number < 1 || number > 65535 {
-				return nil, fmt.Errorf("%q is not a listener; write host:port, as in 10.0.0.1:2379 or [fd00::1]:2379", entry)
-			}
-			endpoints = append(endpoints, hostPort(name, number))
-		}
-	}
-	unique := []string{}
-	for _, e := range endpoints {
-		if !slices.Contains(unique, e) {
-			unique = append(unique, e)
-		}
-	}
-	return unique, nil
 }
 
 func etcdListeners(service, server, client, peer string) []Listener {

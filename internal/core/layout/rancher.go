@@ -2,7 +2,9 @@ package layout
 
 import (
 	"cmp"
+	"iter"
 	"slices"
+	"strings"
 )
 
 // A Rancher is what the configuration of k3s or RKE2 says on one host. It holds no secret.
@@ -34,10 +36,7 @@ func (h *Host) Rancher() *Rancher { return cmp.Or(h.Found.Rancher, &Rancher{}) }
 
 // FilesRoot is the folder of the host's files: Root, unless the distribution is configured with another.
 func (h *Host) FilesRoot() string {
-	if found := h.Found.Rancher; found != nil && found.Root != "" {
-		return found.Root
-	}
-	return h.Root
+	return cmp.Or(h.Rancher().Root, h.Root)
 }
 
 // PublicNames are those by which the inventory says that clients reach any API server.
@@ -66,3 +65,26 @@ const (
 	DynamicCert    = "tls/dynamic-cert.json"
 	DynamicTrigger = "tls/dynamic-cert-regenerate"
 )
+
+// RancherOption returns the long name of an option of k3s or RKE2.
+func RancherOption(name string) string {
+	return cmp.Or(map[string]string{"c": "config", "d": "data-dir", "i": "node-ip", "s": "server", "t": "token"}[name], name)
+}
+
+// RancherOptions yields each option of such a command line, with its value.
+func RancherOptions(words []string) iter.Seq2[string, string] {
+	return func(yield func(option, value string) bool) {
+		for i, word := range words {
+			option, value, joined := strings.Cut(strings.TrimLeft(word, "-"), "=")
+			// Of the options that certwright asks about, these take no value.
+			if isSwitch := strings.HasPrefix(option, "disable-") || option == "cluster-init" || option == "secrets-encryption"; !joined {
+				if value = "true"; !isSwitch && i+1 < len(words) {
+					value = words[i+1]
+				}
+			}
+			if strings.HasPrefix(word, "-") && !yield(RancherOption(option), value) {
+				return
+			}
+		}
+	}
+}

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"cmp"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -153,11 +154,17 @@ func (w *Want) Foreign(kubeletDir string) (items []Item) {
 }
 
 // Item returns the item with this ID, or nil.
-func (w *Want) Item(id string) *Item {
-	if i := slices.IndexFunc(w.Items, func(it Item) bool { return it.ID == id }); i >= 0 {
-		return &w.Items[i]
+func (w *Want) Item(id string) *Item { return w.first(func(it *Item) bool { return it.ID == id }) }
+
+// All yields each item.
+func (w *Want) All() iter.Seq[*Item] {
+	return func(yield func(*Item) bool) {
+		for i := range w.Items {
+			if !yield(&w.Items[i]) {
+				return
+			}
+		}
 	}
-	return nil
 }
 
 // CAs returns the CAs that the item depends on.

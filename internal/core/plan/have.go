@@ -195,8 +195,7 @@ func (c Certs) String() string {
 
 // Trace returns a file that shows that the host has had the named CA, or "".
 func (h *Have) Trace(w *layout.Want, ca string) string {
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		if path, f := h.Found(it); f != nil && it.CA == ca && it.Kind != layout.BareKey {
 			// Many programs come with a pair that signs itself, and that no CA has to do with.
 			if it.Declared == "" || it.Kind != layout.Leaf || f.Cert() == nil || !pki.SelfSigned(f.Cert()) {

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -42,8 +41,7 @@ func CustomsOf(hosts map[string]Kept) Customs {
 
 // Inherit adds the customs to k, for each pair that the host lacks. The Want has nothing kept.
 func (c Customs) Inherit(k Kept, w *layout.Want, have *Have) error {
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		kept := k[it.ID]
 		if kept == nil {
 			kept = &KeptItem{}
@@ -90,7 +88,7 @@ func (c Customs) endpoints() (servers []string) {
 			continue
 		}
 		for _, w := range all {
-			if w.Server != nil && !local(w.Server.Value) {
+			if w.Server != nil && !layout.Local(w.Server.Value) {
 				servers = append(servers, w.Server.Value)
 			}
 		}
@@ -101,11 +99,11 @@ func (c Customs) endpoints() (servers []string) {
 // balances reports whether several adopted hosts answer to a server's name.
 func (c Customs) balances(server string) bool {
 	for id, all := range c {
-		if len(all) > 1 && len(all[0].Names) > 0 && slices.Contains(c.names(id), hostOf(server)) {
+		if len(all) > 1 && len(all[0].Names) > 0 && slices.Contains(c.names(id), layout.HostOf(server)) {
 			return true
 		}
 	}
-	return local(server)
+	return layout.Local(server)
 }
 
 func (c Customs) names(id string) []string {
@@ -160,17 +158,4 @@ func (c Customs) subject(it *layout.Item) *Override {
 // replaces reports whether a kept subject stands in for one with this common name.
 func (o *Override) replaces(commonName string) bool {
 	return strings.HasPrefix(o.Instead, commonName+"[")
-}
-
-func hostOf(server string) string {
-	u, err := url.Parse(server)
-	if err != nil {
-		return ""
-	}
-	return strings.ToLower(u.Hostname())
-}
-
-// local reports whether a server is on the host itself, as a node's own balancer is.
-func local(server string) bool {
-	return slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, hostOf(server))
 }

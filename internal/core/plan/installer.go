@@ -25,8 +25,7 @@ func (p *planner) installer() {
 		p.obstacle(it, change.Names, problem.New(problem.WrongAddress, it.Path, "its kubelet will be called at %s, the address of its default route, which the inventory does not give it", h.Found.Routes[0]).
 			Fix("set ip for this host"))
 	}
-	for i := range p.Want.Items {
-		it := &p.Want.Items[i]
+	for it := range p.Want.All() {
 		f, ca := p.Have.Files[it.Path], p.View.CAs[it.CA]
 		if it.Demanded != "" && f == nil && it.Presence != layout.Required && !p.View.leavesOut(it) && (ca == nil || !ca.Keyless) {
 			p.obstacle(it, change.Missing, problem.New(problem.Demanded, it.Path, "%s is to be kept off this host, but %s", it.Path, it.Demanded))
@@ -63,8 +62,7 @@ func (p *planner) grouped(want *layout.Cert) *layout.Cert {
 	if want.Grouping == nil || !want.Grouping.Guessed {
 		return want
 	}
-	for i := range p.Want.Items {
-		other := &p.Want.Items[i]
+	for other := range p.Want.All() {
 		if cert := p.Have.Files[other.Path].Cert(); cert != nil && other.Cert != nil && other.Cert.Grouping != nil && slices.Equal(cert.Subject.Organization, []string{layout.Masters}) {
 			older := *want
 			older.Grouping = &layout.Grouping{Groups: cert.Subject.Organization, Others: append([][]string{want.Grouping.Groups}, want.Grouping.Others...)}

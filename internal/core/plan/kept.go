@@ -64,8 +64,7 @@ func wantedSubject(c *layout.Cert) string { return fmt.Sprint(c.CommonName, c.Gr
 func wantedNames(c *layout.Cert) string { return Sum(fmt.Append(nil, c.Names, c.KeyType))[:16] }
 
 func (k Kept) apply(w *layout.Want) {
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		kept := k[it.ID]
 		if kept == nil {
 			continue
@@ -212,13 +211,12 @@ func (k Kept) KeepGiven(w *layout.Want, have *Have) {
 
 // follows reports whether a kubelet that keeps its own certificate has its server from the inventory.
 func follows(given []string, server string) bool {
-	return !local(server) && (len(given) == 0 || slices.Contains(given, server))
+	return !layout.Local(server) && (len(given) == 0 || slices.Contains(given, server))
 }
 
 // KeepFiles records a host's absent files, servers, owners and those modes that expose nothing.
 func (k Kept) KeepFiles(w *layout.Want, have *Have) {
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		f := have.Files[it.Path]
 		if f == nil && (it.Presence == layout.Optional || it.Presence == layout.Seed) {
 			k.item(it.ID).Absent = true
@@ -285,7 +283,7 @@ func (k Kept) Report(w *layout.Want) []string {
 		if len(kept.Names) > 0 {
 			names, files = sorted(names, kept.Names), append(files, id)
 		}
-		if it.Client != nil && kept.Server.holds(it.Client.Server) && !w.Host.Cluster.OwnEndpoint && it.Client.AtEndpoint && !local(kept.Server.Value) {
+		if it.Client != nil && kept.Server.holds(it.Client.Server) && !w.Host.Cluster.OwnEndpoint && it.Client.AtEndpoint && !layout.Local(kept.Server.Value) {
 			lines = append(lines, fmt.Sprintf("%s keeps the server %s, where the inventory gives %s; correct pki_api_endpoint, or set pki_drop_adopted: true to use the inventory's",
 				id, kept.Server.Value, it.Client.Server))
 		}

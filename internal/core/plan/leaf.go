@@ -197,6 +197,16 @@ func Without(all, some []string) []string {
 	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return drop[s] })
 }
 
+// Union returns the list, followed by those of more that it lacks.
+func Union(list []string, more ...string) []string {
+	for _, s := range more {
+		if !slices.Contains(list, s) {
+			list = append(list, s)
+		}
+	}
+	return list
+}
+
 func sorted(lists ...[]string) []string {
 	all := slices.Concat(lists...)
 	slices.Sort(all)

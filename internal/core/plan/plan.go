@@ -92,8 +92,7 @@ func Make(in Input) *Plan {
 	if in.View.Behind(in.Have) && !in.Want.Host.Overwrite {
 		p.conflict(nil, change.Content, problem.New(problem.Ahead, "", "it has files from a generation %d that the CA directory has never had, so that must be an older copy", in.Have.Generation))
 	}
-	for i := range in.Want.Items {
-		it := &in.Want.Items[i]
+	for it := range in.Want.All() {
 		if p.manages(it) {
 			p.item(it)
 		}

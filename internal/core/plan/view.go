@@ -71,8 +71,7 @@ func (r Revoked) Has(ca string, cert *x509.Certificate) bool {
 // On returns the part of the set that concerns a host's certificates.
 func (r Revoked) On(w *layout.Want, have *Have) Revoked {
 	part := Revoked{}
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		if cert := have.Files[it.Path].Cert(); cert != nil && r.Has(it.CA, cert) {
 			part.Add(it.CA, pki.Serial(cert), "")
 		}
@@ -113,6 +112,12 @@ func (a *Authority) LeafFile(leaf *x509.Certificate) []byte {
 		return append(pki.EncodeCerts(leaf), a.File...)
 	}
 	return pki.EncodeCerts(append(Certs{leaf}, a.CA().Intermediates()...)...)
+}
+
+// ServedFile is LeafFile with a rotation's cross-certificate, by which peers that trust
+// only the previous CA accept the leaf.
+func (a *Authority) ServedFile(leaf *x509.Certificate) []byte {
+	return append(a.LeafFile(leaf), pki.EncodeCerts(a.Cross...)...)
 }
 
 // spentCross reports whether cert vouches for the signer on behalf of a CA that has been dropped.
@@ -181,8 +186,7 @@ func (v *View) Want(h layout.Host, kept Kept) *layout.Want {
 	h.Cluster.AgentToken, h.Cluster.Encrypt = v.AgentToken, v.Encrypt
 	w := layout.For(h)
 	kept.apply(w)
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		if ca := v.CAs[it.CA]; v.leavesOut(it) || (it.Kind == layout.CAKey && ca.keepsKey()) {
 			it.Presence = layout.Observed
 		}
@@ -250,14 +254,13 @@ func (v *View) TokenKeys() Secret {
 
 // Lacks names the CAs and secrets that the host needs and the directory does not have.
 func (v *View) Lacks(w *layout.Want) (cas, secrets []string) {
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		if it.Presence == layout.Observed || it.Presence == layout.IfPresent {
 			continue
 		}
 		for _, name := range it.CAs() {
-			if v.CAs[name] == nil && !slices.Contains(cas, name) {
-				cas = append(cas, name)
+			if v.CAs[name] == nil {
+				cas = Union(cas, name)
 			}
 		}
 		if _, ok := v.Secrets[it.Secret]; it.Kind == layout.Shared && !ok && (v.Encrypt || !w.Layout.Secret(it.Secret).OnRequest) {

@@ -5,7 +5,6 @@ package secret
 
 import (
 	"bytes"
-	"crypto"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -53,10 +52,16 @@ func Parts(f Format, data, salt []byte) ([]string, error) {
 	switch f {
 	case PrivateKeys:
 		keys, err := pki.ParseKeys(data)
-		return keyIDs(public(keys)), err
+		for _, key := range keys {
+			values = append(values, pki.KeyID(key.Public()))
+		}
+		return values, err
 	case PublicKeys:
 		keys, err := pki.ParsePublicKeys(data)
-		return keyIDs(keys), err
+		for _, key := range keys {
+			values = append(values, pki.KeyID(key))
+		}
+		return values, err
 	case Passwd:
 		values, err = passwdParts(data)
 	case Encryption:
@@ -99,22 +104,6 @@ func Digest(data, salt []byte) string {
 	mac := hmac.New(sha256.New, salt)
 	mac.Write(data)
 	return hex.EncodeToString(mac.Sum(nil)[:16])
-}
-
-func public(keys []crypto.Signer) []crypto.PublicKey {
-	pubs := make([]crypto.PublicKey, len(keys))
-	for i, k := range keys {
-		pubs[i] = k.Public()
-	}
-	return pubs
-}
-
-func keyIDs(keys []crypto.PublicKey) []string {
-	ids := make([]string, len(keys))
-	for i, k := range keys {
-		ids[i] = pki.KeyID(k)
-	}
-	return ids
 }
 
 // New makes a file that needs no choice from the user. A format that follows from

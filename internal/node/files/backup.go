@@ -43,7 +43,7 @@ type oldFile struct {
 }
 
 // keep adds a backup of what the plan overwrites to the transaction.
-func (s *state) keep(tx *disk.Tx, p *plan.Plan, f *found, restarts bool) error {
+func (s *state) keep(tx *disk.Tx, p *plan.Plan, f *found, restarts bool) {
 	var items, revoked []*layout.Item
 	for _, step := range p.Steps {
 		if step.Write {
@@ -54,14 +54,13 @@ func (s *state) keep(tx *disk.Tx, p *plan.Plan, f *found, restarts bool) error {
 		}
 	}
 	last := s.Backup
-	err := s.keepItems(tx, items, f, revoked...)
+	s.keepItems(tx, items, f, revoked...)
 	if restarts && s.FirstPending == 0 && s.Backup != last {
 		s.FirstPending = s.Backup
 	}
-	return err
 }
 
-func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked ...*layout.Item) error {
+func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked ...*layout.Item) {
 	// The state file may have been lost, and an older backup must not be overwritten.
 	n := s.Backup + 1
 	for disk.Exists(s.path(statedir.ReplacedDir, strconv.Itoa(n), indexFile)) {
@@ -84,12 +83,11 @@ func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked .
 	}
 	// An install that replaces nothing is recorded too, or undoing it would undo the one before.
 	if len(b.Files) == 0 && s.Backup == s.Undone {
-		return nil
+		return
 	}
 	s.Backup = n
-	index, err := json.Marshal(b)
+	index, _ := json.Marshal(b) // It has only text, numbers and times.
 	tx.Add(disk.File{Path: s.path(statedir.ReplacedDir, dir, indexFile), Data: index, Mode: 0o600})
-	return err
 }
 
 func irreplaceable(w *layout.Want, it *layout.Item) bool {

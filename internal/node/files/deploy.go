@@ -56,10 +56,7 @@ func Deploy(c wire.Call, m *wire.Deploy) (*wire.Deployed, error) {
 	switch writes := slices.ContainsFunc(job.Changes, change.Change.Writes); {
 	case c.Check:
 	case writes && m.Shipped == nil:
-		key, err := d.state.needSealingKey()
-		if err == nil {
-			d.out.SealingKey, err = key.Public()
-		}
+		d.out.SealingKey, err = d.state.sealingPublic()
 		return d.out, err
 	case writes:
 		err = d.switchFiles(job)

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -28,16 +27,11 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 	if b.Host != w.Host.ID || b.Root != w.Host.Root {
 		return nil, fmt.Errorf("the tarball is refused: it is for %.200q in %.200q, not for %q in %q", b.Host, b.Root, w.Host.ID, w.Host.Root)
 	}
-	s, err := openState(w, check)
+	s, err := claimState(w, check)
 	if err != nil {
 		return nil, err
 	}
 	defer s.close()
-	if !check {
-		if err := s.claim(); err != nil {
-			return nil, err
-		}
-	}
 	f := inspect(w, s, d.Salt, now)
 	if f.Digest != b.Digest {
 		return nil, wire.ErrStale
@@ -78,21 +72,16 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) error {
 	tx := disk.Begin(s.dir)
 	f.MakeFolders(tx)
-	if err := cmp.Or(s.keep(tx, p, f, restarts), s.remove(tx, p)); err != nil {
+	s.keep(tx, p, f, restarts)
+	if err := s.remove(tx, p); err != nil {
 		return err
-	}
-	for _, file := range files {
-		tx.Add(file)
 	}
 	for i := range f.Want.Items {
 		if staged := s.stagedPath(&f.Want.Items[i]); disk.Exists(staged) {
-			tx.Add(disk.File{Path: staged, Remove: true})
+			files = append(files, disk.File{Path: staged, Remove: true})
 		}
 	}
-	if err := s.save(tx); err != nil {
-		return err
-	}
-	if err := tx.Commit(); err != nil {
+	if err := s.commit(tx, files...); err != nil {
 		return err
 	}
 	s.prune()

@@ -15,8 +15,7 @@ import (
 // lists returns, by item ID, the revocation lists that may have entries which the CA directory lacks.
 func (f *found) lists(view *plan.View, known []string) map[string][]byte {
 	lists := map[string][]byte{}
-	for i := range f.Want.Items {
-		it := &f.Want.Items[i]
+	for it := range f.Want.All() {
 		file, ca := f.Files[it.Path], view.CAs[it.CA]
 		if it.Kind == layout.CRL && file != nil && file.Sum != "" && !slices.Contains(known, cadir.ShortSum(file.Sum)) && (ca == nil || ca.CRLSum != file.Sum) {
 			lists[it.ID] = f.Data[it.Path]

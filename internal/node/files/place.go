@@ -45,9 +45,7 @@ func (s *state) mark(text string) (string, error) {
 	if err := s.claim(); err != nil {
 		return "", err
 	}
-	tx := disk.Begin(s.dir)
-	tx.Add(disk.File{Path: s.path(markFile), Data: []byte(text), Mode: 0o600})
-	return s.path(markFile), tx.Commit()
+	return s.path(markFile), disk.WriteFile(disk.File{Path: s.path(markFile), Data: []byte(text), Mode: 0o600})
 }
 
 // readMarks returns the digest of each mark that this host can see.

@@ -90,5 +90,5 @@ func (s *state) awaitReloads(f *found) (reloaded []string, err error) {
 	if len(reloaded) == 0 {
 		return nil, nil
 	}
-	return reloaded, s.commit()
+	return reloaded, s.save()
 }

@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
-	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/probe"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
@@ -77,17 +75,6 @@ func Processes(w *layout.Want, service string) []proc.Process {
 // RKE2 leaves a static pod running if none of its files has changed.
 func ShowsRestart(l layout.Listener) bool { return l.Service != layout.ServiceServer || l.CA != "" }
 
-func (s *state) commit() error {
-	tx := disk.Begin(s.dir)
-	if err := s.save(tx); err != nil {
-		return err
-	}
-	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("cannot write to %s: %w", s.dir, err)
-	}
-	return nil
-}
-
 // A Session holds a host's state while its services are worked on, so that no install
 // switches files under a restart.
 type Session struct {
@@ -104,15 +91,8 @@ func Open(h layout.Host, view *plan.View, readOnly bool) (*Session, error) {
 	if readOnly {
 		return &Session{Want: w, s: &state{}}, nil
 	}
-	s, err := openState(w, false)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.claim(); err != nil {
-		s.close()
-		return nil, err
-	}
-	return &Session{Want: w, s: s}, nil
+	s, err := claimState(w, false)
+	return &Session{Want: w, s: s}, err
 }
 
 // Close ends the session.
@@ -124,13 +104,13 @@ func (s *Session) Pending() []string { return s.s.pending() }
 // NeedRestart records that the services must restart.
 func (s *Session) NeedRestart(services ...string) error {
 	s.s.needRestart(services, time.Now())
-	return s.s.commit()
+	return s.s.save()
 }
 
 // Restarted records that the services have been seen to use their files.
 func (s *Session) Restarted(services ...string) error {
 	s.s.forget(services...)
-	return s.s.commit()
+	return s.s.save()
 }
 
 // SealingKey returns the key to which the host's secrets are sealed, and makes it if need be.

@@ -105,6 +105,17 @@ func openState(w *layout.Want, readOnly bool) (*state, error) {
 	return s, nil
 }
 
+// claimState is openState for a caller that is going to write, unless readOnly is set.
+func claimState(w *layout.Want, readOnly bool) (*state, error) {
+	s, err := openState(w, readOnly)
+	if err == nil && !readOnly {
+		if err = s.claim(); err != nil {
+			s.close()
+		}
+	}
+	return s, err
+}
+
 // claim makes the folder if need be, and takes it for writing.
 func (s *state) claim() (err error) {
 	if s.writable {
@@ -148,14 +159,24 @@ func (s *state) close() {
 
 func (s *state) path(rel ...string) string { return filepath.Join(s.dir, filepath.Join(rel...)) }
 
-// save adds the state file to a transaction.
-func (s *state) save(tx *disk.Tx) error {
+// commit switches the files, and then the state, together with what tx has.
+func (s *state) commit(tx *disk.Tx, files ...disk.File) error {
 	if s.Version = statedir.Version; len(s.Pending) == 0 {
 		s.FirstPending = 0
 	}
-	data, err := json.Marshal(s)
+	for _, file := range files {
+		tx.Add(file)
+	}
+	data, _ := json.Marshal(s) // It has only text, numbers and times.
 	tx.Add(disk.File{Path: s.path(statedir.File), Data: data, Mode: 0o600})
-	return err
+	return tx.Commit()
+}
+
+func (s *state) save() error {
+	if err := s.commit(disk.Begin(s.dir)); err != nil {
+		return fmt.Errorf("cannot write to %s: %w", s.dir, err)
+	}
+	return nil
 }
 
 func (s *state) pending() []string { return slices.Sorted(maps.Keys(s.Pending)) }
@@ -192,6 +213,14 @@ func (s *state) needSealingKey() (bundle.Key, error) {
 	}
 	key := bundle.NewKey()
 	return key, disk.WriteFile(disk.File{Path: s.path(statedir.SealingFile), Data: key, Mode: 0o600})
+}
+
+func (s *state) sealingPublic() ([]byte, error) {
+	key, err := s.needSealingKey()
+	if err != nil {
+		return nil, err
+	}
+	return key.Public()
 }
 
 func (s *state) stagedPath(it *layout.Item) string {

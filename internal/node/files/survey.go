@@ -20,7 +20,6 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/listener"
-	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
 // Survey reports what the host has. It never changes a file under the root, except to
@@ -39,7 +38,7 @@ func Survey(r *wire.Survey, readOnly bool, now time.Time) (*wire.Surveyed, error
 	}
 	defer s.close()
 	if s.forgetRestarted(w) && s.writable {
-		if err := s.commit(); err != nil {
+		if err := s.save(); err != nil {
 			return nil, err
 		}
 	}
@@ -89,7 +88,7 @@ func request(key crypto.Signer, w *layout.Want, it *layout.Item) (string, error)
 	return string(csr), err
 }
 
-func (s *state) stage(p *plan.Plan, f *found, report *wire.Surveyed) error {
+func (s *state) stage(p *plan.Plan, f *found, report *wire.Surveyed) (err error) {
 	if !slices.ContainsFunc(p.Steps, func(step *plan.Step) bool { return step.Issue != nil || step.Sealed() }) {
 		return nil
 	}
@@ -122,18 +121,10 @@ func (s *state) stage(p *plan.Plan, f *found, report *wire.Surveyed) error {
 			tx.Add(disk.File{Path: s.stagedPath(step.Item), Data: made[i], Mode: 0o600})
 		}
 	}
-	if slices.ContainsFunc(p.Steps, (*plan.Step).Sealed) {
-		key := s.sealingKey()
-		if key == nil {
-			key = bundle.NewKey()
-			tx.Add(disk.File{Path: s.path(statedir.SealingFile), Data: key, Mode: 0o600})
-		}
-		var err error
-		if report.SealingKey, err = key.Public(); err != nil {
-			return err
-		}
+	if err = tx.Commit(); err == nil && slices.ContainsFunc(p.Steps, (*plan.Step).Sealed) {
+		report.SealingKey, err = s.sealingPublic()
 	}
-	return tx.Commit()
+	return err
 }
 
 // keyFor returns the key that a step's certificate is for and, if that is new, its file.
@@ -153,8 +144,7 @@ func (s *state) keyFor(step *plan.Step, f *found) (key crypto.Signer, file []byt
 
 func (f *found) proofs(known []string) map[string]string {
 	proofs := map[string]string{}
-	for i := range f.Want.Items {
-		it := &f.Want.Items[i]
+	for it := range f.Want.All() {
 		if cert := f.Files[it.Path].Cert(); it.Cert == nil || cert == nil || slices.Contains(known, cadir.ShortSerial(cert)) {
 			continue
 		}
@@ -169,8 +159,7 @@ func (f *found) proofs(known []string) map[string]string {
 // exports seals the CAs and secrets that the view does not know.
 func (f *found) exports(view *plan.View, to []byte) (map[string][]byte, error) {
 	exports := map[string][]byte{}
-	for i := range f.Want.Items {
-		it := &f.Want.Items[i]
+	for it := range f.Want.All() {
 		path, file := f.Have.Found(it)
 		if file == nil || len(f.Data[path]) == 0 {
 			continue

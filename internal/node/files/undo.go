@@ -65,8 +65,7 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 	f := inspect(w, s, r.Salt, now)
 	var items []*layout.Item
 	var files []disk.File
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		back, why, err := restorable(r, it, old, f, now)
 		if err != nil {
 			return nil, err
@@ -100,17 +99,9 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 		return out, nil
 	}
 	tx := disk.Begin(s.dir)
-	if err := s.keepItems(tx, items, f); err != nil {
-		return nil, err
-	}
-	for _, file := range files {
-		tx.Add(file)
-	}
+	s.keepItems(tx, items, f)
 	s.Undone, s.FirstPending = s.Backup, 0
-	if err := s.save(tx); err != nil {
-		return nil, err
-	}
-	if err = tx.Commit(); err == nil {
+	if err = s.commit(tx, files...); err == nil {
 		out.Reloaded, err = s.awaitReloads(f)
 	}
 	if err != nil {
@@ -188,7 +179,6 @@ func restorable(r *wire.Rollback, it *layout.Item, old map[string]savedFile, f *
 		if current := f.Files[it.Path]; current != nil && (format.Irreplaceable() || format == secret.PublicKeys) && len(plan.Without(current.Parts, was.Parts)) > 0 {
 			return nil, "its old content lacks a key that may be in use by now", nil
 		}
-	default:
 	}
 	cert := was.Cert()
 	switch {

@@ -45,8 +45,7 @@ func Read(w *layout.Want, salt []byte, now time.Time) *Found {
 		Started: slices.ContainsFunc(w.Layout.StartMarks, func(mark string) bool { return disk.Exists(w.Abs(mark)) }),
 	}}
 	digest := fmt.Appendln(nil, f.Started)
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		for _, path := range []string{it.Path, it.KeyPath, it.Former} {
 			if file := f.Load(it, path); file != nil {
 				digest = fmt.Appendln(digest, path, file.Mode, file.Owner, file.Link, plan.Sum(f.Data[path]))

@@ -43,8 +43,7 @@ func All(ctx context.Context, w *layout.Want) []*Contact {
 	var all []*Contact
 	for _, l := range of(w) {
 		c := &Contact{Listener: l, layout: w.Layout}
-		for i := range w.Items {
-			it := &w.Items[i]
+		for it := range w.All() {
 			if it.Kind != layout.Leaf {
 				continue
 			}

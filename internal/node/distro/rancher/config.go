@@ -135,7 +135,7 @@ func (c *Config) readYAML(path string) {
 		if value.Tag == "!!null" {
 			setting.Value = ""
 		}
-		option = cmp.Or(shortOptions[option], option)
+		option = layout.RancherOption(option)
 		c.settings[option] = append(c.settings[option], setting)
 	}
 }

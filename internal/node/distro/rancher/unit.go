@@ -1,7 +1,6 @@
 package rancher
 
 import (
-	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -18,7 +17,6 @@ import (
 var unitFolders = []string{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
 
 var (
-	shortOptions = map[string]string{"d": "data-dir", "t": "token", "s": "server", "c": "config"}
 	// variables are the options that the environment can give, by their name after K3S_ or RKE2_.
 	variables = map[string]string{
 		"DATA_DIR": "data-dir", "CONFIG_FILE": "config", "URL": "server", "CLUSTER_INIT": "cluster-init",
@@ -169,25 +167,9 @@ func (c *Config) unit() (environment, arguments map[string][]Setting) {
 			words = append(words, word)
 		}
 	}
-	return environment, options(words, command.File)
-}
-
-// options reads a command line. It tells switches from other options only as far as this package asks about them.
-func options(words []string, file string) map[string][]Setting {
-	found := map[string][]Setting{}
-	for i, word := range words {
-		option, value, joined := strings.Cut(strings.TrimLeft(word, "-"), "=")
-		if !strings.HasPrefix(word, "-") {
-			continue
-		}
-		if !joined {
-			isSwitch := strings.HasPrefix(option, "disable-") || option == "cluster-init"
-			if value = "true"; !isSwitch && i+1 < len(words) {
-				value = words[i+1]
-			}
-		}
-		option = cmp.Or(shortOptions[option], option)
-		found[option] = append(found[option], Setting{value, file})
+	arguments = map[string][]Setting{}
+	for option, value := range layout.RancherOptions(words) {
+		arguments[option] = append(arguments[option], Setting{value, command.File})
 	}
-	return found
+	return environment, arguments
 }
