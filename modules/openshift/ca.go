@@ -24,25 +24,13 @@ import (
 var CA = ansible.New("ca.openshift_ca", ansible.Doc{}, ensureCA)
 
 type caOptions struct {
-	CA         directory `json:"ca" required:"true"`
-	Config     config    `json:"config" required:"true"`
-	Surveys    []witness `json:"surveys" opaque:"true"`
-	KeyType    string    `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519"`
-	StartOver  bool      `json:"start_over"`
-	Renew      bool      `json:"renew"`
-	Persistent bool      `json:"persistent"`
-}
-
-type config struct {
-	Path      string `json:"path" required:"true" path:"true"`
-	CRLDir    string `json:"crl_dir" required:"true" path:"true"`
-	CRLNumber string `json:"crl_number" required:"true" path:"true"`
-	Name      string `json:"name" required:"true"`
-	Request   string `json:"request" required:"true"`
-	Self      string `json:"self" required:"true"`
-	Server    string `json:"server" required:"true"`
-	Peer      string `json:"peer" required:"true"`
-	Client    string `json:"client" required:"true"`
+	CA         directory        `json:"ca" required:"true"`
+	Config     opensslca.Config `json:"config" required:"true"`
+	Surveys    []witness        `json:"surveys" opaque:"true"`
+	KeyType    string           `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519"`
+	StartOver  bool             `json:"start_over"`
+	Renew      bool             `json:"renew"`
+	Persistent bool             `json:"persistent"`
 }
 
 // A witness is a survey's result as Ansible registers it, also where there was none.
@@ -98,7 +86,7 @@ func ensureCA(c *ansible.Context, o *caOptions) (*caResult, error) {
 
 // proveAbsence fails if anything shows that the cluster has a CA already.
 func (o *caOptions) proveAbsence() error {
-	for _, path := range []string{o.CA.Index, o.CA.CertsDir} {
+	for _, path := range []string{o.CA.Index, o.CA.Certs} {
 		if data, _ := os.ReadFile(path); len(data) > 0 || hasEntries(path) {
 			return fmt.Errorf("%s and %s are missing, but %s shows that the CA has signed; restore them, or move %s away", o.CA.Cert, o.CA.Key, path, o.CA.Dir)
 		}
@@ -132,29 +120,26 @@ func hasEntries(dir string) bool {
 
 // addBooks adds what "openssl ca" needs and the directory lacks. It replaces nothing.
 func (o *caOptions) addBooks(s *store.Store, days int) error {
-	books, err := opensslca.Open(o.CA.books())
+	books, err := opensslca.Open(o.CA.Paths)
 	if err != nil {
 		return err
 	}
 	k := o.Config
-	text, err := opensslca.Config{
-		Paths: o.CA.books(), Cert: o.CA.Cert, Key: o.CA.Key, CRLDir: k.CRLDir, CRLNumber: k.CRLNumber, Days: days,
-		Name: k.Name, Request: k.Request, Self: k.Self, Server: k.Server, Peer: k.Peer, Client: k.Client,
-	}.Render()
+	text, err := k.Render(o.CA.Paths, o.CA.Cert, o.CA.Key, days)
 	if err = cmp.Or(err, host.Absolute(k.Path, k.CRLDir, k.CRLNumber)); err != nil {
 		return err
 	}
-	files := []opensslca.File{{Path: o.CA.Index}, books.SerialFile(), {Path: k.Path, Data: text}}
+	files := []disk.File{opensslca.File(o.CA.Index, nil), books.SerialFile(), opensslca.File(k.Path, text)}
 	if !disk.Exists(k.Path) {
-		files = append(files, opensslca.File{Path: k.CRLNumber, Data: []byte("01\n")})
+		files = append(files, opensslca.File(k.CRLNumber, []byte("01\n")))
 	}
 	for _, f := range files {
 		if !disk.Exists(f.Path) {
-			s.Files.Add(disk.File{Path: f.Path, Data: f.Data, Mode: 0o644})
+			s.Files.Add(f)
 			s.Changes = append(s.Changes, change.Change{Path: f.Path, Action: change.Create, Reason: change.Missing})
 		}
 	}
-	for _, dir := range []string{o.CA.CertsDir, k.CRLDir, filepath.Join(o.CA.Dir, "fragments")} {
+	for _, dir := range []string{o.CA.Certs, k.CRLDir, filepath.Join(o.CA.Dir, "fragments")} {
 		s.Files.Mkdir(dir, 0o700, nil)
 	}
 	return nil

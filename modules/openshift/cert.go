@@ -48,8 +48,7 @@ func issue(c *ansible.Context, o *certOptions) (*certResult, error) {
 		return nil, err
 	}
 	defer s.Close()
-	books := o.CA.books()
-	is, err := sign.New(s, c.Check, &books)
+	is, err := sign.New(s, c.Check, &o.CA.Paths)
 	if err != nil {
 		return nil, err
 	}

@@ -23,26 +23,20 @@ const caName = "ca"
 
 // directory is OpenShift's description of its CA directory.
 type directory struct {
-	Dir        string `json:"dir" required:"true" path:"true"`
-	Cert       string `json:"cert" required:"true" path:"true"`
-	Key        string `json:"key" required:"true" path:"true"`
-	Index      string `json:"index" required:"true" path:"true"`
-	Serial     string `json:"serial" required:"true" path:"true"`
-	CertsDir   string `json:"certs_dir" required:"true" path:"true"`
+	Dir  string `json:"dir" required:"true" path:"true"`
+	Cert string `json:"cert" required:"true" path:"true"`
+	Key  string `json:"key" required:"true" path:"true"`
+	opensslca.Paths
 	Generated  string `json:"generated_certs_dir" required:"true" path:"true"`
 	ValidFor   string `json:"valid_for" required:"true"`
 	Passphrase string `json:"passphrase" secret:"true"`
 	wire.SignerLogin
 }
 
-func (a directory) books() opensslca.Paths {
-	return opensslca.Paths{Index: a.Index, Serial: a.Serial, Certs: a.CertsDir}
-}
-
 // open locks the directory, as one of the layout openshift with the CA's files where
 // the variables say.
 func (a directory) open(c *ansible.Context) (*store.Store, error) {
-	if err := host.Absolute(a.Dir, a.Cert, a.Key, a.Index, a.Serial, a.CertsDir, a.Generated); err != nil {
+	if err := host.Absolute(a.Dir, a.Cert, a.Key, a.Index, a.Serial, a.Certs, a.Generated); err != nil {
 		return nil, err
 	}
 	usual, err := layout.Get("openshift")

@@ -95,7 +95,7 @@ func TestNearExpiry(t *testing.T) {
 	old := f.read("etcd/peer.key")
 	f.play().Did("peer.crt:expiring", "peer.csr:content", "peer.key:expiring", "server.crt:expiring", "server.csr:content", "server.key:expiring")
 	f.play().Did()
-	if kept := mt.Must(filepath.Glob(f.dir + "/state/openshift/replaced/*/peer.key")); len(kept) != 1 || string(mt.Must(os.ReadFile(kept[0]))) != string(old) {
+	if kept := mt.Must(filepath.Glob(f.dir + "/state/openshift/replaced/*/*peer.key")); len(kept) != 1 || string(mt.Must(os.ReadFile(kept[0]))) != string(old) {
 		t.Error("the old key is not kept")
 	}
 }

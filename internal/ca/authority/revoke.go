@@ -20,7 +20,6 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
-	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // A Selection says which certificates to revoke.
@@ -333,7 +332,6 @@ func markInBooks(s *store.Store, revoked []cadir.Entry) error {
 	for _, e := range revoked {
 		serials = append(serials, e.Serial)
 	}
-	index := books.Revoke(serials, s.Now)
-	s.Files.Add(disk.File{Path: index.Path, Data: index.Data, Mode: 0o644, Owner: disk.Keep(index.Path)})
+	s.Files.Add(books.Revoke(serials, s.Now))
 	return nil
 }

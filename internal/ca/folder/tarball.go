@@ -2,6 +2,7 @@ package folder
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/x509"
 	"path/filepath"
 	"slices"
@@ -224,7 +225,7 @@ func Keep(s *store.Store, path string, members []bundle.Member, check bool) (cha
 		return nil, "", err
 	}
 	if !check {
-		err = job.Commit(s.Files)
+		err = cmp.Or(disk.Mkdir(filepath.Dir(path), 0o700, nil), job.Save())
 	}
 	if !check || job.Writing(path) == nil {
 		checksum = plan.Sum(data)

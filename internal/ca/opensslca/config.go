@@ -8,13 +8,17 @@ import (
 	"strings"
 )
 
-// Config is what an openssl.cnf for the CA says.
+// Config is the place of an openssl.cnf for the CA, and what it says besides the books. From Name on, the fields name its sections.
 type Config struct {
-	Paths
-	Cert, Key, CRLDir, CRLNumber string
-	Days                         int
-	// The names of its sections.
-	Name, Request, Self, Server, Peer, Client string
+	Path      string `json:"path" required:"true" path:"true"`
+	CRLDir    string `json:"crl_dir" required:"true" path:"true"`
+	CRLNumber string `json:"crl_number" required:"true" path:"true"`
+	Name      string `json:"name" required:"true"`
+	Request   string `json:"request" required:"true"`
+	Self      string `json:"self" required:"true"`
+	Server    string `json:"server" required:"true"`
+	Peer      string `json:"peer" required:"true"`
+	Client    string `json:"client" required:"true"`
 }
 
 //go:embed openssl.cnf.tmpl
@@ -24,7 +28,7 @@ var sectionName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
 // Render writes an openssl.cnf that needs no other file. As with OpenShift's,
 // a request takes its names from the environment variable SAN.
-func (c Config) Render() ([]byte, error) {
+func (c Config) Render(p Paths, cert, key string, days int) ([]byte, error) {
 	for _, name := range []string{c.Name, c.Request, c.Self, c.Server, c.Peer, c.Client} {
 		if !sectionName.MatchString(name) {
 			return nil, fmt.Errorf("%q cannot name a section of openssl.cnf; use letters, digits, dots, hyphens and underscores", name)
@@ -33,8 +37,8 @@ func (c Config) Render() ([]byte, error) {
 	escape := strings.NewReplacer(`\`, `\\`, `$`, `\$`, `#`, `\#`, `"`, `\"`, `'`, `\'`, "`", "\\`", "\n", `\n`, "\r", `\r`)
 	values := map[string]string{
 		"name": c.Name, "request": c.Request, "self": c.Self, "server": c.Server, "peer": c.Peer, "client": c.Client,
-		"cert": c.Cert, "key": c.Key, "index": c.Index, "serial": c.Serial, "certs": c.Certs,
-		"crl_dir": c.CRLDir, "crl_number": c.CRLNumber, "days": strconv.Itoa(c.Days),
+		"cert": cert, "key": key, "index": p.Index, "serial": p.Serial, "certs": p.Certs,
+		"crl_dir": c.CRLDir, "crl_number": c.CRLNumber, "days": strconv.Itoa(days),
 	}
 	var pairs []string
 	for name, value := range values {

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // MaxIndexSize is the limit on index.txt: about half a million certificates.
@@ -27,7 +28,9 @@ const MaxIndexSize = 32 << 20
 
 // Paths says where the books are.
 type Paths struct {
-	Index, Serial, Certs string
+	Index  string `json:"index" required:"true" path:"true"`
+	Serial string `json:"serial" required:"true" path:"true"`
+	Certs  string `json:"certs_dir" required:"true" path:"true"`
 }
 
 // PathsIn returns the usual names in a CA directory.
@@ -51,10 +54,9 @@ func (p Paths) InUse() bool {
 	return err == nil && !uniqueSubjects.Match(attributes)
 }
 
-// A File is something that the caller must write.
-type File struct {
-	Path string
-	Data []byte
+// File is one of the books' files, for the caller to write. It keeps its owner.
+func File(path string, data []byte) disk.File {
+	return disk.File{Path: path, Data: data, Mode: 0o644, Owner: disk.Keep(path)}
 }
 
 // A Database is the books of one CA. It is not safe for concurrent use.
@@ -64,7 +66,7 @@ type Database struct {
 	attributes []byte
 	next       *big.Int
 	revoked    map[string]bool
-	recorded   []File
+	recorded   []disk.File
 }
 
 // Open reads the books. Ones that do not exist yet are empty.
@@ -107,16 +109,11 @@ func Open(p Paths) (*Database, error) {
 
 // read returns nil for a file that does not exist.
 func read(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	data, _, err := disk.Read(path, MaxIndexSize)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular() || info.Size() > MaxIndexSize:
-		return nil, fmt.Errorf("%s is not a regular file of at most %d MB", path, MaxIndexSize>>20)
 	}
-	return os.ReadFile(path)
+	return data, err
 }
 
 var hexadecimal = regexp.MustCompile(`^[0-9A-Fa-f]{1,40}$`)
@@ -192,29 +189,29 @@ func (db *Database) Record(cert *x509.Certificate) {
 	}
 	serial := formatSerial(cert.SerialNumber)
 	db.index = fmt.Appendf(db.index, "V\t%s\t\t%s\tunknown\t%s\n", end, serial, oneLine(cert))
-	db.recorded = append(db.recorded, File{filepath.Join(db.paths.Certs, serial+".pem"), pki.EncodeCerts(cert)})
+	db.recorded = append(db.recorded, File(filepath.Join(db.paths.Certs, serial+".pem"), pki.EncodeCerts(cert)))
 }
 
 // Flush returns the files that hold what was recorded since the last call. The
 // serial file comes first, so that a crash skips a number and never repeats one.
-func (db *Database) Flush() []File {
+func (db *Database) Flush() []disk.File {
 	if len(db.recorded) == 0 {
 		return nil
 	}
-	files := []File{db.SerialFile()}
+	files := []disk.File{db.SerialFile()}
 	if db.attributes == nil || uniqueSubjects.Match(db.attributes) {
 		// Otherwise OpenSSL refuses to load an index that repeats a subject.
 		db.attributes = []byte("unique_subject = no\n")
-		files = append(files, File{db.paths.attributes(), db.attributes})
+		files = append(files, File(db.paths.attributes(), db.attributes))
 	}
-	files = append(append(files, File{db.paths.Index, db.index}), db.recorded...)
+	files = append(append(files, File(db.paths.Index, db.index)), db.recorded...)
 	db.recorded = nil
 	return files
 }
 
 // SerialFile returns the file that holds the next serial number.
-func (db *Database) SerialFile() File {
-	return File{db.paths.Serial, []byte(formatSerial(db.next) + "\n")}
+func (db *Database) SerialFile() disk.File {
+	return File(db.paths.Serial, []byte(formatSerial(db.next)+"\n"))
 }
 
 // formatSerial writes whole bytes in upper case, the only form that OpenSSL reads.
@@ -250,7 +247,7 @@ func oneLine(cert *x509.Certificate) string {
 }
 
 // Revoke marks the certificates with these serials, as pki.Serial spells them, and returns the new index.
-func (db *Database) Revoke(serials []string, now time.Time) File {
+func (db *Database) Revoke(serials []string, now time.Time) disk.File {
 	var index []byte
 	for line := range strings.Lines(string(db.index)) {
 		if fields := strings.SplitN(line, "\t", 6); len(fields) == 6 && fields[0] == "V" {
@@ -262,5 +259,5 @@ func (db *Database) Revoke(serials []string, now time.Time) File {
 		index = append(index, line...)
 	}
 	db.index = index
-	return File{db.paths.Index, index}
+	return File(db.paths.Index, index)
 }

@@ -1,11 +1,10 @@
-// Package sign is the only signer of leaf certificates, for the roles and for every
+// Package sign is the only signer of certificates, for the roles and for every
 // module. It joins the CA directory, its revocations, its ledger and, where OpenSSL keeps
 // books there too, those books.
-//
-// It never makes or changes a CA.
 package sign
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -41,19 +40,18 @@ func Open(path string, o store.Options) (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	var is *Issuer
-	if err = OneLedger(s); err == nil {
-		is, err = New(s, o.ReadOnly, Books(s))
+	paths, single := opensslca.PathsIn(s.Path), len(s.Layout.OwnCAs()) == 1
+	books := &paths
+	if !single || !paths.InUse() {
+		books = nil
 	}
-	if err != nil {
+	is, err := New(s, o.ReadOnly, books)
+	if err == nil && books == nil && single && s.Has("index.txt") && s.Has("serial") {
+		is.openssl, err = opensslca.Open(paths)
+	}
+	if err = cmp.Or(OneLedger(s), err); err != nil {
 		s.Close()
 		return nil, err
-	}
-	if is.books == nil && len(s.Layout.OwnCAs()) == 1 && s.Has("index.txt") && s.Has("serial") {
-		if is.openssl, err = opensslca.Open(opensslca.PathsIn(s.Path)); err != nil {
-			s.Close()
-			return nil, err
-		}
 	}
 	return is, nil
 }
@@ -65,14 +63,6 @@ func OneLedger(s *store.Store) error {
 		if dir := replace.Keeper(s.Abs(row.Key)); dir != "" && dir != disk.Real(s.Path) && s.Keys.Has(row.Key) {
 			return fmt.Errorf("%s belongs to the CA directory %s, whose ledger must know all that it signs; give %[2]s as the CA's path", s.Abs(row.Key), dir)
 		}
-	}
-	return nil
-}
-
-// Books returns OpenSSL's books if the directory is also an "openssl ca" directory, and else nil.
-func Books(s *store.Store) *opensslca.Paths {
-	if paths := opensslca.PathsIn(s.Path); len(s.Layout.OwnCAs()) == 1 && paths.InUse() {
-		return &paths
 	}
 	return nil
 }
@@ -148,9 +138,7 @@ func (is *Issuer) isRevoked(ca string, cert *x509.Certificate) bool {
 // Commit writes the ledger and then, all or none, OpenSSL's books and the files.
 func (is *Issuer) Commit(files ...disk.File) error {
 	if is.books != nil {
-		for _, f := range is.books.Flush() {
-			is.Files.Add(disk.File{Path: f.Path, Data: f.Data, Mode: 0o644, Owner: disk.Keep(f.Path)})
-		}
+		files = append(is.books.Flush(), files...)
 	}
 	for _, f := range files {
 		is.Files.Add(f)

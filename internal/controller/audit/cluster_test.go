@@ -203,7 +203,7 @@ func TestFaultsAndTheirFixes(t *testing.T) {
 		"a host with another CA": {"etcd", func(c cluster) { c.Write("w", "ca.crt", pki.EncodeCerts(newCA("etcd-ca").Cert)) },
 			[]string{"critical issuer w ca.crt", "critical issuer w client.crt"}},
 		"kubeconfigs": {"kubeadm", func(c cluster) {
-			c.Write("a", "admin.conf", must(kubeconfig.Update(c.Read("a", "admin.conf"), kubeconfig.Config{Server: "https://elsewhere:1"})))
+			c.Write("a", "admin.conf", must(kubeconfig.UpdateOwn(c.Read("a", "admin.conf"), kubeconfig.Owner{Program: true}, kubeconfig.Config{Server: "https://elsewhere:1"})))
 			c.Write("b", "scheduler.conf", []byte(":"))
 			c.Write("a", "scheduler.conf", regexp.MustCompile(`client-certificate-data: .*`).ReplaceAll(c.Read("a", "scheduler.conf"), []byte("token: t")))
 			c.Write("w", "kubelet.conf", regexp.MustCompile(`(authority-data: .{40}).*`).ReplaceAll(c.Read("w", "kubelet.conf"), []byte("$1")))

@@ -43,7 +43,7 @@ func TestKubeadmSignerKubeletAndPods(t *testing.T) {
 	if os.Symlink(moduletest.Write(t, filepath.Join(filepath.Dir(stored), "kubelet-client-2020.pem"), slices.Concat(config.Cert.Data, config.Key.Data)), stored) != nil {
 		t.Fatal("cannot link the kubelet's pair")
 	}
-	w.Write("n", "kubelet.conf", must(kubeconfig.Update(w.Read("n", "kubelet.conf"), kubeconfig.Config{Cert: kubeconfig.Source{Path: stored}, Key: kubeconfig.Source{Path: stored}})))
+	w.Write("n", "kubelet.conf", must(kubeconfig.UpdateOwn(w.Read("n", "kubelet.conf"), kubeconfig.Owner{Program: true}, kubeconfig.Config{Cert: kubeconfig.Source{Path: stored}, Key: kubeconfig.Source{Path: stored}})))
 	w.api = func(_ *server, r *http.Request) any {
 		return json.RawMessage(map[bool]string{false: `{}`, true: `{"items": [{"metadata": {"namespace": "shop", "name": "till"},
 			"spec": {"containers": [{"volumeMounts": [{"mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}]}]},

@@ -28,7 +28,7 @@ func TestCAKeysLeaveTheNodes(t *testing.T) {
 	if os.Symlink(moduletest.Write(t, filepath.Join(filepath.Dir(stored), "kubelet-client-2020.pem"), slices.Concat(config.Cert.Data, config.Key.Data)), stored) != nil {
 		t.Fatal("cannot link the kubelet's pair")
 	}
-	w.Write("n", "kubelet.conf", must(kubeconfig.Update(w.Read("n", "kubelet.conf"), kubeconfig.Config{Cert: kubeconfig.Source{Path: stored}, Key: kubeconfig.Source{Path: stored}})))
+	w.Write("n", "kubelet.conf", must(kubeconfig.UpdateOwn(w.Read("n", "kubelet.conf"), kubeconfig.Owner{Program: true}, kubeconfig.Config{Cert: kubeconfig.Source{Path: stored}, Key: kubeconfig.Source{Path: stored}})))
 	keysOn := func(host string) (names []string) {
 		for _, pattern := range []string{w.Path(host, "pki/*ca.key"), w.HostVars[host]["pki_state_dir"].(string) + "/*/replaced/*/*ca.key"} {
 			for _, path := range must(filepath.Glob(pattern)) {

@@ -98,7 +98,7 @@ func TestOwningKeptNamesReissuesNothing(t *testing.T) {
 func TestAdoptionKeepsTheServerOfAKubeletWhosePairIsGone(t *testing.T) {
 	adoptedBehindABalancer(t, func(c *sitetest.Cluster) {
 		pair := kubeconfig.Source{Path: c.Dir + "/kubelet-client-current.pem"}
-		rotated, err := kubeconfig.Update(c.Read("c", "kubelet.conf"), kubeconfig.Config{Cert: pair, Key: pair})
+		rotated, err := kubeconfig.UpdateOwn(c.Read("c", "kubelet.conf"), kubeconfig.Owner{Program: true}, kubeconfig.Config{Cert: pair, Key: pair})
 		must(t, err)
 		c.Write("c", "kubelet.conf", rotated)
 	})

@@ -30,7 +30,7 @@ func embeddedIn(t sitetest.TB, config kubeconfig.Config) *x509.Certificate {
 
 func editConfig(c *sitetest.Cluster, host, file string, edit kubeconfig.Config) {
 	c.T.Helper()
-	data, err := kubeconfig.Update(c.Read(host, file), edit)
+	data, err := kubeconfig.UpdateOwn(c.Read(host, file), kubeconfig.Owner{Program: true}, edit)
 	must(c.T, err)
 	c.Write(host, file, data)
 }

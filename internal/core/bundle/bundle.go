@@ -10,8 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -99,68 +97,28 @@ func pack(members []Member, finish func(*tar.Header, []byte), pool *sync.Pool) (
 
 // Unpack reads a tarball in bounded memory.
 func Unpack(data []byte) (*Bundle, error) {
-	zip, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, fmt.Errorf("it is not a gzip file: %w", err)
-	}
-	limited := &io.LimitedReader{R: zip, N: MaxSize}
-	members, err := readMembers(tar.NewReader(limited))
-	if err == nil {
-		// The checksum comes last.
-		if _, err = io.Copy(io.Discard, limited); err != nil {
-			err = fmt.Errorf("it is damaged: %w", err)
-		}
-	}
-	if limited.N == 0 {
-		return nil, fmt.Errorf("it unpacks to more than %d bytes", MaxSize)
-	}
+	members, err := UnpackPlain(data)
 	if err != nil {
 		return nil, err
 	}
 	b := &Bundle{Files: map[string][]byte{}}
-	err = json.Unmarshal(members[manifestName], &b.Manifest)
+	for _, m := range members {
+		switch id, isFile := strings.CutPrefix(m.Name, filesPrefix); {
+		case m.Name == manifestName:
+			err = json.Unmarshal(m.Data, &b.Manifest)
+		case !isFile:
+			return nil, fmt.Errorf("its member %.200q is outside the root", m.Name)
+		case len(m.Data) > 2*pki.MaxFileSize && id != layout.CRLPath(id):
+			return nil, fmt.Errorf("its member %.200q is too large", m.Name)
+		default:
+			b.Files[id] = m.Data
+		}
+	}
 	if b.Version > Version {
 		return nil, fmt.Errorf("it has format version %d, and this certwright reads up to %d", b.Version, Version)
 	}
 	if err != nil || b.Version < 1 || !b.View.Valid() || slices.Contains(slices.Collect(maps.Values(b.Kept)), nil) {
 		return nil, errors.New("its manifest is missing or damaged")
 	}
-	for name, content := range members {
-		if id, ok := strings.CutPrefix(name, filesPrefix); ok {
-			b.Files[id] = content
-		}
-	}
 	return b, nil
-}
-
-func sizeLimit(member string) int64 {
-	if member == layout.CRLPath(member) {
-		return MaxSize
-	}
-	return 2 * pki.MaxFileSize
-}
-
-func readMembers(archive *tar.Reader) (map[string][]byte, error) {
-	members := map[string][]byte{}
-	for {
-		h, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return members, nil
-		}
-		if err != nil {
-			return nil, fmt.Errorf("it is damaged: %w", err)
-		}
-		_, twice := members[h.Name]
-		switch {
-		case !fs.ValidPath(h.Name) || (h.Name != manifestName && !strings.HasPrefix(h.Name, filesPrefix)):
-			return nil, fmt.Errorf("its member %.200q is outside the root", h.Name)
-		case h.Typeflag != tar.TypeReg || twice:
-			return nil, fmt.Errorf("its member %.200q is repeated, or is not a regular file", h.Name)
-		case len(members) >= MaxMembers || h.Size > MaxSize || (h.Name != manifestName && h.Size > sizeLimit(h.Name)):
-			return nil, fmt.Errorf("it has more than %d members, or its member %.200q is too large", MaxMembers, h.Name)
-		}
-		if members[h.Name], err = io.ReadAll(archive); err != nil {
-			return nil, fmt.Errorf("it is damaged: %w", err)
-		}
-	}
 }

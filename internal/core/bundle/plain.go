@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
@@ -20,8 +21,6 @@ type Member struct {
 	Data []byte
 	Mode fs.FileMode
 }
-
-const maxUnpacked = MaxSize
 
 // A decompressor is expensive to set up too.
 var decompressors = sync.Pool{New: func() any { return new(gzip.Reader) }}
@@ -39,40 +38,46 @@ func PackPlain(members []Member, date time.Time, dotted bool) ([]byte, error) {
 	}, &plainCompressors)
 }
 
-// UnpackPlain reads a tarball into memory. It never makes a path of a member's name.
-func UnpackPlain(data []byte) ([]Member, error) {
+// UnpackPlain reads a tarball in bounded memory. No member's name leads out of a folder.
+func UnpackPlain(data []byte) (members []Member, err error) {
 	zip, _ := decompressors.Get().(*gzip.Reader)
 	defer decompressors.Put(zip)
 	if err := zip.Reset(bytes.NewReader(data)); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("it is not a gzip file: %w", err)
 	}
-	// Read whole, because gzip's checksum comes after tar's end.
-	buffer := bytes.NewBuffer(make([]byte, 0, 32<<10))
-	if _, err := buffer.ReadFrom(io.LimitReader(zip, maxUnpacked)); err != nil {
-		return nil, err
-	}
-	plain := buffer.Bytes()
-	var members []Member
-	for archive, room := tar.NewReader(bytes.NewReader(plain)), int64(len(plain)); ; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) && len(plain) < maxUnpacked {
-			return members, nil
-		}
-		if err != nil {
-			return nil, errors.New("it is damaged or too large")
-		}
-		if header.Name == "./" {
+	// A sparse member is larger than what it takes of the stream.
+	limited, room := &io.LimitedReader{R: zip, N: MaxSize}, int64(MaxSize)
+	for archive := tar.NewReader(limited); err == nil; {
+		var h *tar.Header
+		if h, err = archive.Next(); err != nil || h.Name == "./" {
 			continue
 		}
-		if room -= header.Size; header.Typeflag != tar.TypeReg || room < 0 {
-			return nil, errors.New("it holds something other than plain files")
+		name := strings.TrimPrefix(h.Name, "./")
+		switch {
+		case !fs.ValidPath(name):
+			return nil, fmt.Errorf("its member %.200q is outside the root", h.Name)
+		case h.Typeflag != tar.TypeReg || slices.ContainsFunc(members, func(m Member) bool { return m.Name == name }):
+			return nil, fmt.Errorf("its member %.200q is repeated, or is not a regular file", h.Name)
+		case len(members) >= MaxMembers:
+			return nil, fmt.Errorf("it has more than %d members", MaxMembers)
+		case h.Size >= room:
+			return nil, fmt.Errorf("it unpacks to more than %d bytes", MaxSize)
 		}
-		m := Member{Name: strings.TrimPrefix(header.Name, "./"), Mode: header.FileInfo().Mode(), Data: make([]byte, header.Size)}
-		if _, err := io.ReadFull(archive, m.Data); err != nil {
-			return nil, err
-		}
-		members = append(members, m)
+		m := Member{name, make([]byte, h.Size), h.FileInfo().Mode()}
+		_, err = io.ReadFull(archive, m.Data)
+		members, room = append(members, m), room-h.Size
 	}
+	if errors.Is(err, io.EOF) {
+		// gzip's checksum comes after tar's end.
+		_, err = io.Copy(io.Discard, limited)
+	}
+	if limited.N == 0 {
+		err = errors.New("it is too large")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	return members, nil
 }
 
 func sortedMembers(members []Member) []Member {

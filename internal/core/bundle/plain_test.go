@@ -8,7 +8,7 @@ import (
 )
 
 func TestUnpackHasALimit(t *testing.T) {
-	if _, err := UnpackPlain(mt.Must(PackPlain([]Member{{"a", make([]byte, maxUnpacked), 0o600}}, time.Unix(1, 0), false))); err == nil {
+	if _, err := UnpackPlain(mt.Must(PackPlain([]Member{{"a", make([]byte, MaxSize), 0o600}}, time.Unix(1, 0), false))); err == nil {
 		t.Error("a tarball past the limit was read")
 	}
 }

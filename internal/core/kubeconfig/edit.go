@@ -7,8 +7,6 @@ import (
 	"errors"
 
 	"gopkg.in/yaml.v3"
-
-	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // Render writes a kubeconfig that holds c alone. Empty names become "default",
@@ -48,27 +46,6 @@ func (d *document) setContext(c Config) {
 		d.set(context, "namespace", c.Namespace)
 	}
 	d.setDefault(d.root, "current-context", c.Context)
-}
-
-// Update sets the server, the CA, the certificate and the key of the current
-// context's entries; those that c leaves empty stay. The entries keep their
-// names, and the file all else.
-func Update(existing []byte, c Config) ([]byte, error) {
-	doc, err := load(existing)
-	if err != nil {
-		return nil, err
-	}
-	entry, err := doc.current()
-	if err != nil {
-		return nil, err
-	}
-	context := yamlnode.Child(entry, "context")
-	c.Cluster, c.User = text(context, "cluster"), text(context, "user")
-	if c.Cluster == "" || c.User == "" {
-		return nil, errors.New("its current context names no cluster or no user")
-	}
-	doc.setAccess(c)
-	return doc.bytes(existing)
 }
 
 func (d *document) setAccess(c Config) {

@@ -83,7 +83,7 @@ func TestMergeIntoBareFiles(t *testing.T) {
 }
 
 func TestUpdateKeepsNamesAndLeavesAliasesAlone(t *testing.T) {
-	updated := must(Update([]byte(theirs), ours))
+	updated := must(UpdateOwn([]byte(theirs), Owner{Program: true}, ours))
 	want := ours
 	want.Cluster, want.Context, want.User, want.Namespace = "cloud", "work", "sso", ""
 	if all := must(ParseAll(updated)); !reflect.DeepEqual(all[0], want) || all[1].Server != "https://cloud.example" {
@@ -93,7 +93,7 @@ func TestUpdateKeepsNamesAndLeavesAliasesAlone(t *testing.T) {
 	if n := bytes.Count(updated, []byte("insecure-skip-tls-verify")); n != 1 {
 		t.Errorf("%d clusters skip verification, want the copy alone", n)
 	}
-	if got := must(Parse(must(Update(updated, Config{Key: Source{Path: "k"}})))); got.Key.Data != nil || got.Server != ours.Server {
+	if got := must(Parse(must(UpdateOwn(updated, Owner{Program: true}, Config{Key: Source{Path: "k"}})))); got.Key.Data != nil || got.Server != ours.Server {
 		t.Errorf("a partial update gives %+v", got)
 	}
 }

@@ -52,8 +52,8 @@ type state struct {
 	writable bool
 }
 
-// CheckPrivate refuses a state folder that another user could have written. It may be absent.
-func CheckPrivate(dir string) error {
+// checkPrivate refuses a state folder that another user could have written. It may be absent.
+func checkPrivate(dir string) error {
 	if info, err := os.Lstat(dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
 		return problem.New(problem.NotPrivate, dir, "%s must be a folder that only this user can write, since it holds keys", dir).Fix("correct that, or set pki_state_dir")
 	}
@@ -88,7 +88,7 @@ func openState(w *layout.Want, readOnly bool) (*state, error) {
 		return nil, fmt.Errorf("%w; set pki_state_dir", err)
 	}
 	s := &state{Root: w.Host.Root, dir: filepath.Join(base, plan.Sum([]byte(w.Host.Root))[:16])}
-	if err := CheckPrivate(s.dir); err != nil {
+	if err := checkPrivate(s.dir); err != nil {
 		return nil, err
 	}
 	if readOnly || !disk.Exists(s.dir) {

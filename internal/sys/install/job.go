@@ -89,23 +89,7 @@ func (j *Job) Writes(source Source) ([]disk.File, error) {
 	return slices.Concat(j.copies, files), err
 }
 
-// Commit switches the files of a job without a source together, and corrects modes and owners.
-func (j *Job) Commit(tx *disk.Tx) error {
-	files, err := j.Writes(nil)
-	if err != nil {
-		return err
-	}
-	j.MakeFolders(tx)
-	for _, f := range files {
-		tx.Add(f)
-	}
-	if err := tx.Commit(); err != nil {
-		return err
-	}
-	return SetAccess(j.Plan)
-}
-
-// Save is Commit for a place that has no journal: each file switches by itself.
+// Save writes the files of a job without a source, each by itself, and corrects modes and owners.
 func (j *Job) Save() error {
 	files, err := j.Writes(nil)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/node/files"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/replace"
@@ -46,19 +47,19 @@ type installResult struct {
 
 func put(c *ansible.Context, o *installOptions) (*installResult, error) {
 	t := o.Target
-	var s *state
+	var s files.Keeper
 	var delivered map[string][]byte
 	rights, err := t.rights()
 	if err == nil && !c.Check {
-		if s, err = t.openState(); err == nil {
-			defer s.lock.Release()
+		if s, err = t.keep(); err == nil {
+			defer s.Close()
 			delivered, err = o.open(s, c.Now)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	// What is replaced is kept below, so only a CA's file is in the way.
+	// What is replaced is kept in the state folder, so only a CA's file is in the way.
 	output := replace.Output{What: "the host's files", Kind: replace.Pair, Ours: func(string) bool { return true }}
 	job, err := install.Read(install.Want(o.items(delivered, rights, c.Now)...), nil, c.Now).Prepare(plan.Input{Diff: c.Diff}, output)
 	if err != nil {
@@ -73,13 +74,7 @@ func put(c *ansible.Context, o *installOptions) (*installResult, error) {
 	if c.Check {
 		return r, nil
 	}
-	tx := disk.Begin(s.dir)
-	for path, data := range job.Data {
-		if job.Writing(path) != nil && len(data) > 0 {
-			tx.Add(disk.File{Path: filepath.Join(s.dir, "replaced", plan.Sum([]byte(t.Dir))[:16], filepath.Base(path)), Data: data, Mode: 0o600})
-		}
-	}
-	if err := job.Commit(tx); err != nil {
+	if err := s.Install(job); err != nil {
 		return nil, fmt.Errorf("cannot install the files in %s: %w; remove the cause and run again", t.Dir, err)
 	}
 	return r, nil
@@ -113,24 +108,25 @@ func (o *installOptions) items(delivered map[string][]byte, rights install.Right
 }
 
 // open returns the delivery's files by their paths, verified.
-func (o *installOptions) open(s *state, now time.Time) (map[string][]byte, error) {
+func (o *installOptions) open(s files.Keeper, now time.Time) (map[string][]byte, error) {
 	if len(o.Delivery.Changes) == 0 {
 		return nil, nil
 	}
 	t := o.Target
-	tarball, err := s.key.Open(t.Host, t.Dir, o.Delivery.Sealed)
+	key, keyErr := s.SealingKey()
+	tarball, err := key.Open(t.Host, t.Dir, o.Delivery.Sealed)
 	var members []bundle.Member
-	if err == nil {
+	if err = cmp.Or(keyErr, err); err == nil {
 		members, err = bundle.UnpackPlain(tarball)
 	}
-	files := map[string][]byte{}
+	content := map[string][]byte{}
 	for _, m := range members {
-		files[filepath.Join(t.Dir, filepath.Base(m.Name))] = m.Data
+		content[filepath.Join(t.Dir, filepath.Base(m.Name))] = m.Data
 	}
 	for _, it := range t.Want().Items[1:] {
-		cas, caErr := pki.ParseCerts(files[t.Path("ca.crt")])
-		certs, certErr := pki.ParseCerts(files[it.Path])
-		key, keyErr := pki.ParseKey(files[it.KeyPath], "")
+		cas, caErr := pki.ParseCerts(content[t.Path("ca.crt")])
+		certs, certErr := pki.ParseCerts(content[it.Path])
+		key, keyErr := pki.ParseKey(content[it.KeyPath], "")
 		if err = cmp.Or(err, caErr, certErr, keyErr); err == nil {
 			err = install.Verify(certs[0], key.Public(), cas, now)
 		}
@@ -138,5 +134,5 @@ func (o *installOptions) open(s *state, now time.Time) (map[string][]byte, error
 	if err != nil {
 		return nil, fmt.Errorf("nothing is installed, because what the CA host sent is of no use here: %w", err)
 	}
-	return files, nil
+	return content, nil
 }

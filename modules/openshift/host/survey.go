@@ -3,21 +3,17 @@ package host
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/node/files"
-	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/statedir"
 )
@@ -81,12 +77,16 @@ func survey(c *ansible.Context, o *struct {
 	if len(s.Profiles) == 0 {
 		s.Profiles = []string{"server", "peer", "client"}
 	} else if !c.Check {
-		state, err := s.openState()
+		state, err := s.keep()
 		if err != nil {
 			return nil, err
 		}
-		defer state.lock.Release()
-		if s.SealingKey, err = state.key.Public(); err != nil {
+		defer state.Close()
+		key, err := state.SealingKey()
+		if err == nil {
+			s.SealingKey, err = key.Public()
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -129,43 +129,13 @@ func (t Target) rights() (install.Rights, error) {
 	return rights, err
 }
 
-// state is the host's locked private folder: the sealing key, the journal and replaced files.
-type state struct {
-	dir  string
-	lock *disk.Lock
-	key  bundle.Key
-}
-
-func (t Target) openState() (*state, error) {
-	base := t.StateDir
-	if base == "" {
-		var err error
-		if base, err = statedir.DataDir(); err != nil {
-			return nil, fmt.Errorf("%w; set pki_state_dir", err)
-		}
+// keep locks the host's state: its sealing key, the journal and the files that were replaced.
+func (t Target) keep() (_ files.Keeper, err error) {
+	if t.StateDir == "" {
+		t.StateDir, err = statedir.DataDir()
 	}
-	s := &state{dir: filepath.Join(base, "openshift")}
-	err := cmp.Or(Absolute(base), files.CheckPrivate(s.dir))
-	if err == nil {
-		s.lock, err = disk.Exclusive(s.dir)
+	if err = cmp.Or(err, Absolute(t.StateDir)); err != nil {
+		return files.Keeper{}, fmt.Errorf("pki_state_dir: %w", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("pki_state_dir: %w", err)
-	}
-	if err := cmp.Or(s.lock.Keep(), disk.Recover(s.dir), s.loadKey()); err != nil {
-		s.lock.Release()
-		return nil, err
-	}
-	return s, nil
-}
-
-func (s *state) loadKey() error {
-	path := filepath.Join(s.dir, "sealing.key")
-	key, _, err := disk.Read(path, pki.MaxFileSize)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(key) != bundle.KeySize {
-		key = bundle.NewKey()
-		err = disk.WriteFile(disk.File{Path: path, Data: key, Mode: 0o600})
-	}
-	s.key = key
-	return err
+	return files.Keep(filepath.Join(t.StateDir, "openshift"))
 }
