@@ -7,13 +7,16 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"sync"
 )
 
 //go:embed */meta/argument_specs.yml
 var specs embed.FS
 
 // Variables returns the sorted names of all pki_ variables and facts.
-func Variables() []string {
+func Variables() []string { return slices.Clone(variables()) }
+
+var variables = sync.OnceValue(func() []string {
 	var names []string
 	name := regexp.MustCompile(`\bpki_\w+`)
 	// Embedded files cannot fail to be read.
@@ -24,4 +27,4 @@ func Variables() []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
+})

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -186,7 +185,7 @@ func (c *Cluster) ask(ctx context.Context, names []string) (map[string]*Member, 
 
 func (c *Cluster) request(name string) (*wire.Audit, error) {
 	v := config.HostVars(c.runs[0].Inventory.Hosts[name])
-	e := &wire.Audit{Salt: c.salt, Timeout: config.Read(v, parseTimeout, "pki_audit_timeout")}
+	e := &wire.Audit{Salt: c.salt, Timeout: v.Timeout("pki_audit_timeout", 5*time.Minute)}
 	if d := c.Directory; d != nil {
 		e.AgentToken, e.Lists, e.Kept = d.View.AgentToken, len(d.Revoked) > 0, cmp.Or(d.Hosts[name], &cadir.Host{}).Kept
 	}
@@ -198,15 +197,6 @@ func (c *Cluster) request(name string) (*wire.Audit, error) {
 		e.Hosts = append(e.Hosts, h)
 	}
 	return e, v.Err
-}
-
-// parseTimeout refuses a bare number, which would be days.
-func parseTimeout(raw any) (time.Duration, error) {
-	d, err := pki.ParseDuration(raw)
-	if err == nil && d > 5*time.Minute {
-		err = fmt.Errorf("%v is longer than 5m, since a bare number is days; write it as 10s", raw)
-	}
-	return d, err
 }
 
 // strangers asks one API server that the audit has met for the Nodes that the inventory lacks.

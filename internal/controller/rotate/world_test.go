@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -300,10 +301,12 @@ func writes(module string, args []byte) bool {
 // interrupt runs an operation whose controller dies in place of the nth call that writes, and reports whether it came to that.
 func (w *world) interrupt(op site.Operation, extra vars, n int) bool {
 	var mu sync.Mutex
+	// To begin a rotation that is under way only reads it.
+	resumes := w.phase(cadir.CAs)+w.phase(cadir.ServiceAccount)+w.phase(cadir.Encryption) != ""
 	w.Intercept = func(host, module string, args []byte) ([]byte, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if writes(module, args) {
+		if writes(module, args) && (!resumes || !strings.Contains(string(args), `"action":"begin"`)) {
 			n--
 		}
 		if n < 0 {
@@ -321,20 +324,24 @@ func (w *world) interrupt(op site.Operation, extra vars, n int) bool {
 // crawl gets a rotation to its end with runs that die ever later, starting over whenever
 // one has got further, so that it is stopped at every write and resumed from there.
 func (w *world) crawl(op site.Operation, extra vars, subject cadir.Subject, between func()) (interruptions int) {
-	begun := false
+	begun, after := false, w.Snapshot()
 	for n := 1; ; interruptions++ {
-		before := w.Snapshot()
 		w.interrupt(op, extra, n)
 		w.trusting()
 		between()
 		if w.phase(subject) == "" && begun {
+			w.t.Logf("%d interruptions", interruptions)
 			return interruptions
 		}
 		begun = begun || w.phase(subject) != ""
-		moved := slices.DeleteFunc(w.Differences(before), func(path string) bool {
-			return strings.HasPrefix(path, w.CADir) && !strings.HasSuffix(path, cadir.StateFile)
-		})
-		if n++; len(moved)+len(w.restarts) > 0 {
+		before := after
+		after = w.Snapshot()
+		for _, files := range []map[string]string{before, after} {
+			maps.DeleteFunc(files, func(path, _ string) bool {
+				return strings.HasPrefix(path, w.CADir) && !strings.HasSuffix(path, cadir.StateFile)
+			})
+		}
+		if n++; !maps.Equal(before, after) || len(w.restarts) > 0 {
 			n = 1
 		}
 		if interruptions > 400 {
