@@ -7,6 +7,7 @@ import (
 	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
@@ -90,13 +91,18 @@ func expose(s *store.Store, holders []string) error {
 			exposures = append(exposures, ledger.Exposure{Host: holder, Name: name, Parts: parts})
 		}
 	}
-	return s.Revocations.Expose(exposures)
+	var all []ledger.Exposure
+	err = s.ReadJSON(cadir.ExposedFile, &all)
+	if more := ledger.NewExposures(all, exposures); err == nil && len(more) > 0 {
+		s.Update(cadir.ExposedFile, cadir.Encode(append(all, more...)), 0o600, change.Change{Reason: change.Revoked})
+	}
+	return err
 }
 
 // Exposed lists the exposures.
 func Exposed(s *store.Store) ([]wire.Exposure, error) {
-	exposures, err := s.Revocations.Exposures()
-	if err != nil {
+	var exposures []ledger.Exposure
+	if err := s.ReadJSON(cadir.ExposedFile, &exposures); err != nil {
 		return nil, err
 	}
 	var holders words.Tally

@@ -159,10 +159,8 @@ func Revoke(s *store.Store, sel Selection) (*Revocation, error) {
 		return nil, err
 	}
 	for _, e := range r.Revoked {
-		for _, limit := range limits(s, e.CA) {
-			if !slices.Contains(r.Limits, limit) {
-				r.Limits = append(r.Limits, limit)
-			}
+		if text := limit(s.Layout, e.CA); !slices.Contains(r.Limits, text) {
+			r.Limits = append(r.Limits, text)
 		}
 	}
 	if err := expose(s, sel.Hosts); err != nil {
@@ -274,20 +272,18 @@ func describe(s *store.Store, cert *x509.Certificate) (cadir.Entry, error) {
 	return cadir.Entry{}, fmt.Errorf("%q was not issued by a CA in %s; give the CA directory of its own cluster", cert.Subject, s.Path)
 }
 
-// limits says where a revocation by the named CA has no effect.
-func limits(s *store.Store, name string) []string {
-	var limits []string
-	if l := s.Layout; name == l.Signs.EtcdServer || name == l.Signs.EtcdPeer {
-		limits = append(limits, fmt.Sprintf("etcd refuses a revoked certificate only if it runs with --client-crl-file and --peer-crl-file, and only on new connections, "+
-			"once %s is beside its CA file", filepath.Base(layout.CRLPath(l.CA(name).Cert))))
-	} else if l.IsDeclared(name) {
-		limits = append(limits, fmt.Sprintf("a server refuses a revoked certificate of the CA %s only if it reads the list that site puts beside its ca_file; "+
-			"otherwise only replacing the CA helps: %s", name, wire.RotateCA(name)))
-	} else {
-		limits = append(limits, fmt.Sprintf("Kubernetes ignores revocation lists, so the revoked certificates of the CA %s work until they expire. Remove their users' role bindings "+
-			"and delete a retired host's Node; for system:masters, only replacing the CA helps: %s", name, wire.RotateCA(name)))
+// limit says where a revocation by the named CA has no effect.
+func limit(l *layout.Layout, name string) string {
+	if name == l.Signs.EtcdServer || name == l.Signs.EtcdPeer {
+		return fmt.Sprintf("etcd refuses a revoked certificate only if it runs with --client-crl-file and --peer-crl-file, and only on new connections, "+
+			"once %s is beside its CA file", filepath.Base(layout.CRLPath(l.CA(name).Cert)))
 	}
-	return limits
+	if l.IsDeclared(name) {
+		return fmt.Sprintf("a server refuses a revoked certificate of the CA %s only if it reads the list that site puts beside its ca_file; "+
+			"otherwise only replacing the CA helps: %s", name, wire.RotateCA(name))
+	}
+	return fmt.Sprintf("Kubernetes ignores revocation lists, so the revoked certificates of the CA %s work until they expire. Remove their users' role bindings "+
+		"and delete a retired host's Node; for system:masters, only replacing the CA helps: %s", name, wire.RotateCA(name))
 }
 
 // UpdateCRLs signs the revocation lists that are out of date, and returns a message
@@ -307,11 +303,9 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 		if always != nil {
 			wanted = *always
 		}
-		switch err := sign.UpdateCRL(s, ca, wanted && forEtcd); {
-		case err == nil:
-		case errors.Is(err, pki.ErrNoCRLSign) || errors.Is(err, pki.ErrExpired) || ca.Key == nil:
+		if err := sign.UpdateCRL(s, ca, wanted && forEtcd); err != nil && cannotList(ca, s.Now) != nil {
 			unable = append(unable, noList(s, &row, err))
-		default:
+		} else if err != nil {
 			return nil, fmt.Errorf("cannot sign the revocation list of %s: %w", s.Abs(row.Cert), err)
 		}
 	}

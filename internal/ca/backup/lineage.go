@@ -48,9 +48,6 @@ func (t tagger) WrapWithLabels(key []byte) (stanzas []*age.Stanza, labels []stri
 
 // tagged adds the tag, except to a passphrase, whose stanza must stand alone.
 func (s *Snapshot) tagged(to []age.Recipient) []age.Recipient {
-	if len(to) == 0 {
-		return to
-	}
 	if _, alone := to[0].(*age.ScryptRecipient); alone {
 		return to
 	}

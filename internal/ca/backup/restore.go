@@ -32,7 +32,7 @@ func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.O
 		return nil, err
 	}
 	defer lock.Release()
-	r := &restoration{Restored: wire.Restored{Path: dir}, backup: s.files, savedLedger: s.ledger, have: files{}, dir: dir, now: now}
+	r := &restoration{Restored: wire.Restored{Path: dir}, backup: s.files, savedLedger: s.ledger, have: files{}, now: now}
 	if !lock.Absent() {
 		current, err := read(dir)
 		if err != nil {
@@ -78,7 +78,6 @@ type restoration struct {
 	wire.Restored
 	backup, have, result files
 	savedLedger, ledger  ledger.File
-	dir                  string
 	now                  time.Time
 	// retired is the folder for what this restore replaces.
 	retired string
@@ -94,7 +93,7 @@ func (r *restoration) plan() error {
 	var state cadir.State
 	_ = json.Unmarshal(r.have[cadir.StateFile].Data, &state) // A damaged state is restored like any damaged file.
 	if state.Version > store.Version {
-		_, err := store.FromFiles(r.dir, r.have)
+		_, err := store.FromFiles(r.Path, r.have)
 		return err
 	}
 	precious := preciousFiles(saved.Layout)
@@ -104,12 +103,12 @@ func (r *restoration) plan() error {
 	}
 	same := state.Version < 1 || state.ID == saved.State.ID
 	if !same && !hasCA {
-		return fmt.Errorf("%s is another cluster's CA directory; %s", r.dir, elsewhere)
+		return fmt.Errorf("%s is another cluster's CA directory; %s", r.Path, elsewhere)
 	}
 	older := same && state.Version >= 1 && state.Generation < saved.State.Generation
 	ahead := !same || state.Generation > saved.State.Generation
 	if ahead {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%s has moved on since the backup, so only its lost CA files, secrets, revocations and ledger lines come back", r.dir))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s has moved on since the backup, so only its lost CA files, secrets, revocations and ledger lines come back", r.Path))
 	}
 	r.result = maps.Clone(r.have)
 	for _, name := range slices.Sorted(maps.Keys(r.backup)) {
@@ -141,7 +140,7 @@ func (r *restoration) plan() error {
 	if _, has := r.result[store.IgnoreFile]; !has && len(r.have) == 0 {
 		r.put(store.IgnoreFile, disk.File{Data: []byte(store.IgnoreAll), Mode: 0o644}, change.Missing)
 	}
-	if _, err := r.result.verify(r.dir); err != nil {
+	if _, err := r.result.verify(r.Path); err != nil {
 		return fmt.Errorf("the backup does not fit what the directory has (%w); %s", err, elsewhere)
 	}
 	return nil
@@ -223,7 +222,7 @@ func (r *restoration) sameCAs(saved *store.Store, precious map[string]secret.For
 			continue // It was made after the backup, and stays.
 		}
 		if len(plan.Without(parts, r.backup.known(name, all[name]))) > 0 {
-			return false, fmt.Errorf("%s is a different CA or secret than the backup has, and is not overwritten; %s", filepath.Join(r.dir, name), elsewhere)
+			return false, fmt.Errorf("%s is a different CA or secret than the backup has, and is not overwritten; %s", filepath.Join(r.Path, name), elsewhere)
 		}
 		hasCA = hasCA || (all[name] == "" && parts != nil)
 	}
@@ -233,11 +232,11 @@ func (r *restoration) sameCAs(saved *store.Store, precious map[string]secret.For
 // stillCurrent fails if the directory has replaced this file of the backup's since.
 func (r *restoration) stillCurrent(name string, isPrecious bool) error {
 	if !isPrecious && name != cadir.HostsFile {
-		return fmt.Errorf("%s is damaged, and the backup's is from an earlier generation; use a newer backup, or %s", filepath.Join(r.dir, name), elsewhere)
+		return fmt.Errorf("%s is damaged, and the backup's is from an earlier generation; use a newer backup, or %s", filepath.Join(r.Path, name), elsewhere)
 	}
 	for other, file := range r.have {
 		if _, before := r.backup[other]; !before && inHistory(other, name) && bytes.Equal(file.Data, r.backup[name].Data) {
-			return fmt.Errorf("%s was replaced after the backup was made; use a newer backup, or take it from the hosts with pki_adopt: true", filepath.Join(r.dir, name))
+			return fmt.Errorf("%s was replaced after the backup was made; use a newer backup, or take it from the hosts with pki_adopt: true", filepath.Join(r.Path, name))
 		}
 	}
 	return nil
@@ -249,13 +248,13 @@ func (r *restoration) retireFinished(l *layout.Layout) {
 		if _, stays := r.backup[name]; !stays && (strings.HasPrefix(name, cadir.RotationDir) || strings.HasPrefix(name, cadir.RequestsDir) || r.backup.movedKey(l, name)) {
 			r.retire(name)
 			delete(r.result, name)
-			r.Changes = append(r.Changes, change.Change{Path: filepath.Join(r.dir, name), Action: change.Remove, Reason: change.Content})
+			r.Changes = append(r.Changes, change.Change{Path: filepath.Join(r.Path, name), Action: change.Remove, Reason: change.Content})
 		}
 	}
 }
 
 func (r *restoration) put(name string, f disk.File, reason change.Reason) {
-	c := change.Change{Path: filepath.Join(r.dir, name), Action: change.Replace, Reason: reason}
+	c := change.Change{Path: filepath.Join(r.Path, name), Action: change.Replace, Reason: reason}
 	switch old, exists := r.have[name]; {
 	case !exists:
 		c.Action, c.Reason = change.Create, change.Missing
@@ -270,7 +269,7 @@ func (r *restoration) put(name string, f disk.File, reason change.Reason) {
 func (r *restoration) retire(name string) {
 	for n := 1; r.retired == ""; n++ {
 		dir := path.Join(cadir.RetiredDir, fmt.Sprintf("%s-restore-%d", r.now.UTC().Format("20060102T150405Z"), n))
-		if !disk.Exists(filepath.Join(r.dir, dir)) {
+		if !disk.Exists(filepath.Join(r.Path, dir)) {
 			r.retired = dir
 		}
 	}
@@ -298,7 +297,7 @@ func (r *restoration) record(detail string, origin cadir.Origin) error {
 		return fmt.Errorf("cannot read the ledger: %w", err)
 	}
 	list := func(name string) {
-		c := change.Change{Path: filepath.Join(r.dir, name), Action: change.Replace, Reason: change.Content}
+		c := change.Change{Path: filepath.Join(r.Path, name), Action: change.Replace, Reason: change.Content}
 		if _, exists := r.have[name]; !exists {
 			c.Action, c.Reason = change.Create, change.Missing
 		}
@@ -328,25 +327,25 @@ func (r *restoration) commit(lock *disk.Lock, folders []string) error {
 	if err := lock.Keep(); err != nil {
 		return err
 	}
-	tx := disk.Begin(r.dir)
+	tx := disk.Begin(r.Path)
 	if len(r.have) == 0 {
-		if err := disk.SetAccess(r.dir, 0o700, nil); err != nil {
+		if err := disk.SetAccess(r.Path, 0o700, nil); err != nil {
 			return err
 		}
 		for _, name := range slices.Sorted(slices.Values(folders)) {
-			tx.Mkdir(filepath.Join(r.dir, name), 0o700, nil)
+			tx.Mkdir(filepath.Join(r.Path, name), 0o700, nil)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.result)) {
 		if old, exists := r.have[name]; !exists || r.result[name].From != nil || !bytes.Equal(old.Data, r.result[name].Data) {
 			f := r.result[name]
-			f.Path = filepath.Join(r.dir, name)
+			f.Path = filepath.Join(r.Path, name)
 			tx.Add(f)
 		}
 	}
 	for name := range r.have {
 		if _, stays := r.result[name]; !stays {
-			tx.Add(disk.File{Path: filepath.Join(r.dir, name), Remove: true})
+			tx.Add(disk.File{Path: filepath.Join(r.Path, name), Remove: true})
 		}
 	}
 	return tx.Commit()

@@ -19,19 +19,15 @@ import (
 
 // Take reads a CA directory under its lock, and verifies what it has read.
 func Take(dir string, now time.Time) (*Snapshot, error) {
-	lock, err := disk.Shared(dir)
+	lock, err := acquire(dir, true)
 	if err == nil && disk.Interrupted(dir) {
 		lock.Release()
-		if lock, err = disk.Exclusive(dir); err == nil {
-			err = disk.Recover(dir)
-		}
-	}
-	if lock != nil {
-		defer lock.Release()
+		lock, err = acquire(dir, false)
 	}
 	if err != nil {
 		return nil, err
 	}
+	defer lock.Release()
 	s, err := read(dir)
 	if err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 // Standing returns what tells the valid certificates from the others.
 func (r *Revocations) Standing() (Standing, error) {
 	all, err := r.All()
-	s := Standing{now: r.now, revoked: make(map[string]bool, len(all)), dropped: r.dir.Dropped()}
+	s := Standing{now: r.ledger.now, revoked: make(map[string]bool, len(all)), dropped: r.ledger.dir.Dropped()}
 	for _, e := range all {
 		s.revoked[e.Issuer+e.Serial] = true
 	}

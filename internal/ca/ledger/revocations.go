@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
@@ -15,11 +14,9 @@ import (
 var ErrTooMany = fmt.Errorf("nothing is revoked: the limit is %d revoked certificates that have not expired; "+
 	"replace the CA with the rotate_ca playbook instead, which shuts all of its certificates out", cadir.MaxRevoked)
 
-// Revocations are the ledger's revoked certificates, and the shared keys that their hosts had.
+// Revocations are the ledger's revoked certificates.
 type Revocations struct {
 	ledger *Ledger
-	dir    Dir
-	now    time.Time
 	// count is State.Revocations.
 	count *int
 	// all is the content of RevokedFile, once that has been read.
@@ -28,7 +25,7 @@ type Revocations struct {
 
 // Revocations returns the ledger's, and keeps their count in the directory's state true.
 func (l *Ledger) Revocations(count *int) *Revocations {
-	return &Revocations{ledger: l, dir: l.dir, now: l.now, count: count}
+	return &Revocations{ledger: l, count: count}
 }
 
 // All returns the entries of RevokedFile, which spares ordinary runs the ledger. What it has lost comes back from there.
@@ -37,7 +34,7 @@ func (r *Revocations) All() ([]cadir.Entry, error) {
 		return r.all, nil
 	}
 	entries := []cadir.Entry{}
-	if err := r.dir.ReadJSON(cadir.RevokedFile, &entries); err != nil {
+	if err := r.ledger.dir.ReadJSON(cadir.RevokedFile, &entries); err != nil {
 		return nil, err
 	}
 	if kept := len(entries); kept < *r.count {
@@ -51,7 +48,7 @@ func (r *Revocations) All() ([]cadir.Entry, error) {
 			}
 		}
 		if entries = append(entries, Beyond(entries, recorded)...); len(entries) > kept {
-			r.dir.Update(cadir.RevokedFile, cadir.Encode(entries), 0o600, change.Change{Reason: change.Missing})
+			r.ledger.dir.Update(cadir.RevokedFile, cadir.Encode(entries), 0o600, change.Change{Reason: change.Missing})
 		}
 	}
 	r.all = entries
@@ -74,9 +71,9 @@ func Beyond(have, more []cadir.Entry) (added []cadir.Entry) {
 
 // Live returns the revocations of the certificates that a verifier without a list would accept.
 func (r *Revocations) Live(entries []cadir.Entry) (live []cadir.Entry) {
-	dropped := r.dir.Dropped()
+	dropped := r.ledger.dir.Dropped()
 	for _, e := range entries {
-		if !r.now.After(e.NotAfter) && !dropped[e.CA+e.Issuer] {
+		if !r.ledger.now.After(e.NotAfter) && !dropped[e.CA+e.Issuer] {
 			live = append(live, e)
 		}
 	}
@@ -89,7 +86,7 @@ func (r *Revocations) Set() (plan.Revoked, error) {
 	entries, err := r.All()
 	set := plan.Revoked{}
 	for _, e := range entries {
-		if !r.now.After(e.NotAfter) {
+		if !r.ledger.now.After(e.NotAfter) {
 			set.Add(e.CA, e.Serial, e.Key)
 		}
 	}
@@ -109,7 +106,7 @@ func (r *Revocations) Add(certs []cadir.Entry) ([]cadir.Entry, error) {
 	var lines strings.Builder
 	for i := range added {
 		e := &added[i]
-		*e = stamped(*e, r.now, cadir.Origin{}) // Only the ledger says who revoked it.
+		*e = stamped(*e, r.ledger.now, cadir.Origin{}) // Only the ledger says who revoked it.
 		e.Event = cadir.Revoked
 		lines.WriteString("revoked: " + e.Serial + " " + e.Subject + "\n")
 	}
@@ -118,7 +115,7 @@ func (r *Revocations) Add(certs []cadir.Entry) ([]cadir.Entry, error) {
 	}
 	r.ledger.Record(added...)
 	r.all, *r.count = all, len(all)
-	r.dir.Update(cadir.RevokedFile, cadir.Encode(all), 0o600, change.Change{Reason: change.Revoked, After: lines.String()})
+	r.ledger.dir.Update(cadir.RevokedFile, cadir.Encode(all), 0o600, change.Change{Reason: change.Revoked, After: lines.String()})
 	return added, nil
 }
 
@@ -130,12 +127,6 @@ type Exposure struct {
 	Parts []string `json:"parts"`
 }
 
-// Exposures returns the content of ExposedFile.
-func (r *Revocations) Exposures() (all []Exposure, err error) {
-	err = r.dir.ReadJSON(cadir.ExposedFile, &all)
-	return all, err
-}
-
 // NewExposures returns those of more that have lacks.
 func NewExposures(have, more []Exposure) []Exposure {
 	return slices.DeleteFunc(slices.Clone(more), func(e Exposure) bool {
@@ -143,13 +134,4 @@ func NewExposures(have, more []Exposure) []Exposure {
 			return old.Host == e.Host && old.Name == e.Name && slices.Equal(old.Parts, e.Parts)
 		})
 	})
-}
-
-// Expose adds to ExposedFile.
-func (r *Revocations) Expose(more []Exposure) error {
-	all, err := r.Exposures()
-	if more = NewExposures(all, more); err == nil && len(more) > 0 {
-		r.dir.Update(cadir.ExposedFile, cadir.Encode(append(all, more...)), 0o600, change.Change{Reason: change.Revoked})
-	}
-	return err
 }
