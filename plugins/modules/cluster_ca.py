@@ -186,7 +186,7 @@ options:
     choices: ["trust", "switch", "drop"]
   "rotate_cas":
     description:
-      - "The CAs that C(trust) begins to replace, by their names in RV(cas). Unset, all."
+      - "The CAs that C(trust) begins to replace, by their names in C(cas). Unset, all."
     type: list
     elements: str
   "restarted":
