@@ -37,7 +37,8 @@ type Fleet struct {
 // NewFleet reads the members' settings. It calls no host. Other runs know this one by the operation's name.
 func NewFleet(run *site.Run, operation string) (f *Fleet, err error) {
 	v := run.Cluster.Vars()
-	f = &Fleet{Run: run, Lease: newLease(run, operation, v.Bool("pki_break_lease")), Behind: map[string]error{}, history: history{wasHealthy: map[string]bool{}, doubted: map[string]bool{}}}
+	f = &Fleet{Run: run, Behind: map[string]error{}, history: history{wasHealthy: map[string]bool{}, doubted: map[string]bool{}}}
+	f.Lease = &Lease{run: run, operation: operation, breaks: v.Bool("pki_break_lease")}
 	f.acceptDowntime, f.batch = v.Bool("pki_accept_downtime"), max(1, config.Read(v, parseBatch, "pki_restart_batch"))
 	if v.Err != nil {
 		return nil, v.Err

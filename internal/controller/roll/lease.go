@@ -30,10 +30,6 @@ type Lease struct {
 	pulse  *os.File
 }
 
-func newLease(run *site.Run, operation string, breaks bool) *Lease {
-	return &Lease{run: run, operation: operation, breaks: breaks}
-}
-
 // Held reports whether the CA host has granted the lease.
 func (l *Lease) Held() bool { return l.held }
 
@@ -135,5 +131,5 @@ func (f *Fleet) Borrow(ctx context.Context) (*Lease, error) {
 	if len(reader.CA.View.CAs) == 0 {
 		return nil, nil
 	}
-	return newLease(reader, f.Lease.operation, f.Lease.breaks), nil
+	return &Lease{run: reader, operation: f.Lease.operation, breaks: f.Lease.breaks}, nil
 }

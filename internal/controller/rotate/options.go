@@ -34,13 +34,9 @@ type options struct {
 
 func readOptions(c *config.Cluster) (options, error) {
 	v := c.Vars()
-	var cas []string
-	for _, ca := range c.Layout.CAs {
-		cas = append(cas, ca.Name)
-	}
 	o := options{
 		force: v.Bool("pki_force"), abandon: v.Bool("pki_rotation_abandon"),
-		cas:      config.Read(v, someOf(cas...), "pki_rotate_cas"),
+		cas:      config.Read(v, someOf(c.Layout.CANames()...), "pki_rotate_cas"),
 		secrets:  config.Read(v, someOf(string(cadir.ServiceAccount), string(cadir.Encryption)), "pki_rotate_secrets"),
 		accepted: config.Read(v, parseWords, "pki_accept_dependents"),
 		pauseAfter: config.ReadText(v, func(text string) (cadir.Phase, error) {
