@@ -8,6 +8,7 @@
 #   ssl_certificate         /etc/nginx/tls/server.crt;
 #   ssl_certificate_key     /etc/nginx/tls/server.key;
 #   ssl_client_certificate  /etc/nginx/tls/ca.crt;
+#   ssl_crl                 /etc/nginx/tls/ca.crl;
 #   ssl_verify_client       on;
 #   ssl_verify_depth        2;
 all:

@@ -18,7 +18,7 @@ import (
 
 type options struct {
 	Path             string  `json:"path" required:"true" path:"true" doc:"The CA directory. It is made, private, if it is absent."`
-	Layout           string  `json:"layout" choices:"etcd,k3s,k3s-legacy,rke2,kubeadm,kubespray,openshift" doc:"Which CAs to have, and under which names. Unset, it is the directory's own, or C(etcd) for a new one."`
+	Layout           string  `json:"layout" doc:"Which CAs to have, and under which names. It takes what the role's variable C(pki_layout) does, such as C(kubeadm) or C(k3s). Unset, it is the directory's own, or C(etcd) for a new one."`
 	ClusterName      string  `json:"cluster_name" doc:"Recorded in the directory. A call with another name fails before any write."`
 	KeyType          string  `json:"key_type" choices:"ecdsa-p256,ecdsa-p384,rsa-2048,rsa-3072,rsa-4096,ed25519" doc:"For new CAs. Unset, it follows the layout. An existing CA keeps its key."`
 	ValidFor         any     `json:"valid_for" doc:"The lifetime of a new or renewed CA, such as C(10y) or C(90d); a bare number is days. Ten years unless the layout differs."`

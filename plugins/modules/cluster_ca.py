@@ -27,9 +27,8 @@ options:
     required: true
   "layout":
     description:
-      - "Which CAs to have, and under which names. Unset, it is the directory's own, or C(etcd) for a new one."
+      - "Which CAs to have, and under which names. It takes what the role's variable C(pki_layout) does, such as C(kubeadm) or C(k3s). Unset, it is the directory's own, or C(etcd) for a new one."
     type: str
-    choices: ["etcd", "k3s", "k3s-legacy", "rke2", "kubeadm", "kubespray", "openshift"]
   "cluster_name":
     description:
       - "Recorded in the directory. A call with another name fails before any write."

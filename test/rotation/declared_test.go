@@ -40,10 +40,11 @@ func TestNginxServesThroughoutARotation(t *testing.T) {
 http {
   access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
   server {
-    listen %s ssl; ssl_certificate %s; ssl_certificate_key %s; ssl_client_certificate %s; ssl_verify_client on; ssl_verify_depth 2;
+    listen %s ssl; ssl_certificate %s; ssl_certificate_key %s; ssl_client_certificate %s; ssl_crl %s;
+    ssl_verify_client on; ssl_verify_depth 2;
     return 200 $ssl_client_s_dn;
   }
-}`, address, server.Cert, server.Key, server.CA))
+}`, address, server.Cert, server.Key, server.CA, strings.TrimSuffix(server.CA, "crt")+"crl"))
 	args := []string{"-e", "stderr", "-p", filepath.Dir(config), "-c", config}
 	edit(l, e, "systemctl reload nginx", nginx+" "+strings.Join(args, " ")+" -s reload")
 	l.Site(e.Inventory).Changed(e.Groups["all"]...)
@@ -80,6 +81,16 @@ http {
 	if err := call(client); err != nil {
 		t.Fatal(err)
 	}
+
+	stolen := keep(l, "stolen", client)
+	l.Certwright("revoke", "-i", e.Inventory, "--cert", stolen.Cert).OK()
+	l.Certwright("renew", "-i", e.Inventory).OK()
+	l.Eventually("nginx to refuse the revoked client, and take its successor", func() error {
+		if call(stolen) == nil {
+			return fmt.Errorf("it is let in")
+		}
+		return call(client)
+	})
 	l.Certwright("audit", "-i", e.Inventory).OK()
 }
 

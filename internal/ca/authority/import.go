@@ -29,6 +29,9 @@ func Import(s *store.Store, dir, passphrase string) error {
 			s.Warn("%s has no %s, so that CA is not imported", dir, row.Cert)
 		}
 	}
+	if len(s.Layout.CAs) == 0 {
+		return fmt.Errorf("import_from: the layout %s has no CA to import; correct the layout", s.Layout.Name)
+	}
 	if !found {
 		return fmt.Errorf("import_from: %s holds no CA of the layout %s, such as %s; give a copy of a control-plane host's %s, or correct the layout",
 			dir, s.Layout.Name, s.Layout.CAs[0].Cert, s.Layout.Root)

@@ -38,7 +38,7 @@ func (r *signing) takeLists() error {
 }
 
 func takeList(s *store.Store, ca *store.CA, der []byte) error {
-	list, err := x509.ParseRevocationList(der)
+	list, err := pki.ParseCRL(der)
 	if err != nil {
 		return nil //nolint:nilerr // The plan replaces a damaged list.
 	}

@@ -103,7 +103,7 @@ func foreseeLists(s *store.Store, out *wire.Revoked) error {
 			continue
 		}
 		listed := map[string]bool{}
-		if list, err := x509.ParseRevocationList(ca.CRL); err == nil {
+		if list, err := pki.ParseCRL(ca.CRL); err == nil {
 			for _, e := range list.RevokedCertificateEntries {
 				listed[e.SerialNumber.Text(16)] = true
 			}
@@ -303,7 +303,7 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 		if always != nil {
 			wanted = *always
 		}
-		if err := sign.UpdateCRL(s, ca, wanted && forEtcd); err != nil && cannotList(ca, s.Now) != nil {
+		if err := sign.UpdateCRL(s, ca, (wanted && forEtcd) || (row.Declared && cannotList(ca, s.Now) == nil)); err != nil && cannotList(ca, s.Now) != nil {
 			unable = append(unable, noList(s, &row, err))
 		} else if err != nil {
 			return nil, fmt.Errorf("cannot sign the revocation list of %s: %w", s.Abs(row.Cert), err)

@@ -98,7 +98,7 @@ func (is *Issuer) RenewCRL(name string, always bool) error {
 	if ca == nil || err != nil || ca.CRL == nil && !always {
 		return err
 	}
-	if list, err := x509.ParseRevocationList(ca.CRL); err == nil && list.CheckSignatureFrom(ca.Cert) == nil {
+	if list, err := pki.ParseCRL(ca.CRL); err == nil && list.CheckSignatureFrom(ca.Cert) == nil {
 		return nil
 	}
 	if err := UpdateCRL(is.Store, ca, true); err != nil && always {

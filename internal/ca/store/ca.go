@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"crypto"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -84,7 +83,7 @@ func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	ca := &CA{CA: loaded, Name: row.Name, Public: public}
 	// A list that is absent or damaged is signed again.
 	if crl, err := s.read(layout.CRLPath(row.Cert), cadir.MaxListSize); err == nil {
-		if _, err := x509.ParseRevocationList(crl); err == nil {
+		if _, err := pki.ParseCRL(crl); err == nil {
 			ca.CRL, public.CRLSum = crl, plan.Sum(crl)
 		}
 	}

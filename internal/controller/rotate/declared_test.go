@@ -71,7 +71,7 @@ func TestDeclaredFilesLiveLikeALayoutsOwn(t *testing.T) {
 	check.Check = true
 	foreseen := c.Changes(must(sitetest.Try(site.Site, check)))
 	changed(t, c, c.Site(), foreseen...)
-	if len(foreseen) != 6 || len(c.Calls) != 6 {
+	if len(foreseen) != 8 || len(c.Calls) != 6 {
 		t.Fatalf("a first run changed %q in the calls %q", foreseen, c.Calls)
 	}
 	if c.Settled(); len(c.Calls) != 3 {
@@ -100,7 +100,7 @@ func TestDeclaredFilesLiveLikeALayoutsOwn(t *testing.T) {
 	must(authority.Revoke(s, authority.Selection{Serials: []string{pki.Serial(chainOf(c, "b", "app/tls.crt")[0])}}))
 	must(0, s.Commit())
 	s.Close()
-	changed(t, c, c.Site(), "a app/ca.crl missing", "b app/ca.crl missing", "b app/tls.crt revoked", "b app/tls.key revoked")
+	changed(t, c, c.Site(), "a app/ca.crl revoked", "b app/ca.crl revoked", "b app/tls.crt revoked", "b app/tls.key revoked")
 	c.Vars["pki_retired_hosts"] = "b"
 	changed(t, c, c.Site("a"), "a app/ca.crl revoked")
 }
@@ -140,14 +140,14 @@ func TestWhatIsAtAnEntrysPathsStaysOnlyIfItIsRight(t *testing.T) {
 		must(0, os.Chmod(c.Path(host, "app/tls.crt"), 0o644))
 	}
 	put("a", nil, pki.Profile{})
-	changed(t, c, c.Site("a"), "a app/ca.crt missing", "a app/tls.crt issuer", "a app/tls.key issuer")
+	changed(t, c, c.Site("a"), "a app/ca.crl missing", "a app/ca.crt missing", "a app/tls.crt issuer", "a app/tls.key issuer")
 
 	ca := must(pki.LoadCA(chainOf(c, "a", "app/ca.crt"), must(pki.ParseKey(must(os.ReadFile(filepath.Join(c.CADir, "cas/apps.key"))), ""))))
 	c.Add("pki_hosts", "c")
 	declare(c, "c", "app", "apps", nil)
 	put("b", ca, pki.Profile{CommonName: "app"})
 	put("c", ca, pki.Profile{CommonName: "app", Groups: []string{"system:masters"}})
-	changed(t, c, c.Site(), "b app/ca.crt missing", "c app/ca.crt missing", "c app/tls.crt subject", "c app/tls.key subject")
+	changed(t, c, c.Site(), "b app/ca.crl missing", "b app/ca.crt missing", "c app/ca.crl missing", "c app/ca.crt missing", "c app/tls.crt subject", "c app/tls.key subject")
 
 	c.Write("c", "app/ca.crt", pki.EncodeCerts(must(pki.NewCA("more", must(pki.GenerateKey(pki.ECDSAP256)), pki.Year, nil, time.Now())).Cert))
 	c.Refused(c.Job(), "in the way of the entry app")
@@ -204,6 +204,12 @@ func rotateInPhases(t *testing.T, c *sitetest.Cluster, run func(vars), entry str
 	for _, phase := range []cadir.Phase{cadir.Trust, cadir.Switch, ""} {
 		leaf, trusted := files("a", "tls.crt"), files("a", "ca.crt")
 		run(pauseAfter(phase))
+		lists := pki.PEMCRLs(c.Read("b", entry+"/ca.crl"))
+		for _, ca := range files("b", "ca.crt") {
+			if len(lists) != len(files("b", "ca.crt")) || !slices.ContainsFunc(lists, func(l *x509.RevocationList) bool { return l.CheckSignatureFrom(ca) == nil }) {
+				t.Fatalf("after the phase %q, the lists are not those of the trusted CAs", phase)
+			}
+		}
 		_, oldLeaf := chains(leaf[0], files("b", "ca.crt"), leaf[1:])
 		_, oldTrust := chains(files("b", "tls.crt")[0], trusted, files("b", "tls.crt")[1:])
 		if oldLeaf != nil || oldTrust != nil || pki.IssuedBy(files("b", "tls.crt")[0], old) != (phase == cadir.Trust) {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"math/big"
 	"time"
@@ -38,4 +39,29 @@ func (ca *CA) SignCRL(revoked []x509.RevocationListEntry, number int64, now time
 	return x509.CreateRevocationList(rand.Reader, &x509.RevocationList{
 		Number: big.NewInt(number), ThisUpdate: now.Add(-Backdate), NextUpdate: ca.NotAfter(), RevokedCertificateEntries: revoked,
 	}, &issuer, signer(ca.Key))
+}
+
+// ParseCRL reads a revocation list in DER, or the first of a file in PEM.
+func ParseCRL(data []byte) (*x509.RevocationList, error) {
+	if lists := PEMCRLs(data); len(lists) > 0 {
+		return lists[0], nil
+	}
+	return x509.ParseRevocationList(data)
+}
+
+// PEMCRLs returns the revocation lists of a file in PEM, up to the first that is damaged.
+func PEMCRLs(data []byte) (lists []*x509.RevocationList) {
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		list, err := x509.ParseRevocationList(block.Bytes)
+		if err != nil {
+			break
+		}
+		lists = append(lists, list)
+	}
+	return lists
+}
+
+// EncodeCRL returns a list in PEM.
+func EncodeCRL(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: der})
 }

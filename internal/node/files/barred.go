@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -69,7 +70,7 @@ func (f *found) listed(ca string, cert *x509.Certificate) bool {
 		if it.Kind != layout.CRL || it.CA != ca {
 			return false
 		}
-		list, err := x509.ParseRevocationList(f.Data[it.Path])
+		list, err := pki.ParseCRL(f.Data[it.Path])
 		return err == nil && slices.ContainsFunc(list.RevokedCertificateEntries, func(e x509.RevocationListEntry) bool { return e.SerialNumber.Cmp(cert.SerialNumber) == 0 })
 	})
 }

@@ -5,7 +5,6 @@ package install
 
 import (
 	"crypto"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -112,7 +111,7 @@ func (f *Found) Parse(it *layout.Item, path string, salt []byte) {
 			}
 		}
 	case it.Kind == layout.CRL:
-		_, err := x509.ParseRevocationList(data)
+		_, err := pki.ParseCRL(data)
 		if file.Damaged(err); err == nil {
 			file.Sum = plan.Sum(data)
 		}
