@@ -34,13 +34,6 @@ type member struct {
 	answer  wire.Answer
 }
 
-func members(b *wire.Batch) (all []*member) {
-	for _, m := range b.Hosts {
-		all = append(all, &member{Member: m})
-	}
-	return all
-}
-
 var errNeedAll = errors.New("every host must be surveyed first")
 
 type signing struct {
@@ -49,6 +42,8 @@ type signing struct {
 	check, diff bool
 	view        *plan.View
 	left        []wire.Departure
+	// cas are the store's, by name, as of the last refresh.
+	cas map[string]*store.CA
 	// mu guards the store while hosts are served in parallel.
 	mu     sync.Mutex
 	store  *store.Store
@@ -62,18 +57,22 @@ func Sign(b *wire.Batch, check, diff bool, now time.Time) (*wire.Signed, error) 
 		return nil, fmt.Errorf("%d hosts are more than the %d of one batch; use serial or --limit", len(b.Hosts), MaxHosts)
 	}
 	if b.ClaimOnly {
-		return &wire.Signed{}, judgeClaim(b, now)
+		// It comes from a run that writes or restarts before it signs, and so takes expired CAs as they are.
+		b.Public, b.Complete, check = true, true, true
 	}
 	s, err := Open(&b.CASettings, check, now)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	run := &signing{Batch: b, Hosts: members(b), check: check, diff: diff, store: s}
+	run := &signing{Batch: b, check: check, diff: diff, store: s}
+	for _, m := range b.Hosts {
+		run.Hosts = append(run.Hosts, &member{Member: m})
+	}
 	if err := run.do(); errors.Is(err, errNeedAll) {
 		return &wire.Signed{NeedAll: true}, nil
-	} else if err != nil {
-		return nil, SaveRequests(s, err)
+	} else if err != nil || b.ClaimOnly {
+		return &wire.Signed{}, SaveRequests(s, err)
 	}
 	signed := &wire.Signed{Changes: s.Changes, Warnings: s.Warnings, View: run.view, Left: run.left, Hosts: map[string]*wire.Answer{}}
 	for _, m := range run.Hosts {
@@ -88,7 +87,7 @@ func (r *signing) do() error {
 	if err := r.refresh(); err != nil {
 		return err
 	}
-	if err := r.guardClaim(); err != nil {
+	if err := r.guardClaim(); err != nil || r.ClaimOnly {
 		return err
 	}
 	if err := r.material(); err != nil {
@@ -148,6 +147,11 @@ func (r *signing) refresh() (err error) {
 		return err
 	}
 	r.view.ID = r.store.State.ID
+	all, _ := r.store.CAs.All() // The view has read each.
+	r.cas = map[string]*store.CA{}
+	for _, ca := range all {
+		r.cas[ca.Name] = ca
+	}
 	return r.each(func(m *member) error {
 		if m == nil || m.Report == nil || m.Report.Have == nil || m.Host.Layout == nil || m.Host.Layout.Name != r.store.Layout.Name {
 			return errors.New("a host's survey is missing, or is for another layout")
@@ -164,18 +168,32 @@ func (r *signing) refresh() (err error) {
 
 func (r *signing) each(do func(*member) error) error { return r.among(runtime.GOMAXPROCS(0), do) }
 
-// among shares the hosts out among so many workers.
+// among is each with so many hosts at a time.
 func (r *signing) among(workers int, do func(*member) error) error {
 	var g errgroup.Group
-	for w := range min(workers, len(r.Hosts)) {
-		g.Go(func() error {
-			for i := w; i < len(r.Hosts); i += workers {
-				if err := do(r.Hosts[i]); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+	g.SetLimit(workers)
+	for _, m := range r.Hosts {
+		g.Go(func() error { return do(m) })
 	}
 	return g.Wait()
+}
+
+// holdToPlan refuses every change that the batch's saved plan does not have. The directory
+// records that the plan has changed it, so that an interrupted run can be finished.
+func (r *signing) holdToPlan() error {
+	if r.Approved == nil {
+		return nil
+	}
+	if err := r.Approved.Allow("", r.store.Changes); err != nil {
+		return err
+	}
+	for _, m := range r.Hosts {
+		if err := r.Approved.Allow(m.Host.ID, m.plan.Changes()); err != nil && m.Selected && len(m.plan.Obstacles) == 0 {
+			return err
+		}
+	}
+	if len(r.store.Changes) > 0 {
+		r.store.State.Plan = r.Approved.Stamp(r.view.Generation)
+	}
+	return nil
 }

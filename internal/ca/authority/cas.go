@@ -6,6 +6,8 @@ import (
 	"crypto/x509/pkix"
 	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +21,8 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/proc"
 )
 
 // sharesRoot reports whether the CA's services also trust what its parent signs for others.
@@ -71,13 +75,9 @@ func MakeCAs(s *store.Store, o *wire.CAOptions, names []string) error {
 		if ca != nil {
 			continue
 		}
-		trace, err := s.CAs.Trace(name)
-		if trace != "" && err == nil {
-			err = fmt.Errorf("%s is missing, but %s shows that there has been a CA here; correct the path or the layout, restore the CA from a backup, "+
-				"or take it from the hosts with pki_adopt: true. No second CA is made", s.Abs(row.Cert), trace)
-		}
-		if err != nil {
-			return err
+		if trace, err := s.CAs.Trace(name); trace != "" || err != nil {
+			return cmp.Or(err, fmt.Errorf("%s is missing, but %s shows that there has been a CA here; correct the path or the layout, restore the CA from a backup, "+
+				"or take it from the hosts with pki_adopt: true. No second CA is made", s.Abs(row.Cert), trace))
 		}
 		absent = append(absent, row)
 	}
@@ -157,19 +157,13 @@ func subjectOf(s *store.Store, o *wire.CAOptions, row *layout.CA) pkix.Name {
 // MaintainCAs renews the CAs that are due if that is asked for, protects their keys, and
 // warns where they are not as the options say. It replaces none.
 func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
-	if err := checkSigners(s, o); err != nil {
+	cas, err := s.CAs.All()
+	if err = cmp.Or(checkSigners(s, o), err); err != nil {
 		return err
 	}
 	waiting := &Waiting{}
-	for i := range s.Layout.CAs {
-		row := &s.Layout.CAs[i]
-		ca, err := s.CAs.Get(row.Name)
-		if err != nil {
-			return err
-		}
-		if ca == nil {
-			continue
-		}
+	for _, ca := range cas {
+		row := ca.Row
 		s.Protect(row.Key)
 		path := s.Abs(row.Cert)
 		keyType, validFor := row.Terms(o.KeyType, o.ValidFor)
@@ -227,7 +221,7 @@ func renew(s *store.Store, o *wire.CAOptions, ca *store.CA, validFor time.Durati
 		return err
 	}
 	if !renewed.NotAfter().After(ca.NotAfter()) {
-		s.Warn("%s is not renewed, because its parent ends as soon as it does; renew the parent first", s.Abs(s.Layout.CA(ca.Name).Cert))
+		s.Warn("%s is not renewed, because its parent ends as soon as it does; renew the parent first", s.Abs(ca.Row.Cert))
 		return nil
 	}
 	reason := change.Expiring
@@ -250,4 +244,19 @@ func CheckDates(s *store.Store) error {
 		}
 	}
 	return nil
+}
+
+// ephemeral returns what shows that the directory may vanish with the job, or "".
+func ephemeral(dir string, o *wire.CAOptions) string {
+	if o.Persistent {
+		return ""
+	}
+	workspaces := proc.Workspaces()
+	maps.Copy(workspaces, o.Workspaces)
+	for _, name := range slices.Sorted(maps.Keys(workspaces)) {
+		if rel, err := filepath.Rel(disk.Real(workspaces[name]), disk.Real(dir)); err == nil && filepath.IsLocal(rel) {
+			return name
+		}
+	}
+	return cmp.Or(o.Ephemeral, proc.JobMarker())
 }

@@ -3,34 +3,11 @@ package authority
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
-	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
 )
-
-// judgeClaim is guardClaim for a run that writes or restarts before it signs. It takes expired CAs as they are.
-func judgeClaim(b *wire.Batch, now time.Time) error {
-	b.Public, b.Complete = true, true
-	s, err := Open(&b.CASettings, true, now)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	r := &signing{Batch: b, Hosts: members(b), store: s}
-	if r.view, err = view(s, &b.CASettings); err != nil {
-		return err
-	}
-	for _, m := range r.Hosts {
-		if err := m.Host.Check(); err != nil {
-			return fmt.Errorf("host %s: %w", m.Host.ID, err)
-		}
-		m.bare = r.view.Want(m.Host, nil)
-	}
-	return r.guardClaim()
-}
 
 // guardClaim refuses an inventory that has only the names of its hosts in common with the cluster that the directory serves.
 func (r *signing) guardClaim() error {

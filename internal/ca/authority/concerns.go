@@ -11,10 +11,9 @@ import (
 
 func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
 	c := wire.Concerns{Abandoned: abandoned(s, o), Lingering: map[string]plan.Certs{}, Revoked: map[string]int{}}
-	for _, row := range s.Layout.CAs {
-		if ca, _ := s.CAs.Get(row.Name); ca != nil { // The view has read each.
-			c.Lingering[row.Name] = lingering(s, ca)
-		}
+	cas, _ := s.CAs.All() // The view has read each.
+	for _, ca := range cas {
+		c.Lingering[ca.Name] = lingering(s, ca)
 	}
 	revocations, err := s.Revocations.All()
 	if err != nil {

@@ -31,7 +31,7 @@ type catchUp struct {
 // followRotations takes the rotations that the directory has under way as far as the hosts have gone.
 // It returns nil if no host is ahead.
 func (r *signing) followRotations() (*catchUp, error) {
-	c := &catchUp{signing: r, leaders: map[*member]bool{}, signers: map[string]*store.CA{}}
+	c := &catchUp{signing: r, leaders: map[*member]bool{}}
 	latest := 0
 	for _, m := range r.Hosts {
 		if have := m.Report.Have; have.StoreID == r.view.ID && !m.Host.Overwrite {
@@ -60,11 +60,10 @@ func (r *signing) followRotations() (*catchUp, error) {
 			return nil, fmt.Errorf("cannot bring the rotation in %s to where the hosts are: %w", r.store.Path, err)
 		}
 	}
-	for _, row := range r.store.Layout.CAs {
-		c.signers[row.Name], _ = r.store.CAs.Get(row.Name) // The view reports a damaged one.
-	}
 	c.tokenKeys, _ = r.store.Secrets.Get(layout.ServiceAccountKey)
-	return c, r.refresh()
+	err := r.refresh()
+	c.signers = r.cas
+	return c, err
 }
 
 func (c *catchUp) ahead(have *plan.Have) bool {

@@ -113,12 +113,9 @@ func (r *signing) guardSharedRoot(making bool) error {
 		return refusal
 	}
 	// cluster_ca may have made or imported them.
-	for _, row := range r.store.Layout.CAs {
-		ca, err := r.store.CAs.Get(row.Name)
-		if err != nil {
-			return err
-		}
-		if ca == nil || !sharesRoot(r.store, ca) || slices.ContainsFunc(r.Hosts, func(m *member) bool { return m.Report.Have.Trace(m.bare, row.Name) != "" }) {
+	cas, _ := r.store.CAs.All() // The view has read each.
+	for _, ca := range cas {
+		if !sharesRoot(r.store, ca) || slices.ContainsFunc(r.Hosts, func(m *member) bool { return m.Report.Have.Trace(m.bare, ca.Name) != "" }) {
 			continue
 		}
 		if served, err := r.store.Hosts(); err != nil || len(served) > 0 {
@@ -179,4 +176,31 @@ func (r *signing) items(match func(*layout.Item) bool) func(func(*member, *layou
 			}
 		}
 	}
+}
+
+// guardConfigured takes the configuration of k3s or RKE2 as evidence, before a first CA or password is made.
+func (r *signing) guardConfigured() error {
+	if _, made := r.view.Secrets[layout.Passwd]; made || !r.store.Layout.Datastore {
+		return nil
+	}
+	program := r.store.Layout.Program
+	if len(r.view.CAs) == 0 && len(r.Hosts) > 0 && !slices.ContainsFunc(r.Hosts, func(m *member) bool { return m.Host.Overwrite || !m.Host.Rancher().Joins }) {
+		return fmt.Errorf("every host's %s is configured to join a server, so the cluster has its CAs elsewhere, and no second set is made; "+
+			"add a server that runs to the inventory and set pki_adopt: true, or take the option server off the one that is to start first", program)
+	}
+	var unknown words.Tally
+	for _, m := range r.Hosts {
+		if file := m.Host.Rancher().TokenIn; file != "" && r.Secrets.Passwords.Server == "" {
+			unknown.Add("the token in "+file+" (pki_token)", m.Host.ID)
+		}
+		if file := m.Host.Rancher().AgentTokenIn; file != "" && r.Secrets.Passwords.Node == "" {
+			unknown.Add("the agent token in "+file+" (pki_agent_token)", m.Host.ID)
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	// A snapshot of the datastore opens only with the password, so nobody may be wrong about which that is.
+	return fmt.Errorf("%s is configured with a password that the inventory lacks, and a random one would replace it, so nothing is made:\n%s\n"+
+		"Give the same in that variable, or take it out of the file", program, unknown)
 }

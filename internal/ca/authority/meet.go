@@ -104,15 +104,13 @@ func (r *signing) refuseToDropNames(m *member) {
 // lookUp returns the strangers' ledger entries, by serial and key: that of the issuing, or else the first.
 func (r *signing) lookUp(strangers []stranger) (map[string]*cadir.Entry, error) {
 	entries := map[string]*cadir.Entry{}
-	if len(strangers) == 0 {
-		return entries, nil
-	}
-	for _, s := range strangers {
-		entries[pki.Serial(s.cert)+pki.KeyID(s.cert.PublicKey)] = nil
-	}
 	var serials []string
 	for _, s := range strangers {
+		entries[pki.Serial(s.cert)+pki.KeyID(s.cert.PublicKey)] = nil
 		serials = append(serials, pki.Serial(s.cert))
+	}
+	if len(serials) == 0 {
+		return nil, nil
 	}
 	for e, err := range r.store.Ledger.Mentioning(serials) {
 		if err != nil {
@@ -139,11 +137,7 @@ func (r *signing) keep(s stranger, entry *cadir.Entry, firstContact bool) error 
 		return nil
 	}
 	if !own {
-		ca, err := r.store.CAs.Get(s.item.CA)
-		if err != nil {
-			return err
-		}
-		r.store.Ledger.Record(ca.Found(s.cert, m.Host.ID, s.item.ID))
+		r.store.Ledger.Record(r.cas[s.item.CA].Found(s.cert, m.Host.ID, s.item.ID))
 	}
 	if m.Host.Overwrite || s.item.Declared != "" {
 		return nil

@@ -89,16 +89,11 @@ func foreseeLists(s *store.Store, out *wire.Revoked) error {
 		return err
 	}
 	live := s.Revocations.Live(all)
-	for _, row := range s.Layout.CAs {
-		ca, err := s.CAs.Get(row.Name)
-		if err != nil {
-			return err
-		} else if ca == nil {
-			continue
-		}
+	cas, err := s.CAs.All()
+	for _, ca := range cas {
 		if why := cannotList(ca, s.Now); why != nil {
-			if slices.ContainsFunc(out.Entries, func(e cadir.Entry) bool { return e.CA == row.Name }) {
-				out.Unable = append(out.Unable, noList(s, &row, why))
+			if slices.ContainsFunc(out.Entries, func(e cadir.Entry) bool { return e.CA == ca.Name }) {
+				out.Unable = append(out.Unable, noList(s, ca.Row, why))
 			}
 			continue
 		}
@@ -109,13 +104,13 @@ func foreseeLists(s *store.Store, out *wire.Revoked) error {
 			}
 		}
 		for _, e := range live {
-			if e.CA == row.Name && e.OfRoles() && !listed[e.Serial] {
+			if e.CA == ca.Name && e.OfRoles() && !listed[e.Serial] {
 				out.Holders = append(out.Holders, e.Host)
 			}
 		}
 	}
 	out.Holders = slices.Compact(slices.Sorted(slices.Values(out.Holders)))
-	return nil
+	return err
 }
 
 func cannotList(ca *store.CA, now time.Time) error {
@@ -260,16 +255,13 @@ func describe(s *store.Store, cert *x509.Certificate) (cadir.Entry, error) {
 	if cert.IsCA {
 		return cadir.Entry{}, fmt.Errorf("%q is a CA, which is replaced and not revoked; use the rotate_ca playbook", cert.Subject)
 	}
-	for _, row := range s.Layout.CAs {
-		ca, err := s.CAs.Get(row.Name)
-		if err != nil {
-			return cadir.Entry{}, err
-		}
-		if ca != nil && ca.Public.Trusted().Issued(cert) {
+	cas, err := s.CAs.All()
+	for _, ca := range cas {
+		if ca.Public.Trusted().Issued(cert) {
 			return ca.Found(cert, "", ""), nil
 		}
 	}
-	return cadir.Entry{}, fmt.Errorf("%q was not issued by a CA in %s; give the CA directory of its own cluster", cert.Subject, s.Path)
+	return cadir.Entry{}, cmp.Or(err, fmt.Errorf("%q was not issued by a CA in %s; give the CA directory of its own cluster", cert.Subject, s.Path))
 }
 
 // limit says where a revocation by the named CA has no effect.
@@ -289,27 +281,21 @@ func limit(l *layout.Layout, name string) string {
 // UpdateCRLs signs the revocation lists that are out of date, and returns a message
 // for each CA that has revoked certificates and cannot. always is CASettings.CRL.
 func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
-	for _, row := range s.Layout.CAs {
-		ca, err := s.CAs.Get(row.Name)
-		if err != nil {
-			return nil, err
-		}
-		if ca == nil {
-			continue
-		}
-		forEtcd := row.Name == s.Layout.Signs.EtcdServer || row.Name == s.Layout.Signs.EtcdPeer
+	cas, fault := s.CAs.All()
+	for _, ca := range cas {
+		forEtcd := ca.Name == s.Layout.Signs.EtcdServer || ca.Name == s.Layout.Signs.EtcdPeer
 		// In the other layouts an installer starts etcd, and names no list.
-		wanted := s.Layout.ListsFromStart && slices.Contains(s.State.Generated, row.Name) && !s.Has(cadir.HostsFile)
+		wanted := s.Layout.ListsFromStart && slices.Contains(s.State.Generated, ca.Name) && !s.Has(cadir.HostsFile)
 		if always != nil {
 			wanted = *always
 		}
-		if err := sign.UpdateCRL(s, ca, (wanted && forEtcd) || (row.Declared && cannotList(ca, s.Now) == nil)); err != nil && cannotList(ca, s.Now) != nil {
-			unable = append(unable, noList(s, &row, err))
+		if err := sign.UpdateCRL(s, ca, (wanted && forEtcd) || (ca.Row.Declared && cannotList(ca, s.Now) == nil)); err != nil && cannotList(ca, s.Now) != nil {
+			unable = append(unable, noList(s, ca.Row, err))
 		} else if err != nil {
-			return nil, fmt.Errorf("cannot sign the revocation list of %s: %w", s.Abs(row.Cert), err)
+			return nil, fmt.Errorf("cannot sign the revocation list of %s: %w", s.Abs(ca.Row.Cert), err)
 		}
 	}
-	return unable, nil
+	return unable, fault
 }
 
 // markInBooks keeps the index of an "openssl ca" directory true.

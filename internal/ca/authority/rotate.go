@@ -74,7 +74,7 @@ func Take(st *wire.Step, check bool, now time.Time) (*wire.Stepped, error) {
 
 // turn does to the rotation what the step asks.
 func turn(s *store.Store, st *wire.Step, out *wire.Stepped) error {
-	encryption := encryptionRotor{s, s.Layout.Encryption}
+	encryption := encryptionRotor{s}
 	r := map[cadir.Subject]rotor{cadir.CAs: &caRotor{s, st}, cadir.ServiceAccount: tokenRotor{s}, cadir.Encryption: encryption}[st.Subject]
 	rot := s.State.Rotations[st.Subject]
 	var phase cadir.Phase

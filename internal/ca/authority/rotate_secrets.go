@@ -148,10 +148,7 @@ func (r tokenRotor) cutOff(_ *cadir.Rotation, out *wire.Stepped) error {
 }
 
 // An encryptionRotor edits the encryption configuration, unless servers have started that do so themselves.
-type encryptionRotor struct {
-	s     *store.Store
-	shape *secret.Shape
-}
+type encryptionRotor struct{ s *store.Store }
 
 func (r encryptionRotor) edit(write bool, do func(*secret.Keyring) error) error {
 	s := r.s
@@ -161,7 +158,7 @@ func (r encryptionRotor) edit(write bool, do func(*secret.Keyring) error) error 
 	}
 	ring, err := secret.OpenKeyring(data)
 	if err == nil {
-		ring.Shape = r.shape
+		ring.Shape = r.s.Layout.Encryption
 		err = do(ring)
 	}
 	if err == nil && write {
@@ -190,8 +187,8 @@ func (r encryptionRotor) begin(rot *cadir.Rotation) error {
 		if rot.Started {
 			return nil
 		}
-		if r.shape != nil {
-			rot.Key = r.shape.KeyName
+		if r.s.Layout.Encryption != nil {
+			rot.Key = r.s.Layout.Encryption.KeyName
 		}
 		for stamp := r.s.Now.Unix(); rot.Key == "" || ring.Has(rot.Key); stamp++ {
 			rot.Key = fmt.Sprintf("key-%d", stamp)
@@ -203,7 +200,7 @@ func (r encryptionRotor) begin(rot *cadir.Rotation) error {
 // misnamed reports whether the rotation must go round again. Two keys cannot share the one
 // name that the installer knows, so the first round only sets that name free.
 func (r encryptionRotor) misnamed(rot *cadir.Rotation) bool {
-	return r.shape != nil && !rot.Abandoned && rot.Key != r.shape.KeyName
+	return r.s.Layout.Encryption != nil && !rot.Abandoned && rot.Key != r.s.Layout.Encryption.KeyName
 }
 
 func (r encryptionRotor) swap(rot *cadir.Rotation) error {

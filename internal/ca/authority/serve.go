@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -26,19 +25,19 @@ func (r *signing) serve(m *member) error {
 		a.Problem = problem.Of(p.Obstacle())
 		return nil
 	}
-	signers := map[string]*store.CA{}
 	for _, step := range p.Steps {
 		if step.Issue == nil {
 			continue
 		}
-		ca, err := r.signer(step.Item.CA)
+		r.mu.Lock()
+		ca, err := r.store.CAs.Signer(step.Item.CA)
+		r.mu.Unlock()
 		if err == nil {
 			err = ca.Allows(step.Issue.Profile)
 		}
 		if err != nil {
 			return fmt.Errorf("host %s: cannot issue %s: %w", m.Host.ID, step.Item.Path, err)
 		}
-		signers[step.Item.CA] = ca
 	}
 	if !r.check && len(p.Steps) > 0 {
 		keys, err := r.requestedKeys(m)
@@ -48,18 +47,12 @@ func (r *signing) serve(m *member) error {
 			}
 			return nil
 		}
-		if a.Tarball, err = r.pack(m, signers, keys); err != nil {
+		if a.Tarball, err = r.pack(m, keys); err != nil {
 			return fmt.Errorf("host %s: %w", m.Host.ID, err)
 		}
 	}
 	a.Changes, a.Restarts = p.Changes(), p.Restarts(m.Report.Have)
 	return nil
-}
-
-func (r *signing) signer(name string) (*store.CA, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.store.CAs.Signer(name)
 }
 
 // requestedKeys returns the key for each certificate of the plan, by item ID.
@@ -91,7 +84,7 @@ func (r *signing) requestedKeys(m *member) (map[string]crypto.PublicKey, error) 
 	return keys, nil
 }
 
-func (r *signing) pack(m *member, signers map[string]*store.CA, keys map[string]crypto.PublicKey) ([]byte, error) {
+func (r *signing) pack(m *member, keys map[string]crypto.PublicKey) ([]byte, error) {
 	b := &bundle.Bundle{Files: map[string][]byte{}, Manifest: bundle.Manifest{
 		Host: m.Host.ID, Root: m.want.Host.Root, Digest: m.Report.Have.Digest, Time: r.store.Now,
 		View: r.view.For(m.want), Kept: m.known.Kept, Force: m.Force,
@@ -101,11 +94,11 @@ func (r *signing) pack(m *member, signers map[string]*store.CA, keys map[string]
 		var err error
 		switch it := step.Item; {
 		case step.Issue != nil:
-			b.Files[it.ID], err = r.issue(m, step, signers[it.CA], keys[it.ID])
+			b.Files[it.ID], err = r.issue(m, step, keys[it.ID])
 		case step.Sealed():
 			b.Files[it.ID], err = r.seal(m, it)
 		case step.Write && it.Kind == layout.CRL:
-			b.Files[it.ID], err = r.list(it.CA)
+			b.Files[it.ID] = r.cas[it.CA].CRL
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot make %s: %w", step.Item.Path, err)
@@ -114,8 +107,8 @@ func (r *signing) pack(m *member, signers map[string]*store.CA, keys map[string]
 	return b.Pack()
 }
 
-func (r *signing) issue(m *member, step *plan.Step, ca *store.CA, key crypto.PublicKey) ([]byte, error) {
-	cert, err := r.issuer.Sign(ca, step.Issue.Profile, key, m.Host.ID, step.Item.ID)
+func (r *signing) issue(m *member, step *plan.Step, key crypto.PublicKey) ([]byte, error) {
+	cert, err := r.issuer.Sign(r.cas[step.Item.CA], step.Issue.Profile, key, m.Host.ID, step.Item.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -124,16 +117,6 @@ func (r *signing) issue(m *member, step *plan.Step, ca *store.CA, key crypto.Pub
 		step.Changes[0].After = pki.Describe(cert)
 	}
 	return pki.EncodeCerts(cert), nil
-}
-
-func (r *signing) list(name string) ([]byte, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	ca, err := r.store.CAs.Get(name)
-	if err != nil {
-		return nil, err
-	}
-	return ca.CRL, nil
 }
 
 func (r *signing) seal(m *member, it *layout.Item) ([]byte, error) {

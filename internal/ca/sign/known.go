@@ -12,11 +12,7 @@ import (
 
 // readAuthorities returns the public side of the directory's CAs. The caller holds mu.
 func (is *Issuer) readAuthorities() (all []*store.CA) {
-	for _, row := range is.Layout.CAs {
-		if ca, _ := is.CAs.Get(row.Name); ca != nil { // Damage is reported by whoever needs that CA.
-			all = append(all, ca)
-		}
-	}
+	all, _ = is.CAs.All() // Damage is reported by whoever needs that CA.
 	return all
 }
 

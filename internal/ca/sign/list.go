@@ -33,7 +33,7 @@ func UpdateCRL(s *store.Store, ca *store.CA, always bool) error {
 			revoked = append(revoked, x509.RevocationListEntry{SerialNumber: serial, RevocationTime: e.Time})
 		}
 	}
-	rel := layout.CRLPath(s.Layout.CA(ca.Name).Cert)
+	rel := layout.CRLPath(ca.Row.Cert)
 	if len(revoked) == 0 && !always && !s.Has(rel) {
 		return nil
 	}

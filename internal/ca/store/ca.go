@@ -2,7 +2,9 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,6 +25,7 @@ import (
 type CA struct {
 	*pki.CA
 	Name string
+	Row  *layout.CA
 	// Public is what plans are made against.
 	Public *plan.Authority
 	// CRL is its revocation list, if it has one.
@@ -64,6 +67,17 @@ func (c CAs) Get(name string) (*CA, error) {
 	return c.cache(row, loaded)
 }
 
+// All returns the CAs that the directory has and can read, with the fault of the first that it cannot.
+func (c CAs) All() (all []*CA, fault error) {
+	for _, row := range c.s.Layout.CAs {
+		ca, err := c.Get(row.Name)
+		if fault = cmp.Or(fault, err); ca != nil {
+			all = append(all, ca)
+		}
+	}
+	return all, fault
+}
+
 func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	s := c.s
 	public := &plan.Authority{Chain: append(plan.Certs{loaded.Cert}, loaded.Chain...), Others: loaded.Others, Keyless: slices.Contains(s.State.Keyless, row.Name)}
@@ -80,7 +94,7 @@ func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.
 		public.Retired = append(public.Retired, certs...)
 	}
-	ca := &CA{CA: loaded, Name: row.Name, Public: public}
+	ca := &CA{CA: loaded, Name: row.Name, Row: row, Public: public}
 	// A list that is absent or damaged is signed again.
 	if crl, err := s.read(layout.CRLPath(row.Cert), cadir.MaxListSize); err == nil {
 		if _, err := pki.ParseCRL(crl); err == nil {
@@ -172,7 +186,7 @@ func (c CAs) Signer(name string) (*CA, error) {
 // CheckDates says what to do about a CA that is not valid now.
 func (c CAs) CheckDates(ca *CA) error {
 	s := c.s
-	path := s.Abs(s.Layout.CA(ca.Name).Cert)
+	path := s.Abs(ca.Row.Cert)
 	if end := ca.NotAfter(); s.Now.After(end) {
 		return fmt.Errorf("the CA %s expired on %s; renew it with the same key, which keeps its certificates valid: set pki_renew_ca: true",
 			path, end.UTC().Format(time.RFC3339))
@@ -236,4 +250,23 @@ func (c CAs) Upgrade(name string) (*CA, error) {
 func (c CAs) PutCRL(ca *CA, crl []byte, reason change.Reason) {
 	ca.CRL, ca.Public.CRLSum = crl, plan.Sum(crl)
 	c.s.Update(layout.CRLPath(c.s.Layout.CA(ca.Name).Cert), crl, 0o644, change.Change{Reason: reason})
+}
+
+// Describe returns the ledger entry for a certificate of this CA. It is safe for concurrent use.
+func (ca *CA) Describe(event cadir.Event, cert *x509.Certificate, host, file string) cadir.Entry {
+	return cadir.Entry{
+		Event: event, CA: ca.Name, Issuer: plan.Sum(ca.Cert.RawSubjectPublicKeyInfo), Serial: pki.Serial(cert), Key: pki.KeyID(cert.PublicKey),
+		Subject: cert.Subject.String(), Names: pki.NamesOf(cert), NotAfter: cert.NotAfter.UTC(), Host: host, File: file,
+	}
+}
+
+// Found returns the entry for a certificate that another tool made under this CA, or under one that is trusted beside it.
+func (ca *CA) Found(cert *x509.Certificate, host, file string) cadir.Entry {
+	e := ca.Describe(cadir.Seen, cert, host, file)
+	for _, issuer := range ca.Public.Trusted()[1:] {
+		if pki.IssuedBy(cert, issuer) {
+			e.Issuer = pki.KeyID(issuer.PublicKey)
+		}
+	}
+	return e
 }

@@ -58,23 +58,19 @@ func (k Keys) encrypt(rel string, plain bool) error {
 	if err != nil || (pki.IsEncrypted(data) && k.file.OldPassphrase == "") {
 		return nil //nolint:nilerr // Most of the places are empty, and CA reports a signer's key that cannot be read.
 	}
-	key, err := pki.ParseKey(data, k.file.Passphrase)
-	old := errors.Is(err, pki.ErrWrongPassphrase) && k.file.OldPassphrase != ""
-	if old {
-		key, err = pki.ParseKey(data, k.file.OldPassphrase)
-	}
+	key, err := k.file.Open(data)
 	if errors.Is(err, pki.ErrWrongPassphrase) {
 		s.Warn("neither passphrase opens %s, so it stays as it is", s.Abs(rel))
 	}
-	if err != nil || (!old && (!plain || pki.IsEncrypted(data))) {
+	if err != nil || (!plain && !pki.IsEncrypted(data)) {
 		return nil //nolint:nilerr // The file holds no key.
+	}
+	encrypted, err := key.Stored()
+	if err != nil || bytes.Equal(encrypted, data) {
+		return err
 	}
 	if bytes.Count(data, []byte("PRIVATE KEY-----")) > 2 {
 		return fmt.Errorf("%s holds several keys, and encrypting it would keep only the first; move the others to files of their own", s.Abs(rel))
-	}
-	encrypted, err := pki.EncryptKey(key, k.file.Passphrase)
-	if err != nil {
-		return err
 	}
 	certs, _ := pki.ParseCerts(data) // Most key files hold none.
 	s.pending[rel] = disk.File{Path: s.Abs(rel), Data: append(pki.EncodeCerts(certs...), encrypted...), Mode: 0o600, Owner: disk.Keep(s.Abs(rel))}

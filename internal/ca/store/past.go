@@ -57,11 +57,10 @@ func (c CAs) Lingering(ca *CA) (former plan.Certs) {
 // Dropped names, by CA and key ID, the former CAs that no host trusts.
 func (s *Store) Dropped() map[string]bool {
 	dropped := map[string]bool{}
-	for _, row := range s.Layout.CAs {
-		if ca, _ := s.CAs.Get(row.Name); ca != nil { // A damaged CA has dropped nothing.
-			for _, old := range ca.Public.Retired {
-				dropped[row.Name+pki.KeyID(old.PublicKey)] = ca.Public.Dropped(old)
-			}
+	cas, _ := s.CAs.All() // A damaged CA has dropped nothing.
+	for _, ca := range cas {
+		for _, old := range ca.Public.Retired {
+			dropped[ca.Name+pki.KeyID(old.PublicKey)] = ca.Public.Dropped(old)
 		}
 	}
 	return dropped

@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/sys/disk"
 )
 
 // Rotation keeps, for each CA that is being replaced, the other CA: the one that is trusted beside the signer.
@@ -86,4 +87,15 @@ func (r Rotation) outgoing(ca *CA) string {
 		return pki.KeyID(ca.Public.Also[0].PublicKey)
 	}
 	return pki.KeyID(ca.Cert.PublicKey)
+}
+
+// Lease returns the lease, expired or not, or nil.
+func (s *Store) Lease() (lease *cadir.Lease, err error) {
+	err = s.ReadJSON(cadir.LeaseFile, &lease)
+	return lease, err
+}
+
+// PutLease sets the lease or, with nil, ends it.
+func (s *Store) PutLease(lease *cadir.Lease) {
+	s.Files.Add(disk.File{Path: s.Abs(cadir.LeaseFile), Data: cadir.Encode(lease), Mode: 0o600, Remove: lease == nil})
 }

@@ -17,14 +17,12 @@ func (s *Store) View(salt []byte) (*plan.View, error) {
 	if s.saved != nil || len(s.pending) > 0 || s.Ledger.Waiting() {
 		v.ID = s.State.ID
 	}
-	for _, row := range s.Layout.CAs {
-		ca, err := s.CAs.Get(row.Name)
-		if err != nil {
-			return nil, err
-		}
-		if ca != nil {
-			v.CAs[row.Name], ca.Public.Outgoing = ca.Public, s.Rotation.outgoing(ca)
-		}
+	cas, err := s.CAs.All()
+	if err != nil {
+		return nil, err
+	}
+	for _, ca := range cas {
+		v.CAs[ca.Name], ca.Public.Outgoing = ca.Public, s.Rotation.outgoing(ca)
 	}
 	for _, row := range s.Layout.Secrets {
 		data, err := s.Secrets.Get(row.Name)
@@ -52,7 +50,6 @@ func (s *Store) View(salt []byte) (*plan.View, error) {
 		}
 	}
 	v.LeftOut = slices.DeleteFunc(slices.Clone(s.State.LeftOut), func(name string) bool { return v.CAs[name] != nil || v.Secrets[name].Parts != nil })
-	var err error
 	v.Revoked, err = s.Revocations.Set()
 	return v, err
 }

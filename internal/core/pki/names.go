@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"regexp"
@@ -43,12 +44,8 @@ func ParseNames(v any) ([]string, error) {
 	if err := gather(v, entries, 0); err != nil {
 		return nil, err
 	}
-	var typed []string
-	for entry := range entries {
-		typed = append(typed, entry)
-	}
 	// Sorted first, so that the same input always gets the same error.
-	slices.Sort(typed)
+	typed := slices.Sorted(maps.Keys(entries))
 	for i, entry := range typed {
 		name, err := ParseName(entry)
 		if err != nil {
