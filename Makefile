@@ -38,7 +38,7 @@ demo-cluster: go ## Renew and rotate a kubeadm cluster of four whole nodes, unde
 	@cd test && go run ./demo cluster
 
 tools: ## Install the programs that the tests and linters need
-	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd etcd@3.6 age promtool sudo chromium vault softhsm2-util \
+	@$(TOOLS) ansible-playbook@newest ansible-playbook@2.14 ssh sshd openssl etcd etcd@3.6 age promtool sudo zstd chromium vault softhsm2-util \
 		kubeadm@1.34 kubeadm@1.24.3 kubeadm@1.25.3 molecule golangci-lint@2 shellcheck >/dev/null
 
 test: test-quick test-real test-nodes ## Run all tests but the long ones on whole nodes
