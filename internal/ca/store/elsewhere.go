@@ -141,7 +141,7 @@ func (k Keys) adviseOnDropped(row *layout.CA, dropped, stays crypto.Signer) {
 		}
 	}
 	if keys.Elsewhere(stays) != "" && len(files) > 0 {
-		s.Warn("the key of the CA %s is at %s, but its former keys are still in %s/, and in earlier backups. To destroy them when the rotation has ended, "+
-			"take a new backup after this on the CA host, and delete the earlier ones: shred -u %s", row.Name, keys.Elsewhere(stays), cadir.RetiredDir, strings.Join(files, " "))
+		s.Warn("the key of the CA %s is at %s, but its former keys are still in %s/, and in earlier backups. When the rotation has ended, "+
+			"destroy them, take a new backup, and delete the earlier ones. On the CA host: shred -u %s", row.Name, keys.Elsewhere(stays), cadir.RetiredDir, strings.Join(files, " "))
 	}
 }
