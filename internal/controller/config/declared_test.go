@@ -114,6 +114,7 @@ func TestBadEntriesNameTheHostTheEntryAndTheWayOut(t *testing.T) {
 		{"kubeadm", "[" + client + "kubeconfig: /x/k}]", "entry a: a kubeconfig is for a client of Kubernetes"},
 		{"kubeadm", "[" + client + "cert: a.crt, key: /x/a.key}]", "entry a: cert: \"a.crt\" is not an absolute path"},
 		{"kubeadm", "[" + client + "cert: /x/a, key: /x/./a}]", "entry a: cert and key are both /x/a"},
+		{"kubeadm", "[" + client + "cert: /x, key: /x/a.key}]", "entry a: /x is the folder of /x/a.key"},
 		{"kubeadm", "[" + client + pair + ", mode: 640}]", "entry a: mode: "},
 		{"kubeadm", "[" + client + pair + ", reload: yes, valid_for: 1d, renew_before: 2d}]", "entry a: renew_before is not less"},
 		{"kubeadm", "[" + client + pair + ", reload: true}]", "entry a: reload: true is a yes-or-no value"},

@@ -126,6 +126,28 @@ func TestARemovedEntryIsOnlyLeftOver(t *testing.T) {
 	}
 }
 
+func TestAMistypedPathIsNeverCalledLeftOver(t *testing.T) {
+	c, a, _ := mesh(t)
+	c.Site()
+	c.Write("a", "company/ca.crt", must(os.ReadFile(filepath.Join(c.CADir, "cas/apps.crt"))))
+	c.Write("a", "company/ca.key", must(os.ReadFile(filepath.Join(c.CADir, "cas/apps.key"))))
+	right := maps.Clone(a)
+	for _, slip := range []vars{
+		{"key": filepath.Join(c.CADir, "cas/apps.key")},
+		{"ca_file": filepath.Join(c.CADir, "cas/apps.crt")},
+		{"cert": c.Path("a", "company/ca.crt"), "key": c.Path("a", "company/ca.key")},
+	} {
+		maps.Copy(a, slip)
+		if r, err := sitetest.Try(site.Site, c.Job()); err == nil && !r.Hosts["a"].Failed {
+			t.Errorf("%v was accepted", slip)
+		}
+		maps.Copy(a, right)
+		if warnings := c.Settled().Hosts["a"].Warnings; len(warnings) > 0 {
+			t.Errorf("after %v: %q", slip, warnings)
+		}
+	}
+}
+
 func TestWhatIsAtAnEntrysPathsStaysOnlyIfItIsRight(t *testing.T) {
 	c, _, _ := mesh(t)
 	put := func(host string, ca *pki.CA, p pki.Profile) {

@@ -82,6 +82,11 @@ func (w *Want) CheckDeclared(same func(a, b string) bool) error {
 			return fmt.Errorf("pki_certificates: entry %s: cert and key are both %s; give each a file of its own", it.Declared, it.Path)
 		}
 		for _, path := range it.Paths() {
+			for _, other := range w.Items {
+				if i := slices.IndexFunc(other.Paths(), func(p string) bool { return strings.HasPrefix(p, path+"/") }); i >= 0 {
+					return fmt.Errorf("pki_certificates: entry %s: %s is the folder of %s; name a file in it", it.Declared, path, other.Paths()[i])
+				}
+			}
 			for i := range others {
 				switch other := &others[i]; {
 				case other.Kind == Link && strings.HasPrefix(path, other.Path+"/"):

@@ -78,6 +78,9 @@ func (p *planner) access(s *Step, path string, want layout.Access, written bool)
 	}
 	name := strings.TrimSuffix(want.Owner, ":")
 	switch {
+	case !known && s.Item.Declared != "":
+		p.obstacle(s.Item, change.Owner, problem.New(problem.NoOwner, path, "the owner %q of the entry %s does not exist", name, s.Item.Declared).
+			Fix("create that user and group first, or set the entry's owner and group (numbers work too)"))
 	case !known:
 		p.obstacle(s.Item, change.Owner, problem.New(problem.NoOwner, path, "the files' owner %q does not exist", name).
 			Fix("create that user and group first, or set pki_owner and pki_group (numbers work too)"))

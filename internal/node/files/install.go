@@ -55,7 +55,7 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 	}) {
 		s.Untended = now
 	}
-	s.noteDeclared(w)
+	s.noteDeclared(w, true)
 	if s.expectReload(p.Reloads(), now); !check {
 		s.StoreID, s.Generation, s.Mark, s.Last = b.View.ID, b.View.Generation, b.View.Mark(), stamp(d.Salt, b.Time)
 		if err = s.apply(p, f, files, len(restarts) > 0); err == nil {

@@ -17,7 +17,7 @@ import (
 
 // forgetRestarted clears the pending restarts that someone else has provably done since, or that have become needless.
 func (s *state) forgetRestarted(w *layout.Want) (forgot bool) {
-	forgot = s.noteDeclared(w)
+	forgot = s.noteDeclared(w, false)
 	if w.Host.RestartsClient && !s.Untended.IsZero() {
 		s.needRestart([]string{layout.ServiceClient}, s.Untended)
 		s.Untended, forgot = time.Time{}, true
