@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/ca/folder"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -78,7 +79,8 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	switch hasCA := slices.ContainsFunc(s.Layout.CAs, func(ca layout.CA) bool { return s.Has(ca.Cert) }); {
 	case !hasCA && ctx.Check:
 		ctx.Warn("there is no CA in %s yet, so check mode cannot list the secrets that would be made", s.Path)
-		return &result{Result: ansible.Result{Changed: true}, Tarball: s.Abs(tarball)}, nil
+		made := []change.Change{{Path: s.Abs(tarball), Action: change.Create, Reason: change.Missing}}
+		return &result{Result: ansible.Result{Changes: made}, Tarball: s.Abs(tarball)}, nil
 	case !hasCA:
 		return nil, fmt.Errorf("there is no CA in %s; correct ca_path, or run cluster_ca first", s.Path)
 	case len(s.Layout.Secrets) == 0:

@@ -14,6 +14,8 @@ import (
 
 func TestTheTarballHoldsTheSecrets(t *testing.T) {
 	dir := t.TempDir()
+	// From this change cert_deploy learns that the tarball will be there.
+	mt.Call(t, Module, mt.Args{"ca_path": dir}.Check()).Did("secrets.tgz:missing")
 	mt.Call(t, clusterca.Module, mt.Args{"path": dir, "layout": "kubeadm", "key_type": "ecdsa-p256"}).OK()
 	args, made := mt.Args{"ca_path": dir}, []string{"sa.key:missing", "sa.pub:missing", "secrets.tgz:missing"}
 	mt.Untouched(t, dir, func() { mt.Call(t, Module, args.Check()).Did(made...) })
