@@ -28,6 +28,8 @@ var Module = ansible.New("cert_deploy", ansible.Doc{
 	Short: "Bring a tarball of keys and certificates from the CA host to a member",
 	Description: `Installs, on the task's host, the tarball that M(certwright.kube.etcd_cert), M(certwright.kube.certificate), M(certwright.kube.kubeconfig) or M(certwright.kube.cluster_secrets) has returned. Run it for the member, with no C(delegate_to) and on every run: C(changed), check mode and the diff describe the member's files, so a wiped member gets them again, and handlers run when they should.
 
+A run may end after this task and before its handlers. The next run then reports a change again if I(endpoints) show the old files or, without those, if the task has C(notify) and the programs that were started with the paths of the replaced files all still run. For etcd and the parts of Kubernetes it does so until they restart. For any other program, which a handler may have reloaded, it does so once.
+
 The member first verifies that each certificate matches its key and its CA, and is valid by its own clock. Then all files switch together. Other files in I(dest) are left alone, and nothing is restarted.
 
 Keys are encrypted on the CA host so that only the member can read them. None is in any output or on the controller's disk, so the task needs no C(no_log). The member needs neither Python nor tar. Each of the two hosts is reached over its own connection and with its own C(become).
@@ -94,7 +96,12 @@ func run(c *ansible.Context, o *options) (*result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("endpoints: %w", err)
 	}
-	m := wire.Deploy{Owner: o.Owner, Group: o.Group, Mode: o.Mode, Overwrite: o.Overwrite, Endpoints: endpoints}
+	m := wire.Deploy{Owner: o.Owner, Group: o.Group, Overwrite: o.Overwrite, Endpoints: endpoints}
+	if mode, err := install.ParseMode(o.Mode); err != nil {
+		return nil, err
+	} else if mode != 0 {
+		m.Mode = fmt.Sprintf("%o", mode)
+	}
 	m.Src, m.CAPath, m.Dest = filepath.Clean(o.Src), o.CAPath, filepath.Clean(o.Dest)
 	out, err := task.Run(c, cmp.Or(o.CAHost, task.Host), m)
 	if out == nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,6 +34,7 @@ type world struct {
 	calls    []string
 	lose     string
 	foreseen []change.Change
+	notifies bool
 }
 
 func newWorld(t *testing.T) *world {
@@ -76,7 +78,7 @@ func (w *world) file(member, name string) string { return filepath.Join(w.dir, m
 func (w *world) task(member string) *deploy.Task {
 	host := &inventory.Host{Name: member, Vars: map[string]any{"pki_state_dir": filepath.Join(w.dir, member, "state"), "pki_root": w.file(member, "")}}
 	job := &site.Job{Transport: w, Inventory: &inventory.Inventory{Hosts: map[string]*inventory.Host{member: host}}}
-	return &deploy.Task{Job: job, Host: member, Foreseen: w.foreseen}
+	return &deploy.Task{Job: job, Host: member, Foreseen: w.foreseen, Notifies: w.notifies}
 }
 
 // inTask is a test whose context has a task.
@@ -140,6 +142,7 @@ func TestChangedDescribesTheMember(t *testing.T) {
 	Write(t, w.file("a", "peer.key"), []byte("torn"))
 	w.deploy("a").Did("peer.key:content")
 	w.deploy("a", "mode", "0640").Did("peer.key:mode", "server.key:mode", "pki:mode")
+	w.deploy("a", "mode", 0o640).Did() // As YAML reads 0640 without quotes.
 	for _, name := range pairs {
 		if string(Must(os.ReadFile(w.file("a", name)))) != string(Must(os.ReadFile(filepath.Join(w.ca, "hosts/a", name)))) {
 			t.Errorf("%s is not the CA host's", name)
@@ -166,6 +169,52 @@ func TestInterruptedRunIsReportedOnce(t *testing.T) {
 		if !w.deploy("a").Warns("interrupted").Changed {
 			t.Errorf("after a run that stopped at the %s, no handler would run", stop)
 		}
+		w.deploy("a").Did()
+	}
+}
+
+// start runs a program that does nothing, under a name, and returns what ends it.
+func start(t *testing.T, name, argument, variable string) (stop func()) {
+	cmd := exec.Command("/bin/sh", "-c", "echo; read line", argument)
+	cmd.Args[0], cmd.Env = name, []string{variable}
+	in, out := Must(cmd.StdinPipe()), Must(cmd.StdoutPipe())
+	Must(0, cmd.Start())
+	Must(out.Read(make([]byte, 1)))
+	stop = func() { _, _ = in.Close(), cmd.Wait() }
+	t.Cleanup(stop)
+	return stop
+}
+
+func TestHandlersThatNeverRanAreNotifiedAgain(t *testing.T) {
+	w := newWorld(t)
+	w.clusterCA().OK()
+	w.serve("a")
+	cert := w.file("a", "server.crt")
+	for _, c := range []struct {
+		program, argument, variable string
+		notifies, restarts          bool
+		again                       int
+	}{
+		{"etcd", "--cert-file=" + cert, "A=b", true, false, 3},
+		{"etcd", "-", "ETCD_CERT_FILE=" + cert, true, false, 3},
+		{"proxy", cert, "A=b", true, false, 1},
+		{"etcd", "--cert-file=" + cert, "A=b", true, true, 0},
+		{"etcd", "--cert-file=" + cert, "A=b", false, false, 0},
+		{"etcd", "--trusted-ca-file=" + w.file("a", "ca.crt"), "A=b", true, false, 0},
+	} {
+		stop := start(t, c.program, c.argument, c.variable)
+		w.notifies = c.notifies
+		w.issue("a", "force", true)
+		if w.deploy("a").OK(); c.restarts {
+			stop()
+			stop = start(t, c.program, c.argument, c.variable)
+		}
+		for run := range 3 {
+			if r := w.deploy("a").OK(); r.Changed != (run < c.again) {
+				t.Errorf("%+v: run %d gave %s", c, run, r.Text)
+			}
+		}
+		stop()
 		w.deploy("a").Did()
 	}
 }

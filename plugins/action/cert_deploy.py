@@ -37,6 +37,7 @@ class ActionModule(host_module.ActionModule):
                 "Remove delegate_to or, if that is meant, leave out ca_host"
             )
         task: dict[str, Any] = {"host": member, "args": values.module_call(self._task)[1].decode()}
+        task["notifies"] = bool(self._task.notify)
         if self._task.check_mode and (src := self._task.args.get("src")):
             task["foreseen"] = list(_foreseen(variables, str(src)))
         return few_hosts.run(self, variables, task, [member, ca_host], {member: self.launcher(variables)})

@@ -21,6 +21,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/wire"
 )
@@ -31,6 +32,8 @@ type Task struct {
 	Host string
 	// Foreseen is what earlier tasks would have changed, in check mode.
 	Foreseen []change.Change
+	// Notifies is set if the task has handlers.
+	Notifies bool
 	// Lost is set by Run if Host could not be reached.
 	Lost error
 }
@@ -81,6 +84,10 @@ func (t *Task) Run(ctx context.Context, caHost string, m wire.Deploy) (out *Outc
 	}
 
 	m.Files, m.Issuers = offered.Files, offered.Issuers
+	// Ansible does not tell whether handlers have run. Without a handshake, the processes that use the files show it.
+	if m.Watch = t.Notifies && len(m.Endpoints) == 0; m.Watch && offered.Recorded != nil {
+		m.Users = offered.Recorded.Users
+	}
 	done, err := site.Ask(ctx, t.Job, t.Host, m)
 	shipped := err == nil && done.SealingKey != nil
 	if shipped {
@@ -94,12 +101,17 @@ func (t *Task) Run(ctx context.Context, caHost string, m wire.Deploy) (out *Outc
 	}
 
 	has := offered.Deployment
-	has.Endpoints, has.InUse = m.Endpoints, has.Doubt(done.Handshakes) == ""
+	has.Endpoints, has.InUse, has.Users = m.Endpoints, has.Doubt(done.Handshakes) == "", done.Users
 	out = &Outcome{Changes: done.Changes, Warnings: done.Warnings}
 	if len(out.Changes) == 0 {
 		why := has.Outdated(done.Handshakes)
 		if why == "" && !has.InUse && offered.Recorded != nil && offered.Recorded.Unfinished {
 			why = "the run that installed them was interrupted"
+		}
+		if why == "" && len(has.Users) > 0 {
+			why = has.Users[0].Program + " has not been restarted since they were installed"
+			// Another program may have been reloaded, which nothing shows. Its handlers get one more run.
+			has.Users = slices.DeleteFunc(has.Users, func(u cadir.User) bool { return !u.NeedsRestart() })
 		}
 		if out.Changed = why != ""; out.Changed {
 			out.Warnings = append(out.Warnings, fmt.Sprintf("the files in %s are right, but %s; the task reports a change, so that its handlers run", m.Dest, why))

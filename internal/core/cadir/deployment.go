@@ -5,12 +5,17 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
 // DeployedDir has a file for each host to which cert_deploy has brought a tarball. Each holds a Member.
 const DeployedDir = "deployed"
+
+// KubeconfigsDir has the tarballs of the module kubeconfig. Each is a copy of a file that is kept elsewhere.
+const KubeconfigsDir = "kubeconfigs"
 
 // A Member is a host that gets its files through cert_deploy.
 type Member struct {
@@ -33,6 +38,21 @@ type Deployment struct {
 	InUse bool `json:"in_use,omitempty"`
 	// Unfinished is set from before newer files leave the CA host until the member is known to have them.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Users ran when their files were replaced, and the task's handlers are expected to restart them.
+	Users []User `json:"users,omitempty"`
+}
+
+// A User is a process that was started with the path of one of a deployment's files.
+type User struct {
+	Program string `json:"program"`
+	PID     int    `json:"pid"`
+	// Age is its start, counted from the boot.
+	Age time.Duration `json:"age"`
+}
+
+// NeedsRestart reports whether the program is one of those that no signal makes read their files again.
+func (u User) NeedsRestart() bool {
+	return slices.Contains([]string{"etcd", "kubelet"}, u.Program) || strings.HasPrefix(u.Program, "kube-")
 }
 
 // A Handshake is what a listener showed.

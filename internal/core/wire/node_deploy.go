@@ -16,10 +16,13 @@ type Deploy struct {
 
 	Owner     string   `json:"owner,omitempty"`
 	Group     string   `json:"group,omitempty"`
-	Mode      any      `json:"mode,omitempty"`
+	Mode      string   `json:"mode,omitempty"` // In octal.
 	Overwrite bool     `json:"overwrite,omitempty"`
 	Endpoints []string `json:"endpoints,omitempty"`
 	StateDir  string   `json:"state_dir,omitempty"`
+	// Watch asks for the users of the files that are replaced. Users are those of an earlier deployment.
+	Watch bool         `json:"watch,omitempty"`
+	Users []cadir.User `json:"users,omitempty"`
 }
 
 // Deployed is what a member has changed or, in check mode, would change.
@@ -29,6 +32,8 @@ type Deployed struct {
 	Changes    []change.Change   `json:"changes,omitempty"`
 	Warnings   []string          `json:"warnings,omitempty"`
 	Handshakes []cadir.Handshake `json:"handshakes,omitempty"`
+	// Users still run on replaced files. Those of an earlier deployment count only while none of them has ended.
+	Users []cadir.User `json:"users,omitempty"`
 }
 
 // A Question is what cluster_ca must know before it makes a CA. The controller answers it with a Search of each member.

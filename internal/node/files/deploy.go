@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -19,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/probe"
+	"github.com/certwright/certwright/internal/sys/proc"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
 
@@ -53,13 +55,18 @@ func Deploy(c wire.Call, m *wire.Deploy) (*wire.Deployed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("nothing is installed: %w", err)
 	}
+	if !slices.ContainsFunc(m.Users, func(u cadir.User) bool { return !proc.Process{PID: u.PID, Age: u.Age}.Alive() }) {
+		d.out.Users = m.Users
+	}
 	switch writes := slices.ContainsFunc(job.Changes, change.Change.Writes); {
 	case c.Check:
 	case writes && m.Shipped == nil:
 		d.out.SealingKey, err = d.state.sealingPublic()
 		return d.out, err
 	case writes:
-		err = d.switchFiles(job)
+		if err = d.switchFiles(job); m.Watch {
+			d.noteUsers(job.Changes)
+		}
 	default:
 		err = install.SetAccess(job.Plan)
 	}
@@ -69,6 +76,21 @@ func Deploy(c wire.Call, m *wire.Deploy) (*wire.Deployed, error) {
 	d.out.Changes, d.out.Warnings = job.Changes, append(d.out.Warnings, job.Notices...)
 	d.out.Handshakes = probe.Each(c, m.Endpoints)
 	return d.out, nil
+}
+
+// noteUsers adds the processes that name a file which was replaced.
+func (d *deployment) noteUsers(changes []change.Change) {
+	var paths []string
+	for _, c := range changes {
+		if c.Writes() {
+			paths = append(paths, c.Path)
+		}
+	}
+	for _, p := range proc.Using(paths) {
+		if u := (cadir.User{Program: filepath.Base(p.Args[0]), PID: p.PID, Age: p.Age}); !slices.Contains(d.out.Users, u) {
+			d.out.Users = append(d.out.Users, u)
+		}
+	}
 }
 
 func (d *deployment) path(name string) string { return filepath.Join(d.dir, name) }

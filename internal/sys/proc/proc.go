@@ -100,9 +100,25 @@ func lookUp(pid int) (Process, bool) {
 func Running(program string, paths []string) []Process {
 	return find(func(pid string) bool {
 		name, args, _ := strings.Cut(read(pid, "cmdline"), "\x00")
-		return filepath.Base(name) == program && slices.ContainsFunc(paths, func(path string) bool {
-			return (strings.Contains(args, "="+path+"\x00") || strings.Contains("\x00"+args, "\x00"+path+"\x00")) && !foreign(pid, path)
-		})
+		return filepath.Base(name) == program && names(pid, args, paths)
+	})
+}
+
+// Using returns the processes of any program that have one of the paths in their arguments.
+// For etcd, which takes each flag as a variable too, the environment counts as well.
+func Using(paths []string) []Process {
+	return find(func(pid string) bool {
+		name, args, _ := strings.Cut(read(pid, "cmdline"), "\x00")
+		if filepath.Base(name) == "etcd" {
+			args += read(pid, "environ")
+		}
+		return names(pid, args, paths)
+	})
+}
+
+func names(pid, args string, paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool {
+		return (strings.Contains(args, "="+path+"\x00") || strings.Contains("\x00"+args, "\x00"+path+"\x00")) && !foreign(pid, path)
 	})
 }
 

@@ -18,10 +18,11 @@ import (
 // A task takes the place of an operation, for a module that must call more hosts than its own.
 // The request's inventory then has only those.
 type task struct {
-	// Host and Args are cert_deploy's member and options. Foreseen is deploy.Task's.
+	// Host and Args are cert_deploy's member and options. Foreseen and Notifies are deploy.Task's.
 	Host     string          `json:"host"`
 	Args     string          `json:"args"`
 	Foreseen []change.Change `json:"foreseen"`
+	Notifies bool            `json:"notifies"`
 	// Question is cluster_ca's, in place of those.
 	Question *wire.Question `json:"question"`
 }
@@ -34,7 +35,7 @@ func (t *task) do(ctx context.Context, p *playbook.Conn, req *request) json.RawM
 		return ansible.Failure(err.Error())
 	}
 	defer routes.Close()
-	job := &deploy.Task{Job: &site.Job{Inventory: inv, Transport: routes}, Host: t.Host, Foreseen: t.Foreseen}
+	job := &deploy.Task{Job: &site.Job{Inventory: inv, Transport: routes}, Host: t.Host, Foreseen: t.Foreseen, Notifies: t.Notifies}
 	if t.Question != nil {
 		if err := job.AllBare(ctx, t.Question); err != nil {
 			return ansible.Failure(err.Error())
