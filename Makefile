@@ -43,9 +43,9 @@ tools: ## Install the programs that the tests and linters need
 
 test: test-quick test-real test-nodes ## Run all tests but the long ones on whole nodes
 
-# The rotations wait the most, so they start first.
+# The longest packages start first. To cache a result, go would examine each of the million files that they open.
 test-quick: go ## Run the tests that need only Go
-	$(GO_TEST) -timeout=20m ./internal/controller/rotate ./...
+	$(GO_TEST) -count=1 -timeout=20m ./internal/controller/site/crashtest ./internal/controller/rotate ./...
 
 # A program that cannot be installed fails the tests that need it, and not all.
 # The rotations mostly wait for restarts, so they start first and the others run beside them.
