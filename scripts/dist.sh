@@ -3,7 +3,8 @@
 #
 #   dist.sh          dist/certwright-kube-<version>.tar.gz, with every platform
 #   dist.sh galaxy   dist/galaxy/, with a tarball for each platform, since Galaxy takes none over 20 MB.
-#                    certwright.kube holds the first platform, and depends on the others.
+#                    certwright.kube depends on them. It holds the first platform's binaries itself,
+#                    except certwright-pod-security, with which it would be too large.
 #
 #   PLATFORMS               of certwright and, for Linux, certwright-node (default: Linux and macOS, amd64 and arm64)
 #   POD_SECURITY_PLATFORMS  of certwright-pod-security, which is slow to build (default: the same)
@@ -40,14 +41,18 @@ mkdir "$stage/kube"
 tar -cf "$stage/files.tar" -T "$stage/files"
 tar -xf "$stage/files.tar" -C "$stage/kube"
 
-# collection_of prints the name of the collection that holds a platform's binaries.
+# collection_of prints the name of the collection that holds a binary for a platform.
 collection_of() {
-  if [ -z "$galaxy" ] || [ "$1" = "${PLATFORMS%% *}" ]; then echo kube; else echo "kube_${1%-*}_${1#*-}"; fi
+  if [ -z "$galaxy" ] || { [ "$2" = "${PLATFORMS%% *}" ] && [ "$1" != certwright-pod-security ]; }; then
+    echo kube
+  else
+    echo "kube_${2%-*}_${2#*-}"
+  fi
 }
 
 add() {
   sh scripts/build.sh "$1" "$2"
-  bin=$stage/$(collection_of "$2")/bin
+  bin=$stage/$(collection_of "$1" "$2")/bin
   mkdir -p "$bin/$2"
   cp "bin/$2/$1" "$bin/$2/"
   # Collections lend each other binaries only if this checksum of their sources is the same.
@@ -63,7 +68,7 @@ dependencies=
 for folder in "$stage"/kube_*; do
   [ -d "$folder" ] || continue
   name=${folder##*/}
-  about="The binaries of certwright.kube for $(echo "${name#kube_}" | tr _ -)."
+  about="Binaries of certwright.kube for $(echo "${name#kube_}" | tr _ -)."
   mkdir "$folder/meta"
   grep '^requires_ansible:' meta/runtime.yml >"$folder/meta/runtime.yml"
   cp CHANGELOG.md LICENSE "$folder"

@@ -40,13 +40,13 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _collection_of(platform: str) -> Path:
-    """Return the collection with a platform's binaries. On Galaxy, most are in one of their own."""
-    other = ROOT.parent / f"kube_{platform.replace('-', '_')}"
+def _place(name: str, platform: str) -> Path:
+    """Return where a binary belongs. On Galaxy, most are in a collection of their platform's."""
+    ours, theirs = ROOT / "bin", ROOT.parent / f"kube_{platform.replace('-', '_')}" / "bin"
     with suppress(OSError):
-        if (other / "bin" / "sources").read_bytes() == (ROOT / "bin" / "sources").read_bytes():
-            return other
-    return ROOT
+        if (theirs / platform / name).exists() and (theirs / "sources").read_bytes() == (ours / "sources").read_bytes():
+            return theirs / platform / name
+    return ours / platform / name
 
 
 @functools.cache
@@ -54,7 +54,7 @@ def find(name: str, platform: str) -> Path:
     """Return the path of a binary that matches this copy of the collection."""
     if platform not in PLATFORMS:
         raise AnsibleError(f"certwright runs on {', '.join(PLATFORMS)}, not on {platform[:40]!r}")
-    path = _collection_of(platform) / "bin" / platform / name
+    path = _place(name, platform)
     if (ROOT / "go.mod").exists():
         with _locked(ROOT):
             if not path.exists():

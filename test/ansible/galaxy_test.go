@@ -19,7 +19,7 @@ func installGalaxyTarballs(t *testing.T, clone string) {
 	l := lab.New(t)
 	dist(l, clone, "galaxy")
 	tarballs, _ := filepath.Glob(l.Path("dist/galaxy/*"))
-	if len(tarballs) != 2 {
+	if len(tarballs) != 3 {
 		t.Fatalf("dist/galaxy holds %q", tarballs)
 	}
 	namespace := l.Path("collections/ansible_collections/certwright")
@@ -33,6 +33,10 @@ func installGalaxyTarballs(t *testing.T, clone string) {
 	inventory := l.Inventory(lab.Groups{"etcd": hosts}, nil)
 	siteWithoutGo(t, l, inventory).Changed(hosts...)
 	served(l, l.CADir, hosts...)
+
+	t.Log("the program of pod_security comes from its platform's collection, and answers")
+	playbook(l, inventory, "- {hosts: localhost, gather_facts: false, tasks: [certwright.kube.pod_security: {kubeconfig: /none, stat: planned}]}").
+		Fails(`did you mean \"state\"`)
 
 	t.Log("a host of another architecture is sent the binary from that platform's collection, which cannot run here")
 	arm := hosts[1]
