@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -28,7 +29,13 @@ func (p *Program) tree(env *Env) *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetOut(env.Stdout)
 	root.SetErr(env.Stderr)
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
+		// After a mistyped command, every flag is unknown.
+		if args := c.Flags().Args(); c.HasSubCommands() && len(args) > 0 {
+			return noSuchCommand(c, args)
+		}
+		return usageError{err}
+	})
 
 	verbose := root.PersistentFlags().BoolP("verbose", "v", false, "log each step on standard error")
 	root.PersistentPreRun = func(*cobra.Command, []string) {
@@ -98,7 +105,9 @@ func noSuchCommand(group *cobra.Command, args []string) error {
 			names = append(names, c.Name())
 		}
 	}
-	if near := words.Nearest(args[0], names); near != "" {
+	// The playbook of this command has another name.
+	meant := cmp.Or(map[string]string{"site": "apply"}[args[0]], args[0])
+	if near := words.Nearest(meant, names); near != "" {
 		return Usagef("unknown command %q; did you mean %q?", args[0], near)
 	}
 	return Usagef("unknown command %q", args[0])
