@@ -14,7 +14,7 @@ import (
 // checkFit finds the variables that are misspelled, or cannot have their effect.
 func (c *Cluster) checkFit() {
 	names := spellingOf(c.inventory)
-	c.Warnings = names.warnings()
+	c.Warnings = append(names.warnings(), c.misspelledGroups()...)
 	warn := func(format string, args ...any) { c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...)) }
 	var err error
 	for _, n := range c.needs() {

@@ -72,6 +72,29 @@ func (s spelling) warnings() (lines []string) {
 	return lines
 }
 
+// misspelledGroups names each group that is one edit from one of ours, and has hosts that are left out.
+func (c *Cluster) misspelledGroups() (lines []string) {
+	var known []string
+	for _, g := range groups {
+		known = append(known, g.names...)
+	}
+	for _, group := range slices.Sorted(maps.Keys(c.inventory.Groups)) {
+		near := slices.IndexFunc(known, func(name string) bool {
+			return len(group) <= len(name)+1 && edlib.OSADamerauLevenshteinDistance(strings.ToLower(group), name) <= 1
+		})
+		if near < 0 {
+			continue
+		}
+		outside := slices.DeleteFunc(slices.Clone(c.inventory.Groups[group]), func(name string) bool {
+			return c.IsMember(name) || name == c.CAHost || slices.Contains(c.Settings.Retired, name)
+		})
+		if len(outside) > 0 {
+			lines = append(lines, fmt.Sprintf("%s is not a group that certwright knows, so no file goes to %s; did you mean %s?", group, words.List(outside), known[near]))
+		}
+	}
+	return lines
+}
+
 // slip returns an error if a name is one edit from a protective variable that is unset.
 func (s spelling) slip() error {
 	for _, name := range s.unknown() {

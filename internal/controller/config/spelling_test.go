@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/certwright/certwright/internal/controller/inventory"
 )
 
 func TestEveryUnknownVariableIsNamed(t *testing.T) {
@@ -31,5 +33,24 @@ func TestOnlyASlipInAProtectiveVariableStops(t *testing.T) {
 	}
 	if err := (spelling{"pki_ca_passphrase2": true, "pki_ca_passphrase": true}).slip(); err != nil {
 		t.Errorf("with the right variable set: %v", err)
+	}
+}
+
+func TestAMisspelledGroupIsNamed(t *testing.T) {
+	for _, c := range []struct{ group, host, want string }{
+		{"worker", "w", "worker is not a group that certwright knows, so no file goes to w; did you mean workers?"},
+		{"Control-Plane", "w", "Control-Plane is not a group that certwright knows, so no file goes to w; did you mean control_plane?"},
+		{"worker", "cp", ""}, {"workers", "w", ""}, {"balancers", "w", ""},
+	} {
+		cluster, err := NewCluster(&inventory.Inventory{
+			Groups: map[string][]string{"control_plane": {"cp"}, c.group: {c.host}},
+			Hosts:  map[string]*inventory.Host{"cp": {Name: "cp", Vars: map[string]any{"pki_layout": "kubeadm"}}, "w": {Name: "w"}},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(cluster.Warnings, "\n"); got != c.want {
+			t.Errorf("%s in %s gave %q, want %q", c.host, c.group, got, c.want)
+		}
 	}
 }
