@@ -131,7 +131,7 @@ func (p *planner) judge(it *layout.Item, cert, key *File) Verdict {
 	}
 	v := Leaf{Want: &want, Cert: cert, Key: key, CA: p.View.CAs[it.CA], CAName: it.CA, Revoked: p.View.Revoked, Now: p.Now, Force: p.Force}.Check()
 	if v.Warning != "" {
-		p.warn("%s %s", it.Path, v.Warning)
+		p.leafWarnings.Add(v.Warning, it.Path)
 	}
 	return v
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/problem"
+	"github.com/certwright/certwright/internal/core/words"
 )
 
 // Input is all that a plan depends on.
@@ -84,6 +85,8 @@ type planner struct {
 	Plan
 	// newCA and heldCA name the CAs whose signer changes on this host, and those that may not change.
 	newCA, heldCA map[string]bool
+	// leafWarnings has the files for which each warning holds, so that it is given once.
+	leafWarnings words.Tally
 }
 
 // Make returns the plan.
@@ -98,6 +101,13 @@ func Make(in Input) *Plan {
 		}
 		if it.Kind == layout.CAKey && in.Want.Host.RemoveDroppedKeys {
 			p.removeDroppedKeys(it)
+		}
+	}
+	for _, row := range p.leafWarnings {
+		if files := row.Hosts; len(files) == 1 {
+			p.warn("%s %s", files[0], row.What)
+		} else {
+			p.warn("%s (like %d more of this host's certificates) %s", files[0], len(files)-1, row.What)
 		}
 	}
 	if slices.ContainsFunc(in.Want.Items, func(it layout.Item) bool { return in.View.leavesOut(&it) }) {
