@@ -35,7 +35,7 @@ func TestTheOutputAloneSaysWhatHappened(t *testing.T) {
 	}
 
 	adopted := l.Site(inventory, "-e", "pki_adopt=true").OK("ca.crt, ca.key", ": adopted from the hosts")
-	endsWith(adopted.Output, "Back that up: run certwright.kube.backup")
+	endsWith(adopted.Output, "Back that up: set pki_backup_dir and pki_backup_passphrase, and run certwright.kube.backup")
 
 	name, plan, file := "pki_api_sans=lb.example.com", l.Path("plan.json"), l.Path("report.json")
 	saved := l.Site(inventory, "-e", name, "-e", "pki_plan_out="+plan).Unchanged().Says("cp1 would change in ")
@@ -57,6 +57,9 @@ func TestTheOutputAloneSaysWhatHappened(t *testing.T) {
 	endsWith(l.ReadFile(log), "No service is waiting for a restart.")
 	if result.OK(); !strings.Contains(l.ReadFile(log), "cp1: restarted kube-apiserver") {
 		t.Error("the restart is not reported")
+	}
+	if !strings.Contains(l.ReadFile(log), "cp1: restart kube-apiserver\ncp1: healthy again\n") {
+		t.Error("the end of the member's turn is not shown")
 	}
 
 	l.Site(inventory, "-e", "pki_addresses={{ansible_default_ipv4.address}}").Fails("pki_addresses", "playbooks gather no facts")

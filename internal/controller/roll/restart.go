@@ -72,7 +72,9 @@ func (f *Fleet) restart(ctx context.Context, t *Task, startOnly bool, expect wir
 			t.started = group
 			return nil
 		}
-		t.done = append(t.done, group...)
+		if t.done = append(t.done, group...); t.Vital() && !message.Blind {
+			f.Announce("%s: healthy again", t.Name)
+		}
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func Site(ctx context.Context, job *Job) (*Result, error) {
 	hadCAs := len(r.CA.View.CAs)
 	failures, err := r.Converge(ctx, r.Targets, false)
 	if r.Fail(failures); len(r.CA.View.CAs) > hadCAs && !r.Check && !config.WantsBackups(job.Inventory) {
-		r.Result.Next = append(r.Result.Next, fmt.Sprintf("The CAs are kept in %s on %s. Back that up: run %s", r.CA.Path, r.Cluster.CAHost, r.Command("backup")))
+		r.Result.Next = append(r.Result.Next, fmt.Sprintf("The CAs are kept in %s on %s. Back that up: set pki_backup_dir and pki_backup_passphrase, and run %s", r.CA.Path, r.Cluster.CAHost, r.Command("backup")))
 	}
 	return r.Result, err
 }
