@@ -48,7 +48,7 @@ func entries(mapping *yaml.Node, visit func(name string, p page)) {
 	}
 }
 
-var markup = regexp.MustCompile(`\b[CMOVE]\(([^)]*)\)|<`)
+var markup = regexp.MustCompile(`\b[CIMOVE]\(([^)]*)\)|<`)
 
 // paragraphs returns the description, with Ansible's markup as Markdown.
 func (p page) paragraphs() (all []string) {
