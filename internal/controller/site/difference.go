@@ -28,6 +28,9 @@ func (s *Saved) differences(now *Saved, p *Plan) (diff words.Tally) {
 	begun := p.CA.State.Plan == s.Stamp(p.CA.State.Generation)
 	if !begun {
 		add(directory, compareFields(s.CAs, now.CAs)...)
+		if !slices.Equal(s.Tokens, now.Tokens) {
+			add(directory, fmt.Sprintf("the tokens that are given: planned %v, now %v", s.Tokens, now.Tokens))
+		}
 	}
 	add(directory, compare(s.Changes, now.Changes, func(change.Change) bool { return begun })...)
 	for _, name := range keysOf(s.Hosts, now.Hosts) {
@@ -64,7 +67,7 @@ func compare(planned, now []change.Change, done func(change.Change) bool) (lines
 
 // fields returns what is compared of a change, under the names that the file has.
 func fields(c change.Change) map[string]string {
-	all := map[string]string{"reason": c.Why(), "after": strings.ReplaceAll(strings.TrimSpace(c.After), "\n", ", ")}
+	all := map[string]string{"reason": c.Why(), "after": c.After}
 	data, _ := json.Marshal(c.Outcome) // It has only strings.
 	_ = json.Unmarshal(data, &all)
 	return all
@@ -73,10 +76,14 @@ func fields(c change.Change) map[string]string {
 func compareFields(planned, now map[string]string) (lines []string) {
 	for _, name := range keysOf(planned, now) {
 		if planned[name] != now[name] {
-			lines = append(lines, fmt.Sprintf("%s: planned [%s], now [%s]", name, cmp.Or(planned[name], "none"), cmp.Or(now[name], "none")))
+			lines = append(lines, fmt.Sprintf("%s: planned [%s], now [%s]", name, oneLine(planned[name]), oneLine(now[name])))
 		}
 	}
 	return lines
+}
+
+func oneLine(text string) string {
+	return cmp.Or(strings.ReplaceAll(strings.TrimSpace(text), "\n", ", "), "none")
 }
 
 func keysOf[V any](a, b map[string]V) []string {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/textfile"
@@ -39,6 +40,8 @@ type Saved struct {
 	CADir  string    `json:"ca_dir"`
 	// CAs describes each CA as it is after the changes.
 	CAs map[string]string `json:"cas"`
+	// Tokens names the variables whose values become the join tokens, if the plan writes those. The other tokens are random.
+	Tokens []string `json:"tokens,omitempty"`
 	change.Approved
 	// LeftOut are the members that were not planned for, and which the plan leaves alone.
 	LeftOut []string `json:"left_out,omitempty"`
@@ -75,6 +78,14 @@ func (r *Run) preview(ctx context.Context, names []string) (*Saved, *Plan, error
 	for name, authority := range ca.View.CAs {
 		s.CAs[name] = describeCA(authority, r.CA.View.CAs[name], p)
 	}
+	if !slices.Equal(r.CA.View.Secrets[layout.Passwd].Parts, ca.View.Secrets[layout.Passwd].Parts) {
+		if r.Settings.Secrets.Passwords.Server != "" {
+			s.Tokens = append(s.Tokens, "pki_token")
+		}
+		if r.Settings.Secrets.Passwords.Node != "" {
+			s.Tokens = append(s.Tokens, "pki_agent_token")
+		}
+	}
 	for _, name := range r.Cluster.Members {
 		if h := trial.Result.Hosts[name]; h == nil || p.Failures[name] != nil {
 			s.LeftOut = append(s.LeftOut, name)
@@ -105,14 +116,25 @@ func describeCA(ca, before *plan.Authority, p *Plan) string {
 		}
 	}
 	text := fmt.Sprintf("a new %s key", pki.TypeOf(cert.PublicKey))
-	if exists {
+	switch {
+	case exists:
 		text = fmt.Sprintf("%q with the key %.16s", cert.Subject, pki.KeyID(cert.PublicKey))
-	} else if signers := p.Settings.CA.Signers; signers.All != "" {
-		text += " in " + signers.All
-	} else if len(signers.ByCA) > 0 {
-		text += " by " + strings.TrimPrefix(fmt.Sprint(signers.ByCA), "map")
+	case strings.HasPrefix(ca.KeyAt, "ssh-agent:"):
+		text = "a new CA with the key" // A preview does not ask the agent for its type.
+	case ca.KeyAt != "" && p.Settings.CA.UseExistingKey:
+		text += ", or the one that exists,"
+	case ca.KeyAt == "" && p.Settings.Passphrase != "":
+		text += ", encrypted"
 	}
-	if len(ca.Chain) > 1 {
+	if ca.KeyAt != "" {
+		text += " at " + ca.KeyAt
+	}
+	switch engine := p.Settings.CA.ParentSigner; {
+	case len(ca.Chain) == 1:
+	case engine != "" && ca.Chain[1].Subject.CommonName == engine:
+		// For Vault's PKI engine a preview has a stand-in of that name, whose key is new each time.
+		text += ", under " + engine
+	default:
 		text += ", under " + ca.Chain[1:2].String()
 	}
 	// A parent's end cuts the lifetime short, by more each day.

@@ -225,3 +225,40 @@ func TestTimeIsNoDifferenceUnlessItChangesThePlan(t *testing.T) {
 		}
 	})
 }
+
+func TestAPlanNoticesAForgottenSecret(t *testing.T) {
+	c := newPlanned(t, "k3s", "server:a")
+	c.Vars["pki_token"], c.Vars["pki_agent_token"] = "for-the-servers", "for-the-agents"
+	c.save()
+	c.Vars["pki_token"], c.Vars["pki_agent_token"] = nil, nil
+	c.Refused(c.job(), "planned [pki_token pki_agent_token], now []")
+
+	c = newPlanned(t, "etcd", "etcd:a")
+	c.Vars["pki_ca_passphrase"] = "open sesame"
+	c.save()
+	delete(c.Vars, "pki_ca_passphrase")
+	c.Refused(c.job(), "planned [a new ecdsa-p256 key, encrypted,")
+}
+
+func TestAPlanSaysWhereEachKeyWillBeAndStillHolds(t *testing.T) {
+	c := newPlanned(t, "etcd", "etcd:a")
+	agent := "ssh-agent://SHA256:" + strings.Repeat("A", 43)
+	for signer, wants := range map[string][]string{
+		"vault://transit/prod": {"a new ecdsa-p256 key at vault://transit/prod-apps, under vault-pki://pki,"},
+		"map":                  {`"apps": "a new CA with the key at ` + agent, `"ca": "a new ecdsa-p256 key, under`},
+	} {
+		c.Vars["pki_cas"], c.Vars["pki_parent_signer"], c.Vars["pki_ca_signer"] = []any{map[string]any{"name": "apps"}}, "vault-pki://pki", signer
+		if signer == "map" {
+			c.Vars["pki_ca_signer"] = map[string]any{"apps": agent}
+		}
+		c.save()
+		text, _ := os.ReadFile(c.file)
+		if slices.ContainsFunc(wants, func(want string) bool { return !strings.Contains(string(text), want) }) {
+			t.Errorf("want %q in:\n%.600s", wants, text)
+		}
+		job := c.job()
+		job.Check = true
+		_, err := sitetest.Try(site.Site, job)
+		c.must(err)
+	}
+}
