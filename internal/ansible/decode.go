@@ -53,7 +53,7 @@ func (d *decoder) arguments(c *Context, args []byte, options reflect.Value) erro
 	if err := d.fields("", object, options); err != nil {
 		return err
 	}
-	c.Origin, err = origin(told, options.Addr().Interface())
+	c.Origin, err = origin(told, options.Addr().Interface(), d.secrets)
 	return err
 }
 

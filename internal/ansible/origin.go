@@ -20,7 +20,7 @@ type Recorded struct {
 func (r *Recorded) reason() string { return r.Reason }
 
 // origin reads who called a module. Without an action plugin it has no actor, and the store takes the module's own user.
-func origin(argument json.RawMessage, options any) (cadir.Origin, error) {
+func origin(argument json.RawMessage, options any, secrets []string) (cadir.Origin, error) {
 	var told struct {
 		cadir.Caller
 		Reason, Run string
@@ -33,7 +33,7 @@ func origin(argument json.RawMessage, options any) (cadir.Origin, error) {
 		o.Reason = cmp.Or(r.reason(), o.Reason)
 	}
 	var err error
-	if o.Reason, err = cadir.CheckReason(strings.TrimSpace(o.Reason)); err != nil {
+	if o.Reason, err = cadir.CheckReason(strings.TrimSpace(o.Reason), secrets...); err != nil {
 		return o, fmt.Errorf("option reason (or pki_reason): %w", err)
 	}
 	return o, nil

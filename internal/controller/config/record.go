@@ -15,7 +15,18 @@ import (
 func readOrigin(v *Vars) cadir.Origin {
 	caller := proc.Caller()
 	caller.Job, caller.Launcher = v.String("awx_job_id", "tower_job_id"), v.String("awx_user_name", "tower_user_name")
-	return cadir.Origin{Actor: caller.Actor(), Reason: ReadText(v, cadir.CheckReason, "pki_reason"), Run: proc.NewRun()}
+	var secrets []string
+	for _, name := range secretVariables {
+		apart := *v // One that cannot be read fails only the runs that need it.
+		secrets = append(secrets, apart.Secret(name))
+	}
+	reason := ReadText(v, func(text string) (string, error) { return cadir.CheckReason(text, secrets...) }, "pki_reason")
+	return cadir.Origin{Actor: caller.Actor(), Reason: reason, Run: proc.NewRun()}
+}
+
+var secretVariables = []string{
+	"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_backup_passphrase",
+	"pki_token", "pki_agent_token", "pki_vault_token", "pki_vault_secret_id",
 }
 
 // Backups says where the controller keeps backups, and how they are encrypted. Any part may be unset.

@@ -303,3 +303,13 @@ func TestNoCAIsMadeInACIWorkspace(t *testing.T) {
 		c.Site()
 	}
 }
+
+func TestAReasonCannotHoldASecretOfTheRun(t *testing.T) {
+	c := sitetest.New(t, t.TempDir(), "etcd", "etcd:a")
+	c.Vars["pki_vault_secret_id"], c.Vars["pki_reason"] = "5f0c-made-up-77e1\n", "logged in with 5f0c-made-up-77e1"
+	c.Refused(c.Job(), "pki_reason", "holds a key, a token or a password")
+	err := c.Module("cluster_ca", sitetest.Vars{"path": c.CADir, "passphrase": "open sesame", "reason": "it is open sesame"})
+	if err == nil || !strings.Contains(err.Error(), "holds a key, a token or a password") {
+		t.Errorf("got %v", err)
+	}
+}

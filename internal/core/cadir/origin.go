@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/certwright/certwright/internal/core/shown"
@@ -19,12 +21,17 @@ type Origin struct {
 	Run    string `json:"run,omitempty"`
 }
 
-// CheckReason refuses what must not stand in the ledger for good.
-func CheckReason(reason string) (string, error) {
+// CheckReason refuses what must not stand in the ledger for good. secrets are those that the run was given.
+func CheckReason(reason string, secrets ...string) (string, error) {
 	if n := utf8.RuneCountInString(reason); n > MaxReason {
 		return "", fmt.Errorf("it has %d characters, and the limit is %d; give the number of a ticket instead", n, MaxReason)
 	}
-	if shown.Marked(reason) {
+	// A short secret may be part of any word.
+	holds := func(secret string) bool {
+		secret = strings.TrimSpace(secret)
+		return len(secret) >= 8 && strings.Contains(reason, secret)
+	}
+	if shown.Marked(reason) || slices.ContainsFunc(secrets, holds) {
 		return "", errors.New("it holds a key, a token or a password, and nothing is ever taken out of the ledger; leave that out")
 	}
 	return reason, nil

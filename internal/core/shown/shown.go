@@ -12,9 +12,9 @@ import (
 const mask = "[a secret, not shown]"
 
 // marked matches the secrets that say what they are, also when quoted, folded or cut short:
-// a private key in PEM, age's identity, the password of a K10 token, a JSON web token and the password in a URL.
+// a private key in PEM, age's identity, the password of a K10 token, Vault's tokens, a JSON web token and the password in a URL.
 var marked = regexp.MustCompile(`(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----(?:.*?-----END [A-Z0-9 ]*-----|(?:[^"\s]|\s+[\w+/=]{16,})*)` +
-	`|(?i:AGE-SECRET-KEY-[\w-]{8,})|K10[0-9a-f]{64}::[^"\s]+|eyJ[\w-]{8,}\.[\w-]{8,}[\w.-]*|(://[^/\s:@"]*:)[^/\s@"]+(@)`)
+	`|(?i:AGE-SECRET-KEY-[\w-]{8,})|K10[0-9a-f]{64}::[^"\s]+|\bhv[sbr]\.[\w-]{24,}|eyJ[\w-]{8,}\.[\w-]{8,}[\w.-]*|(://[^/\s:@"]*:)[^/\s@"]+(@)`)
 
 // encoded matches a long run of base64. SSH's fingerprints and public keys are told by their start.
 var encoded = regexp.MustCompile(`(?:SHA256:)?[A-Za-z0-9+/]{40,}=*`)

@@ -22,6 +22,7 @@ func TestSecretsAreHiddenHoweverTheyAreQuoted(t *testing.T) {
 			"AGE-SECRET-KEY-1QQPQZRFR7ZZ2WCV":                    "QQPQZRFR7",
 			"K10" + strings.Repeat("0a", 32) + "::server:sesame": "sesame",
 			"eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJhIn0.c2VzYW1l":      "c2VzYW1l",
+			"hvs.CAESIsesameAbCdEfGhIjKlMnOpQr":                  "sesame",
 			"https://jo:sesame@api.example":                      "sesame",
 		} {
 			for _, quoted := range []string{text, fmt.Sprintf("%q", text), filepath.Join("/home/jo", text)} {
