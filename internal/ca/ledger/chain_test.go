@@ -97,7 +97,7 @@ func TestEveryEditIsFound(t *testing.T) {
 		}
 		found("an entry without a hash", append(slices.Clone(whole), `{"event":"issued"}`+"\n"...), "")
 		found("the removal of all hashes", regexp.MustCompile(`,"hash":"\w+"`).ReplaceAll(whole, nil), "")
-		for what, data := range map[string][]byte{"CRLF": bytes.ReplaceAll(whole, []byte("\n"), []byte("\r\n")), "no last line break": bytes.TrimSpace(whole)} {
+		for what, data := range map[string][]byte{"CRLF": bytes.ReplaceAll(whole, []byte("\n"), []byte("\r\n")), "a byte order mark": append([]byte("\ufeff"), whole...), "no last line break": bytes.TrimSpace(whole)} {
 			if write(edited, data); verify(edited, head).Head != head {
 				t.Errorf("a copy with %s fails", what)
 			}

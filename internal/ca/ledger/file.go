@@ -152,6 +152,9 @@ func NewLines(r io.Reader) *Lines {
 	lines.Buffer(make([]byte, 64<<10), maxLine)
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, line, err := bufio.ScanLines(data, atEOF || len(data) == maxLine)
+		if lines.End == 0 {
+			line = bytes.TrimPrefix(line, []byte("\ufeff")) // An editor may put that before a copy.
+		}
 		lines.End += int64(advance)
 		return advance, line, err
 	})

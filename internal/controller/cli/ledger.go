@@ -60,7 +60,11 @@ certwright ledger list --ca-dir /var/lib/certwright/ca/prod --revoked --format c
 				if err := where.check(args); err != nil {
 					return err
 				}
-				visit := func(line *ledger.Line) error { return cmp.Or(ctx.Err(), list.Add(&line.Entry, line.Text)) }
+				found := false
+				visit := func(line *ledger.Line) error {
+					found = true
+					return cmp.Or(ctx.Err(), list.Add(&line.Entry, line.Text))
+				}
 				if m.Path = where.dir; m.Path != "" {
 					err = authority.ListLedger(&m, now, visit)
 				} else {
@@ -68,6 +72,9 @@ certwright ledger list --ca-dir /var/lib/certwright/ca/prod --revoked --format c
 				}
 				if err != nil {
 					return err
+				}
+				if !found && len(m.Query.Hosts)+len(m.Query.Users) > 0 {
+					env.Log.Warn("no entry fits; --host and --user each take one exact name, of whom a certificate is for and not of the actor")
 				}
 				return list.Close()
 			}
