@@ -101,8 +101,13 @@ func (r *signing) guardCA(name string) error {
 	if len(traces) == 0 {
 		return nil
 	}
+	ways := waysOut
+	if r.Adopt && r.store.Layout.IsDeclared(name) {
+		ways = "A declared CA is adopted from an entry's ca_file, and no host has one. Restore the CA directory from a backup (certwright restore), " +
+			"or put the CA's certificate in a ca_file, or move these files away to get a new CA"
+	}
 	return fmt.Errorf("the CA directory %s has no %s, but the cluster already has a CA, so no second one is made:\n%s\n%s",
-		r.store.Path, r.store.Layout.CA(name).Cert, traces, waysOut)
+		r.store.Path, r.store.Layout.CA(name).Cert, traces, ways)
 }
 
 // guardSharedRoot keeps CAs with a parent from a cluster that would trust the parent too.

@@ -106,7 +106,7 @@ func (t *transit) Make(o Order) (*Pin, error) {
 			return &Pin{Address: o.Address, Version: key.Latest, Public: key.public(key.Latest)}, nil
 		case own == 0:
 			return nil, errors.New("a key of that name exists, and this CA directory did not make it, so it may be another cluster's; " +
-				"choose another name or, to take it over, set pki_ca_use_existing_key: true")
+				"choose another name or, to take it over (as after a run that was killed while it made the key), set pki_ca_use_existing_key: true")
 		case key.Type != o.Type:
 			return nil, fmt.Errorf("all versions of that key are %s; for %s, give pki_ca_signer a new name", key.Type, o.Type)
 		}

@@ -279,3 +279,19 @@ func TestDeclaredCertificatesRotateBesideADatastore(t *testing.T) {
 	}
 	k.Settled()
 }
+
+func TestADeclaredCAThatCannotBeAdoptedSaysWhatHelps(t *testing.T) {
+	t.Parallel()
+	c := sitetest.New(t, t.TempDir(), "etcd", "etcd:a")
+	c.Vars["pki_cas"], c.HostVars["localhost"] = []vars{{"name": "apps"}}, vars{}
+	declare(c, "a", "app", "apps", vars{"ca_file": nil})
+	declare(c, "localhost", "app", "apps", nil)
+	if warnings := c.Site().Warnings; len(warnings) > 0 {
+		t.Errorf("what localhost inherits gave %q", warnings)
+	}
+	must(0, os.RemoveAll(c.CADir))
+	c.Vars["pki_adopt"], c.Vars["pki_ca_key_lost"] = true, true
+	c.Refused(c.Job(), "move these files away")
+	must(0, os.RemoveAll(c.Path("a", "app")))
+	c.Site()
+}
