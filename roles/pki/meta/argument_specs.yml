@@ -235,6 +235,7 @@ argument_specs:
   # Ansible's check of "main" would quote a secret that looks like a broken template.
   secrets:
     short_description: The variables of main that hold secrets; not a task file
+    description: Set them like the variables of C(main). They stand apart so that no error of Ansible quotes one.
     author: The certwright authors
     options:
       pki_ca_passphrase:
