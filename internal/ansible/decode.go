@@ -44,6 +44,7 @@ func (d *decoder) arguments(c *Context, args []byte, options reflect.Value) erro
 			}
 		}
 	}
+	c.Unregistered = string(object["_ansible_certwright_registered"]) == "false"
 	told := object[originArgument]
 	maps.DeleteFunc(object, func(name string, _ json.RawMessage) bool { return strings.HasPrefix(name, "_ansible_") })
 	// module_defaults gives the passphrase to every module of the action group.

@@ -44,6 +44,8 @@ type Context struct {
 	Now         time.Time
 	// Origin is for the ledger. Its reason is that of the options, if they embed Recorded.
 	Origin cadir.Origin
+	// Unregistered is set if the task is known to have no register, so that no later task can use its result.
+	Unregistered bool
 
 	mu       sync.Mutex
 	warnings []string

@@ -15,11 +15,13 @@ import (
 	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/userconfig"
 )
@@ -29,7 +31,7 @@ var Module = ansible.New("kubeconfig", ansible.Doc{
 	Short: "Write a kubeconfig, or merge one into another",
 	Description: `The credentials come from one of three places. With I(ca_path) and I(user), the module runs on the CA host and issues the user's certificate. It does so again when that is expiring, revoked, from another CA, or for another user or other groups. With I(ca_cert), I(client_cert) and I(client_key), it runs on any host and uses those files. With I(src), it runs on any host and merges that kubeconfig into I(dest).
 
-An issued kubeconfig also goes in a tarball, which M(certwright.kube.cert_deploy) installs on another host. That holds one file, named as I(dest) is.
+If the task has C(register), an issued kubeconfig also goes in a tarball, which M(certwright.kube.cert_deploy) installs on another host. That holds one file, named as I(dest) is.
 
 A new server or namespace changes the file and keeps the certificate. Credentials that are not this task's own are never lost: a merge goes around them, and otherwise a copy of the file is kept beside it.
 
@@ -82,7 +84,7 @@ type options struct {
 	Server      string   `json:"server" doc:"The API server's URL, such as C(https://api.example:6443). It is required, except with I(src) and to revoke."`
 	State       string   `json:"state" default:"present" choices:"present,revoked,absent" doc:"C(revoked) revokes every certificate that I(ca_path) has issued to I(user) for this I(dest). C(absent) also takes their contexts out of I(dest) and, without I(merge), removes that file once it is empty."`
 	Src         string   `json:"src" path:"true" doc:"A kubeconfig on the same host, to be merged into I(dest) whatever I(merge) says. All of its contexts are taken, with tokens and exec plugins. With I(server), I(cluster_name), I(context) or I(user), only its current context is, and gets that address and those names."`
-	Tarball     bool     `json:"tarball" default:"true" doc:"Keep a tarball of an issued kubeconfig in the CA directory. There is none with I(merge), or without I(embed)."`
+	Tarball     *bool    `json:"tarball" doc:"Keep a tarball of an issued kubeconfig, which is a second copy of its key, in the CA directory. Unset, one is made only for a task with C(register), and one that exists is kept current. Backups leave it out. There is none with I(merge), or without I(embed)."`
 	CAPath      string   `json:"ca_path" path:"true" doc:"The CA directory that issues the certificate of I(user), or any folder with C(ca.crt) and C(ca.key)."`
 	User        string   `json:"user" doc:"The user's name in Kubernetes: the certificate's common name."`
 	Groups      []string `json:"groups" doc:"The user's groups in Kubernetes: the certificate's organizations."`
@@ -145,12 +147,16 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	}
 	c.WarnAll(c.issuer.Warnings)
 	name := filepath.Base(r.Dest)
-	tarball := c.issuer.Abs(filepath.Join("kubeconfigs", name+"-"+plan.Sum([]byte(r.Dest))[:12]+".tgz"))
+	tarball := c.issuer.Abs(filepath.Join(cadir.KubeconfigsDir, name+"-"+plan.Sum([]byte(r.Dest))[:12]+".tgz"))
+	wanted := !c.Unregistered || disk.Exists(tarball)
+	if o.Tarball != nil {
+		wanted = *o.Tarball
+	}
 	var changes []change.Change
 	switch {
 	case o.State == "revoked":
 	case o.Merge:
-	case o.State == "present" && o.Tarball && o.Embed:
+	case o.State == "present" && wanted && o.Embed:
 		r.Tarball = tarball
 		changes, r.Checksum, err = folder.Keep(c.issuer.Store, tarball, []bundle.Member{{Name: name, Data: outcome.Data, Mode: 0o600}}, c.Check)
 	default:

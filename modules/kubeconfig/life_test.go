@@ -32,6 +32,19 @@ func TestTheTarballFollowsTheFile(t *testing.T) {
 	f.call("state", "absent").Did()
 }
 
+func TestAKeyIsCopiedOnlyForATaskThatCanUseTheTarball(t *testing.T) {
+	f := newFixture(t)
+	delete(f.args, "tarball")
+	unregistered := []any{"_ansible_certwright_registered", false}
+	if r := f.call(unregistered...).OK(); r.Values["tarball"] != nil || disk.Exists(f.dir+"/ca/kubeconfigs") {
+		t.Errorf("a task without register made a tarball: %s", r.Text)
+	}
+	tarball := fmt.Sprint(f.call("_ansible_certwright_registered", true).OK().Values["tarball"])
+	if f.call(unregistered...).Did(); !disk.Exists(tarball) {
+		t.Error("another task's tarball is gone")
+	}
+}
+
 func TestRevokingLeavesOtherLoginsAlone(t *testing.T) {
 	f := newFixture(t)
 	mt.Write(t, f.dest, []byte(theirs))

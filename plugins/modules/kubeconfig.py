@@ -7,7 +7,7 @@ module: kubeconfig
 short_description: "Write a kubeconfig, or merge one into another"
 description:
   - "The credentials come from one of three places. With I(ca_path) and I(user), the module runs on the CA host and issues the user's certificate. It does so again when that is expiring, revoked, from another CA, or for another user or other groups. With I(ca_cert), I(client_cert) and I(client_key), it runs on any host and uses those files. With I(src), it runs on any host and merges that kubeconfig into I(dest)."
-  - "An issued kubeconfig also goes in a tarball, which M(certwright.kube.cert_deploy) installs on another host. That holds one file, named as I(dest) is."
+  - "If the task has C(register), an issued kubeconfig also goes in a tarball, which M(certwright.kube.cert_deploy) installs on another host. That holds one file, named as I(dest) is."
   - "A new server or namespace changes the file and keeps the certificate. Credentials that are not this task's own are never lost: a merge goes around them, and otherwise a copy of the file is kept beside it."
   - "Kubernetes checks no revocation list, so it accepts a certificate until that expires. Give people short lifetimes."
 author: The certwright authors
@@ -38,9 +38,8 @@ options:
     type: path
   "tarball":
     description:
-      - "Keep a tarball of an issued kubeconfig in the CA directory. There is none with I(merge), or without I(embed)."
+      - "Keep a tarball of an issued kubeconfig, which is a second copy of its key, in the CA directory. Unset, one is made only for a task with C(register), and one that exists is kept current. Backups leave it out. There is none with I(merge), or without I(embed)."
     type: bool
-    default: true
   "ca_path":
     description:
       - "The CA directory that issues the certificate of I(user), or any folder with C(ca.crt) and C(ca.key)."

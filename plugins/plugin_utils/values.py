@@ -98,4 +98,5 @@ def module_call(task: Any, variables: Mapping[str, Any] | None = None) -> tuple[
     args = plain(task.args)
     args.update(_ansible_check_mode=bool(task.check_mode), _ansible_diff=bool(task.diff))
     args.update(_ansible_certwright_origin=origin(task, variables or {}))
+    args.update(_ansible_certwright_registered=bool(task.register))
     return str(task.action).rpartition(".")[2], json.dumps(args).encode()

@@ -177,6 +177,17 @@ func TestTakeRefusesADamagedDirectory(t *testing.T) {
 	says(t, err, "there is no CA")
 }
 
+func TestTakeLeavesOutCopiesOfUsersKeys(t *testing.T) {
+	c, before := served(t, "etcd")
+	for _, name := range []string{"jo.conf-1.tgz", "admin.conf"} {
+		moduletest.Write(t, filepath.Join(c.CADir, cadir.KubeconfigsDir, name), []byte("key"))
+	}
+	files := take(t, c).Contents()
+	if _, kept := files["kubeconfigs/admin.conf"]; !kept || len(files) != len(before.Contents())+1 {
+		t.Errorf("the backup has %q", slices.Sorted(maps.Keys(files)))
+	}
+}
+
 func TestTakeWaitsForAWriter(t *testing.T) {
 	c, _ := served(t, "etcd")
 	lock, err := disk.Exclusive(c.CADir)

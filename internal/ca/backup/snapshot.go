@@ -47,8 +47,12 @@ func Take(dir string, now time.Time) (*Snapshot, error) {
 	return s, err
 }
 
-// A restored lease would hold runs up, and only root can read the lost+found of a volume.
-var skipped = []string{ManifestFile, cadir.LeaseFile, "lost+found"}
+// skipped reports what no backup holds. A restored lease would hold runs up, and only root can read the
+// lost+found of a volume. A kubeconfig's tarball has a user's key, and its task makes it again.
+func skipped(name string) bool {
+	return slices.Contains([]string{ManifestFile, cadir.LeaseFile, "lost+found"}, name) ||
+		path.Dir(name) == cadir.KubeconfigsDir && path.Ext(name) == ".tgz"
+}
 
 // read follows links, since a key that lives elsewhere is needed all the same.
 func read(dir string) (*Snapshot, error) {
@@ -81,7 +85,7 @@ func read(dir string) (*Snapshot, error) {
 		}
 		entries, err := os.ReadDir(full)
 		for _, e := range entries {
-			if name := path.Join(rel, e.Name()); err == nil && !disk.Own(e.Name()) && !slices.Contains(skipped, name) {
+			if name := path.Join(rel, e.Name()); err == nil && !disk.Own(e.Name()) && !skipped(name) {
 				err = walk(name, append(above, info))
 			}
 		}
