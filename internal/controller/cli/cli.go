@@ -91,7 +91,7 @@ func (p *Program) Main() {
 func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	env := &Env{Program: p, Stdin: stdin, Stdout: stdout, Stderr: stderr, Log: logrus.New()}
 	env.Log.SetOutput(stderr)
-	env.Log.SetFormatter(&logFormat{logrus.TextFormatter{DisableTimestamp: true}})
+	env.Log.SetFormatter(logFormat{})
 
 	root := p.tree(env)
 	root.SetArgs(argv[1:])
@@ -102,11 +102,10 @@ func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	return p.report(stderr, command, err)
 }
 
-type logFormat struct{ logrus.TextFormatter }
+type logFormat struct{}
 
-func (f *logFormat) Format(e *logrus.Entry) ([]byte, error) {
-	e.Message = shown.Text(e.Message)
-	return f.TextFormatter.Format(e)
+func (logFormat) Format(e *logrus.Entry) ([]byte, error) {
+	return fmt.Appendf(nil, "%s: %s\n", e.Level, shown.Text(e.Message)), nil
 }
 
 // report prints an error, and returns the exit status.

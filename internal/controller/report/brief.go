@@ -9,6 +9,7 @@ import (
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/finding"
+	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/words"
 )
@@ -147,7 +148,7 @@ func (s *Run) restarts() (lines []string) {
 	var waiting words.Tally
 	for _, name := range s.RestartHosts {
 		services, _ := s.Hosts[name].Facts["pki_restart_services"].([]string)
-		waiting.Add(strings.Join(services, ", "), name)
+		waiting.Add(layout.NameServices(services), name)
 	}
 	for _, row := range waiting {
 		format := "%s need %s restarted: run %s"

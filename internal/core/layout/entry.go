@@ -243,6 +243,11 @@ const reloadPrefix = "reload:"
 // IsReload reports whether a service stands for an entry's reload.
 func IsReload(service string) bool { return strings.HasPrefix(service, reloadPrefix) }
 
+// NameServices lists services for a message.
+func NameServices(services []string) string {
+	return strings.ReplaceAll(strings.Join(services, ", "), reloadPrefix, "the service of the entry ")
+}
+
 func (l *Layout) checkFiles(e Entry, signer string, c Cluster) error {
 	switch {
 	case e.Cert+e.Key+e.Kubeconfig == "":
