@@ -51,7 +51,7 @@ func (call Call) folders(is *sign.Issuer, one Request, batch []Request) ([]*fold
 	}
 	var trusted []string
 	folders := make([]*folder.Folder, len(requests))
-	names, paths, own := map[string]bool{}, map[string]string{}, disk.Real(is.Abs("hosts"))
+	names, paths, links := map[string]bool{}, map[string]string{}, disk.Resolver{}
 	for i, r := range requests {
 		if r.Name == "" {
 			return nil, fmt.Errorf("option hosts[%d].name is required", i)
@@ -63,9 +63,9 @@ func (call Call) folders(is *sign.Issuer, one Request, batch []Request) ([]*fold
 		if names[f.Host] {
 			return nil, forHost(r.Name, errors.New("it is in hosts twice; list it once, with all of its profiles"))
 		}
-		dir := disk.Real(f.Dir)
-		f.Private, f.Rights = filepath.Dir(dir) == own, rights
-		for _, path := range []string{dir, disk.Real(f.Tarball())} {
+		dir := links.Real(f.Dir)
+		f.Private, f.Rights = filepath.Dir(dir) == links.Real(is.Abs("hosts")), rights
+		for _, path := range []string{dir, links.Real(f.Tarball())} {
 			if other, taken := paths[path]; taken {
 				return nil, forHost(r.Name, fmt.Errorf("%s is also used for %q; give each host a dest of its own", path, other))
 			}

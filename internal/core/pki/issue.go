@@ -179,7 +179,7 @@ func create(template, issuer *x509.Certificate, pub crypto.PublicKey, key crypto
 // keyIdentifier is method 1 of RFC 5280, section 4.2.1.2, as OpenSSL computes
 // it. It is nil for a key that signing will refuse anyway.
 func keyIdentifier(pub crypto.PublicKey) []byte {
-	der, err := x509.MarshalPKIXPublicKey(pub)
+	der, err := marshalPublicKey(pub)
 	if err != nil {
 		return nil
 	}

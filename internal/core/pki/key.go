@@ -108,11 +108,23 @@ func TypeOf(pub crypto.PublicKey) KeyType {
 // KeyID is the SHA-256 of the key's SubjectPublicKeyInfo in hex, which is also
 // kubeadm's discovery hash. It is empty for a key of an unknown kind.
 func KeyID(pub crypto.PublicKey) string {
-	der, err := x509.MarshalPKIXPublicKey(pub)
+	der, err := marshalPublicKey(pub)
 	if err != nil {
 		return ""
 	}
 	return hexSum(der)
+}
+
+// p256Info is the DER of every P-256 key's SubjectPublicKeyInfo, up to the key's point.
+const p256Info = "\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00"
+
+// marshalPublicKey spares the usual key type the reflection of x509's encoder, since a batch names each key several times.
+func marshalPublicKey(pub crypto.PublicKey) ([]byte, error) {
+	if key, ok := pub.(*ecdsa.PublicKey); ok && key.Curve == elliptic.P256() {
+		point, err := key.Bytes()
+		return append([]byte(p256Info), point...), err
+	}
+	return x509.MarshalPKIXPublicKey(pub)
 }
 
 // SameKey reports whether two public keys are equal.

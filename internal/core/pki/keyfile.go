@@ -105,13 +105,13 @@ func parseKeyBlock(block *pem.Block, passphrase string) (crypto.Signer, error) {
 // parseKeyDER tries every encoding, since tools mislabel blocks. The parsers'
 // own errors are dropped because they can show bytes of the input.
 func parseKeyDER(der []byte) (crypto.Signer, error) {
+	if key, err := x509.ParseECPrivateKey(der); err == nil {
+		return key, nil
+	}
 	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
 		if signer, ok := key.(crypto.Signer); ok {
 			return signer, nil
 		}
-	}
-	if key, err := x509.ParseECPrivateKey(der); err == nil {
-		return key, nil
 	}
 	if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
 		return key, nil

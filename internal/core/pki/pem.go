@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"encoding/asn1"
 	"encoding/base64"
 	"encoding/pem"
@@ -66,7 +67,7 @@ func blocks(data []byte) ([]*pem.Block, error) {
 }
 
 // Plain reports whether Go's own PEM reader, and so etcd and Kubernetes, find every block
-// of the file. They skip one after a byte-order mark or with indentation, and take neither DER nor PKCS#7.
+// of a sound file. They skip one after a byte-order mark or with indentation, and take neither DER nor PKCS#7.
 func Plain(data []byte) bool {
 	found := 0
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
@@ -74,8 +75,7 @@ func Plain(data []byte) bool {
 			found++
 		}
 	}
-	all, err := blocks(data)
-	return err == nil && found == len(all)
+	return found > 0 && found == bytes.Count(data, []byte("-----BEGIN "))
 }
 
 func damaged(index int) error {

@@ -56,22 +56,16 @@ func (s *state) leftOver(w *layout.Want) map[string][]string {
 
 // checkLinks refuses an entry whose path leads to another's file, or into a CA directory.
 func checkLinks(w *layout.Want) error {
-	real := map[string]string{}
-	resolve := func(path string) string {
-		if real[path] == "" {
-			real[path] = disk.Real(path)
-		}
-		return real[path]
-	}
+	links := disk.Resolver{}
 	for _, it := range w.Items {
 		if it.Declared == "" {
 			continue
 		}
 		for _, path := range it.Paths() {
-			if dirs := replace.Directories(resolve(path)); len(dirs) > 0 {
+			if dirs := replace.Directories(links.Real(path)); len(dirs) > 0 {
 				return fmt.Errorf("pki_certificates: entry %s: %s is in the CA directory %s; give the entry a folder of its own", it.Declared, path, dirs[0])
 			}
 		}
 	}
-	return w.CheckDeclared(func(a, b string) bool { return resolve(a) == resolve(b) })
+	return w.CheckDeclared(func(a, b string) bool { return links.Real(a) == links.Real(b) })
 }

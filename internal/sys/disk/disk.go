@@ -166,6 +166,22 @@ func Real(path string) string {
 	return filepath.Join(path, rest)
 }
 
+// A Resolver is Real for many paths, at a time when no link changes. It looks at each folder once.
+type Resolver map[string]string
+
+// Real is the function Real.
+func (r Resolver) Real(path string) string {
+	if r[path] != "" {
+		return r[path]
+	}
+	if dir := filepath.Dir(path); dir != path && path == filepath.Clean(path) && resolve(path) == path {
+		r[path] = filepath.Join(r.Real(dir), filepath.Base(path))
+	} else {
+		r[path] = Real(path)
+	}
+	return r[path]
+}
+
 // AppendLines adds whole lines to the first keep bytes of a private file, and syncs it.
 // If those end within a line, it is ended first so that it spoils no other.
 func AppendLines(path string, keep int64, lines []byte) error {

@@ -43,18 +43,13 @@ func Read(w *layout.Want, salt []byte, now time.Time) *Found {
 		Files: map[string]*plan.File{}, Owners: owners(w), UID: os.Geteuid(), Clock: now, Discovered: w.Host.Found,
 		Started: slices.ContainsFunc(w.Layout.StartMarks, func(mark string) bool { return disk.Exists(w.Abs(mark)) }),
 	}}
-	digest := fmt.Appendln(nil, f.Started)
 	for it := range w.All() {
 		for _, path := range []string{it.Path, it.KeyPath, it.Former} {
-			if file := f.Load(it, path); file != nil {
-				digest = fmt.Appendln(digest, path, file.Mode, file.Owner, file.Link, plan.Sum(f.Data[path]))
-				if file.Denied == "" && file.Damage == "" {
-					f.Parse(it, path, salt)
-				}
+			if file := f.Load(it, path); file != nil && file.Denied == "" && file.Damage == "" {
+				f.Parse(it, path, salt)
 			}
 		}
 	}
-	f.Digest = secret.Digest(digest, salt)
 	return f
 }
 
@@ -63,8 +58,11 @@ func (f *Found) Load(it *layout.Item, path string) *plan.File {
 	if path == "" {
 		return nil
 	}
-	file := &plan.File{}
-	file.Link, _ = os.Readlink(path) // Most files are no link.
+	link, err := os.Readlink(path) // Any other error only says that it is no link.
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	file := &plan.File{Link: link}
 	data, info, err := disk.Read(path, sizeLimit(it))
 	if it.Kind == layout.Directory {
 		info, err = os.Stat(path)

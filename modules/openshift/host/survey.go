@@ -91,7 +91,7 @@ func survey(c *ansible.Context, o *struct {
 		}
 	}
 	found := install.Read(s.Want(), nil, c.Now)
-	s.Have, found.Digest = found.Have, ""
+	s.Have = found.Have
 	r.Missing = slices.ContainsFunc(found.Want.Items, func(it layout.Item) bool {
 		return found.Files[it.Path] == nil || it.ID == "client" && found.Files[it.KeyPath] == nil
 	})
