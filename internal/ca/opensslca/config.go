@@ -3,9 +3,10 @@ package opensslca
 import (
 	_ "embed"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // Config is the place of an openssl.cnf for the CA, and what it says besides the books. From Name on, the fields name its sections.
@@ -24,13 +25,13 @@ type Config struct {
 //go:embed openssl.cnf.tmpl
 var configText string
 
-var sectionName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
+var sectionName = lazy.Regexp(`^[A-Za-z0-9_.-]+$`)
 
 // Render writes an openssl.cnf that needs no other file. As with OpenShift's,
 // a request takes its names from the environment variable SAN.
 func (c Config) Render(p Paths, cert, key string, days int) ([]byte, error) {
 	for _, name := range []string{c.Name, c.Request, c.Self, c.Server, c.Peer, c.Client} {
-		if !sectionName.MatchString(name) {
+		if !sectionName().MatchString(name) {
 			return nil, fmt.Errorf("%q cannot name a section of openssl.cnf; use letters, digits, dots, hyphens and underscores", name)
 		}
 	}

@@ -14,11 +14,11 @@ import (
 	"math/big"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
@@ -40,7 +40,7 @@ func PathsIn(dir string) Paths {
 
 func (p Paths) attributes() string { return p.Index + ".attr" }
 
-var uniqueSubjects = regexp.MustCompile(`(?m)^\s*unique_subject\s*=\s*[yYtT1]`)
+var uniqueSubjects = lazy.Regexp(`(?m)^\s*unique_subject\s*=\s*[yYtT1]`)
 
 // InUse reports whether the books exist and can hold several certificates of
 // one subject, as a member's server and peer certificates are.
@@ -51,7 +51,7 @@ func (p Paths) InUse() bool {
 		}
 	}
 	attributes, err := read(p.attributes())
-	return err == nil && !uniqueSubjects.Match(attributes)
+	return err == nil && !uniqueSubjects().Match(attributes)
 }
 
 // File is one of the books' files, for the caller to write. It keeps its owner.
@@ -116,10 +116,10 @@ func read(path string) ([]byte, error) {
 	return data, err
 }
 
-var hexadecimal = regexp.MustCompile(`^[0-9A-Fa-f]{1,40}$`)
+var hexadecimal = lazy.Regexp(`^[0-9A-Fa-f]{1,40}$`)
 
 func parseSerial(text string) (*big.Int, bool) {
-	if !hexadecimal.MatchString(text) {
+	if !hexadecimal().MatchString(text) {
 		return nil, false
 	}
 	return new(big.Int).SetString(text, 16)
@@ -199,7 +199,7 @@ func (db *Database) Flush() []disk.File {
 		return nil
 	}
 	files := []disk.File{db.SerialFile()}
-	if db.attributes == nil || uniqueSubjects.Match(db.attributes) {
+	if db.attributes == nil || uniqueSubjects().Match(db.attributes) {
 		// Otherwise OpenSSL refuses to load an index that repeats a subject.
 		db.attributes = []byte("unique_subject = no\n")
 		files = append(files, File(db.paths.attributes(), db.attributes))

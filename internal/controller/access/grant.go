@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/clock"
@@ -38,9 +38,9 @@ type request struct {
 }
 
 var (
-	namespaceName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+	namespaceName = lazy.Regexp(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 	// Kubernetes takes any name for a role that can be part of a path.
-	badRoleName = regexp.MustCompile(`^\.\.?$|[/%?#\s]`)
+	badRoleName = lazy.Regexp(`^\.\.?$|[/%?#\s]`)
 )
 
 func readRequest(cluster *config.Cluster) (r request, err error) {
@@ -65,9 +65,9 @@ func readRequest(cluster *config.Cluster) (r request, err error) {
 		err = errors.New("a grant has one role; give either pki_user_role or pki_user_cluster_role")
 	case role != "" && r.role.Namespace == "":
 		err = fmt.Errorf("the Role %s is part of a namespace; name that in pki_user_namespace", role)
-	case r.role.Namespace != "" && !namespaceName.MatchString(r.role.Namespace):
+	case r.role.Namespace != "" && !namespaceName().MatchString(r.role.Namespace):
 		err = fmt.Errorf("%.80q is not a namespace's name; give one, in lower case", r.role.Namespace)
-	case badRoleName.MatchString(r.role.Name):
+	case badRoleName().MatchString(r.role.Name):
 		err = fmt.Errorf("%.80q is not a role's name; give just the name, as in view", r.role.Name)
 	case r.file.CSR != "" && r.file.Merge:
 		err = errors.New("with pki_user_csr the kubeconfig is for somebody else, and has no key; leave pki_user_merge out")

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/problem"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -31,7 +31,7 @@ type Caller struct {
 	ByHand func(host, command string) []string
 }
 
-var harmlessSetting = regexp.MustCompile(`^(pki_(layout|root|ca_host|ca_dir|cluster_name|state_dir|kubelet_dir)|ansible_(user|port|become))=.`)
+var harmlessSetting = lazy.Regexp(`^(pki_(layout|root|ca_host|ca_dir|cluster_name|state_dir|kubelet_dir)|ansible_(user|port|become))=.`)
 
 // Repeatable returns as flags those values of -e that say which cluster is meant, and hold no secret.
 func Repeatable(extraVars []string) (flags []string) {
@@ -40,7 +40,7 @@ func Repeatable(extraVars []string) (flags []string) {
 			flags = append(flags, "-e", text)
 		} else if !strings.ContainsAny(text, `'"{\`) {
 			for word := range strings.FieldsSeq(text) {
-				if harmlessSetting.MatchString(word) {
+				if harmlessSetting().MatchString(word) {
 					flags = append(flags, "-e", word)
 				}
 			}

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/words"
 	"github.com/certwright/certwright/internal/sys/install"
@@ -26,7 +26,7 @@ var (
 		"name", "ca", "usage", "common_name", "groups", "sans", "privileged", "cert", "key", "ca_file", "kubeconfig",
 		"owner", "group", "mode", "key_type", "valid_for", "renew_before", "reload",
 	}
-	entryName = regexp.MustCompile(`^[[:alnum:]][\w.@-]{0,63}$`)
+	entryName = lazy.Regexp(`^[[:alnum:]][\w.@-]{0,63}$`)
 )
 
 // eachEntry hands each mapping of a list to read, as variables. An error starts with where, and names the entry.
@@ -44,7 +44,7 @@ func eachEntry(where string, raw any, keys []string, read func(name string, v *V
 		h := &inventory.Host{Name: fmt.Sprintf("%s: entry %d", where, i+1), Vars: fields}
 		v := HostVars(h)
 		name := v.String("name")
-		if entryName.MatchString(name) {
+		if entryName().MatchString(name) {
 			h.Name = where + ": entry " + name
 		}
 		err := cmp.Or(unknownKey(fields, keys), checkEntryName(name, seen))
@@ -75,7 +75,7 @@ func checkEntryName(name string, seen map[string]bool) error {
 	switch {
 	case name == "":
 		return errors.New("it has no name; write it as a mapping that starts with \"name:\"")
-	case !entryName.MatchString(name):
+	case !entryName().MatchString(name):
 		return fmt.Errorf("%.80q cannot name an entry; use up to 64 letters, digits and . _ @ -, and put any other name in common_name", name)
 	case seen[name]:
 		return errors.New("an earlier entry has that name; give each its own")

@@ -3,11 +3,11 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -94,12 +94,12 @@ func parseRestart(text string) (always bool, err error) {
 	return text == "always", nil
 }
 
-var label = regexp.MustCompile(`^[\w.@+-]+$`)
+var label = lazy.Regexp(`^[\w.@+-]+$`)
 
 // checkName refuses a name that is neither a host name nor a plain label, and a host that nothing could reach by its certificate.
 func checkName(h *layout.Host) error {
 	_, err := pki.ParseName(h.Name)
-	if err != nil && (!label.MatchString(h.Name) || !strings.ContainsAny(h.Name, "_@+") || len(h.Addresses)+len(h.ExtraNames) == 0) {
+	if err != nil && (!label().MatchString(h.Name) || !strings.ContainsAny(h.Name, "_@+") || len(h.Addresses)+len(h.ExtraNames) == 0) {
 		return fmt.Errorf("pki_name: %w; set pki_name to a host name, or give pki_addresses", err)
 	}
 	if n := len(h.Addresses) + len(h.ExtraNames); n > pki.MaxNames {

@@ -5,12 +5,12 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/certwright/certwright/internal/core/coerce"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 )
@@ -88,10 +88,10 @@ func parseVersion(text string) (layout.Version, error) {
 	return v, nil
 }
 
-var accountPattern = regexp.MustCompile(`^[\w.@$\\][\w.@$\\-]*$`)
+var accountPattern = lazy.Regexp(`^[\w.@$\\][\w.@$\\-]*$`)
 
 func parseAccount(name string) (string, error) {
-	if !accountPattern.MatchString(name) {
+	if !accountPattern().MatchString(name) {
 		return "", fmt.Errorf("%q is not the name or number of a user or group; give the user and the group each by itself", name)
 	}
 	return name, nil

@@ -33,5 +33,5 @@ func Apart(paths, vaultPasswords []string, keep func(variable string) bool) map[
 
 // PassedOver reports whether Ansible would take an entry of a folder for no inventory.
 func PassedOver(name string) bool {
-	return name[0] == '.' || name[len(name)-1] == '~' || notInventory.MatchString(name)
+	return name[0] == '.' || name[len(name)-1] == '~' || notInventory().MatchString(name)
 }

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // Verbatim is text that is never taken for a template, as with YAML's !unsafe.
@@ -68,10 +70,10 @@ var slips = []struct {
 }
 
 // unknownAnchor is the one message of the parser that quotes a value, which may be a password that starts with *.
-var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+var unknownAnchor = lazy.Regexp(`unknown anchor '(.*)' referenced`)
 
 func syntaxError(text string, err error) error {
-	if m := unknownAnchor.FindStringSubmatch(err.Error()); m != nil {
+	if m := unknownAnchor().FindStringSubmatch(err.Error()); m != nil {
 		before, _, _ := strings.Cut(text, "*"+m[1])
 		return fmt.Errorf("line %d: a value is an alias of an unknown anchor; put quotes around a value that starts with *", 1+strings.Count(before, "\n"))
 	}
@@ -288,9 +290,9 @@ func scalar(n *yaml.Node) (any, error) {
 }
 
 var (
-	yamlInt    = regexp.MustCompile(`^[-+]?(?:0b[01_]+|0[0-7_]*|[1-9][\d_]*|0x[\da-fA-F_]+)$`)
-	yamlBase60 = regexp.MustCompile(`^[1-9]\d{0,20}(?::[0-5]?\d){1,20}$`)
-	yamlFloat  = regexp.MustCompile(`^(?:[-+]?\d[\d_]*\.[\d_]*|\.\d[\d_]*)(?:[eE][-+]\d+)?$`)
+	yamlInt    = lazy.Regexp(`^[-+]?(?:0b[01_]+|0[0-7_]*|[1-9][\d_]*|0x[\da-fA-F_]+)$`)
+	yamlBase60 = lazy.Regexp(`^[1-9]\d{0,20}(?::[0-5]?\d){1,20}$`)
+	yamlFloat  = lazy.Regexp(`^(?:[-+]?\d[\d_]*\.[\d_]*|\.\d[\d_]*)(?:[eE][-+]\d+)?$`)
 )
 
 // yamlScalar types unquoted text by YAML 1.1, where yes is true and 010 is eight.
@@ -309,11 +311,11 @@ func yamlScalar(text string) any {
 	)
 	switch {
 	case text[0] > '9':
-	case yamlInt.MatchString(text):
+	case yamlInt().MatchString(text):
 		number, ok = integer(strings.ReplaceAll(text, "_", ""))
-	case yamlFloat.MatchString(text):
+	case yamlFloat().MatchString(text):
 		number, ok = decimal(strings.ReplaceAll(text, "_", ""))
-	case yamlBase60.MatchString(text):
+	case yamlBase60().MatchString(text):
 		sum := new(big.Int)
 		for digit := range strings.SplitSeq(text, ":") {
 			n, _ := new(big.Int).SetString(digit, 10)

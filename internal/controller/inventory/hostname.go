@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // IsLocalhost reports whether Ansible takes name for the controller if it is not listed.
@@ -17,9 +18,9 @@ func IsLocalhost(name string) bool {
 }
 
 var (
-	bracketedPort = regexp.MustCompile(`^\[(.*:.*:.*)\]:(\d+)$`)
-	plainPort     = regexp.MustCompile(`^((?:[^:\[\]]|\[[^\]]*\])+):(\d+)$`)
-	hostRange     = regexp.MustCompile(`^([^\[\]]*)\[(\w*):(\w+)(?::(\d+))?\](.*)$`)
+	bracketedPort = lazy.Regexp(`^\[(.*:.*:.*)\]:(\d+)$`)
+	plainPort     = lazy.Regexp(`^((?:[^:\[\]]|\[[^\]]*\])+):(\d+)$`)
+	hostRange     = lazy.Regexp(`^([^\[\]]*)\[(\w*):(\w+)(?::(\d+))?\](.*)$`)
 )
 
 const maxNameLength = 1024
@@ -48,9 +49,9 @@ func expandHosts(pattern string) (names []string, port json.Number, err error) {
 	if strings.ContainsAny(pattern, " ,") || strings.HasSuffix(pattern, ":") && !strings.HasSuffix(pattern, "::") {
 		return nil, "", fmt.Errorf("%q is not a host name; write one host on each line", pattern)
 	}
-	m := bracketedPort.FindStringSubmatch(pattern)
-	if m == nil || strings.IndexByte(m[1], ']') < strings.IndexByte(m[1], '[') || hostRange.MatchString(pattern) && !strings.Contains(m[1], "::") && strings.Count(m[1], ":") == 2 {
-		m = plainPort.FindStringSubmatch(pattern)
+	m := bracketedPort().FindStringSubmatch(pattern)
+	if m == nil || strings.IndexByte(m[1], ']') < strings.IndexByte(m[1], '[') || hostRange().MatchString(pattern) && !strings.Contains(m[1], "::") && strings.Count(m[1], ":") == 2 {
+		m = plainPort().FindStringSubmatch(pattern)
 	}
 	if m != nil {
 		pattern, port = m[1], json.Number(cmp.Or(strings.TrimLeft(m[2], "0"), "0"))
@@ -58,7 +59,7 @@ func expandHosts(pattern string) (names []string, port json.Number, err error) {
 	names = []string{""}
 	for rest := pattern; rest != ""; {
 		values := []string{rest}
-		if m := hostRange.FindStringSubmatch(rest); m != nil {
+		if m := hostRange().FindStringSubmatch(rest); m != nil {
 			if values, err = expandRange(m[1], m[2], m[3], m[4], maxHosts/len(names)); err != nil {
 				return nil, "", fmt.Errorf("the range in %q %w", pattern, err)
 			}

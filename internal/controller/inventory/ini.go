@@ -4,17 +4,18 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 var (
-	iniSection = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?$`)
-	iniChild   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:[#;].*)?$`)
-	iniComment = regexp.MustCompile(`\s(?:#|; )`)
-	iniStart   = regexp.MustCompile(`\A(?:\s*(?:[#;].*)?\n)*\s*\[[\w.-]+(?::\w+)?\]\s*\n`)
+	iniSection = lazy.Regexp(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?$`)
+	iniChild   = lazy.Regexp(`^([^:\]\s]+)\s*(?:[#;].*)?$`)
+	iniComment = lazy.Regexp(`\s(?:#|; )`)
+	iniStart   = lazy.Regexp(`\A(?:\s*(?:[#;].*)?\n)*\s*\[[\w.-]+(?::\w+)?\]\s*\n`)
 )
 
 // An iniParser reads one INI inventory.
@@ -52,7 +53,7 @@ func (l *loader) parseINI(text string) error {
 
 // Errors quote no more of a line than a name: the rest may be a password.
 func (p *iniParser) parseLine(line string) error {
-	if m := iniSection.FindStringSubmatch(line); m != nil {
+	if m := iniSection().FindStringSubmatch(line); m != nil {
 		return p.section(m[1], m[2])
 	}
 	if line[0] == '[' && strings.HasSuffix(line, "]") && !strings.Contains(line, "=") {
@@ -65,7 +66,7 @@ func (p *iniParser) parseLine(line string) error {
 			return fmt.Errorf("in [%s:vars], %w", p.current.name, err)
 		}
 		parsed := pythonValue(value)
-		if text, ok := parsed.(string); ok && text == value && iniComment.MatchString(value) {
+		if text, ok := parsed.(string); ok && text == value && iniComment().MatchString(value) {
 			parsed = ambiguous(fmt.Sprintf("line %d of %s seems to end in a comment, which Ansible takes for part of the value; "+
 				"move the comment to a line of its own, or put quotes around the value", p.line, p.file))
 		}
@@ -115,7 +116,7 @@ func (p *iniParser) section(name, kind string) error {
 }
 
 func (p *iniParser) child(line string) error {
-	m := iniChild.FindStringSubmatch(line)
+	m := iniChild().FindStringSubmatch(line)
 	if m == nil {
 		return fmt.Errorf("in [%s:children], write one group's name on each line", p.current.name)
 	}

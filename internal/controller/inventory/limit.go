@@ -10,11 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 var (
-	colonTerm = regexp.MustCompile(`(?:[^\s:\[\]]|\[[^\]]*\])+`)
-	subscript = regexp.MustCompile(`^(.+)\[(?:(-?\d+)|(\d*)[:-](\d*))\]$`)
+	colonTerm = lazy.Regexp(`(?:[^\s:\[\]]|\[[^\]]*\])+`)
+	subscript = lazy.Regexp(`^(.+)\[(?:(-?\d+)|(\d*)[:-](\d*))\]$`)
 )
 
 // Limit returns the hosts that an Ansible pattern selects, in inventory order. Ansible
@@ -57,7 +59,7 @@ func (inv *Inventory) terms(pattern string) (terms []string, err error) {
 	parts := strings.Split(pattern, ",")
 	bare := strings.TrimLeft(strings.TrimSpace(pattern), "!&")
 	if _, err := netip.ParseAddr(bare); len(parts) == 1 && err != nil && inv.Hosts[bare] == nil {
-		parts = colonTerm.FindAllString(pattern, -1)
+		parts = colonTerm().FindAllString(pattern, -1)
 	}
 	for _, part := range parts {
 		if file, ok := strings.CutPrefix(strings.TrimSpace(part), "@"); ok {
@@ -84,7 +86,7 @@ func (inv *Inventory) match(term string) ([]string, error) {
 			return nil, err
 		}
 		fits = re.MatchString
-	} else if m := subscript.FindStringSubmatch(term); m != nil {
+	} else if m := subscript().FindStringSubmatch(term); m != nil {
 		return inv.slice(m[1], m[2], m[3], m[4])
 	}
 	var names []string

@@ -6,10 +6,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/textfile"
 )
 
@@ -124,11 +124,11 @@ func (l *loader) source(path string) error {
 		return l.inventoryFile(path)
 	}
 	l.varsDirs = append(l.varsDirs, path)
-	return walkFiles(path, 0, func(name string, _ bool) bool { return !notInventory.MatchString(name) }, l.inventoryFile)
+	return walkFiles(path, 0, func(name string, _ bool) bool { return !notInventory().MatchString(name) }, l.inventoryFile)
 }
 
 // notInventory matches what Ansible passes over in an inventory folder.
-var notInventory = regexp.MustCompile(`^(host_vars|group_vars|vars_plugins)$|\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry)$`)
+var notInventory = lazy.Regexp(`^(host_vars|group_vars|vars_plugins)$|\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry)$`)
 
 // walkFiles visits files in the order of their names, without hidden ones and backups.
 func walkFiles(dir string, depth int, want func(name string, isDir bool) bool, visit func(path string) error) error {
@@ -166,7 +166,7 @@ func isFolder(path string) bool {
 const exportHint = "add --via-ansible to have Ansible read it"
 
 // yamlStart tells YAML and JSON from INI by the first line that is not a comment.
-var yamlStart = regexp.MustCompile(`\A(?:\s*(?:#.*)?\n)*\s*(?:---|%YAML|\{|[^\s=\[;#]+ *:(?:\s|\z))`)
+var yamlStart = lazy.Regexp(`\A(?:\s*(?:#.*)?\n)*\s*(?:---|%YAML|\{|[^\s=\[;#]+ *:(?:\s|\z))`)
 
 func (l *loader) inventoryFile(path string) error {
 	text, err := l.read(path)
@@ -188,7 +188,7 @@ func (l *loader) parse(text, ext string) error {
 		return errors.New("an inventory script is never run; " + exportHint)
 	case ext == ".toml":
 		return errors.New("TOML inventories are not read; " + exportHint)
-	case isYAML(ext) && !iniStart.MatchString(text), yamlStart.MatchString(text):
+	case isYAML(ext) && !iniStart().MatchString(text), yamlStart().MatchString(text):
 		return l.parseYAML(text)
 	}
 	return l.parseINI(text)

@@ -6,9 +6,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // A varsDir is what a folder's group_vars and host_vars hold.
@@ -194,7 +195,7 @@ func (l *loader) varsText(origin, text string, into variables) error {
 }
 
 // extraVar matches name=value, where quotes and a template's braces protect spaces.
-var extraVar = regexp.MustCompile(`^\s*([A-Za-z_]\w*)=((?:\{\{.*?\}\}|"[^"]*"|'[^']*'|[^\s"'])*)(?:\s+|$)`)
+var extraVar = lazy.Regexp(`^\s*([A-Za-z_]\w*)=((?:\{\{.*?\}\}|"[^"]*"|'[^']*'|[^\s"'])*)(?:\s+|$)`)
 
 func (l *loader) extraVars(args []string) (variables, error) {
 	vars := variables{}
@@ -217,7 +218,7 @@ func (l *loader) extraVars(args []string) (variables, error) {
 
 func assignments(text string, into variables) error {
 	for text != "" {
-		m := extraVar.FindStringSubmatch(text)
+		m := extraVar().FindStringSubmatch(text)
 		if m == nil {
 			return errors.New("--extra-vars takes name=value (with quotes around a value that has spaces), a JSON object, or @file")
 		}

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // pythonValue reads a value of an INI inventory. Ansible takes it for a Python literal
@@ -27,11 +28,11 @@ func pythonValue(text string) any {
 type pythonParser struct{ rest string }
 
 var (
-	pythonWord   = regexp.MustCompile(`^[-+]?[\w.]+(?:[-+]\d+)?`)
-	pythonString = regexp.MustCompile(`^([uUrRbB]?)(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")`)
-	pythonEscape = regexp.MustCompile(`\\(?:x\w{2}|u\w{4}|U\w{8}|[0-7]{3}|.)`)
-	pythonInt    = regexp.MustCompile(`^[-+]?(?:0[xXoObB][\da-fA-F_]+|[1-9][\d_]*|0[0_]*)$`)
-	pythonFloat  = regexp.MustCompile(`^[-+]?(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)$`)
+	pythonWord   = lazy.Regexp(`^[-+]?[\w.]+(?:[-+]\d+)?`)
+	pythonString = lazy.Regexp(`^([uUrRbB]?)(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")`)
+	pythonEscape = lazy.Regexp(`\\(?:x\w{2}|u\w{4}|U\w{8}|[0-7]{3}|.)`)
+	pythonInt    = lazy.Regexp(`^[-+]?(?:0[xXoObB][\da-fA-F_]+|[1-9][\d_]*|0[0_]*)$`)
+	pythonFloat  = lazy.Regexp(`^[-+]?(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)$`)
 )
 
 // take consumes c if it is next. Zero stands for the end of the text or a comment.
@@ -89,19 +90,19 @@ func (p *pythonParser) value(depth int) (any, bool) {
 			mapping[fmt.Sprint(items[i])] = items[i+1]
 		}
 		return mapping, ok
-	case pythonString.MatchString(p.rest):
+	case pythonString().MatchString(p.rest):
 		return p.text(), true
 	}
-	word := pythonWord.FindString(p.rest)
+	word := pythonWord().FindString(p.rest)
 	p.rest = p.rest[len(word):]
 	switch {
 	case word == "True" || word == "False":
 		return word == "True", true
 	case word == "None":
 		return nil, true
-	case pythonInt.MatchString(word):
+	case pythonInt().MatchString(word):
 		return integer(word)
-	case pythonFloat.MatchString(word):
+	case pythonFloat().MatchString(word):
 		return decimal(word)
 	}
 	return nil, false
@@ -110,11 +111,11 @@ func (p *pythonParser) value(depth int) (any, bool) {
 // text reads strings that stand side by side, which Python joins.
 func (p *pythonParser) text() string {
 	var out strings.Builder
-	for m := pythonString.FindStringSubmatch(p.rest); m != nil; m = pythonString.FindStringSubmatch(p.rest) {
+	for m := pythonString().FindStringSubmatch(p.rest); m != nil; m = pythonString().FindStringSubmatch(p.rest) {
 		p.rest = strings.TrimLeft(p.rest[len(m[0]):], " \t")
 		body := m[2] + m[3]
 		if !strings.EqualFold(m[1], "r") {
-			body = pythonEscape.ReplaceAllStringFunc(body, unescape)
+			body = pythonEscape().ReplaceAllStringFunc(body, unescape)
 		}
 		out.WriteString(body)
 	}

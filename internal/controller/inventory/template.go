@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // A scope is one host's variables before references are followed.
@@ -100,9 +101,9 @@ func (t *templates) expand(s *scope, value any, depth int) (any, error) {
 }
 
 var (
-	templateStart = regexp.MustCompile(`\{[{%#]`)
-	identifier    = regexp.MustCompile(`^\s*([A-Za-z_]\w*)`)
-	literalKey    = regexp.MustCompile(`^(?:\.(\w+)|\[\s*(?:'([^'\\]*)'|"([^"\\]*)"|(-?\d+))\s*\])`)
+	templateStart = lazy.Regexp(`\{[{%#]`)
+	identifier    = lazy.Regexp(`^\s*([A-Za-z_]\w*)`)
+	literalKey    = lazy.Regexp(`^(?:\.(\w+)|\[\s*(?:'([^'\\]*)'|"([^"\\]*)"|(-?\d+))\s*\])`)
 	// The template is not quoted: it may hold a secret.
 	errTemplate = errors.New("it holds a template that is more than a reference to a variable; " + templateHint)
 )
@@ -113,7 +114,7 @@ func (t *templates) text(s *scope, text string, depth int) (any, error) {
 	}
 	var out strings.Builder
 	for whole := true; ; whole = false {
-		at := templateStart.FindStringIndex(text)
+		at := templateStart().FindStringIndex(text)
 		if at == nil {
 			return out.String() + text, nil
 		}
@@ -147,24 +148,24 @@ func (t *templates) text(s *scope, text string, depth int) (any, error) {
 type undefinedError []string
 
 func (e undefinedError) Error() string {
-	if slices.ContainsFunc(e, fact.MatchString) {
+	if slices.ContainsFunc(e, fact().MatchString) {
 		return fmt.Sprintf("it refers to the fact %s, and neither the command line nor the playbooks gather facts; put the value in the inventory", strings.Join(e, "."))
 	}
 	return fmt.Sprintf("it refers to %s, which the inventory does not set; %s", strings.Join(e, "."), templateHint)
 }
 
 var (
-	literal       = regexp.MustCompile(`^\s*(?:'([^'\\]*)'|"([^"\\]*)"|(\d+)\b|(\[\s*\])|(true|True|false|False)\b)`)
-	defaultFilter = regexp.MustCompile(`^\s*\|\s*(?:default|d)\s*\(`)
+	literal       = lazy.Regexp(`^\s*(?:'([^'\\]*)'|"([^"\\]*)"|(\d+)\b|(\[\s*\])|(true|True|false|False)\b)`)
+	defaultFilter = lazy.Regexp(`^\s*\|\s*(?:default|d)\s*\(`)
 	// Facts are not in the inventory, but they are not undefined to Ansible.
-	fact = regexp.MustCompile(`^ansible_(facts|default_ipv[46]|all_ipv[46]_addresses|hostname|fqdn|nodename|domain|env|local|(eth|en|bond|br|wg|tailscale)\w*)$`)
+	fact = lazy.Regexp(`^ansible_(facts|default_ipv[46]|all_ipv[46]_addresses|hostname|fqdn|nodename|domain|env|local|(eth|en|bond|br|wg|tailscale)\w*)$`)
 )
 
 // expression reads a literal or a reference, and then any default filters, from the start of text.
 func (t *templates) expression(s *scope, text string, depth int) (value any, rest string, err error) {
-	switch m := literal.FindStringSubmatch(text); {
+	switch m := literal().FindStringSubmatch(text); {
 	case m == nil:
-		if value, rest, err = t.reference(s, text, depth); defaultFilter.MatchString(rest) && strings.Contains(text[:len(text)-len(rest)], "ansible_host") {
+		if value, rest, err = t.reference(s, text, depth); defaultFilter().MatchString(rest) && strings.Contains(text[:len(text)-len(rest)], "ansible_host") {
 			was := t.exact
 			t.exact = true
 			value, rest, err = t.reference(s, text, depth)
@@ -179,7 +180,7 @@ func (t *templates) expression(s *scope, text string, depth int) (value any, res
 	default:
 		value, rest = m[1]+m[2], text[len(m[0]):]
 	}
-	for filter := defaultFilter.FindString(rest); filter != ""; filter = defaultFilter.FindString(rest) {
+	for filter := defaultFilter().FindString(rest); filter != ""; filter = defaultFilter().FindString(rest) {
 		if t.budget--; t.budget < 0 || depth > 2*maxDepth {
 			return nil, "", errTemplate
 		}
@@ -188,7 +189,7 @@ func (t *templates) expression(s *scope, text string, depth int) (value any, res
 		if rest, closed = strings.CutPrefix(strings.TrimSpace(after), ")"); !closed {
 			return nil, "", errTemplate
 		}
-		if path, undefined := errors.AsType[undefinedError](err); undefined && !slices.ContainsFunc(path, fact.MatchString) {
+		if path, undefined := errors.AsType[undefinedError](err); undefined && !slices.ContainsFunc(path, fact().MatchString) {
 			value, err = other, otherErr
 		}
 	}
@@ -200,13 +201,13 @@ func (t *templates) expression(s *scope, text string, depth int) (value any, res
 
 // reference reads a name with its keys and indexes from the start of text.
 func (t *templates) reference(s *scope, text string, depth int) (value any, rest string, err error) {
-	m := identifier.FindStringSubmatch(text)
+	m := identifier().FindStringSubmatch(text)
 	if m == nil || depth > 2*maxDepth {
 		return nil, "", errTemplate
 	}
 	path, rest := []string{m[1]}, text[len(m[0]):]
 	for {
-		if key := literalKey.FindStringSubmatch(rest); key != nil {
+		if key := literalKey().FindStringSubmatch(rest); key != nil {
 			path, rest = append(path, strings.Join(key[1:], "")), rest[len(key[0]):]
 			continue
 		}

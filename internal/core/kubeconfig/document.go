@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
@@ -32,8 +32,8 @@ type document struct {
 }
 
 var (
-	errorLine    = regexp.MustCompile(`^yaml: (line \d+):`)
-	onlyComments = regexp.MustCompile(`^(\s*#.*\n)*$`)
+	errorLine    = lazy.Regexp(`^yaml: (line \d+):`)
+	onlyComments = lazy.Regexp(`^(\s*#.*\n)*$`)
 )
 
 func load(data []byte) (*document, error) {
@@ -44,7 +44,7 @@ func load(data []byte) (*document, error) {
 	d := &document{named: map[[2]string]*yaml.Node{}, decoded: map[*yaml.Node][]byte{}}
 	if top == nil {
 		top = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
-		if comments := strings.TrimSpace(string(data)) + "\n"; onlyComments.MatchString(comments) {
+		if comments := strings.TrimSpace(string(data)) + "\n"; onlyComments().MatchString(comments) {
 			d.preamble = []byte(comments)
 		}
 	}
@@ -80,7 +80,7 @@ func decode(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return top, nil
 		case err != nil:
-			if line := errorLine.FindStringSubmatch(err.Error()); line != nil {
+			if line := errorLine().FindStringSubmatch(err.Error()); line != nil {
 				return nil, fmt.Errorf("it is not valid YAML near %s", line[1])
 			}
 			return nil, errors.New("it is not valid YAML")

@@ -1,12 +1,12 @@
 package kubeconfig
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
@@ -18,14 +18,14 @@ func text(mapping *yaml.Node, key string) string {
 }
 
 var (
-	plainText = regexp.MustCompile(`^[A-Za-z/]([A-Za-z0-9_./@:+=-]*[A-Za-z0-9/=])?$`)
+	plainText = lazy.Regexp(`^[A-Za-z/]([A-Za-z0-9_./@:+=-]*[A-Za-z0-9/=])?$`)
 	// kubectl reads YAML 1.1, where all of these are not text.
 	keywords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 )
 
 func scalar(value string) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: strings.ToValidUTF8(value, "\ufffd")}
-	if !plainText.MatchString(value) || slices.Contains(keywords, strings.ToLower(value)) {
+	if !plainText().MatchString(value) || slices.Contains(keywords, strings.ToLower(value)) {
 		n.Style = yaml.DoubleQuotedStyle
 	}
 	return n

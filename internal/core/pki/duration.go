@@ -3,10 +3,11 @@ package pki
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // Calendar units as certificates count them.
@@ -20,8 +21,8 @@ const maxDuration = 200 * Year
 
 var (
 	// A capital M is not taken: it could mean months.
-	durationPart = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) ?([yYdDhHmsS]) ?`)
-	bareNumber   = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`)
+	durationPart = lazy.Regexp(`^([0-9]+(?:\.[0-9]+)?) ?([yYdDhHmsS]) ?`)
+	bareNumber   = lazy.Regexp(`^[0-9]+(\.[0-9]+)?$`)
 	units        = map[string]time.Duration{"y": Year, "d": Day, "h": time.Hour, "m": time.Minute, "s": time.Second}
 )
 
@@ -36,12 +37,12 @@ func ParseDuration(v any) (time.Duration, error) {
 		return 0, nil
 	}
 	rest := typed
-	if bareNumber.MatchString(rest) {
+	if bareNumber().MatchString(rest) {
 		rest += "d"
 	}
 	var seconds float64
 	for rest != "" {
-		part := durationPart.FindStringSubmatch(rest)
+		part := durationPart().FindStringSubmatch(rest)
 		if part == nil {
 			return 0, fmt.Errorf("%s is not a duration; write it like 10y, 90d, 12h, 30m or 45s, or as a number of days", quote(typed))
 		}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // MaxNames is the most names that one certificate may be asked to carry.
@@ -30,9 +31,9 @@ const (
 var (
 	// Underscores are not legal in host names, but inventories have them and
 	// both Go and OpenSSL match them.
-	hostLabel = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?$`)
+	hostLabel = lazy.Regexp(`^[a-z0-9_]([a-z0-9_-]*[a-z0-9_])?$`)
 	// What resolvers or people would take for an IPv4 address.
-	nearAddress = regexp.MustCompile(`(^|\.)[0-9]+$|^([0-9]+\.){3}[0-9][^.]*$`)
+	nearAddress = lazy.Regexp(`(^|\.)[0-9]+$|^([0-9]+\.){3}[0-9][^.]*$`)
 	punycode    = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false))
 )
 
@@ -169,11 +170,11 @@ func hostName(s string) (string, error) {
 		rest = ascii
 	}
 	rest = strings.ToLower(strings.TrimSuffix(rest, "."))
-	if nearAddress.MatchString(rest) {
+	if nearAddress().MatchString(rest) {
 		return "", errAddress
 	}
 	for label := range strings.SplitSeq(rest, ".") {
-		if !hostLabel.MatchString(label) {
+		if !hostLabel().MatchString(label) {
 			return "", errors.New("use letters, digits and inner hyphens between single dots, and * only as the whole first part")
 		}
 	}

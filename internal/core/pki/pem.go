@@ -7,9 +7,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/textfile"
 )
 
@@ -20,7 +20,7 @@ const MaxFileSize = 1 << 20
 // typeDER stands in for the block type of a file that is not PEM.
 const typeDER = "DER"
 
-var marker = regexp.MustCompile(`-----(BEGIN|END) ([A-Z0-9 #.]{1,40})-----`)
+var marker = lazy.Regexp(`-----(BEGIN|END) ([A-Z0-9 #.]{1,40})-----`)
 
 // blocks splits a file into its PEM blocks. Unlike [pem.Decode] it does not
 // skip a damaged block: a trust bundle that silently lost a CA locks people out.
@@ -38,7 +38,7 @@ func blocks(data []byte) ([]*pem.Block, error) {
 	}
 	var found []*pem.Block
 	for {
-		begin := marker.FindStringSubmatchIndex(text)
+		begin := marker().FindStringSubmatchIndex(text)
 		if begin == nil {
 			break
 		}

@@ -6,20 +6,20 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
 const maxToken = 4096
 
 var (
-	bootstrapToken = regexp.MustCompile(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
+	bootstrapToken = lazy.Regexp(`^[a-z0-9]{6}\.[a-z0-9]{16}$`)
 	// wrappedToken is what "openssl rand -base64 64" prints, which k3s-ansible's sample suggests.
-	wrappedToken  = regexp.MustCompile(`^([A-Za-z0-9+/]{64}\n|[A-Za-z0-9+/]{76}\n)+[A-Za-z0-9+/=]+$`)
-	cutShortToken = regexp.MustCompile(`^K10([0-9a-f]{16}|[0-9a-f]*(:|$))`)
+	wrappedToken  = lazy.Regexp(`^([A-Za-z0-9+/]{64}\n|[A-Za-z0-9+/]{76}\n)+[A-Za-z0-9+/=]+$`)
+	cutShortToken = lazy.Regexp(`^K10([0-9a-f]{16}|[0-9a-f]*(:|$))`)
 )
 
 // ParseToken returns the password in a token, which is either a bare password or
@@ -35,20 +35,20 @@ func ParseToken(token string) (string, error) {
 		if !ok {
 			password = credentials
 		}
-		if password == "" || (!ok && !bootstrapToken.MatchString(password)) {
+		if password == "" || (!ok && !bootstrapToken().MatchString(password)) {
 			return "", errors.New("a K10 token must end in ::user:password; copy the whole line of the server's token file")
 		}
-	} else if cutShortToken.MatchString(password) {
+	} else if cutShortToken().MatchString(password) {
 		return "", errors.New("the K10 token is cut short; copy the whole line of the server's token file")
 	}
 	switch {
 	case len(password) > maxToken:
 		return "", fmt.Errorf("it is longer than %d characters; give the token, not a file's content", maxToken)
-	case strings.ContainsFunc(password, unicode.IsControl) && !wrappedToken.MatchString(password):
+	case strings.ContainsFunc(password, unicode.IsControl) && !wrappedToken().MatchString(password):
 		return "", errors.New("it holds a line break or another control character; give one line")
 	case strings.Contains(password, "{{") && strings.Contains(password, "}}"):
 		return "", errors.New("it is a template that was not filled in; define the variable that it names")
-	case bootstrapToken.MatchString(password):
+	case bootstrapToken().MatchString(password):
 		return "", errors.New("it has the shape of a bootstrap token (6 characters, a dot, 16 characters), which cannot be a password; choose another")
 	}
 	return password, nil

@@ -3,25 +3,26 @@
 package shown
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 const mask = "[a secret, not shown]"
 
 // marked matches the secrets that say what they are, also when quoted, folded or cut short:
 // a private key in PEM, age's identity, the password of a K10 token, Vault's tokens, a JSON web token and the password in a URL.
-var marked = regexp.MustCompile(`(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----(?:.*?-----END [A-Z0-9 ]*-----|(?:[^"\s]|\s+[\w+/=]{16,})*)` +
+var marked = lazy.Regexp(`(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----(?:.*?-----END [A-Z0-9 ]*-----|(?:[^"\s]|\s+[\w+/=]{16,})*)` +
 	`|(?i:AGE-SECRET-KEY-[\w-]{8,})|K10[0-9a-f]{64}::[^"\s]+|\bhv[sbr]\.[\w-]{24,}|eyJ[\w-]{8,}\.[\w-]{8,}[\w.-]*|(://[^/\s:@"]*:)[^/\s@"]+(@)`)
 
 // encoded matches a long run of base64. SSH's fingerprints and public keys are told by their start.
-var encoded = regexp.MustCompile(`(?:SHA256:)?[A-Za-z0-9+/]{40,}=*`)
+var encoded = lazy.Regexp(`(?:SHA256:)?[A-Za-z0-9+/]{40,}=*`)
 
 // Hide masks whatever looks like a key or a token.
 func Hide(text string) string {
-	return encoded.ReplaceAllStringFunc(marked.ReplaceAllString(text, "${1}"+mask+"${2}"), func(run string) string {
+	return encoded().ReplaceAllStringFunc(marked().ReplaceAllString(text, "${1}"+mask+"${2}"), func(run string) string {
 		if strings.HasPrefix(run, "SHA256:") || strings.HasPrefix(run, "AAAA") || !random(run) {
 			return run
 		}
@@ -51,7 +52,7 @@ func random(run string) bool {
 }
 
 // Marked reports whether text holds what can only be a secret.
-func Marked(text string) bool { return marked.MatchString(text) }
+func Marked(text string) bool { return marked().MatchString(text) }
 
 // Line spells out what a terminal would obey or hide: escape sequences, line breaks and
 // changes of writing direction.

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -20,10 +20,10 @@ import (
 )
 
 // signingFlag matches a flag that has the controller manager sign with the cluster's trust file.
-var signingFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/)ca\.crt`)
+var signingFlag = lazy.Regexp(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/)ca\.crt`)
 
 // keyFlag matches a flag that has it sign with the cluster's CA at all. Without a CA key, kubeadm leaves those empty.
-var keyFlag = regexp.MustCompile(`(--cluster-signing-[a-z-]*-file)[= ]\S*/ca(?:-signer)?\.(?:crt|key)`)
+var keyFlag = lazy.Regexp(`(--cluster-signing-[a-z-]*-file)[= ]\S*/ca(?:-signer)?\.(?:crt|key)`)
 
 func prepare(ctx context.Context, _ wire.PrepareRotation, m *machine) (wire.Done, error) {
 	return wire.Done{}, m.prepare(ctx)
@@ -33,9 +33,9 @@ func prepare(ctx context.Context, _ wire.PrepareRotation, m *machine) (wire.Done
 // signing file of its own or, where the next CA's key stays off the nodes, signs no more.
 func (m *machine) prepare(ctx context.Context) error {
 	it := m.Want.Signer()
-	flag, value, byHand := keyFlag, "=", "leave its --cluster-signing-*-file flags empty"
+	flag, value, byHand := keyFlag(), "=", "leave its --cluster-signing-*-file flags empty"
 	if it != nil && m.View.CAs[it.CA] != nil {
-		flag, value, byHand = signingFlag, filepath.Base(it.Path), "point its --cluster-signing-cert-file at "+it.Path
+		flag, value, byHand = signingFlag(), filepath.Base(it.Path), "point its --cluster-signing-cert-file at "+it.Path
 	} else if !m.Want.Host.Cluster.ExternalCA {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (m *machine) prepare(ctx context.Context) error {
 	if !needy && !flag.Match(pod) {
 		return nil
 	}
-	if flag == signingFlag && !disk.Exists(it.Path) {
+	if flag == signingFlag() && !disk.Exists(it.Path) {
 		trust := filepath.Join(filepath.Dir(it.Path), "ca.crt")
 		if err := disk.WriteFile(disk.File{Path: it.Path, Data: pki.EncodeCerts(m.View.CAs[it.CA].Signer()), Mode: it.Access.Mode, Owner: disk.Keep(trust)}); err != nil {
 			return err

@@ -5,9 +5,9 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
-	"regexp"
 	"slices"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -15,14 +15,14 @@ import (
 	"github.com/certwright/certwright/internal/sys/probe"
 )
 
-var caData = regexp.MustCompile(`(certificate-authority-data: *)"?[A-Za-z0-9+/=]+"?`)
+var caData = lazy.Regexp(`(certificate-authority-data: *)"?[A-Za-z0-9+/=]+"?`)
 
 func publish(ctx context.Context, _ wire.Publish, m *machine, client *kubeapi.Client) (lagging []string, err error) {
 	ca := m.View.CAs[m.Want.Layout.Signs.APIServer]
 	if m.Want.Layout.Discovery != "" {
 		// Joining nodes take the CA from here. The controller manager signs the ConfigMap again by itself.
 		err := m.editConfigMap(ctx, client, "kube-public", "cluster-info", func(kubeconfig string) string {
-			return caData.ReplaceAllString(kubeconfig, "${1}"+base64.StdEncoding.EncodeToString(ca.TrustFile()))
+			return caData().ReplaceAllString(kubeconfig, "${1}"+base64.StdEncoding.EncodeToString(ca.TrustFile()))
 		}, "kubeconfig")
 		if err != nil {
 			return nil, err

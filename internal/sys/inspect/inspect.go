@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/judge"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
@@ -32,7 +32,7 @@ const MaxEntries = 500_000
 const AnyAudit = `certwright audit -i "${INVENTORY:?set it to the inventory of this cluster}"`
 
 // The kubelet keeps every certificate that it ever had beside a link to the current one.
-var formerKubeletPair = regexp.MustCompile(`^(kubelet-(?:client|server))-\d{4}(?:-\d\d){5}\.pem$`)
+var formerKubeletPair = lazy.Regexp(`^(kubelet-(?:client|server))-\d{4}(?:-\d\d){5}\.pem$`)
 
 type inspection struct {
 	*judge.Judge
@@ -109,7 +109,7 @@ func (in *inspection) visit(ctx context.Context, path string, named bool) error 
 // former reports whether a path holds only what has been replaced, and so may rightly have expired.
 func former(path string) bool {
 	dir, name := filepath.Split(path)
-	if m := formerKubeletPair.FindStringSubmatch(name); m != nil {
+	if m := formerKubeletPair().FindStringSubmatch(name); m != nil {
 		return disk.Exists(dir + m[1] + "-current.pem")
 	}
 	return name == cadir.RetiredDir && disk.Exists(dir+cadir.StateFile)

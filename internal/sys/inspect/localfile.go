@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
@@ -33,7 +33,7 @@ type localFile struct {
 }
 
 var (
-	kubeconfigMark = regexp.MustCompile(`(?m)^\x{feff}?(clusters|contexts|users):|"(clusters|contexts|users)"\s*:\s*\[`)
+	kubeconfigMark = lazy.Regexp(`(?m)^\x{feff}?(clusters|contexts|users):|"(clusters|contexts|users)"\s*:\s*\[`)
 	kubeadmConfigs = []string{"admin.conf", "super-admin.conf", "kubelet.conf", "controller-manager.conf", "scheduler.conf"}
 	certEndings    = []string{".crt", ".cert", ".cer"}
 )
@@ -71,7 +71,7 @@ func (in *inspection) file(path string, expected bool) *localFile {
 		}
 		data = dynamic.PEM
 	}
-	if namedKubeconfig(path) || kubeconfigMark.Match(data) {
+	if namedKubeconfig(path) || kubeconfigMark().Match(data) {
 		in.readKubeconfig(f, data, expected)
 	} else if f.readPEM(data, expected); len(f.Certs) > 0 {
 		in.addBundle(path, "", f.Certs)
@@ -97,13 +97,13 @@ func (in *inspection) addBundle(path, part string, certs plan.Certs) {
 	in.bundles = append(in.bundles, judge.Bundle{Sighting: s, Certs: certs})
 }
 
-var kubeadmLeaf = regexp.MustCompile(`^(.*)/(apiserver|apiserver-etcd-client|apiserver-kubelet-client|front-proxy-client|etcd/(?:server|peer|healthcheck-client))\.crt$`)
+var kubeadmLeaf = lazy.Regexp(`^(.*)/(apiserver|apiserver-etcd-client|apiserver-kubelet-client|front-proxy-client|etcd/(?:server|peer|healthcheck-client))\.crt$`)
 
 // kubeadmRenew returns the command that renews a file, if that is one of kubeadm's and its CA's key is at hand.
 func kubeadmRenew(path string) string {
 	path, _ = filepath.Abs(path) // Without a working folder it matches nothing.
 	var name, dir string
-	if m := kubeadmLeaf.FindStringSubmatch(path); m != nil {
+	if m := kubeadmLeaf().FindStringSubmatch(path); m != nil {
 		name, dir = strings.ReplaceAll(m[2], "/", "-"), m[1]
 	} else if base := filepath.Base(path); path == "/etc/kubernetes/"+base && base != "kubelet.conf" && slices.Contains(kubeadmConfigs, base) {
 		// kubeadm renews kubeconfigs in this folder only.

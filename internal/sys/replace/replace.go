@@ -10,11 +10,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"syscall"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/kubeconfig"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
@@ -70,7 +70,7 @@ func (o Output) Check(path string) (keep bool, err error) {
 		return false, nil
 	case kindOf(old) > o.Kind:
 		return refuse("holds a key or a certificate")
-	case o.Kind < Pair && (secretText.Match(old) || secretName.MatchString(disk.Real(path))):
+	case o.Kind < Pair && (secretText().Match(old) || secretName().MatchString(disk.Real(path))):
 		return refuse("holds a key or a secret")
 	case o.Kind == Document && len(Directories(disk.Real(path))) > 0:
 		return refuse("is in a CA directory")
@@ -134,20 +134,20 @@ func head(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, kubeconfig.MaxSize))
 }
 
-var pemStart = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*(KEY|CERTIFICATE|PKCS7)-----`)
+var pemStart = lazy.Regexp(`-----BEGIN [A-Z0-9 ]*(KEY|CERTIFICATE|PKCS7)-----`)
 
 var (
 	// secretText finds an encryption configuration, a join token, a row of k3s's passwd, and a token in its configuration.
-	secretText = regexp.MustCompile(`(?m)kind["']?\s*:\s*["']?EncryptionConfig|K10[0-9a-f]{64}::|,(server,server|node,node),|^(agent-)?token:`)
+	secretText = lazy.Regexp(`(?m)kind["']?\s*:\s*["']?EncryptionConfig|K10[0-9a-f]{64}::|,(server,server|node,node),|^(agent-)?token:`)
 	// secretName finds the secrets that are bare random bytes or text, and the files that must match one.
-	secretName = regexp.MustCompile(`(\.(key|psk|creds)|[/-]token|/(passwd|password|encryption-state\.json|dynamic-cert\.json))$`)
+	secretName = lazy.Regexp(`(\.(key|psk|creds)|[/-]token|/(passwd|password|encryption-state\.json|dynamic-cert\.json))$`)
 )
 
 func kindOf(data []byte) Kind {
 	if all, _ := kubeconfig.ParseAll(data); len(all) > 0 {
 		return Kubeconfig
 	}
-	if _, err := pki.ParsePublicKeys(data); err == nil || pemStart.Match(data) || pki.IsEncrypted(data) {
+	if _, err := pki.ParsePublicKeys(data); err == nil || pemStart().Match(data) || pki.IsEncrypted(data) {
 		return Pair
 	}
 	return Document

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -66,7 +66,7 @@ func (e *endpoint) route() string {
 }
 
 // plainWord is what may stand in a ProxyCommand without changing its meaning.
-var plainWord = regexp.MustCompile(`^[\pL\pN_.:%@+][\pL\pN_.:%@+-]*$`)
+var plainWord = lazy.Regexp(`^[\pL\pN_.:%@+][\pL\pN_.:%@+-]*$`)
 
 func newEndpoint(config *sshconfig.Resolver, req request, depth int) (*endpoint, error) {
 	if at := strings.LastIndexByte(req.alias, '@'); at >= 0 {
@@ -96,7 +96,7 @@ func newEndpoint(config *sshconfig.Resolver, req request, depth int) (*endpoint,
 			MACs:         s.algorithms("macs", standard.MACs, legacy.MACs),
 		},
 	}
-	if !plainWord.MatchString(e.host) {
+	if !plainWord().MatchString(e.host) {
 		return nil, fmt.Errorf("%q is not a host name or an address; correct ansible_host", e.host)
 	}
 	family := opts.Get("addressfamily")
@@ -107,7 +107,7 @@ func newEndpoint(config *sshconfig.Resolver, req request, depth int) (*endpoint,
 	e.trust = newTrust(x)
 	e.login = newLogin(x, req.secrets)
 	if o := opts.Get("proxycommand"); o.Name != "" && o.Raw != "none" {
-		if strings.Contains(o.Raw, "%r") && !plainWord.MatchString(e.user) || !plainWord.MatchString(req.alias) {
+		if strings.Contains(o.Raw, "%r") && !plainWord().MatchString(e.user) || !plainWord().MatchString(req.alias) {
 			s.fail(o, "cannot be given a host or user name with characters that a shell would interpret")
 		}
 		e.proxyCommand = x.tokens(o, o.Raw)
@@ -163,12 +163,12 @@ type expander struct {
 }
 
 var (
-	token       = regexp.MustCompile(`%.?`)
-	environment = regexp.MustCompile(`\$\{\w+\}`)
+	token       = lazy.Regexp(`%.?`)
+	environment = lazy.Regexp(`\$\{\w+\}`)
 )
 
 func (x *expander) tokens(o sshconfig.Option, text string) string {
-	return token.ReplaceAllStringFunc(text, func(t string) string {
+	return token().ReplaceAllStringFunc(text, func(t string) string {
 		local, _ := os.Hostname()
 		short, _, _ := strings.Cut(local, ".")
 		value, ok := map[string]string{
@@ -195,7 +195,7 @@ func (x *expander) paths(key string, defaults ...string) []string {
 			if arg == "none" {
 				continue
 			}
-			path, _ := disk.ExpandHome(environment.ReplaceAllStringFunc(x.tokens(o, arg), os.ExpandEnv)) // Without a home, the file is missing.
+			path, _ := disk.ExpandHome(environment().ReplaceAllStringFunc(x.tokens(o, arg), os.ExpandEnv)) // Without a home, the file is missing.
 			paths = append(paths, path)
 		}
 	}

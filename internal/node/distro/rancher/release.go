@@ -2,8 +2,9 @@ package rancher
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // firstSound has, by minor version, the first patch release whose "certificate rotate-ca" can be
@@ -11,12 +12,12 @@ import (
 // September 2024 empty the datastore's passwords, after which no server starts.
 var firstSound = map[int]int{28: 15, 29: 10, 30: 6, 31: 2}
 
-var release = regexp.MustCompile(` version (v1\.(\d+)\.(\d+)\S*)`)
+var release = lazy.Regexp(` version (v1\.(\d+)\.(\d+)\S*)`)
 
 // CheckRelease takes what "k3s --version" prints, and refuses a release that cannot replace CAs.
 // A build that names no release is taken to be new.
 func CheckRelease(printed string) error {
-	m := release.FindStringSubmatch(printed)
+	m := release().FindStringSubmatch(printed)
 	if m == nil {
 		return nil
 	}

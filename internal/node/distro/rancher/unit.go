@@ -4,13 +4,13 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/google/shlex"
 
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // unitFolders are where systemd looks, in the order in which one hides the next.
@@ -22,9 +22,9 @@ var (
 		"DATA_DIR": "data-dir", "CONFIG_FILE": "config", "URL": "server", "CLUSTER_INIT": "cluster-init",
 		"TOKEN": "token", "TOKEN_FILE": "token-file", "AGENT_TOKEN": "agent-token", "AGENT_TOKEN_FILE": "agent-token-file",
 	}
-	comment      = regexp.MustCompile(`(?m)^\s*[#;].*\n?`)
-	continuation = regexp.MustCompile(`\\[ \t]*\r?\n`)
-	openRCArgs   = regexp.MustCompile(`(?ms)^command_args="(.*?[^\\])"`)
+	comment      = lazy.Regexp(`(?m)^\s*[#;].*\n?`)
+	continuation = lazy.Regexp(`\\[ \t]*\r?\n`)
+	openRCArgs   = lazy.Regexp(`(?ms)^command_args="(.*?[^\\])"`)
 )
 
 // A service is what its unit says: the lines of each kind that are in force, with their files.
@@ -92,7 +92,7 @@ func (c *Config) service(name string) service {
 // assignments yields the lines key=value of a unit or of a file of variables.
 func assignments(data []byte) func(func(key, value string) bool) {
 	return func(yield func(key, value string) bool) {
-		for line := range strings.Lines(string(continuation.ReplaceAll(comment.ReplaceAll(data, nil), []byte(" ")))) {
+		for line := range strings.Lines(string(continuation().ReplaceAll(comment().ReplaceAll(data, nil), []byte(" ")))) {
 			key, value, ok := strings.Cut(line, "=")
 			if ok && !yield(strings.TrimPrefix(strings.Trim(key, "\ufeff \t"), "export "), strings.TrimSpace(value)) {
 				return
@@ -147,8 +147,8 @@ func (c *Config) unit() (environment, arguments map[string][]Setting) {
 
 	command := last(s["ExecStart"])
 	if script := c.want.Outside("/etc/init.d/" + name); command.Value == "" {
-		if m := openRCArgs.FindSubmatch(c.read(script)); m != nil {
-			command = Setting{string(continuation.ReplaceAll(m[1], nil)), script}
+		if m := openRCArgs().FindSubmatch(c.read(script)); m != nil {
+			command = Setting{string(continuation().ReplaceAll(m[1], nil)), script}
 		}
 	}
 	c.noteStray(command.Value, command.File)
