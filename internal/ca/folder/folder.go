@@ -69,6 +69,7 @@ type Outcome struct {
 
 	issuer *sign.Issuer
 	found  *install.Found
+	// jobs are those that have folders to make, or modes and owners to correct.
 	jobs   []*install.Job
 	writes []disk.File
 	// emptied is set if the folder goes, unless it holds something else.
@@ -132,6 +133,7 @@ func (f *Folder) Prepare(is *sign.Issuer, diff bool) (*Outcome, error) {
 		return nil, err
 	}
 	o.found = install.Read(install.Want(items...), nil, is.Now)
+	defer func() { o.found = nil }() // A batch holds a thousand outcomes at once.
 	if err := o.look(); err != nil {
 		return nil, err
 	}
@@ -269,7 +271,7 @@ func (o *Outcome) claim(path string, cert *x509.Certificate) error {
 	if o.OpenShift || holder == o.Host || holder == pki.CommonName(o.Host) {
 		return nil
 	}
-	if o.isOwn() && len(o.Changes) == 0 && len(o.jobs) > 0 {
+	if o.isOwn() && len(o.Changes) == 0 && len(o.Members) > 0 {
 		return nil // A call that finds the host's own folder right need not read the ledger.
 	}
 	recorded, err := o.issuer.Holder(cert)
@@ -310,7 +312,10 @@ func (o *Outcome) ours(path string) bool {
 
 // add takes a job into the outcome and, outside check mode, signs and renders its files.
 func (o *Outcome) add(job *install.Job) error {
-	o.jobs, o.Changes, o.Notices = append(o.jobs, job), append(o.Changes, job.Changes...), append(o.Notices, job.Notices...)
+	o.Changes, o.Notices = append(o.Changes, job.Changes...), append(o.Notices, job.Notices...)
+	if len(job.Want.Folders) > 0 || slices.ContainsFunc(job.Changes, func(c change.Change) bool { return !c.Writes() }) {
+		o.jobs = append(o.jobs, job)
+	}
 	for _, step := range job.Plan.Steps {
 		if step.Issue == nil {
 			continue

@@ -93,13 +93,15 @@ func holdsKey(block *pem.Block) bool {
 }
 
 func parseKeyBlock(block *pem.Block, passphrase string) (crypto.Signer, error) {
-	if encrypted(block) {
+	key, err := parseKeyDER(block.Bytes)
+	switch {
+	case err == nil:
+	case encrypted(block):
 		return decrypt(block, passphrase)
+	case block.Type == "OPENSSH PRIVATE KEY":
+		err = errors.New("it is an SSH key, not a TLS key")
 	}
-	if block.Type == "OPENSSH PRIVATE KEY" {
-		return nil, errors.New("it is an SSH key, not a TLS key")
-	}
-	return parseKeyDER(block.Bytes)
+	return key, err
 }
 
 // parseKeyDER tries every encoding, since tools mislabel blocks. The parsers'

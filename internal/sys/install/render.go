@@ -34,7 +34,7 @@ type renderer struct {
 	source Source
 }
 
-// Render returns the files that a plan writes.
+// Render returns the files that a plan writes. They do not point into it, so that a batch need not keep its plans.
 func (f *Found) Render(p *plan.Plan, view *plan.View, source Source) ([]disk.File, error) {
 	var files []disk.File
 	r := renderer{f, view, source}
@@ -48,9 +48,9 @@ func (f *Found) Render(p *plan.Plan, view *plan.View, source Source) ([]disk.Fil
 			return nil, fmt.Errorf("nothing is installed, because of %s: %w", it.Path, err)
 		}
 		if key != nil {
-			files = append(files, disk.File{Path: it.KeyPath, Data: key, Mode: step.KeyAccess.Mode, Owner: &step.KeyAccess.Owner})
+			files = append(files, disk.File{Path: it.KeyPath, Data: key, Mode: step.KeyAccess.Mode, Owner: new(step.KeyAccess.Owner)})
 		}
-		file := disk.File{Path: it.Path, Data: data, Mode: step.Access.Mode, Owner: &step.Access.Owner, NoFollow: it.Presence == layout.Seed}
+		file := disk.File{Path: it.Path, Data: data, Mode: step.Access.Mode, Owner: new(step.Access.Owner), NoFollow: it.Presence == layout.Seed}
 		if it.Kind == layout.Link {
 			file.Link, file.NoFollow = it.Content, true
 		}
