@@ -10,11 +10,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 const (
@@ -57,8 +57,8 @@ func Check(root string, modules []ansible.Module) error {
 }
 
 var (
-	binaryLine = regexp.MustCompile(`(?m)^# Binary: (\S+)$`)
-	actionLine = regexp.MustCompile(`(?m)^# Action: (\S+)$`)
+	binaryLine = lazy.Regexp(`(?m)^# Binary: (\S+)$`)
+	actionLine = lazy.Regexp(`(?m)^# Action: (\S+)$`)
 )
 
 // wanted returns each file's content, or nil for one that must go. The other binary's
@@ -84,13 +84,13 @@ func wanted(root string, modules []ansible.Module) (map[string][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		switch match := binaryLine.FindSubmatch(content); {
+		switch match := binaryLine().FindSubmatch(content); {
 		case match == nil, actions[name] != "":
 		case own[string(match[1])]:
 			files[filepath.Join(stubDir, name+".py")] = nil
 		default:
 			actions[name] = usualAction
-			if action := actionLine.FindSubmatch(content); action != nil {
+			if action := actionLine().FindSubmatch(content); action != nil {
 				actions[name] = string(action[1])
 			}
 		}

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/sealing"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -78,7 +78,7 @@ func (s *Snapshot) belongs(o *wire.CASettings) error {
 
 const spoolPrefix = "certwright-backup-"
 
-var validHandle = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+var validHandle = lazy.Regexp(`^[A-Z2-7]{26}$`)
 
 // openSpool opens the temporary file in which an encrypted backup waits, or makes one if handle is empty.
 func openSpool(handle string, now time.Time) (*os.File, string, error) {
@@ -88,12 +88,12 @@ func openSpool(handle string, now time.Time) (*os.File, string, error) {
 		// A controller that was interrupted has left its file.
 		old, _ := filepath.Glob(prefix + "*")
 		for _, path := range old {
-			if info, err := os.Lstat(path); err == nil && validHandle.MatchString(path[len(prefix):]) && now.Sub(info.ModTime()) > 24*time.Hour {
+			if info, err := os.Lstat(path); err == nil && validHandle().MatchString(path[len(prefix):]) && now.Sub(info.ModTime()) > 24*time.Hour {
 				_ = os.Remove(path) // Another user's stays.
 			}
 		}
 	}
-	if !validHandle.MatchString(handle) {
+	if !validHandle().MatchString(handle) {
 		return nil, "", errors.New("the message names no backup")
 	}
 	file, err := os.OpenFile(prefix+handle, flags, 0o600)

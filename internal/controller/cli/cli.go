@@ -93,7 +93,7 @@ func (p *Program) Run(ctx context.Context, argv []string, stdin io.Reader, stdou
 	env.Log.SetOutput(stderr)
 	env.Log.SetFormatter(logFormat{})
 
-	root := p.tree(env)
+	root := p.tree(env, len(argv) > 1 && argv[1] == "module")
 	root.SetArgs(argv[1:])
 	if name := p.calledAsModule(root, argv); name != "" {
 		root.SetArgs([]string{"module", "--", name, argv[1]})

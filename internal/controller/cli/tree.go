@@ -22,9 +22,13 @@ import (
 const errorStatus = "error status"
 
 // tree hands the program's commands to cobra, which dispatches, helps and completes.
-func (p *Program) tree(env *Env) *cobra.Command {
+// With onlyModule it declares no other command's flags, since each message starts a process.
+func (p *Program) tree(env *Env, onlyModule bool) *cobra.Command {
 	cobra.EnableCommandSorting = false
-	commands := slices.Concat(p.Commands, []Command{moduleCommand(p), versionCommand(), generateCommand()})
+	commands := []Command{moduleCommand(p)}
+	if !onlyModule {
+		commands = slices.Concat(p.Commands, commands, []Command{versionCommand(), generateCommand()})
+	}
 	root := Command{Name: p.Name, Summary: strings.TrimSuffix(p.Summary, "."), Sub: commands}.cobra(env)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetOut(env.Stdout)

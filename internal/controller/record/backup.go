@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/replace"
@@ -81,13 +81,13 @@ func NewShelf(r *site.Run, b config.Backups) (*Shelf, error) {
 }
 
 // A backup's name ends with wire.Saved's State.
-var shelved = regexp.MustCompile(`Z-([0-9a-f]{8})\.tar\.age$`)
+var shelved = lazy.Regexp(`Z-([0-9a-f]{8})\.tar\.age$`)
 
 // states lists those of which the shelf has a backup.
 func (s *Shelf) states() (states []string) {
 	files, _ := os.ReadDir(s.Dir) // Not knowing of a backup only costs another.
 	for _, f := range files {
-		if match := shelved.FindStringSubmatch(f.Name()); match != nil {
+		if match := shelved().FindStringSubmatch(f.Name()); match != nil {
 			states = append(states, match[1])
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/coerce"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -89,7 +89,7 @@ func parseWords(raw any) (words []string, err error) {
 	return words, err
 }
 
-var podName = regexp.MustCompile(`^[a-z0-9-]+/[a-z0-9.-]+$`)
+var podName = lazy.Regexp(`^[a-z0-9-]+/[a-z0-9.-]+$`)
 
 // parsePods reads yes or no, or a list of namespace/name. The result is nil for no.
 func parsePods(raw any) ([]string, error) {
@@ -98,7 +98,7 @@ func parsePods(raw any) ([]string, error) {
 	}
 	names, err := parseWords(raw)
 	for _, name := range names {
-		if !podName.MatchString(name) {
+		if !podName().MatchString(name) {
 			return nil, fmt.Errorf("%q is neither true nor a pod or workload; write namespace/name, as in kube-system/metrics-server", name)
 		}
 	}

@@ -1,9 +1,10 @@
 package layout
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // A Fact is something that the controller cannot know when it resolves a table. Facts are bits.
@@ -51,12 +52,12 @@ const (
 	innerPort = "{inner port}"
 )
 
-var blank, fileBlank = regexp.MustCompile(`\{[\w ]+\}`), regexp.MustCompile(`\{file:.+\}`)
+var blank, fileBlank = lazy.Regexp(`\{[\w ]+\}`), lazy.Regexp(`\{file:.+\}`)
 
 func (w *Want) fill(text string) string {
 	h := &w.Host
 	inURL := func(host string) string { return strings.TrimSuffix(hostPort(host, 0), ":0") }
-	return blank.ReplaceAllStringFunc(text, func(name string) string {
+	return blank().ReplaceAllStringFunc(text, func(name string) string {
 		switch name {
 		case address:
 			return inURL(h.Address())
@@ -93,5 +94,5 @@ func (w *Want) fillAll(list []string) (filled []string) {
 
 // fillFiles replaces each {file:PATH} in a Text by that file's place on the host, in quotes.
 func (w *Want) fillFiles(text string) string {
-	return fileBlank.ReplaceAllStringFunc(text, func(name string) string { return strconv.Quote(w.Abs(name[len("{file:") : len(name)-1])) })
+	return fileBlank().ReplaceAllStringFunc(text, func(name string) string { return strconv.Quote(w.Abs(name[len("{file:") : len(name)-1])) })
 }

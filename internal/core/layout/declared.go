@@ -3,22 +3,22 @@ package layout
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // DeclaredDir is the folder of the CA directory that has the CAs of pki_cas.
 const DeclaredDir = "cas/"
 
-var caName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,39}$`)
+var caName = lazy.Regexp(`^[a-z0-9][a-z0-9_-]{0,39}$`)
 
 // Declare returns a copy of the layout with a further CA. Its key type and lifetime may be zero.
 func (l *Layout) Declare(name, commonName string, keyType pki.KeyType, validFor time.Duration) (*Layout, error) {
-	if !caName.MatchString(name) {
+	if !caName().MatchString(name) {
 		return l, fmt.Errorf("%q cannot name a CA's files; use up to 40 small letters, digits, - and _", name)
 	}
 	if l.CA(name) != nil || slices.Contains([]string{etcdCA, kubernetesCA, frontProxyCA}, name) {

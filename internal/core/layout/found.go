@@ -2,9 +2,10 @@ package layout
 
 import (
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // Found is what only the host itself can tell. It finds that anew for each call, and reports it with its files.
@@ -41,11 +42,11 @@ type Version int
 // Release returns the Version 1.minor.patch.
 func Release(minor, patch int) Version { return Version(minor*1000 + patch) }
 
-var versionPattern = regexp.MustCompile(`^[vV]?1\.(\d{1,3})(?:\.(\d{1,3}|x))?([-+].*)?$`)
+var versionPattern = lazy.Regexp(`^[vV]?1\.(\d{1,3})(?:\.(\d{1,3}|x))?([-+].*)?$`)
 
 // ParseVersion reads "1.30" or "v1.30.2". The result is zero for anything else.
 func ParseVersion(text string) Version {
-	match := versionPattern.FindStringSubmatch(text)
+	match := versionPattern().FindStringSubmatch(text)
 	if match == nil {
 		return 0
 	}

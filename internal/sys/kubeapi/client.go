@@ -15,11 +15,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/sys/clock"
 )
 
@@ -31,7 +31,7 @@ const (
 )
 
 // failedCheck matches a line of an API server's health page, which is plain text.
-var failedCheck = regexp.MustCompile(`\[-\]\S+ failed`)
+var failedCheck = lazy.Regexp(`\[-\]\S+ failed`)
 
 // A Client talks to one server. With Address and TLS it follows no
 // redirect and uses no proxy, and is not for concurrent use.
@@ -172,7 +172,7 @@ func (c *Client) try(ctx context.Context, r Request, out any) (http.Header, erro
 	case resp.StatusCode/100 != 2:
 		var status struct{ Message string }
 		if json.Unmarshal(answer, &status) != nil {
-			status.Message = string(bytes.Join(failedCheck.FindAll(answer, -1), []byte(", ")))
+			status.Message = string(bytes.Join(failedCheck().FindAll(answer, -1), []byte(", ")))
 		}
 		err = &StatusError{Code: resp.StatusCode, Message: cmp.Or(status.Message, http.StatusText(resp.StatusCode))}
 	case plain:

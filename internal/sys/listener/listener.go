@@ -9,12 +9,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -81,7 +81,7 @@ func of(w *layout.Want) []layout.Listener {
 	return all
 }
 
-var ownPair = regexp.MustCompile(`(?m)^\s*"?(serverTLSBootstrap"?: *true|tlsCertFile"?: *["']?/)`)
+var ownPair = lazy.Regexp(`(?m)^\s*"?(serverTLSBootstrap"?: *true|tlsCertFile"?: *["']?/)`)
 
 // KubeletHasOwnPair reports whether the running kubelet asks the cluster for the certificate
 // that it serves, or was told to read it from another file.
@@ -90,7 +90,7 @@ func KubeletHasOwnPair(w *layout.Want) bool {
 	return served != nil && slices.ContainsFunc(proc.Running(layout.ServiceKubelet, w.FilesOf(layout.ServiceKubelet)), func(p proc.Process) bool {
 		config, file := Read(p.Flag("--config")), p.Flag("--tls-cert-file")
 		asks := slices.Contains(p.Args, "--rotate-server-certificates") || p.Flag("--rotate-server-certificates") == "true"
-		return asks || (file != "" && file != served.Path) || (ownPair.Match(config) && !strings.Contains(string(config), served.Path))
+		return asks || (file != "" && file != served.Path) || (ownPair().Match(config) && !strings.Contains(string(config), served.Path))
 	})
 }
 

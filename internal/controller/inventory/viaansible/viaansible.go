@@ -13,10 +13,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"syscall"
 
 	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/plugins"
 )
 
@@ -99,12 +99,12 @@ func prepare(folder string, wants Wants) (*os.File, error) {
 }
 
 // place matches where Ansible names a file that it cannot read, and perhaps the line.
-var place = regexp.MustCompile(`(?:Origin:|be\s+in|inventory\s+source)\s+'?(/[^\s':]+)(?:':\s+line\s+|:)?(\d*)`)
+var place = lazy.Regexp(`(?:Origin:|be\s+in|inventory\s+source)\s+'?(/[^\s':]+)(?:':\s+line\s+|:)?(\d*)`)
 
 // complaint words what Ansible said. Its own text quotes lines and values, which may be secrets.
 func complaint(said []byte) string {
 	text := "Ansible cannot read the inventory"
-	if m := place.FindSubmatch(said); m != nil {
+	if m := place().FindSubmatch(said); m != nil {
 		if text += ": it stops at " + string(m[1]); len(m[2]) > 0 {
 			text += ", line " + string(m[2])
 		}
