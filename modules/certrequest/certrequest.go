@@ -12,7 +12,6 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
-	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
@@ -72,10 +71,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 		return nil, err
 	}
 	if !c.Check {
-		if err := rights.MakeFolder(filepath.Dir(o.Key)); err != nil {
-			return nil, err
-		}
-		lock, err := disk.ExclusiveFile(o.Key)
+		lock, err := rights.Lock(o.Key)
 		if err != nil {
 			return nil, err
 		}

@@ -86,6 +86,10 @@ func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked .
 		return
 	}
 	s.Backup = n
+	s.putIndex(tx, dir, b)
+}
+
+func (s *state) putIndex(tx *disk.Tx, dir string, b backup) {
 	index, _ := json.Marshal(b) // It has only text, numbers and times.
 	tx.Add(disk.File{Path: s.path(statedir.ReplacedDir, dir, indexFile), Data: index, Mode: 0o600})
 }

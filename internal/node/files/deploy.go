@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -23,9 +22,6 @@ import (
 	"github.com/certwright/certwright/internal/sys/proc"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
-
-// awaited stands for the content of a private file that has not been shipped yet.
-const awaited = "sealed"
 
 // A deployment is the member's side of cert_deploy: a tarball's files beside those in its folder.
 type deployment struct {
@@ -64,7 +60,7 @@ func Deploy(c wire.Call, m *wire.Deploy) (*wire.Deployed, error) {
 		d.out.SealingKey, err = d.state.sealingPublic()
 		return d.out, err
 	case writes:
-		if err = d.switchFiles(job); m.Watch {
+		if err = d.state.install(job, d.staged...); m.Watch {
 			d.noteUsers(job.Changes)
 		}
 	default:
@@ -162,7 +158,7 @@ func (d *deployment) content(f wire.OfferedFile) ([]byte, error) {
 	case secret.Digest(old, d.Salt) == f.Digest:
 		return old, nil
 	case d.Shipped == nil:
-		return []byte(awaited), nil
+		return []byte(install.Pending), nil
 	}
 	data, err := d.state.sealingKey().Open(d.Member, f.Name, d.Shipped.Sealed[f.Name])
 	if err != nil || secret.Digest(data, d.Salt) != f.Digest {
@@ -221,7 +217,7 @@ func (d *deployment) verify(name string) (ownKey string, err error) {
 	}
 	keyName := strings.TrimSuffix(name, filepath.Ext(name)) + ".key"
 	if key, sent := d.next[keyName]; sent {
-		if string(key) != awaited && !certifies(leaves[0], key) {
+		if string(key) != install.Pending && !certifies(leaves[0], key) {
 			return "", errors.New("the tarball has another key beside it; run the task that makes the tarball")
 		}
 		return "", nil
@@ -240,15 +236,4 @@ func (d *deployment) verify(name string) (ownKey string, err error) {
 func certifies(cert *x509.Certificate, keyFile []byte) bool {
 	key, err := pki.ParseKey(keyFile, "")
 	return err == nil && pki.SameKey(key.Public(), cert.PublicKey)
-}
-
-func (d *deployment) switchFiles(job *install.Job) error {
-	files, err := job.Writes(nil)
-	if err = cmp.Or(err, d.state.claim()); err != nil {
-		return err
-	}
-	for _, path := range d.staged {
-		files = append(files, disk.File{Path: path, Remove: true})
-	}
-	return d.state.apply(job.Plan, &found{Found: job.Found}, files, false)
 }

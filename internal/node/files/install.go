@@ -73,9 +73,7 @@ func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) 
 	tx := disk.Begin(s.dir)
 	f.MakeFolders(tx)
 	s.keep(tx, p, f, restarts)
-	if err := s.remove(tx, p); err != nil {
-		return err
-	}
+	s.remove(tx, p)
 	for i := range f.Want.Items {
 		if staged := s.stagedPath(&f.Want.Items[i]); disk.Exists(staged) {
 			files = append(files, disk.File{Path: staged, Remove: true})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
 )
 
@@ -30,10 +31,19 @@ func (k Keeper) Close() { k.state.close() }
 func (k Keeper) SealingKey() (bundle.Key, error) { return k.state.needSealingKey() }
 
 // Install switches a job's files together, and keeps those that it replaces.
-func (k Keeper) Install(job *install.Job) error {
+func (k Keeper) Install(job *install.Job) error { return k.state.install(job) }
+
+// install also removes some files, if it writes any.
+func (s *state) install(job *install.Job, remove ...string) error {
 	files, err := job.Writes(nil)
 	if err != nil || len(files) == 0 {
 		return cmp.Or(err, install.SetAccess(job.Plan))
 	}
-	return k.state.apply(job.Plan, &found{Found: job.Found}, files, false)
+	for _, path := range remove {
+		files = append(files, disk.File{Path: path, Remove: true})
+	}
+	if err := s.claim(); err != nil {
+		return err
+	}
+	return s.apply(job.Plan, &found{job.Found}, files, false)
 }

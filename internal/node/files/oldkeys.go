@@ -1,7 +1,6 @@
 package files
 
 import (
-	"encoding/json"
 	"os"
 	"slices"
 	"strconv"
@@ -46,7 +45,7 @@ func (s *state) oldKeys(w *layout.Want) map[string]plan.OldKey {
 }
 
 // remove adds the plan's removals to the transaction. Nothing of them is kept, and undo forgets them.
-func (s *state) remove(tx *disk.Tx, p *plan.Plan) error {
+func (s *state) remove(tx *disk.Tx, p *plan.Plan) {
 	gone := map[string]bool{}
 	for _, c := range p.Changes() {
 		if c.Action == change.Remove {
@@ -55,17 +54,12 @@ func (s *state) remove(tx *disk.Tx, p *plan.Plan) error {
 		}
 	}
 	if len(gone) == 0 {
-		return nil
+		return
 	}
 	for dir, b := range s.backups() {
 		before := len(b.Files)
 		if b.Files = slices.DeleteFunc(b.Files, func(old oldFile) bool { return gone[s.path(statedir.ReplacedDir, dir, old.Name)] }); len(b.Files) < before {
-			index, err := json.Marshal(b)
-			if err != nil {
-				return err
-			}
-			tx.Add(disk.File{Path: s.path(statedir.ReplacedDir, dir, indexFile), Data: index, Mode: 0o600})
+			s.putIndex(tx, dir, b)
 		}
 	}
-	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/certwright/certwright/internal/sys/replace"
 )
 
-// Pending stands for content that check mode does not make.
+// Pending stands for content that check mode does not make, or that has yet to arrive.
 const Pending = "to be made"
 
 // Copy is the item for a file with this content.

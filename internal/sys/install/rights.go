@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 
 	"github.com/certwright/certwright/internal/core/layout"
@@ -101,10 +102,12 @@ func (r Rights) access(path string, mode fs.FileMode) (a layout.Access, has fs.F
 	return layout.Access{Mode: mode, Owner: fmt.Sprintf("%d:%d", owner.UID, owner.GID), Stated: true}, has
 }
 
-// MakeFolder makes a folder that is absent, if any of the options was given. Otherwise the first write makes it, private.
-func (r Rights) MakeFolder(path string) error {
-	if !r.Stated() {
-		return nil
+// Lock makes calls for one file take turns. It makes the file's folder if that is absent: private, unless any of the options was given.
+func (r Rights) Lock(path string) (*disk.Lock, error) {
+	if dir := filepath.Dir(path); r.Stated() {
+		if err := disk.Mkdir(dir, r.Folder(dir).Mode, r.owner); err != nil {
+			return nil, err
+		}
 	}
-	return disk.Mkdir(path, r.Folder(path).Mode, r.owner)
+	return disk.ExclusiveFile(path)
 }

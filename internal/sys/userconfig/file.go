@@ -48,10 +48,7 @@ func (f *File) open() (release func(), err error) {
 	if _, err := output(replace.Kubeconfig, true).Check(f.Dest); err != nil || f.Check {
 		return func() {}, err
 	}
-	if err := f.Rights.MakeFolder(filepath.Dir(f.Dest)); err != nil {
-		return nil, err
-	}
-	l, err := disk.ExclusiveFile(f.Dest)
+	l, err := f.Rights.Lock(f.Dest)
 	if err != nil {
 		return nil, err
 	}
