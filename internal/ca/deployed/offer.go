@@ -86,13 +86,6 @@ func unpack(src string) ([]bundle.Member, error) {
 	if err == nil && len(files) == 0 {
 		err = errors.New("it is empty")
 	}
-	names := map[string]bool{}
-	for _, f := range files {
-		if !fs.ValidPath(f.Name) || f.Name == "." || names[f.Name] {
-			err = fmt.Errorf("its member %.200q is repeated, or leads out of the folder", f.Name)
-		}
-		names[f.Name] = true
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a tarball of certwright's modules (%w); correct src, or %w", src, err, errUnready)
 	}

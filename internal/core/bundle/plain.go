@@ -54,7 +54,7 @@ func UnpackPlain(data []byte) (members []Member, err error) {
 		}
 		name := strings.TrimPrefix(h.Name, "./")
 		switch {
-		case !fs.ValidPath(name):
+		case !fs.ValidPath(name) || name == ".":
 			return nil, fmt.Errorf("its member %.200q is outside the root", h.Name)
 		case h.Typeflag != tar.TypeReg || slices.ContainsFunc(members, func(m Member) bool { return m.Name == name }):
 			return nil, fmt.Errorf("its member %.200q is repeated, or is not a regular file", h.Name)

@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -23,6 +24,14 @@ import (
 type Source struct {
 	Data []byte
 	Path string
+}
+
+// Locate returns the file that a path in the kubeconfig at config stands for.
+func Locate(config, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(config), path)
 }
 
 // Config is one context with its cluster and its user.

@@ -22,6 +22,7 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/replace"
 	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
@@ -53,7 +54,9 @@ func Paths(ctx context.Context, paths []string, limits judge.Limits, now time.Ti
 		if err := in.visit(ctx, filepath.Clean(path), true); err != nil {
 			return nil, err
 		}
-		in.readDirectoryAbove(path)
+		for _, dir := range replace.Directories(disk.Real(path)) {
+			in.readDirectory(dir)
+		}
 	}
 	known, byPath := judge.NewIssuers(nil), map[string]*localFile{}
 	for _, b := range in.bundles {
@@ -115,18 +118,8 @@ func former(path string) bool {
 	return name == cadir.RetiredDir && disk.Exists(dir+cadir.StateFile)
 }
 
-func realPath(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		path = abs
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return path
-}
-
 func (in *inspection) visitFolder(ctx context.Context, dir string) error {
-	id := realPath(dir)
+	id := disk.Real(dir)
 	if in.folders[id] {
 		return nil
 	}

@@ -50,7 +50,7 @@ func expected(path string) bool {
 
 // file reads and judges a file, once.
 func (in *inspection) file(path string, expected bool) *localFile {
-	id := realPath(path)
+	id := disk.Real(path)
 	if f := in.files[id]; f != nil {
 		return f
 	}
@@ -185,10 +185,7 @@ func (in *inspection) source(f *localFile, part string, s kubeconfig.Source, rea
 	if s.Path == "" {
 		return content
 	}
-	path := s.Path
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(f.path), path)
-	}
+	path := kubeconfig.Locate(f.path, s.Path)
 	// The kubeconfig may be a copy from another machine, so this is not critical.
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		in.Find(judge.Place{Path: f.path}, finding.Warning, change.Missing, judge.List(filepath.Dir(path)), "it names %s, which does not exist here", path)

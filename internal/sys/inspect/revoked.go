@@ -34,14 +34,6 @@ func (in *inspection) readDirectory(dir string) {
 	}
 }
 
-// readDirectoryAbove is readDirectory for a path inside a CA directory.
-func (in *inspection) readDirectoryAbove(path string) {
-	for dir := realPath(path); dir != filepath.Dir(dir); {
-		dir = filepath.Dir(dir)
-		in.readDirectory(dir)
-	}
-}
-
 // readRevocations notes the serials in a file, if it is a revocation list.
 func (in *inspection) readRevocations(path string, data []byte) {
 	if block, _ := pem.Decode(data); block != nil && block.Type == "X509 CRL" {

@@ -148,10 +148,7 @@ func (f *Found) isPEM(it *layout.Item) bool {
 // followKubelet reads the pair that a kubeconfig points at. A fault in it is no fault of the kubeconfig.
 func (f *Found) followKubelet(it *layout.Item, file *plan.File) {
 	read := func(path string) []byte {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(filepath.Dir(it.Path), path)
-		}
-		data, _, _ := disk.Read(path, pki.MaxFileSize)
+		data, _, _ := disk.Read(kubeconfig.Locate(it.Path, path), pki.MaxFileSize)
 		return data
 	}
 	f.keys[it.ID] = read(file.Client.KeyPath)

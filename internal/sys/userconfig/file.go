@@ -179,9 +179,6 @@ func (f File) content(s kubeconfig.Source) []byte {
 	if len(s.Data) > 0 || s.Path == "" {
 		return s.Data
 	}
-	if !filepath.IsAbs(s.Path) {
-		s.Path = filepath.Join(filepath.Dir(f.Dest), s.Path)
-	}
-	data, _, _ := disk.Read(s.Path, pki.MaxFileSize)
+	data, _, _ := disk.Read(kubeconfig.Locate(f.Dest, s.Path), pki.MaxFileSize)
 	return data
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/certwright/certwright/internal/core/change"
@@ -77,9 +76,7 @@ func (f File) renamed(c kubeconfig.Config, src string) (kubeconfig.Config, error
 		if len(s.Data) > 0 || s.Path == "" {
 			continue
 		}
-		if !filepath.IsAbs(s.Path) {
-			s.Path = filepath.Join(filepath.Dir(src), s.Path)
-		}
+		s.Path = kubeconfig.Locate(src, s.Path)
 		data, err := load(&s.Path, func(data []byte) ([]byte, error) { return data, nil })
 		if err != nil {
 			return c, fmt.Errorf("%s: %w", src, err)
