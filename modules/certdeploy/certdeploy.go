@@ -107,9 +107,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 	if out == nil {
 		return nil, err
 	}
-	for _, warning := range out.Warnings {
-		c.Warn("%s", warning)
-	}
+	c.WarnAll(out.Warnings)
 	return &result{ansible.Result{Changes: out.Changes, Changed: out.Changed}}, err
 }
 

@@ -154,9 +154,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 			}
 		}
 	}
-	for _, w := range s.Warnings {
-		ctx.Warn("%s", w)
-	}
+	ctx.WarnAll(s.Warnings)
 	return r, nil
 }
 

@@ -121,9 +121,7 @@ func listGrantsSetup(flags *pflag.FlagSet) Run {
 		} else if err != nil {
 			return err
 		}
-		for _, warning := range result.Warnings {
-			env.Log.Warn(warning)
-		}
+		env.warn(result.Warnings...)
 		if *format == "json" {
 			return json.NewEncoder(env.Stdout).Encode(grants)
 		}

@@ -141,9 +141,7 @@ func (b *backupFlags) earlier() cadir.Lineage {
 }
 
 func (b *backupFlags) write(env *Env, saved *wire.Saved, content func(io.Writer) error) error {
-	if saved.Lacks != "" {
-		env.Log.Warn(saved.Lacks)
-	}
+	env.warn(saved.Lacks)
 	if b.out == "-" {
 		return content(env.Stdout)
 	}
@@ -152,9 +150,7 @@ func (b *backupFlags) write(env *Env, saved *wire.Saved, content func(io.Writer)
 	if err != nil {
 		return err
 	}
-	if notice != "" {
-		env.Log.Warn(notice)
-	}
+	env.warn(notice)
 	_, err = fmt.Fprintln(env.Stdout, shown.Text(fmt.Sprintf("Saved %s in %s.", saved.Summary, b.out)))
 	return err
 }

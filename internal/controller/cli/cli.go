@@ -62,6 +62,15 @@ type Env struct {
 	Log            *logrus.Logger
 }
 
+// warn logs each text that is not empty.
+func (e *Env) warn(texts ...string) {
+	for _, text := range texts {
+		if text != "" {
+			e.Log.Warn(text)
+		}
+	}
+}
+
 // An ExitError ends the program with Status. Err is printed unless it is nil.
 type ExitError struct {
 	Status int

@@ -14,15 +14,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/transport/direct"
 )
 
-// inventory reads the inventory that the flags name, or has Ansible do so.
-func (f *jobFlags) inventory(ctx context.Context, env *Env) (*inventory.Inventory, error) {
-	load, err := f.loader(ctx, env)
-	if err != nil {
-		return nil, err
-	}
-	return load(f.sources.Paths)
-}
-
 // loader asks for the passwords once, and returns the reader of an inventory's sources.
 func (f *jobFlags) loader(ctx context.Context, env *Env) (func(paths []string) (*inventory.Inventory, error), error) {
 	if f.forks < 1 {
@@ -72,9 +63,7 @@ func (f *jobFlags) loader(ctx context.Context, env *Env) (func(paths []string) (
 			return viaansible.Load(ctx, args, wants, src.Defaults)
 		}
 		inv, warnings, err := inventory.Load(src)
-		for _, warning := range warnings {
-			env.Log.Warn(warning)
-		}
+		env.warn(warnings...)
 		return inv, err
 	}, nil
 }

@@ -63,7 +63,11 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 	if len(args) > 0 {
 		return nil, nil, Usagef("an argument belongs to no flag; give an inventory with -i, hosts with --limit, and each variable with -e, in quotes if it has spaces")
 	}
-	inv, err := f.inventory(ctx, env)
+	load, err := f.loader(ctx, env)
+	if err != nil {
+		return nil, nil, err
+	}
+	inv, err := load(f.sources.Paths)
 	if err != nil {
 		return nil, nil, err
 	}

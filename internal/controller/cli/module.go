@@ -68,14 +68,6 @@ func runSibling(ctx context.Context, binary string, args []string) error {
 	return fmt.Errorf("cannot run %s: %w", path, err)
 }
 
-func (p *Program) moduleNames() []string {
-	names := make([]string, len(p.Modules))
-	for i, m := range p.Modules {
-		names[i] = m.Name
-	}
-	return names
-}
-
 // calledAsModule returns a module's name if argv is how Ansible runs a plain binary
 // module: a renamed copy, whose one argument is the path of a JSON file.
 func (p *Program) calledAsModule(root *cobra.Command, argv []string) string {
@@ -85,7 +77,8 @@ func (p *Program) calledAsModule(root *cobra.Command, argv []string) string {
 	if c, _, _ := root.Find(argv[1:]); c != root || strings.HasPrefix(argv[1], "-") {
 		return ""
 	}
-	if name := strings.TrimPrefix(filepath.Base(argv[0]), "AnsiballZ_"); slices.Contains(p.moduleNames(), name) {
+	name := strings.TrimPrefix(filepath.Base(argv[0]), "AnsiballZ_")
+	if slices.ContainsFunc(p.Modules, func(m ansible.Module) bool { return m.Name == name }) {
 		return name
 	}
 	if info, err := os.Stat(argv[1]); err != nil || !info.Mode().IsRegular() {

@@ -76,9 +76,7 @@ func (f *reportFlags) print(env *Env, r *finding.Report) error {
 		if err != nil {
 			return err
 		}
-		if notice != "" {
-			env.Log.Warn(notice)
-		}
+		env.warn(notice)
 		text.Reset()
 		fmt.Fprintln(&text, r.Summary())
 	}

@@ -149,9 +149,7 @@ func (f *restoreFlags) restore(env *Env, passphrase string, do func(*backup.Snap
 	default:
 		fmt.Fprintf(&text, "Files restored in %s: %d.\n", outcome.Path, n)
 	}
-	for _, w := range outcome.Warnings {
-		env.Log.Warn(w)
-	}
+	env.warn(outcome.Warnings...)
 	_, err = io.WriteString(env.Stdout, shown.Text(text.String()))
 	return err
 }
