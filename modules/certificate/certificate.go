@@ -191,13 +191,16 @@ func (call Call) prepare(c *ansible.Context, is *sign.Issuer, folders []*folder.
 	}
 	outcomes := make([]*folder.Outcome, len(folders))
 	workers, ctx := errgroup.WithContext(c)
-	workers.SetLimit(is.Keys.Workers())
-	for i, f := range folders {
+	// A goroutine for each folder would grow a new stack each time.
+	for first, step := 0, is.Keys.Workers(); first < step; first++ {
 		workers.Go(func() (err error) {
-			if err = ctx.Err(); err == nil {
-				outcomes[i], err = f.Prepare(is, c.Diff)
+			for i := first; i < len(folders) && err == nil; i += step {
+				if err = ctx.Err(); err == nil {
+					outcomes[i], err = folders[i].Prepare(is, c.Diff)
+				}
+				err = forHost(folders[i].Host, err)
 			}
-			return forHost(f.Host, err)
+			return err
 		})
 	}
 	return outcomes, workers.Wait()

@@ -134,6 +134,12 @@ func (f *Folder) Prepare(is *sign.Issuer, diff bool) (*Outcome, error) {
 	}
 	o.found = install.Read(install.Want(items...), nil, is.Now)
 	defer func() { o.found = nil }() // A batch holds a thousand outcomes at once.
+	rights := f.Rights.For(o.found)
+	for i := range items {
+		if it := &items[i]; it.Kind != layout.Directory {
+			it.Access, it.KeyAccess = o.access(it.Path, rights.Public), o.access(it.KeyPath, rights.Private)
+		}
+	}
 	if err := o.look(); err != nil {
 		return nil, err
 	}
@@ -154,7 +160,7 @@ func (f *Folder) Prepare(is *sign.Issuer, diff bool) (*Outcome, error) {
 	return o, o.pack(job)
 }
 
-// items is the folder as the planner takes it. A pair's ID is its name.
+// items is the folder as the planner takes it, but for the files' access. A pair's ID is its name.
 func (o *Outcome) items() ([]layout.Item, error) {
 	cas, err := o.trusted()
 	if err != nil {
@@ -169,19 +175,18 @@ func (o *Outcome) items() ([]layout.Item, error) {
 			list = strings.TrimSuffix(list, ".crl") + "-peer.crl"
 		}
 		if ca.CRL != nil && !o.OpenShift {
-			items = append(items, layout.Item{Kind: layout.CRL, CA: ca.Name, Path: list, Access: o.access(list, o.Rights.Public)})
+			items = append(items, layout.Item{Kind: layout.CRL, CA: ca.Name, Path: list})
 		}
 	}
-	file := install.Copy(o.Path(o.CAFile), trust, o.access(o.Path(o.CAFile), o.Rights.Public))
+	file := install.Copy(o.Path(o.CAFile), trust, layout.Access{})
 	// A link in the place of a Seed is replaced and not followed. This one may lead to the CA's own file.
 	file.Presence = layout.Seed
 	items = append(items, file)
 	dirs := []string{o.Dir, filepath.Dir(file.Path)}
 	for _, pair := range o.Pairs {
 		it := layout.Item{Kind: layout.Leaf, ID: pair.Name, CA: pair.CA, Cert: pair.Want, Path: o.Path(pair.Name + ".crt")}
-		if it.Access = o.access(it.Path, o.Rights.Public); pair.Requested == nil {
+		if pair.Requested == nil {
 			it.KeyPath = o.Path(pair.Name + ".key")
-			it.KeyAccess = o.access(it.KeyPath, o.Rights.Private)
 		}
 		items, dirs = append(items, it), append(dirs, filepath.Dir(it.Path))
 	}

@@ -107,7 +107,7 @@ func (o *Outcome) request(job *install.Job, it *layout.Item) (layout.Item, error
 
 // repack plans a tarball of Members and of what other tasks have put there, and with it the further items.
 func (o *Outcome) repack(items ...layout.Item) error {
-	found := install.Read(install.Want(append(items, install.Copy(o.Tarball(), nil, o.access(o.Tarball(), o.Rights.Private)))...), nil, o.issuer.Now)
+	found := install.Read(install.Want(append(items, install.Copy(o.Tarball(), nil, layout.Access{}))...), nil, o.issuer.Now)
 	data := found.Data[o.Tarball()]
 	old, damage := bundle.UnpackPlain(data)
 	carried, err := o.carried(old)
@@ -125,7 +125,8 @@ func (o *Outcome) repack(items ...layout.Item) error {
 			return err
 		}
 	}
-	found.Want.Items[len(items)].Content = string(data)
+	tarball := &found.Want.Items[len(items)]
+	tarball.Content, tarball.Access = string(data), o.access(tarball.Path, o.Rights.For(found).Private)
 	job, err := found.Prepare(plan.Input{}, o.output(func(path string) bool {
 		const largest = 64 << 10
 		if size := len(found.Data[path]); path == o.Tarball() && damage != nil {

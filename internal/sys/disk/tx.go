@@ -38,6 +38,9 @@ type File struct {
 	// NoFollow replaces a link at Path. Otherwise the link stays and its target is replaced.
 	NoFollow bool
 	Remove   bool
+
+	// absent is set once a transaction has seen that there is no old file.
+	absent bool
 }
 
 // A Tx is a set of files that switch together.
@@ -118,15 +121,18 @@ func (t *Tx) prepare() ([]entry, error) {
 	for i := range t.files {
 		f := &t.files[i]
 		path := f.Path
-		if !f.NoFollow && !f.Remove && f.Link == "" {
+		info, err := os.Lstat(path)
+		if err == nil && info.Mode()&fs.ModeSymlink != 0 && !f.NoFollow && !f.Remove && f.Link == "" {
 			f.Path = resolve(path)
+			info, err = os.Lstat(f.Path)
 		}
+		f.absent = errors.Is(err, fs.ErrNotExist)
 		if other, twice := given[f.Path]; twice {
 			return nil, fmt.Errorf("%s and %s are the same file but need different content; remove the link", other, path)
 		}
 		given[f.Path] = path
 		// Renaming over a folder would fail only after the other files have switched.
-		if info, err := os.Lstat(f.Path); err == nil && info.IsDir() {
+		if err == nil && info.IsDir() {
 			return nil, fmt.Errorf("%s is a folder, where a file belongs; move it away", f.Path)
 		}
 		entries = append(entries, entry{Path: t.relative(f.Path), Remove: f.Remove})
@@ -216,14 +222,15 @@ func createNew(path string, f File) error {
 	if f.Link != "" {
 		return os.Symlink(f.Link, path)
 	}
-	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	// O_NONBLOCK means nothing to a file, and spares the calls in which Go would set and clear it.
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return err
 	}
 	if f.Owner != nil {
 		err = out.Chown(f.Owner.UID, f.Owner.GID)
 	}
-	if err == nil {
+	if err == nil && !f.absent {
 		err = copyLabels(f.Path, out)
 	}
 	if err == nil {

@@ -62,6 +62,9 @@ func (f *Found) Prepare(in plan.Input, output replace.Output) (*Job, error) {
 			if !c.Writes() || step.Item.Presence == layout.Seed && f.Files[c.Path] != nil && f.Files[c.Path].Link != "" {
 				continue
 			}
+			if output.Private && slices.Contains(f.absent, c.Path) {
+				continue
+			}
 			kept, err := output.Prepare(c.Path, f.Clock)
 			if err != nil {
 				return nil, err

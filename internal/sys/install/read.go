@@ -35,6 +35,8 @@ type Found struct {
 	Data map[string][]byte
 	// keys holds the file with each certificate's private key, by item ID.
 	keys map[string][]byte
+	// absent has the paths at which there is nothing, not even a link.
+	absent []string
 }
 
 // Read looks at every file of a Want. Secrets are named under the salt.
@@ -60,6 +62,7 @@ func (f *Found) Load(it *layout.Item, path string) *plan.File {
 	}
 	link, err := os.Readlink(path) // Any other error only says that it is no link.
 	if errors.Is(err, fs.ErrNotExist) {
+		f.absent = append(f.absent, path)
 		return nil
 	}
 	file := &plan.File{Link: link}

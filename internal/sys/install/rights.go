@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -26,6 +27,8 @@ type Rights struct {
 	// groupOnly is set if the user in owner was not asked for.
 	groupOnly bool
 	mode      fs.FileMode
+	// seen, if set, has the files' modes and owners, which then need no second look.
+	seen *Found
 }
 
 // Rights checks the options.
@@ -84,14 +87,32 @@ func (r Rights) Folder(path string) layout.Access {
 }
 
 // Stated reports whether any of the options was given.
-func (r Rights) Stated() bool { return r != Rights{} }
+func (r Rights) Stated() bool { return r.owner != nil || r.mode != 0 }
+
+// For returns the rights for files that have just been read.
+func (r Rights) For(files *Found) Rights {
+	r.seen = files
+	return r
+}
+
+// present returns a file's mode and owner, or nil if it is absent.
+func (r Rights) present(path string) *plan.File {
+	if r.seen != nil {
+		return r.seen.Files[path]
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil
+	}
+	return &plan.File{Mode: info.Mode().Perm(), Owner: disk.OwnerOf(info)}
+}
 
 // access also returns the mode that the file has, or zero.
 func (r Rights) access(path string, mode fs.FileMode) (a layout.Access, has fs.FileMode) {
 	owner := disk.Owner{UID: os.Geteuid(), GID: -1}
-	if info, err := os.Stat(path); err == nil {
-		if has = info.Mode().Perm(); owner.UID == 0 {
-			owner = disk.OwnerOf(info)
+	if file := r.present(path); file != nil {
+		if has = file.Mode; owner.UID == 0 {
+			owner = file.Owner
 		}
 	}
 	if r.groupOnly {
