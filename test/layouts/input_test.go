@@ -40,6 +40,6 @@ func TestBadInputIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		}
 	}
 	c.vars = lab.Vars{"pki_layout": "k3z"}
-	c.site().Fails("pki_layout", "k3z", "k3s, k3s-legacy, rke2")
+	c.site().Fails("pki_layout", "k3z", "k3s, k3s-legacy, kubeadm")
 	wroteNothing("site")
 }

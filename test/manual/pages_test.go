@@ -22,20 +22,20 @@ const firstPage = "start/first-cluster.md"
 // A reader follows a page on hosts that have sshd and no cluster.
 type reader struct {
 	*lab.Lab
-	t     *testing.T
-	hosts map[string]*lab.Host
+	t *testing.T
 }
 
 func newReader(t *testing.T) *reader {
-	r := &reader{lab.New(t), t, map[string]*lab.Host{}}
+	r := &reader{lab.New(t), t}
+	endpoint := "https://" + r.Address() + ":6443"
 	for _, h := range append(r.Hosts("cp", 4), r.Hosts("w", 3)...) {
 		h.UseLayout("kubeadm")
 		// The pages' addresses and accounts give way to the lab's, where there is no service to restart.
 		maps.Copy(h.Vars, lab.Vars{"ansible_become": false, "pki_key_type": "ecdsa-p256", "pki_restart_command": "true", "pki_health_command": "true", "pki_endpoints": []string{}})
-		r.hosts[h.Name] = h
+		h.Vars["pki_api_endpoint"] = endpoint
 		r.WriteYAML("host_vars/"+h.Name+".yml", h.Variables())
 	}
-	r.WriteYAML("host_vars/localhost.yml", lab.Vars{"pki_state_dir": r.Path("localhost/state"), "pki_cache_dir": r.Path("localhost/cache")})
+	r.WriteYAML("host_vars/localhost.yml", lab.Vars{"pki_api_endpoint": endpoint, "pki_state_dir": r.Path("localhost/state"), "pki_cache_dir": r.Path("localhost/cache")})
 	return r
 }
 
@@ -85,7 +85,7 @@ func TestTheCommandsOfThePagesWork(t *testing.T) {
 		"tasks/saved-plans.md":   "The plan is saved",
 		"tasks/audit.md":         "OK: no findings",
 		"tasks/remove-a-node.md": "revoked",
-		"tasks/renew.md":         "forced",
+		"tasks/renew.md":         "cp1: restarted kube-scheduler",
 		"tasks/rotate.md":        "drop",
 		"tasks/recover.md":       "Verified",
 		"tasks/record.md":        "CN=",
@@ -97,8 +97,11 @@ func TestTheCommandsOfThePagesWork(t *testing.T) {
 				r.follow(firstPage, false)
 				r.sh("certwright apply -i inventory.yml")
 			}
-			if page == "start/adopt.md" {
+			switch page {
+			case "start/adopt.md":
 				r.sh("rm -r ~/ca hosts/*/state")
+			case "tasks/renew.md":
+				r.sh("rm hosts/cp1/fs/etc/kubernetes/scheduler.conf")
 			}
 			output := r.follow(page, true)
 			if t.Log(output); !strings.Contains(output, want) {
