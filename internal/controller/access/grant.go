@@ -150,5 +150,5 @@ func (c *cluster) grant(ctx context.Context, r request) error {
 }
 
 func entry(event cadir.Event, g wire.Grant) cadir.Entry {
-	return cadir.Entry{Event: event, Host: g.User, User: true, Serial: g.Serial, NotAfter: g.NotAfter, Detail: g.Role.String() + ", grant " + g.ID}
+	return cadir.Entry{Event: event, Host: g.User, User: true, Serial: g.Serial, NotAfter: g.NotAfter, Detail: g.String() + ", grant " + g.ID}
 }

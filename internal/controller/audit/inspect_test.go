@@ -148,7 +148,8 @@ func TestInspectNamesKubeadmsCommand(t *testing.T) {
 
 func TestOneLimitAloneMovesTheOther(t *testing.T) {
 	for given, want := range map[[2]string]judge.Limits{
-		{"", ""}: usual, {"3d", ""}: {3 * pki.Day, 3 * pki.Day}, {"", "60"}: {60 * pki.Day, 60 * pki.Day}, {"3d", "9d"}: {}, {"soon", ""}: {},
+		{"", ""}: usual, {"3d", "9d"}: {}, {"soon", ""}: {},
+		{"3d", ""}: {Warning: 3 * pki.Day, Critical: 3 * pki.Day}, {"", "60"}: {Warning: 60 * pki.Day, Critical: 60 * pki.Day},
 	} {
 		if got, err := judge.ParseLimits(given[0], given[1]); (err != nil) != (want == judge.Limits{}) || err == nil && got != want {
 			t.Errorf("%q: got %v, %v", given, got, err)

@@ -25,7 +25,9 @@ func TestTableIsWorstFirst(t *testing.T) {
 	r := &finding.Report{
 		Time: now, Hosts: []finding.Host{{Name: "a", Answered: true}, {Name: "b"}},
 		Findings: []finding.Finding{
-			{"", "a", "/k", finding.Warning, "mode", "loose", "mend"}, {"", "b", "", finding.Unknown, finding.Unreachable, "down", ""}, {"", "a", "/x", finding.Critical, "expired", "gone", "mend"},
+			{Host: "a", Path: "/k", Severity: finding.Warning, Reason: "mode", Message: "loose", Fix: "mend"},
+			{Host: "b", Path: "", Severity: finding.Unknown, Reason: finding.Unreachable, Message: "down", Fix: ""},
+			{Host: "a", Path: "/x", Severity: finding.Critical, Reason: "expired", Message: "gone", Fix: "mend"},
 		},
 		Certificates: []finding.Certificate{
 			{Host: "a", Path: "/ca", Status: finding.OK, Kind: finding.CA, Expires: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
@@ -56,7 +58,7 @@ ok        a     /ca          9999-01-01  7974 years  ca    -    -
 func TestTextStaysText(t *testing.T) {
 	r := &finding.Report{
 		Cluster: hostile, Basis: hostile, Hosts: []finding.Host{{Name: hostile}}, Certificates: []finding.Certificate{{Subject: hostile, Part: hostile}},
-		Findings: []finding.Finding{{"", hostile, hostile, finding.Warning, "mode", hostile, hostile}},
+		Findings: []finding.Finding{{Host: hostile, Path: hostile, Severity: finding.Warning, Reason: "mode", Message: hostile, Fix: hostile}},
 	}
 	if table := render(t, r, "table"); strings.ContainsAny(table, "\x1b\u202e") || strings.Contains(table, "}}\n") {
 		t.Errorf("table: %q", table)

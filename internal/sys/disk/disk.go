@@ -74,9 +74,9 @@ type Owner = account.Owner
 func OwnerOf(info fs.FileInfo) Owner {
 	st, ok := info.Sys().(*syscall.Stat_t)
 	if !ok {
-		return Owner{-1, -1}
+		return Owner{UID: -1, GID: -1}
 	}
-	return Owner{int(st.Uid), int(st.Gid)}
+	return Owner{UID: int(st.Uid), GID: int(st.Gid)}
 }
 
 // Mkdir makes a folder, if it is absent, with exactly this mode whatever the umask.

@@ -227,7 +227,8 @@ argument_specs:
         description: A saved plan on the controller. C(site) makes its changes and no other, or else shows the difference and changes nothing.
       pki_report:
         type: str
-        description: A file on the controller to which any playbook writes its result, as the JSON of the matching command. It is written in check mode and after a failure too.
+        description: A file on the controller to which any playbook writes its result, as the JSON of the matching command.
+          It is written in check mode and after a failure too.
       pki_confirm_ca_dir:
         type: bool
         description: Accepts a CA directory that knows none of this inventory's hosts.
