@@ -41,8 +41,8 @@ func installGalaxyTarballs(t *testing.T, clone string) {
 	t.Log("a host of another architecture is sent the binary from that platform's collection, which cannot run here")
 	arm := hosts[1]
 	arm.Install("uname", "echo Linux aarch64")
-	// A binary that cannot run is taken for damaged, and would be removed.
-	arm.Install("rm", `case $* in *-linux-arm64) ;; *) exec /bin/rm "$@" ;; esac`)
+	// An upload that cannot run would be removed.
+	arm.Install("rm", `case $* in *upload.*) ;; *) exec /bin/rm "$@" ;; esac`)
 	certwright := func() *lab.Result {
 		return l.Run(namespace+"/kube/bin/linux-amd64/certwright", "plan", "-i", inventory)
 	}
