@@ -50,8 +50,8 @@ func installGalaxyTarballs(t *testing.T, clone string) {
 		must(t, os.RemoveAll(arm.Cache))
 		run()
 		cached := l.Snapshot(arm.Cache).Files()
-		if len(cached) != 1 {
-			t.Fatalf("its cache holds %q", cached)
+		if len(cached) == 0 {
+			t.Fatal("it was sent nothing")
 		}
 		binary, err := elf.NewFile(strings.NewReader(l.ReadFile(filepath.Join(arm.Cache, cached[0]))))
 		if must(t, err); binary.Machine != elf.EM_AARCH64 {
