@@ -26,6 +26,7 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/inventory"
+	"github.com/certwright/certwright/internal/controller/inventory/viaansible"
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
@@ -34,10 +35,7 @@ import (
 )
 
 type wants struct {
-	// Groups are those that the plugin adds to the inventory first.
-	Groups    []inventory.Implied `json:"groups"`
-	Pattern   string              `json:"pattern"`
-	Variables []string            `json:"variables"`
+	viaansible.Wants
 	// Direct is wanted too for a host whose pki_transport is direct.
 	Direct []string `json:"direct"`
 }
@@ -62,7 +60,8 @@ type request struct {
 // goes to the plugin; Serve fails only if the two cannot talk.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[string]site.Operation) error {
 	p := playbook.NewConn(in, out)
-	err := p.Send("wants", wants{config.ImpliedGroups(), config.VariablePattern(), append(config.Variables(), "playbook_dir"), direct.Variables()})
+	wanted := viaansible.Wants{Groups: config.ImpliedGroups(), Pattern: config.VariablePattern(), Variables: append(config.Variables(), "playbook_dir")}
+	err := p.Send("wants", wants{wanted, direct.Variables()})
 	if err != nil {
 		return err
 	}

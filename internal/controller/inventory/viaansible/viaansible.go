@@ -25,6 +25,7 @@ var action []byte
 
 // Wants say which variables to resolve: those that match Pattern, and those in Variables.
 type Wants struct {
+	// Groups are those that Ansible adds to the inventory first.
 	Groups    []inventory.Implied `json:"groups"`
 	Pattern   string              `json:"pattern"`
 	Variables []string            `json:"variables"`
