@@ -3,10 +3,11 @@ package clusterca
 import (
 	"crypto/x509/pkix"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // subject is the option of that name.
@@ -19,10 +20,10 @@ type subject struct {
 	Locality     string `json:"locality" doc:"L, the town."`
 }
 
-var country = regexp.MustCompile(`^([A-Z]{2})?$`)
+var country = lazy.Regexp(`^([A-Z]{2})?$`)
 
 func (s subject) name() (name pkix.Name, err error) {
-	if !country.MatchString(s.Country) {
+	if !country().MatchString(s.Country) {
 		return name, fmt.Errorf("subject: the country %.40q is not two capital letters, such as \"DE\"", s.Country)
 	}
 	field := func(text string) []string {

@@ -9,13 +9,13 @@ import (
 	"math/big"
 	"net"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -31,11 +31,11 @@ const (
 	agentMaxMessage = 254 << 10
 )
 
-var agentAddress = regexp.MustCompile(`^` + agentScheme + `SHA256:[A-Za-z0-9+/]{43}$`)
+var agentAddress = lazy.Regexp(`^` + agentScheme + `SHA256:[A-Za-z0-9+/]{43}$`)
 
 func (sshAgent) Form() string { return agentScheme + "SHA256:FINGERPRINT" }
 
-func (sshAgent) Fits(address string) bool { return agentAddress.MatchString(address) }
+func (sshAgent) Fits(address string) bool { return agentAddress().MatchString(address) }
 
 // Make takes the key that the user has named.
 func (a sshAgent) Make(o Order) (pin *Pin, err error) {

@@ -8,11 +8,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
@@ -26,7 +26,7 @@ type transit struct {
 
 const transitScheme = "vault://"
 
-var transitAddress = regexp.MustCompile(`^` + transitScheme + `(` + vaultPath + `)/(\w[\w.-]*)$`)
+var transitAddress = lazy.Regexp(`^` + transitScheme + `(` + vaultPath + `)/(\w[\w.-]*)$`)
 
 // ForCA returns the address of one CA's key, where several CAs were given one address.
 func ForCA(address, ca string) string {
@@ -41,11 +41,11 @@ func ForCA(address, ca string) string {
 
 func (*transit) Form() string { return transitScheme + "MOUNT/NAME" }
 
-func (*transit) Fits(address string) bool { return transitAddress.MatchString(address) }
+func (*transit) Fits(address string) bool { return transitAddress().MatchString(address) }
 
 // endpoint returns the path of "keys" or "sign" for the key at an address.
 func endpoint(address, kind string) string {
-	return transitAddress.ReplaceAllString(address, "$1/"+kind+"/$2")
+	return transitAddress().ReplaceAllString(address, "$1/"+kind+"/$2")
 }
 
 // A transitKey is what Vault says of a key.

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/record"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -123,7 +123,7 @@ func listPages(ctx context.Context, r *site.Run, m wire.ListLedger, visit func(*
 	}
 }
 
-var headPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var headPattern = lazy.Regexp(`^[0-9a-f]{64}$`)
 
 func ledgerVerifyCommand() Command {
 	return Command{
@@ -142,7 +142,7 @@ certwright ledger verify --ca-dir ledger.jsonl --head "$(cat head.txt)"`,
 			where := addDirectoryFlags(flags, "reason")
 			return func(ctx context.Context, env *Env, args []string) (err error) {
 				// An unset shell variable must not pass for a check of the head.
-				if m.Head = strings.ToLower(strings.TrimSpace(m.Head)); flags.Changed("head") && !headPattern.MatchString(m.Head) {
+				if m.Head = strings.ToLower(strings.TrimSpace(m.Head)); flags.Changed("head") && !headPattern().MatchString(m.Head) {
 					return Usagef("--head takes the 64 hex digits that an earlier verify printed")
 				}
 				if *format != "table" && *format != "json" {

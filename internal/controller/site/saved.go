@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/textfile"
@@ -29,7 +29,7 @@ const (
 	maxPlanSize = 256 << 20
 )
 
-var planOpening = regexp.MustCompile(`^\{\s*"certwright_plan":`)
+var planOpening = lazy.Regexp(`^\{\s*"certwright_plan":`)
 
 // A Saved is a plan as its file has it. It holds no secret, and nothing is ever made from it:
 // a run works its changes out again, and goes on only if they are these.
@@ -163,7 +163,7 @@ func (r *Run) savePlan(ctx context.Context, path string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	notice, err := replace.Save("the plan", planOpening, path, append(data, '\n'))
+	notice, err := replace.Save("the plan", planOpening(), path, append(data, '\n'))
 	if err != nil {
 		return p.Result, err
 	}
