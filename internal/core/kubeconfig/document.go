@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -14,12 +13,8 @@ import (
 	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
-// Limits on a kubeconfig. One with 500 clusters stays inside them.
-const (
-	MaxSize  = 4 << 20
-	MaxDepth = 64
-	maxNodes = 100_000
-)
+// MaxSize limits a kubeconfig. One with 500 clusters stays inside it.
+const MaxSize = 4 << 20
 
 // document is a kubeconfig as a YAML tree without aliases or merge keys, so
 // that an edit to one entry cannot reach another.
@@ -48,8 +43,8 @@ func load(data []byte) (*document, error) {
 			d.preamble = []byte(comments)
 		}
 	}
-	copier := expander{nodes: maxNodes, bytes: 2 * MaxSize, unflow: top.Content[0].Style&yaml.FlowStyle != 0}
-	if d.top, err = copier.expand(top, 0); err != nil {
+	expander := yamlnode.Expander{RefuseRepeats: true, Unflow: top.Content[0].Style&yaml.FlowStyle != 0}
+	if d.top, err = expander.Expand(top); err != nil {
 		return nil, err
 	}
 	d.root = d.top.Content[0]
@@ -69,8 +64,8 @@ func decode(data []byte) (*yaml.Node, error) {
 			marks++
 		}
 	}
-	if marks > 2*maxNodes {
-		return nil, errTooMany
+	if marks > 2*yamlnode.MaxNodes {
+		return nil, yamlnode.ErrTooMany
 	}
 	var top *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -91,74 +86,6 @@ func decode(data []byte) (*yaml.Node, error) {
 			top = &next
 		}
 	}
-}
-
-var errTooMany = fmt.Errorf("it holds more than the limit of %d YAML values, or repeats too much through aliases", maxNodes)
-
-// expander copies a tree within a budget.
-type expander struct {
-	nodes, bytes int
-	unflow       bool // the file is JSON, and is written back as block YAML
-}
-
-func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, error) {
-	if depth > MaxDepth {
-		return nil, fmt.Errorf("it is nested deeper than the limit of %d", MaxDepth)
-	}
-	if n.Kind == yaml.AliasNode {
-		return e.expand(n.Alias, depth+1)
-	}
-	e.nodes--
-	e.bytes -= len(n.Value) + len(n.HeadComment) + len(n.LineComment) + len(n.FootComment)
-	if e.nodes < 0 || e.bytes < 0 {
-		return nil, errTooMany
-	}
-	out := *n
-	out.Anchor, out.Content = "", nil
-	if e.unflow {
-		out.Style &^= yaml.FlowStyle
-	}
-	for _, item := range n.Content {
-		copied, err := e.expand(item, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		out.Content = append(out.Content, copied)
-	}
-	if out.Kind == yaml.MappingNode {
-		return &out, flatten(&out)
-	}
-	return &out, nil
-}
-
-// flatten replaces a mapping's "<<" keys by what they bring in.
-func flatten(mapping *yaml.Node) error {
-	var own, inherited []*yaml.Node
-	seen := map[string]bool{}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		switch key, value := pair[0], pair[1]; {
-		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			inherited = append(inherited, value.Content...)
-		case key.Tag == "!!merge":
-			inherited = append(inherited, value)
-		case seen[key.Value]:
-			return fmt.Errorf("it repeats a key in line %d", key.Line)
-		default:
-			seen[key.Value], own = true, append(own, pair...)
-		}
-	}
-	for _, from := range inherited {
-		if from.Kind != yaml.MappingNode {
-			return fmt.Errorf("it merges something that is not a mapping in line %d", from.Line)
-		}
-		for pair := range slices.Chunk(from.Content, 2) {
-			if !seen[pair[0].Value] {
-				seen[pair[0].Value], own = true, append(own, pair...)
-			}
-		}
-	}
-	mapping.Content = own
-	return nil
 }
 
 // index checks the document's shape and notes its entries by kind and name.

@@ -1,12 +1,13 @@
 package kubeconfig
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
 // Render writes a kubeconfig that holds c alone. Empty names become "default",
@@ -81,11 +82,9 @@ func (d *document) bytes(unchanged []byte) ([]byte, error) {
 	if !d.changed {
 		return unchanged, nil
 	}
-	out := bytes.NewBuffer(d.preamble)
-	encoder := yaml.NewEncoder(out)
-	encoder.SetIndent(2)
-	if err := cmp.Or(encoder.Encode(d.top), encoder.Close()); err != nil {
+	out, err := yamlnode.Encode(d.top)
+	if err != nil {
 		return nil, errors.New("it cannot be written back as YAML")
 	}
-	return out.Bytes(), nil
+	return append(d.preamble, out...), nil
 }

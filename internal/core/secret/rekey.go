@@ -1,7 +1,6 @@
 package secret
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -219,9 +218,5 @@ func (k *Keyring) Bytes() ([]byte, error) {
 		}
 		return json.Marshal(value)
 	}
-	var out bytes.Buffer
-	enc := yaml.NewEncoder(&out)
-	enc.SetIndent(2)
-	err := errors.Join(enc.Encode(&k.doc), enc.Close())
-	return out.Bytes(), err
+	return yamlnode.Encode(&k.doc)
 }

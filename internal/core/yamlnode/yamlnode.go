@@ -1,8 +1,12 @@
-// Package yamlnode looks into the YAML files of Kubernetes, which certwright edits as
+// Package yamlnode reads and writes the YAML files of Kubernetes, which certwright edits as
 // trees so that their comments and order stay.
 package yamlnode
 
-import "gopkg.in/yaml.v3"
+import (
+	"bytes"
+
+	"gopkg.in/yaml.v3"
+)
 
 // Position returns the index of a key in a mapping's content, or -1. Of repeated keys it
 // takes the last, as Kubernetes does.
@@ -27,3 +31,17 @@ func Child(mapping *yaml.Node, key string) *yaml.Node {
 
 // IsNull reports whether a value is absent or null.
 func IsNull(n *yaml.Node) bool { return n == nil || n.ShortTag() == "!!null" }
+
+// Encode writes documents as one file, indented by two spaces.
+func Encode(documents ...*yaml.Node) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	for _, document := range documents {
+		if err := encoder.Encode(document); err != nil {
+			return nil, err
+		}
+	}
+	err := encoder.Close()
+	return out.Bytes(), err
+}

@@ -110,7 +110,7 @@ func configure(r *reference, d wire.AdmissionDefault) ([]Edit, error) {
 			return nil, fmt.Errorf("the API server is said to read %s, which does not exist; restore it, or correct %s", r.file, cmp.Or(r.theirs, "pod_security_admission_file"))
 		}
 		if doc, err = load(r.seed); errors.Is(err, fs.ErrNotExist) {
-			doc, err = newDocument(), nil
+			doc, err = newDocument(r.file), nil
 		}
 		if err == nil {
 			doc.path, doc.changed = r.file, true
@@ -127,7 +127,7 @@ func configure(r *reference, d wire.AdmissionDefault) ([]Edit, error) {
 		return nil, fmt.Errorf("%s, which is to be read now and under RKE2's %s, has a version that only 1.25 knows; write %sv1beta1 there, which both read", holder.path, rke2Option, configGroup)
 	}
 	holder.raise(config, d)
-	edits, err := holder.edits(summary(d))
+	edits, err := holder.edits(fmt.Sprintf("PodSecurity enforces at least %s by default, and exempts %v", d.Level, d.Exempt))
 	if holder == doc {
 		return edits, err
 	}
@@ -156,17 +156,13 @@ func (r *reference) configuration(doc *document) (holder *document, config *yaml
 	return holder, holder.root, nil
 }
 
-func summary(d wire.AdmissionDefault) string {
-	return fmt.Sprintf("PodSecurity enforces at least %s by default, and exempts %v", d.Level, d.Exempt)
-}
-
 // plugin returns the entry for PodSecurity, which it adds if need be.
 func (doc *document) plugin() *yaml.Node {
 	doc.modernize()
 	doc.expect(doc.root, fileVersion, fileKind)
 	plugins := doc.collection(doc.root, "plugins", yaml.SequenceNode)
-	if i := slices.IndexFunc(plugins.Content, func(p *yaml.Node) bool { return text(p, "name") == pluginName }); i >= 0 {
-		return plugins.Content[i]
+	if plugin := named(plugins.Content, pluginName); plugin != nil {
+		return plugin
 	}
 	return doc.add(plugins, mapping("name", pluginName))
 }

@@ -185,8 +185,7 @@ func (d *distribution) name(r *reference, byOption bool) (*reference, error) {
 	if flag, option := d.named(d.ours); flag.Value == r.file && d.overrides < d.dropIn || byOption && option.Value == r.file {
 		return r, nil
 	}
-	doc := newDocument()
-	doc.path = d.dropIn
+	doc := newDocument(d.dropIn)
 	doc.root.HeadComment = "Written by certwright: the cluster-wide default of Pod Security Admission.\n" +
 		"It overrides an admission file that config.yaml names. To use one, name it and run the role pod_security again."
 	if byOption {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -29,9 +30,9 @@ type document struct {
 	isJSON bool
 }
 
-func newDocument() *document {
+func newDocument(path string) *document {
 	root := mapping()
-	return &document{top: root, root: root}
+	return &document{path: path, top: root, root: root}
 }
 
 func load(path string) (*document, error) {
@@ -39,24 +40,24 @@ func load(path string) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc := newDocument()
-	doc.path = path
+	doc := newDocument(path)
 	// JSON is YAML once the white space between its tokens is gone.
 	var compact bytes.Buffer
 	if doc.isJSON = json.Compact(&compact, []byte(textfile.Decode(data))) == nil; doc.isJSON {
 		data = compact.Bytes()
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))))
-	for first, budget := true, maxNodes; ; first = false {
+	var expander yamlnode.Expander
+	for first := true; ; first = false {
 		var node yaml.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return doc, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%s is not valid YAML (%w); correct it", path, err)
 		}
-		switch top := expanded(&node, &budget); {
-		case budget < 0:
-			return nil, fmt.Errorf("%s has more than %d values once its aliases are written out; shorten it", path, maxNodes)
+		switch top, err := expander.Expand(&node); {
+		case err != nil:
+			return nil, fmt.Errorf("cannot use %s: %w; correct it", path, err)
 		case yamlnode.IsNull(top.Content[0]):
 		case !first:
 			doc.others = append(doc.others, top)
@@ -76,29 +77,21 @@ func (doc *document) fail(format string, args ...any) {
 	}
 }
 
-func (doc *document) String() string {
+// encode writes the file in the form that it had.
+func (doc *document) encode() ([]byte, error) {
 	if doc.isJSON {
-		text, err := json.MarshalIndent(ordered{doc.root}, "", "  ")
-		if err != nil {
-			doc.fail("%v", err)
-		}
-		return string(text)
+		data, err := json.MarshalIndent(ordered{doc.root}, "", "  ")
+		return append(data, '\n'), err
 	}
-	var b strings.Builder
-	encoder := yaml.NewEncoder(&b)
-	encoder.SetIndent(2)
-	err := encoder.Encode(doc.top)
-	for _, other := range doc.others {
-		err = errors.Join(err, encoder.Encode(other))
-	}
-	if err := errors.Join(err, encoder.Close()); err != nil {
-		doc.fail("%v", err)
-	}
-	return strings.TrimSuffix(b.String(), "\n")
+	return yamlnode.Encode(append([]*yaml.Node{doc.top}, doc.others...)...)
 }
 
+// edits returns the one edit that stores the document, or none if it has not changed.
 func (doc *document) edits(summary string) ([]Edit, error) {
-	data := []byte(doc.String() + "\n")
+	data, err := doc.encode()
+	if err != nil {
+		doc.fail("%v", err)
+	}
 	if doc.err != nil || !doc.changed {
 		return nil, doc.err
 	}
@@ -182,4 +175,12 @@ func items(object *yaml.Node, key string) []*yaml.Node {
 
 func text(object *yaml.Node, key string) string {
 	return strings.Join(values(yamlnode.Child(object, key)), " ")
+}
+
+// named returns the item of a list that has the name, or nil.
+func named(list []*yaml.Node, name string) *yaml.Node {
+	if i := slices.IndexFunc(list, func(n *yaml.Node) bool { return text(n, "name") == name }); i >= 0 {
+		return list[i]
+	}
+	return nil
 }

@@ -11,43 +11,6 @@ import (
 	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
-// maxNodes bounds what aliases may expand to.
-const maxNodes = 100_000
-
-// expanded returns a copy in which aliases and merge keys are written out, so that an
-// edit changes one place only. It spends one of the budget for each node.
-func expanded(n *yaml.Node, budget *int) *yaml.Node {
-	if *budget--; *budget < 0 {
-		return mapping()
-	}
-	if n.Kind == yaml.AliasNode {
-		return expanded(n.Alias, budget)
-	}
-	out := *n
-	out.Anchor, out.Content = "", nil
-	for _, inner := range n.Content {
-		out.Content = append(out.Content, expanded(inner, budget))
-	}
-	for i := 0; out.Kind == yaml.MappingNode && i+1 < len(out.Content); i += 2 {
-		if out.Content[i].ShortTag() != "!!merge" {
-			continue
-		}
-		sources := []*yaml.Node{out.Content[i+1]}
-		if sources[0].Kind == yaml.SequenceNode {
-			sources = sources[0].Content
-		}
-		out.Content, i = slices.Delete(out.Content, i, i+2), i-2
-		for _, source := range sources {
-			for pair := range slices.Chunk(source.Content, 2) {
-				if len(pair) == 2 && yamlnode.Child(&out, pair[0].Value) == nil {
-					out.Content = append(out.Content, pair...)
-				}
-			}
-		}
-	}
-	return &out
-}
-
 // ordered writes a node as JSON, with its keys in their order.
 type ordered struct{ *yaml.Node }
 

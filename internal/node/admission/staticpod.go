@@ -16,7 +16,7 @@ const volumeName = "certwright-admission"
 
 // staticPodReference follows the flag in the API server's manifest, or adds it with a mount.
 func staticPodReference(dir string) (*reference, error) {
-	doc, err := load(manifestPath(dir))
+	doc, err := load(filepath.Join(dir, "manifests", "kube-apiserver.yaml"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; if the API server is not a static pod, give it --%s and name that file in pod_security_admission_file", err, flagName)
 	}
@@ -52,15 +52,6 @@ func staticPodReference(dir string) (*reference, error) {
 	}
 	r.edits, err = doc.edits("kube-apiserver mounts and reads " + r.file)
 	return r, err
-}
-
-func manifestPath(dir string) string { return filepath.Join(dir, "manifests", "kube-apiserver.yaml") }
-
-func named(list []*yaml.Node, name string) *yaml.Node {
-	if i := slices.IndexFunc(list, func(n *yaml.Node) bool { return text(n, "name") == name }); i >= 0 {
-		return list[i]
-	}
-	return nil
 }
 
 // hostPath follows the innermost mount that holds a path in the container.
