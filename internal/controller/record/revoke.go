@@ -115,6 +115,6 @@ func reissue(ctx context.Context, r *site.Run, holders []string) error {
 	if maps.Copy(stuck, failures); err != nil || len(stuck) == 0 {
 		return err
 	}
-	return fmt.Errorf("the revocation is recorded, but no host is given the list, because it would shut out these members, which have no new certificates:\n%s"+
+	return fmt.Errorf("the revocation is recorded, but no host is given the list, because it would shut out these members, which have no new certificates:\n%s\n"+
 		"Reach them and run this again. To shut them out, add them to pki_retired_hosts, or run site, which hands out the list at once", site.Explain(stuck))
 }

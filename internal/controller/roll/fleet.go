@@ -90,7 +90,7 @@ func (f *Fleet) Missing() error {
 	if len(all) == 0 {
 		return nil
 	}
-	return fmt.Errorf("every host must take part:\n%sRun again with all of them, or put a host that is gone for good in pki_retired_hosts", site.Explain(all))
+	return fmt.Errorf("every host must take part:\n%s\nRun again with all of them, or put a host that is gone for good in pki_retired_hosts", site.Explain(all))
 }
 
 // Patience is pki_restart_timeout for a wait that is the whole cluster's, and so the first member's, or else the usual one.

@@ -136,5 +136,5 @@ func (p pool) refusal(m *Member, others int, unwell map[string]error) error {
 	if len(unwell) == 0 {
 		return fmt.Errorf("restarting %s on %s would %s; set pki_accept_downtime: true to restart it all the same", p.service, m.Name, loss)
 	}
-	return fmt.Errorf("restarting %s on %s would %s. These are not healthy:\n%sBring them back, or set pki_accept_downtime: true", p.service, m.Name, loss, site.Explain(unwell))
+	return fmt.Errorf("restarting %s on %s would %s. These are not healthy:\n%s\nBring them back, or set pki_accept_downtime: true", p.service, m.Name, loss, site.Explain(unwell))
 }

@@ -42,7 +42,7 @@ func (r *rollout) inspect(ctx context.Context, s *servers) error {
 		}
 	}
 	if id == "" && len(r.findings.ClientCAs) == 0 {
-		return fmt.Errorf("no control-plane host could show its API server or its CA:\n%s", strings.TrimSuffix(site.Explain(silent), "\n"))
+		return fmt.Errorf("no control-plane host could show its API server or its CA:\n%s", site.Explain(silent))
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/config"
@@ -79,7 +78,7 @@ func (s *servers) survey(ctx context.Context) error {
 	var failures map[string]error
 	s.plans, failures = roll.AskEach(ctx, s.Fleet, "survey", s.hosts, func(m *roll.Member) wire.PlanAdmission { return wire.PlanAdmission{AdmissionWish: s.wish(m)} })
 	if len(failures) > 0 {
-		return fmt.Errorf("every API server needs the cluster-wide default, and these cannot take it:\n%s", strings.TrimSuffix(site.Explain(failures), "\n"))
+		return fmt.Errorf("every API server needs the cluster-wide default, and these cannot take it:\n%s", site.Explain(failures))
 	}
 	return nil
 }

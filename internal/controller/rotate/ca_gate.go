@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/roll"
@@ -75,7 +74,7 @@ func (g caGate) foresee(ctx context.Context, begun *wire.Stepped) {
 		dependents = append(dependents, g.podDependents(slices.DeleteFunc(workloads, g.pods.mayReplace), onlyOldCA)...)
 	}
 	if lines := g.unaccepted(dependents); lines != "" {
-		g.Say("As things are, these would hold up the phase drop:\n%s", strings.TrimSuffix(lines, "\n"))
+		g.Say("As things are, these would hold up the phase drop:\n%s", lines)
 	}
 }
 
@@ -178,7 +177,7 @@ func (g caGate) distrust(ctx context.Context, rot *cadir.Rotation) error {
 	// A Job that was named has lost its work once, and will end by itself.
 	left, err := g.pods.renew(ctx, rot.Settled, func(w *workload) bool { return g.pods.mayReplace(w) && w.pod().Kind != "job" })
 	if lines := lines(g.podDependents(left, "they read both CAs at their start")); err == nil && lines != "" {
-		g.Say("These pods work, but may trust the dropped CA too until they are replaced:\n%s", strings.TrimSuffix(lines, "\n"))
+		g.Say("These pods work, but may trust the dropped CA too until they are replaced:\n%s", lines)
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
@@ -93,7 +92,7 @@ func (d datastore) checkReleases(ctx context.Context, tasks []*roll.Task) error 
 	}
 	_, failures := roll.AskEach(ctx, d.Fleet, "release", servers, roll.Plain[wire.CheckRelease])
 	if len(failures) > 0 {
-		return fmt.Errorf("these servers cannot be handed new CAs or keys:\n%s", strings.TrimSuffix(site.Explain(failures), "\n"))
+		return fmt.Errorf("these servers cannot be handed new CAs or keys:\n%s", site.Explain(failures))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/core/words"
 )
 
 // A dependent is something outside the run's reach that the next phase would cut off.
@@ -44,7 +45,7 @@ func (g gatekeeper) accept(dependents []dependent) error {
 	if !g.pods.replace && slices.ContainsFunc(dependents, func(d dependent) bool { return strings.HasPrefix(d.id, "pods/") && !g.accepts(d.id) }) {
 		remedy = " set pki_restart_pods: true to have the pods replaced,"
 	}
-	return fmt.Errorf("the next phase would cut these off:\n%sSee to them and run again,%s or name them in pki_accept_dependents (each, a kind such as node, or all)", lines, remedy)
+	return fmt.Errorf("the next phase would cut these off:\n%s\nSee to them and run again,%s or name them in pki_accept_dependents (each, a kind such as node, or all)", lines, remedy)
 }
 
 func (g gatekeeper) unaccepted(dependents []dependent) string {
@@ -52,15 +53,11 @@ func (g gatekeeper) unaccepted(dependents []dependent) string {
 }
 
 func lines(dependents []dependent) string {
-	const most = 50
-	var text strings.Builder
-	for _, d := range dependents[:min(most, len(dependents))] {
-		fmt.Fprintf(&text, "  %s: %s\n", d.id, d.what)
+	var all []string
+	for _, d := range dependents {
+		all = append(all, d.id+": "+d.what)
 	}
-	if len(dependents) > most {
-		fmt.Fprintf(&text, "  and %d more\n", len(dependents)-most)
-	}
-	return text.String()
+	return words.Indented(all, 50)
 }
 
 // inquire asks the API server for dependents. One that cannot be asked is itself on the list.

@@ -45,7 +45,7 @@ func (p *Plan) sign(ctx context.Context) (*wire.Signed, error) {
 	case !signed.NeedAll:
 		return signed, nil
 	case p.silent != nil:
-		return nil, fmt.Errorf("no CA or shared secret is made, adopted or changed while a host cannot be asked whether it already has one:\n%s"+
+		return nil, fmt.Errorf("no CA or shared secret is made, adopted or changed while a host cannot be asked whether it already has one:\n%s\n"+
 			"Reach it, take it out of the inventory, or set pki_ignore_unreachable: true if it is known to have none", Explain(p.silent))
 	}
 	if err := p.prepare(ctx, true); err != nil {

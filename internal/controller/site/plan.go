@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"strings"
 
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
@@ -137,5 +136,5 @@ func (p *Plan) obstacles() error {
 	if len(blocked) == 0 || len(p.CA.View.CAs) > 0 || p.batch.Adopt {
 		return nil
 	}
-	return fmt.Errorf("nothing is made, because these hosts cannot take their files:\n%s", strings.TrimSuffix(Explain(blocked), "\n"))
+	return fmt.Errorf("nothing is made, because these hosts cannot take their files:\n%s", Explain(blocked))
 }

@@ -162,15 +162,11 @@ func (r *Run) Fail(failures map[string]error) {
 
 // Explain lists failures for a message, a line per host.
 func Explain(failures map[string]error) string {
-	const most = 10
-	var text string
-	for i, name := range slices.Sorted(maps.Keys(failures)) {
-		if i == most {
-			return text + fmt.Sprintf("  and %d more\n", len(failures)-most)
-		}
-		text += fmt.Sprintf("  %s: %v\n", name, failures[name])
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(failures)) {
+		lines = append(lines, fmt.Sprintf("%s: %v", name, failures[name]))
 	}
-	return text
+	return words.Indented(lines, 10)
 }
 
 // Look reads the CA directory into r.CA, and makes sure that it is this cluster's.

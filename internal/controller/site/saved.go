@@ -220,7 +220,7 @@ func (r *Run) holdTo(ctx context.Context, s *Saved, path string) error {
 	}
 	maps.DeleteFunc(p.Failures, func(name string, _ error) bool { return !slices.Contains(changing, name) })
 	if len(p.Failures) > 0 {
-		return fmt.Errorf("these hosts cannot take their part of the plan %s, so nothing is changed:\n%sMend that, or leave them out with --limit and apply the plan again later", path, Explain(p.Failures))
+		return fmt.Errorf("these hosts cannot take their part of the plan %s, so nothing is changed:\n%s\nMend that, or leave them out with --limit and apply the plan again later", path, Explain(p.Failures))
 	}
 	r.approved = &s.Approved
 	return nil

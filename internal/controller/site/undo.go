@@ -46,7 +46,7 @@ func (r *Run) lastRun(ctx context.Context) ([]string, error) {
 		return Ask(ctx, r.Job, name, wire.Rollback{Host: h, Ask: true})
 	})
 	if len(silent) > 0 {
-		return nil, fmt.Errorf("nothing is undone while a host cannot say whether the last run was its own:\n%sReach it, or %s", Explain(silent), wayOut)
+		return nil, fmt.Errorf("nothing is undone while a host cannot say whether the last run was its own:\n%s\nReach it, or %s", Explain(silent), wayOut)
 	}
 	// An install with a stamp is later than any without.
 	last := slices.MaxFunc(slices.Collect(maps.Values(answers)), func(a, b *wire.Installed) int {

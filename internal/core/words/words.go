@@ -54,13 +54,21 @@ func (t *Tally) Add(what string, hosts ...string) {
 }
 
 func (t Tally) String() string {
-	const most = 30
 	var lines []string
-	for _, row := range t[:min(len(t), most)] {
-		lines = append(lines, fmt.Sprintf("  %s: %s", List(row.Hosts), row.What))
+	for _, row := range t {
+		lines = append(lines, List(row.Hosts)+": "+row.What)
 	}
-	if len(t) > most {
-		lines = append(lines, fmt.Sprintf("  and %d more", len(t)-most))
+	return Indented(lines, 30)
+}
+
+// Indented lists lines in a message, and cuts the list short after most. It ends with no newline.
+func Indented(lines []string, most int) string {
+	if len(lines) == 0 {
+		return ""
 	}
-	return strings.Join(lines, "\n")
+	text := "  " + strings.Join(lines[:min(len(lines), most)], "\n  ")
+	if len(lines) > most {
+		text += fmt.Sprintf("\n  and %d more", len(lines)-most)
+	}
+	return text
 }

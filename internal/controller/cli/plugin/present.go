@@ -76,7 +76,7 @@ func present(req *request, run *report.Run) *taskResult {
 		task.Hosts[name] = host
 	}
 	if len(unreported) > 0 {
-		task.Show = append(task.Show, "These hosts failed:\n"+strings.TrimSuffix(site.Explain(unreported), "\n"))
+		task.Show = append(task.Show, "These hosts failed:\n"+site.Explain(unreported))
 	}
 	if task.Show = append(task.Show, run.Report...); task.Failed {
 		// Ansible prints a failed task's result as one line of JSON, in which the message would be lost.
