@@ -150,5 +150,6 @@ func askPassword(ctx context.Context, env *Env, prompt, otherwise string) (strin
 func setVariable(inv *inventory.Inventory, name string, value any) {
 	for _, h := range inv.Hosts {
 		h.Vars[name] = value
+		delete(h.Unresolved, name)
 	}
 }

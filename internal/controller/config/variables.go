@@ -64,8 +64,12 @@ func (v *Vars) Raw(names ...string) (value any, name string) {
 				v.Err = fmt.Errorf("%s differs between the hosts %s and %s, but holds for the whole cluster; set it once, for the group all", name, v.source, h.Name)
 			}
 		}
-		if value == nil && v.fallback != nil && !empty(v.fallback.Vars[name]) {
-			value, v.source = v.fallback.Vars[name], v.fallback.Name
+		if value == nil && v.fallback != nil {
+			got, err := v.fallback.Lookup(name)
+			unresolved = cmp.Or(unresolved, err)
+			if !empty(got) {
+				value, v.source = got, v.fallback.Name
+			}
 		}
 		if value != nil {
 			return value, name
