@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/ca/ledger"
@@ -99,28 +100,45 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	return now.Add(-age).Truncate(time.Second), nil
 }
 
+// listPages visits the entries on the CA host, which packs each page while the one before it is read here.
 func listPages(ctx context.Context, r *site.Run, m wire.ListLedger, visit func(*ledger.Line) error) error {
-	for m.CASettings = record.Public(r); ; {
-		page, err := site.AskCA(ctx, r, m)
-		if err != nil {
-			return err
-		}
-		lines, err := gzip.NewReader(bytes.NewReader(page.Lines))
-		if err != nil {
-			return fmt.Errorf("CA host %s: its answer is damaged: %w", r.Cluster.CAHost, err)
-		}
-		for line, err := range ledger.NewLines(lines).Entries(nil) {
-			if err == nil {
-				err = visit(line)
-			}
+	pages := make(chan *wire.Page)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer close(pages)
+		for m.CASettings = record.Public(r); ; {
+			page, err := site.AskCA(ctx, r, m)
 			if err != nil {
 				return err
 			}
+			select {
+			case pages <- page:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			if m.From = page.Next; m.From == 0 {
+				return nil
+			}
 		}
-		if m.From = page.Next; m.From == 0 {
-			return nil
+	})
+	group.Go(func() error {
+		for page := range pages {
+			lines, err := gzip.NewReader(bytes.NewReader(page.Lines))
+			if err != nil {
+				return fmt.Errorf("CA host %s: its answer is damaged: %w", r.Cluster.CAHost, err)
+			}
+			for line, err := range ledger.NewLines(lines).Entries(nil) {
+				if err == nil {
+					err = visit(line)
+				}
+				if err != nil {
+					return err
+				}
+			}
 		}
-	}
+		return nil
+	})
+	return group.Wait()
 }
 
 var headPattern = lazy.Regexp(`^[0-9a-f]{64}$`)
