@@ -183,7 +183,7 @@ func MaintainCAs(s *store.Store, o *wire.CAOptions) error {
 		}
 		if sharesRoot(s, ca) {
 			s.Warn("%s trusts the whole of each CA file, root included, so every certificate under the root %q passes each of its services' checks; "+
-				"give this cluster a root that signs nothing else, and keep etcd's ports closed to workers", s.Layout.Program, ca.Chain[len(ca.Chain)-1].Subject)
+				"give this cluster a root that signs nothing else, and keep etcd's ports closed to workers", s.Layout.Program, ca.Top().Subject)
 		}
 	}
 	if err := s.Keys.Encrypt(o.EncryptKeys); err != nil {

@@ -1,7 +1,6 @@
 package authority
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -66,7 +65,7 @@ func importCA(s *store.Store, row *layout.CA, dir, passphrase string) (bool, err
 	if err := errors.Join(certErr, keyErr); err != nil || (certFile == nil && keyFile == nil) {
 		return false, err
 	}
-	if keyFile == nil && bytes.Contains(certFile, []byte("PRIVATE KEY")) {
+	if keyFile == nil && pki.HasKeyBlock(certFile) {
 		keyPath, keyFile = certPath, certFile
 	}
 	if certFile == nil || keyFile == nil {

@@ -53,8 +53,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 		return err
 	}
 	lacking := map[string]cadir.Entry{}
-	for _, e := range list.RevokedCertificateEntries {
-		serial := e.SerialNumber.Text(16)
+	for serial := range pki.Listed(list) {
 		lacking[serial] = cadir.Entry{CA: ca.Name, Issuer: pki.KeyID(signers[i].PublicKey), Serial: serial, NotAfter: ca.NotAfter().UTC()}
 	}
 	for _, e := range revocations {

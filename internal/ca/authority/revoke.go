@@ -3,7 +3,6 @@ package authority
 import (
 	"cmp"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -91,17 +90,15 @@ func foreseeLists(s *store.Store, out *wire.Revoked) error {
 	live := s.Revocations.Live(all)
 	cas, err := s.CAs.All()
 	for _, ca := range cas {
-		if why := cannotList(ca, s.Now); why != nil {
+		if why := ca.CanSignCRL(s.Now); why != nil {
 			if slices.ContainsFunc(out.Entries, func(e cadir.Entry) bool { return e.CA == ca.Name }) {
 				out.Unable = append(out.Unable, noList(s, ca.Row, why))
 			}
 			continue
 		}
-		listed := map[string]bool{}
+		var listed map[string]bool
 		if list, err := pki.ParseCRL(ca.CRL); err == nil {
-			for _, e := range list.RevokedCertificateEntries {
-				listed[e.SerialNumber.Text(16)] = true
-			}
+			listed = pki.Listed(list)
 		}
 		for _, e := range live {
 			if e.CA == ca.Name && e.OfRoles() && !listed[e.Serial] {
@@ -111,16 +108,6 @@ func foreseeLists(s *store.Store, out *wire.Revoked) error {
 	}
 	out.Holders = slices.Compact(slices.Sorted(slices.Values(out.Holders)))
 	return err
-}
-
-func cannotList(ca *store.CA, now time.Time) error {
-	switch {
-	case ca.Key == nil:
-		return errors.New("its key is lost")
-	case now.After(ca.NotAfter()):
-		return pki.ErrExpired
-	}
-	return ca.CanSignCRL()
 }
 
 func noList(s *store.Store, row *layout.CA, why error) string {
@@ -154,9 +141,7 @@ func Revoke(s *store.Store, sel Selection) (*Revocation, error) {
 		return nil, err
 	}
 	for _, e := range r.Revoked {
-		if text := limit(s.Layout, e.CA); !slices.Contains(r.Limits, text) {
-			r.Limits = append(r.Limits, text)
-		}
+		r.Limits = plan.Union(r.Limits, limit(s.Layout, e.CA))
 	}
 	if err := expose(s, sel.Hosts); err != nil {
 		return nil, err
@@ -289,7 +274,8 @@ func UpdateCRLs(s *store.Store, always *bool) (unable []string, err error) {
 		if always != nil {
 			wanted = *always
 		}
-		if err := sign.UpdateCRL(s, ca, (wanted && forEtcd) || (ca.Row.Declared && cannotList(ca, s.Now) == nil)); err != nil && cannotList(ca, s.Now) != nil {
+		able := ca.CanSignCRL(s.Now) == nil
+		if err := sign.UpdateCRL(s, ca, (wanted && forEtcd) || (ca.Row.Declared && able)); err != nil && !able {
 			unable = append(unable, noList(s, ca.Row, err))
 		} else if err != nil {
 			return nil, fmt.Errorf("cannot sign the revocation list of %s: %w", s.Abs(ca.Row.Cert), err)

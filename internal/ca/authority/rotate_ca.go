@@ -149,7 +149,7 @@ func (r *caRotor) exchange(rot *cadir.Rotation, name string) error {
 		} else if cross != nil && !from.Top().Equal(to.Top()) {
 			link = plan.Certs{cross}
 		}
-		for _, c := range slices.Concat(link, plan.Certs{from.Cert}, from.Chain) {
+		for _, c := range slices.Concat(link, from.Path()) {
 			if !plan.Certs(to.Chain).Has(c) {
 				to.Others = append(to.Others, c)
 			}
@@ -167,7 +167,7 @@ func (r *caRotor) exchange(rot *cadir.Rotation, name string) error {
 // unrelated returns those of the certificates that are for no key in the CAs' chains.
 func unrelated(certs plan.Certs, cas ...*pki.CA) plan.Certs {
 	return slices.DeleteFunc(slices.Clone(certs), func(c *x509.Certificate) bool {
-		return slices.ContainsFunc(cas, func(ca *pki.CA) bool { return append(plan.Certs{ca.Cert}, ca.Chain...).HasKey(c) })
+		return slices.ContainsFunc(cas, func(ca *pki.CA) bool { return plan.Certs(ca.Path()).HasKey(c) })
 	})
 }
 

@@ -29,7 +29,7 @@ func (r tokenRotor) keys() (signing, other []crypto.Signer, err error) {
 	if data == nil {
 		return nil, nil, cmp.Or(err, fmt.Errorf("there is no service-account key in %s; run site first", r.s.Path))
 	}
-	signing, _ = pki.ParseKeys(data) // Secret has read it.
+	signing, _ = pki.ParseKeys(data) // Secrets.Get has read it.
 	beside := store.Beside(r.path())
 	if !r.s.Has(beside) {
 		return signing, nil, nil
@@ -47,17 +47,6 @@ func holds(keys []crypto.Signer, pub crypto.PublicKey) bool {
 	return slices.ContainsFunc(keys, func(k crypto.Signer) bool { return pki.SameKey(k.Public(), pub) })
 }
 
-func encodeKeys(keys []crypto.Signer) (file []byte, err error) {
-	for _, k := range keys {
-		block, err := pki.EncodeKey(k)
-		if err != nil {
-			return nil, err
-		}
-		file = append(file, block...)
-	}
-	return file, nil
-}
-
 // put writes the files. Public keys that are none of the rotation's stay where they are.
 func (r tokenRotor) put(signing, accepted, gone []crypto.Signer) error {
 	s, all := r.s, slices.Concat(signing, accepted)
@@ -68,7 +57,7 @@ func (r tokenRotor) put(signing, accepted, gone []crypto.Signer) error {
 		if err != nil {
 			return err
 		}
-		pubs, _ := pki.ParsePublicKeys(data) // Secret has read it, if it is there.
+		pubs, _ := pki.ParsePublicKeys(data) // Secrets.Get has read it, if it is there.
 		pubs = slices.DeleteFunc(pubs, func(p crypto.PublicKey) bool { return holds(all, p) || holds(gone, p) })
 		for i, k := range all {
 			pubs = slices.Insert(pubs, i, k.Public())
@@ -80,7 +69,7 @@ func (r tokenRotor) put(signing, accepted, gone []crypto.Signer) error {
 			return err
 		}
 	}
-	data, err := encodeKeys(private)
+	data, err := pki.EncodeKeys(private)
 	if err != nil {
 		return err
 	}
@@ -93,7 +82,7 @@ func (r tokenRotor) put(signing, accepted, gone []crypto.Signer) error {
 	if len(accepted) == 0 {
 		return s.Retire(store.Beside(r.path()), r.path())
 	}
-	if data, err = encodeKeys(accepted); err != nil {
+	if data, err = pki.EncodeKeys(accepted); err != nil {
 		return err
 	}
 	return s.Put(store.Beside(r.path()), data, 0o600, change.Change{Reason: change.Forced})

@@ -92,19 +92,14 @@ func Accept(answers plan.Certs, key crypto.Signer, old *x509.Certificate, now ti
 	}
 	// The rest are the other CAs' answers, which this one must not come to trust.
 	ca.Others = nil
-	chain := append(plan.Certs{ca.Cert}, ca.Chain...)
-	top := chain[len(chain)-1]
+	top := ca.Top()
 	if !pki.SelfSigned(top) {
 		return nil, fmt.Errorf("its chain ends before a root; add the certificate of %q to the signed certificates or, under Vault's PKI engine, give it as pki_parent_cert", top.Issuer)
 	}
 	if pki.IsSample(key) {
 		return ca, nil
 	}
-	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
-	options.Roots.AddCert(top)
-	for _, cert := range chain {
-		options.Intermediates.AddCert(cert)
-	}
+	options := x509.VerifyOptions{Roots: pki.Pool(top), Intermediates: pki.Pool(ca.Path()...), CurrentTime: now}
 	// Path lengths and usages bind only what a CA signs, so it takes a leaf to try them.
 	const both = pki.ServerAuth | pki.ClientAuth
 	trial, err := pki.GenerateKey(pki.ECDSAP256)

@@ -2,7 +2,6 @@ package sign
 
 import (
 	"crypto/x509"
-	"errors"
 	"math/big"
 	"slices"
 
@@ -39,11 +38,8 @@ func UpdateCRL(s *store.Store, ca *store.CA, always bool) error {
 	}
 	number, reason, declared := int64(1), change.Missing, s.Layout.IsDeclared(ca.Name)
 	if old, err := pki.ParseCRL(ca.CRL); err == nil {
-		listed := map[string]bool{}
-		for _, e := range old.RevokedCertificateEntries {
-			listed[e.SerialNumber.String()] = true
-		}
-		complete := !slices.ContainsFunc(revoked, func(e x509.RevocationListEntry) bool { return !listed[e.SerialNumber.String()] })
+		listed := pki.Listed(old)
+		complete := !slices.ContainsFunc(revoked, func(e x509.RevocationListEntry) bool { return !listed[e.SerialNumber.Text(16)] })
 		if complete && !old.NextUpdate.Before(ca.NotAfter()) && old.CheckSignatureFrom(ca.Cert) == nil && (!declared || listsAll(ca)) {
 			return nil
 		}
@@ -53,9 +49,6 @@ func UpdateCRL(s *store.Store, ca *store.CA, always bool) error {
 		if old.Number != nil {
 			number = old.Number.Int64() + 1
 		}
-	}
-	if ca.Key == nil {
-		return errors.New("its key is lost")
 	}
 	crl, err := ca.SignCRL(revoked, number, s.Now)
 	if err == nil && declared {
@@ -79,7 +72,7 @@ func otherList(s *store.Store, ca *store.CA, revoked []x509.RevocationListEntry,
 	if err != nil {
 		return nil, err
 	}
-	if other.Key == nil || other.CanSignCRL() != nil || s.Now.After(other.NotAfter()) {
+	if other.CanSignCRL(s.Now) != nil {
 		return lastList(ca, other.Cert), nil
 	}
 	der, err := other.SignCRL(revoked, number, s.Now)
@@ -99,7 +92,7 @@ func lastList(ca *store.CA, signer *x509.Certificate) []byte {
 func listsAll(ca *store.CA) bool {
 	if also := ca.Public.Also; len(also) > 0 {
 		// A CA that has stopped signing gave its list at the switch, if it could.
-		return lastList(ca, also[0]) != nil || ca.Public.Retired.HasKey(also[0]) || (&pki.CA{Cert: also[0]}).CanSignCRL() != nil
+		return lastList(ca, also[0]) != nil || ca.Public.Retired.HasKey(also[0]) || !pki.AllowsCRL(also[0])
 	}
 	return len(pki.PEMCRLs(ca.CRL)) == 1
 }

@@ -80,7 +80,7 @@ func (c CAs) All() (all []*CA, fault error) {
 
 func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	s := c.s
-	public := &plan.Authority{Chain: append(plan.Certs{loaded.Cert}, loaded.Chain...), Others: loaded.Others, Keyless: slices.Contains(s.State.Keyless, row.Name)}
+	public := &plan.Authority{Chain: loaded.Path(), Others: loaded.Others, Keyless: slices.Contains(s.State.Keyless, row.Name)}
 	public.KeyAt = keys.Elsewhere(loaded.Key)
 	if also := filepath.Join(cadir.RotationDir, row.Cert); s.Has(also) {
 		other, err := c.load(also, "")
@@ -104,7 +104,7 @@ func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	if s.Layout.KeepsWhole(row.Name) {
 		// The join token is a hash of this file, so one that k3s can read stays byte for byte.
 		public.File = pki.EncodeCerts(slices.Concat(public.Chain, public.Others)...)
-		if raw, err := s.Read(row.Cert); err == nil && pki.Plain(raw) && !bytes.Contains(raw, []byte("PRIVATE KEY")) {
+		if raw, err := s.Read(row.Cert); err == nil && pki.Plain(raw) && !pki.HasKeyBlock(raw) {
 			if certs, _ := pki.ParseCerts(raw); len(certs) > 0 && certs[0].Equal(loaded.Cert) {
 				public.File = raw
 			}
@@ -138,7 +138,7 @@ func (c CAs) load(certFile, keyFile string) (*pki.CA, error) {
 	}
 	var key crypto.Signer
 	if keyFile != "" {
-		if !s.Keys.Has(keyFile) && bytes.Contains(data, []byte("PRIVATE KEY")) {
+		if !s.Keys.Has(keyFile) && pki.HasKeyBlock(data) {
 			keyFile = certFile
 		}
 		if keyFile, key, err = s.Keys.open(keyFile); err != nil {
@@ -202,8 +202,8 @@ func (c CAs) CheckDates(ca *CA) error {
 // is the content, which is stored as it is.
 func (c CAs) Put(name string, ca *pki.CA, certFile []byte, reason change.Reason) error {
 	s, row, old := c.s, c.s.Layout.CA(name), c.cached[name]
-	if certFile == nil || bytes.Contains(certFile, []byte("PRIVATE KEY")) {
-		certFile = pki.EncodeCerts(slices.Concat(plan.Certs{ca.Cert}, ca.Chain, ca.Others)...)
+	if certFile == nil || pki.HasKeyBlock(certFile) {
+		certFile = pki.EncodeCerts(slices.Concat(ca.Path(), ca.Others)...)
 	}
 	diff := change.Change{Reason: reason, After: pki.Describe(ca.Cert)}
 	if old != nil {

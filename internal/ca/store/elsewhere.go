@@ -135,7 +135,7 @@ func (k Keys) adviseOnDropped(row *layout.CA, dropped, stays crypto.Signer) {
 	var files []string
 	for _, rel := range []string{row.Key, Beside(row.Key), row.Cert} {
 		for _, path := range s.retiredPaths(rel) {
-			if data, err := s.Read(path); err == nil && (rel != row.Cert || bytes.Contains(data, []byte("PRIVATE KEY"))) {
+			if data, err := s.Read(path); err == nil && (rel != row.Cert || pki.HasKeyBlock(data)) {
 				files = append(files, shellescape.Quote(s.Abs(path)))
 			}
 		}

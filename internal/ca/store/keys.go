@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"crypto"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
 )
 
 // Keys are the CAs' private keys, by the relative path of their files: those that sign, those
@@ -104,7 +104,7 @@ func (k Keys) DeclareLost() {
 	s := k.s
 	for _, row := range s.Layout.CAs {
 		cert, err := s.Read(row.Cert)
-		if err != nil || k.Has(row.Key) || bytes.Contains(cert, []byte("PRIVATE KEY")) || slices.Contains(s.State.Keyless, row.Name) {
+		if err != nil || k.Has(row.Key) || pki.HasKeyBlock(cert) || slices.Contains(s.State.Keyless, row.Name) {
 			continue
 		}
 		s.State.Keyless = append(s.State.Keyless, row.Name)

@@ -35,8 +35,7 @@ func (r Rotation) Other(name string) (*pki.CA, error) {
 // PutOther sets it.
 func (r Rotation) PutOther(name string, ca *pki.CA) error {
 	row := r.change(name)
-	certs := pki.EncodeCerts(append(plan.Certs{ca.Cert}, ca.Chain...)...)
-	if err := r.s.Put(Beside(row.Cert), certs, 0o644, change.Change{Reason: change.Forced, After: pki.Describe(ca.Cert)}); err != nil {
+	if err := r.s.Put(Beside(row.Cert), pki.EncodeCerts(ca.Path()...), 0o644, change.Change{Reason: change.Forced, After: pki.Describe(ca.Cert)}); err != nil {
 		return err
 	}
 	if ca.Key == nil {

@@ -45,7 +45,7 @@ func LoadCA(certs []*x509.Certificate, key crypto.Signer) (*CA, error) {
 	if !CanSign(ca.Cert) {
 		return nil, fmt.Errorf("the certificate %q is not a CA: it may not sign certificates", ca.Cert.Subject)
 	}
-	used := func(c *x509.Certificate) bool { return slices.ContainsFunc(ca.path(), c.Equal) }
+	used := func(c *x509.Certificate) bool { return slices.ContainsFunc(ca.Path(), c.Equal) }
 	for top := ca.Cert; !SelfSigned(top); {
 		issuer := latest(certs, func(c *x509.Certificate) bool { return !used(c) && IssuedBy(top, c) })
 		if issuer == nil {
@@ -92,21 +92,21 @@ func CanSign(cert *x509.Certificate) bool {
 	return cert.IsCA && (cert.KeyUsage == 0 || cert.KeyUsage&x509.KeyUsageCertSign != 0)
 }
 
-// path is Cert followed by Chain.
-func (ca *CA) path() []*x509.Certificate {
+// Path is Cert followed by Chain.
+func (ca *CA) Path() []*x509.Certificate {
 	return append([]*x509.Certificate{ca.Cert}, ca.Chain...)
 }
 
 // NotAfter is the earliest end in the chain, past which no leaf verifies.
 func (ca *CA) NotAfter() time.Time {
-	return slices.MinFunc(ca.path(), func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
+	return slices.MinFunc(ca.Path(), func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 }
 
 // Intermediates returns what a leaf's file must carry after the leaf: Cert and
 // Chain without a self-signed root.
 func (ca *CA) Intermediates() []*x509.Certificate {
 	// Names tell a root well enough here, and a batch calls this for every leaf.
-	path := ca.path()
+	path := ca.Path()
 	if top := path[len(path)-1]; bytes.Equal(top.RawIssuer, top.RawSubject) {
 		return path[:len(path)-1]
 	}

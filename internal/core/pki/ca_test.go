@@ -52,7 +52,7 @@ func server(names ...string) Profile {
 
 func verify(leaf *x509.Certificate, ca *CA, at time.Time) error {
 	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: at}
-	options.Roots.AddCert(ca.path()[len(ca.Chain)])
+	options.Roots.AddCert(ca.Path()[len(ca.Chain)])
 	options.Intermediates.AppendCertsFromPEM(EncodeCerts(ca.Intermediates()...))
 	_, err := leaf.Verify(options)
 	return err
@@ -104,7 +104,7 @@ func TestLoadCATakesAnyOrder(t *testing.T) {
 	for range certs {
 		certs = append(certs[1:], certs[0])
 		for _, ca := range []*CA{must(LoadCA(certs, signer.Key)), must(LoadCA(certs, nil))} {
-			if !slices.Equal(ca.path(), signer.path()) || !slices.Equal(ca.Others, []*x509.Certificate{older.Cert}) {
+			if !slices.Equal(ca.Path(), signer.Path()) || !slices.Equal(ca.Others, []*x509.Certificate{older.Cert}) {
 				t.Errorf("got %s with %d above and %d others", ca.Cert.Subject, len(ca.Chain), len(ca.Others))
 			}
 		}

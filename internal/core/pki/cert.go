@@ -65,6 +65,15 @@ func EncodeCerts(certs ...*x509.Certificate) []byte {
 	return out
 }
 
+// Pool returns the certificates as a verifier takes them.
+func Pool(certs ...*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, cert := range certs {
+		pool.AddCert(cert)
+	}
+	return pool
+}
+
 // Fingerprint is the SHA-256 of the certificate in lower-case hex.
 func Fingerprint(cert *x509.Certificate) string { return hexSum(cert.Raw) }
 

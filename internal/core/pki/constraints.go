@@ -10,7 +10,7 @@ import (
 
 // Permits checks canonical names against the name constraints of the whole chain.
 func (ca *CA) Permits(names []string) error {
-	for _, cert := range ca.path() {
+	for _, cert := range ca.Path() {
 		for _, name := range names {
 			if why := forbids(cert, name); why != "" {
 				return fmt.Errorf("the name constraints of the CA %q forbid %q: %s; drop the name or use another CA", cert.Subject, name, why)
@@ -59,7 +59,7 @@ func (ca *CA) Allows(p Profile) error {
 		return fmt.Errorf("%d names are more than the limit of %d for one certificate", len(p.Names), MaxNames)
 	}
 	constrained := false
-	for _, cert := range ca.path() {
+	for _, cert := range ca.Path() {
 		if allowed := UsageOf(cert); p.Usage&^allowed != 0 {
 			return fmt.Errorf("the CA %q is limited to the usage %q and cannot vouch for %q; use another CA", cert.Subject, allowed, p.Usage)
 		}
@@ -77,7 +77,7 @@ func (ca *CA) Allows(p Profile) error {
 
 // AllowsSubCA checks the path length limits of the chain.
 func (ca *CA) AllowsSubCA() error {
-	for below, cert := range ca.path() {
+	for below, cert := range ca.Path() {
 		if limited := cert.MaxPathLen > 0 || cert.MaxPathLenZero; limited && cert.MaxPathLen <= below {
 			return fmt.Errorf("the CA %q has a path length of %d, which allows no further CA below it; use a parent that does", cert.Subject, cert.MaxPathLen)
 		}

@@ -10,13 +10,20 @@ import (
 	"time"
 )
 
-// ErrNoCRLSign says that a CA's key usage leaves out revocation lists, as kubeadm's, k3s's and OpenShift's do.
-var ErrNoCRLSign = errors.New("its certificate does not allow it to sign revocation lists")
+// AllowsCRL reports whether a CA's key usage covers revocation lists. Those of kubeadm, k3s and OpenShift do not.
+func AllowsCRL(ca *x509.Certificate) bool {
+	return ca.KeyUsage == 0 || ca.KeyUsage&x509.KeyUsageCRLSign != 0
+}
 
-// CanSignCRL returns ErrNoCRLSign unless verifiers would accept the CA's revocation list.
-func (ca *CA) CanSignCRL() error {
-	if usage := ca.Cert.KeyUsage; usage != 0 && usage&x509.KeyUsageCRLSign == 0 {
-		return ErrNoCRLSign
+// CanSignCRL says why the CA cannot sign a revocation list that verifiers would accept.
+func (ca *CA) CanSignCRL(now time.Time) error {
+	switch {
+	case ca.Key == nil:
+		return errors.New("its key is lost")
+	case !AllowsCRL(ca.Cert):
+		return errors.New("its certificate does not allow it to sign revocation lists")
+	case now.After(ca.NotAfter()):
+		return ErrExpired
 	}
 	return nil
 }
@@ -24,11 +31,8 @@ func (ca *CA) CanSignCRL() error {
 // SignCRL returns a revocation list in DER, the one form that every etcd release reads.
 // It lasts as long as the CA, because a verifier that finds a list out of date refuses everyone.
 func (ca *CA) SignCRL(revoked []x509.RevocationListEntry, number int64, now time.Time) ([]byte, error) {
-	if err := ca.CanSignCRL(); err != nil {
+	if err := ca.CanSignCRL(now); err != nil {
 		return nil, err
-	}
-	if now.After(ca.NotAfter()) {
-		return nil, ErrExpired
 	}
 	// Go asks more of the issuer than the standard does.
 	issuer := *ca.Cert
@@ -61,7 +65,14 @@ func PEMCRLs(data []byte) (lists []*x509.RevocationList) {
 	return lists
 }
 
-// EncodeCRL returns a list in PEM.
-func EncodeCRL(der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: der})
+// Listed returns the serials of a revocation list, as [Serial] spells them.
+func Listed(list *x509.RevocationList) map[string]bool {
+	listed := map[string]bool{}
+	for _, e := range list.RevokedCertificateEntries {
+		listed[e.SerialNumber.Text(16)] = true
+	}
+	return listed
 }
+
+// EncodeCRL returns a list in PEM.
+func EncodeCRL(der []byte) []byte { return encodeBlock("X509 CRL", der) }

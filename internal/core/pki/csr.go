@@ -20,11 +20,7 @@ func NewCSR(key crypto.Signer, commonName, unit string, names ...string) ([]byte
 	}
 	request := &x509.CertificateRequest{Subject: subject}
 	request.DNSNames, request.IPAddresses = splitNames(names)
-	der, err := x509.CreateCertificateRequest(rand.Reader, request, key)
-	if err != nil {
-		return nil, fmt.Errorf("cannot make a certificate request: %w", err)
-	}
-	return encodeBlock("CERTIFICATE REQUEST", der), nil
+	return signRequest(request, key)
 }
 
 // NewCARequest makes the request for a CA's certificate, in PEM. With old it asks for a
@@ -47,7 +43,11 @@ func NewCARequest(key crypto.Signer, subject pkix.Name, old *x509.Certificate) (
 		{Id: asn1.ObjectIdentifier{2, 5, 29, 15}, Critical: true, Value: []byte{3, 2, 1, 0x86}},       // digitalSignature, keyCertSign, cRLSign
 		{Id: asn1.ObjectIdentifier{2, 5, 29, 14}, Value: identifier},
 	}
-	der, err := x509.CreateCertificateRequest(rand.Reader, request, signer(key))
+	return signRequest(request, signer(key))
+}
+
+func signRequest(request *x509.CertificateRequest, key crypto.Signer) ([]byte, error) {
+	der, err := x509.CreateCertificateRequest(rand.Reader, request, key)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate request: %w", err)
 	}

@@ -125,7 +125,7 @@ func signCA(template *x509.Certificate, key crypto.Signer, validFor time.Duratio
 	if parent == nil {
 		ca.Cert, err = create(template, template, key.Public(), key, now, now.Add(validFor))
 	} else if err = parent.AllowsSubCA(); err == nil {
-		ca.Chain = parent.path()
+		ca.Chain = parent.Path()
 		ca.Cert, err = parent.sign(template, key.Public(), validFor, now)
 	}
 	if err != nil {
@@ -206,4 +206,4 @@ func (ca *CA) CrossSign(other *x509.Certificate, now time.Time) (*x509.Certifica
 }
 
 // Top returns the highest certificate of the chain that is known.
-func (ca *CA) Top() *x509.Certificate { return ca.path()[len(ca.Chain)] }
+func (ca *CA) Top() *x509.Certificate { return ca.Path()[len(ca.Chain)] }

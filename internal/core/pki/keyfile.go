@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/rsa"
@@ -12,6 +13,9 @@ import (
 )
 
 var errNoKey = errors.New("it holds no private key")
+
+// HasKeyBlock reports whether a file has a private key in PEM, sound or not. Some tools keep a CA's key in its certificate's file.
+func HasKeyBlock(data []byte) bool { return bytes.Contains(data, []byte("PRIVATE KEY")) }
 
 // ParseKey reads the first private key of a file: PKCS#1, SEC1 or PKCS#8, as
 // PEM or DER, encrypted or not. A passphrase that is not needed is ignored.
@@ -140,6 +144,18 @@ func EncodeKey(key crypto.Signer) ([]byte, error) {
 		return nil, fmt.Errorf("cannot encode the key: %w", err)
 	}
 	return encodeBlock(kind, der), nil
+}
+
+// EncodeKeys is [EncodeKey] for a file of several keys.
+func EncodeKeys(keys []crypto.Signer) (file []byte, err error) {
+	for _, key := range keys {
+		block, err := EncodeKey(key)
+		if err != nil {
+			return nil, err
+		}
+		file = append(file, block...)
+	}
+	return file, nil
 }
 
 // EncodePublicKeys writes one PUBLIC KEY block per key.

@@ -91,12 +91,10 @@ func Usable(f Format, data []byte) ([]byte, error) {
 		return New(f, data)
 	}
 	keys, err := pki.ParseKeys(data)
-	var plain []byte
-	for i := 0; err == nil && i < len(keys); i++ {
-		data, err = pki.EncodeKey(keys[i])
-		plain = append(plain, data...)
+	if err != nil {
+		return nil, err
 	}
-	return plain, err
+	return pki.EncodeKeys(keys)
 }
 
 // Digest names data without giving it away to anyone who lacks salt.

@@ -80,7 +80,7 @@ func (m *machine) ownAPI() string {
 
 // connect returns an administrator's client for one of the cluster's API servers.
 func (m *machine) connect(ctx context.Context, address string) (*kubeapi.Client, error) {
-	roots := pool(m.trusted(m.Want.Layout.Signs.APIServer))
+	roots := pki.Pool(m.trusted(m.Want.Layout.Signs.APIServer)...)
 	return m.asAdministrator(ctx, func(pairs []tls.Certificate) *kubeapi.Client {
 		// Every API server's certificate has this name, whichever address it is reached at.
 		return &kubeapi.Client{Address: address, TLS: &tls.Config{Certificates: pairs, RootCAs: roots, ServerName: "kubernetes"}}

@@ -117,19 +117,11 @@ func verifies(ctx context.Context, client *kubeapi.Client, callee kubeapi.Callee
 	if err != nil {
 		return false, fmt.Errorf("its server cannot be reached (%w)", err)
 	}
-	options := x509.VerifyOptions{Roots: pool(cas), Intermediates: pool(result.Chain[1:])}
+	options := x509.VerifyOptions{Roots: pki.Pool(cas...), Intermediates: pki.Pool(result.Chain[1:]...)}
 	if _, err := result.Chain[0].Verify(options); err != nil {
 		return true, fmt.Errorf("its server has a certificate from %q", result.Chain[0].Issuer)
 	}
 	return true, nil
-}
-
-func pool(certs plan.Certs) *x509.CertPool {
-	p := x509.NewCertPool()
-	for _, cert := range certs {
-		p.AddCert(cert)
-	}
-	return p
 }
 
 func dependentCallees(ctx context.Context, client *kubeapi.Client, going plan.Certs) (found []wire.Callee, err error) {

@@ -165,11 +165,7 @@ func Verify(cert *x509.Certificate, key crypto.PublicKey, cas plan.Certs, now ti
 	if key != nil && !pki.SameKey(key, cert.PublicKey) {
 		return errors.New("its new certificate is for another key")
 	}
-	roots := x509.NewCertPool()
-	for _, ca := range cas {
-		roots.AddCert(ca)
-	}
-	_, err := cert.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
+	_, err := cert.Verify(x509.VerifyOptions{Roots: pki.Pool(cas...), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return skew(now, cert.NotBefore.Add(pki.Backdate))
 	}
