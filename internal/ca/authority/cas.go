@@ -20,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/proc"
@@ -103,11 +104,9 @@ func NewCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) (made []*pki.C
 		return nil, err
 	}
 	for _, row := range rows {
-		if !slices.Contains(s.State.Generated, row.Name) {
-			s.State.Generated = append(s.State.Generated, row.Name)
-		}
+		s.State.Generated = plan.Union(s.State.Generated, row.Name)
 	}
-	if o.Offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Keys.Has(requestKey(row)) }) {
+	if o.Offline() || slices.ContainsFunc(rows, func(row *layout.CA) bool { return s.Keys.Has(store.Requested(row.Key)) }) {
 		return requestCAs(s, o, rows)
 	}
 	parent, err := loadParent(s, o)

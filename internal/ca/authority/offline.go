@@ -45,10 +45,8 @@ func SaveRequests(s *store.Store, err error) error {
 
 // RequestFile is where a CA's request waits, in the CA directory.
 func RequestFile(row *layout.CA) string {
-	return filepath.Join(cadir.RequestsDir, strings.TrimSuffix(row.Cert, filepath.Ext(row.Cert))+".csr")
+	return store.Requested(strings.TrimSuffix(row.Cert, filepath.Ext(row.Cert)) + ".csr")
 }
-
-func requestKey(row *layout.CA) string { return filepath.Join(cadir.RequestsDir, row.Key) }
 
 // signedCerts reads what the root has signed. A path that is not there yet is no answer.
 func signedCerts(o *wire.CAOptions) (plan.Certs, error) {
@@ -120,22 +118,22 @@ func requestCAs(s *store.Store, o *wire.CAOptions, rows []*layout.CA) ([]*pki.CA
 		return nil, waiting
 	}
 	for _, row := range rows {
-		s.Keys.Discard(requestKey(row))
+		s.Keys.Discard(store.Requested(row.Key))
 		s.Discard(RequestFile(row))
 	}
 	return made, nil
 }
 
 func waitingKey(s *store.Store, o *wire.CAOptions, row *layout.CA) (crypto.Signer, error) {
-	if s.Keys.Has(requestKey(row)) {
-		return s.Keys.Open(requestKey(row))
+	if s.Keys.Has(store.Requested(row.Key)) {
+		return s.Keys.Open(store.Requested(row.Key))
 	}
 	key, err := s.Keys.Make(row, order(s, o, row))
 	if err != nil {
 		return nil, err
 	}
 	s.State.Layout = s.Layout.Name
-	return key, s.Keys.Put(requestKey(row), key, change.Missing)
+	return key, s.Keys.Put(store.Requested(row.Key), key, change.Missing)
 }
 
 // add makes sure that there is a request for this key.
@@ -156,8 +154,8 @@ func (w *Waiting) add(s *store.Store, o *wire.CAOptions, row *layout.CA, key cry
 
 // requestRenewal returns the CA with its later certificate, or nil while that is with the root.
 func requestRenewal(s *store.Store, o *wire.CAOptions, old *store.CA, waiting *Waiting) (*pki.CA, error) {
-	row := s.Layout.CA(old.Name)
-	if s.Keys.Has(requestKey(row)) {
+	row := old.Row
+	if s.Keys.Has(store.Requested(row.Key)) {
 		return nil, nil // Its successor has been requested.
 	}
 	answers, err := signedCerts(o)

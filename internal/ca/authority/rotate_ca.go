@@ -42,7 +42,7 @@ func (r *caRotor) begin(rot *cadir.Rotation) error {
 		if olds[name] = old; s.Has(store.Beside(row.Cert)) {
 			continue
 		}
-		if !pki.SelfSigned(old.Cert) && !sign.HasOwnRoot(old.CA) && !o.HasParent() && !o.LeaveParent && !s.Keys.Has(requestKey(&row)) {
+		if !pki.SelfSigned(old.Cert) && !sign.HasOwnRoot(old.CA) && !o.HasParent() && !o.LeaveParent && !s.Keys.Has(store.Requested(row.Key)) {
 			return fmt.Errorf("%s is under %q, and a self-signed successor would cut off the clients that trust only that; the rotation does not start. "+
 				"Set pki_parent_cert and pki_parent_key, or pki_parent_signer, or pki_ca_csr: true for a parent that is offline, or pki_ca_leave_parent: true to leave it", s.Abs(row.Cert), old.Cert.Issuer)
 		}

@@ -46,8 +46,6 @@ type fileKey struct {
 	passphrase string
 }
 
-func (*fileKey) Address() string { return InFile }
-
 func (k *fileKey) Stored() ([]byte, error) {
 	switch {
 	case k.file != nil && (k.passphrase == "" || pki.IsEncrypted(k.file)):
@@ -65,5 +63,3 @@ func (k *fileKey) Export() ([]byte, error) {
 	}
 	return pki.EncodeKey(k.Signer)
 }
-
-func (*fileKey) Retire(crypto.Signer) string { return "" }

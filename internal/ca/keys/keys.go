@@ -15,26 +15,13 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
-// A Place makes and opens keys.
-type Place interface {
-	// Make returns the key for a new CA.
-	Make(Order) (Key, error)
-	// Open returns the key of which Stored gave this. It contacts nobody.
-	Open(stored []byte) (Key, error)
-}
-
 // A Key is a CA's private key. It is safe for concurrent use.
 type Key interface {
 	crypto.Signer
-	// Address says where the key is, as users write it.
-	Address() string
 	// Stored returns what the CA directory keeps: the key itself, or a record of where it is.
 	Stored() ([]byte, error)
 	// Export returns the key for a host that signs by itself: PEM, not encrypted.
 	Export() ([]byte, error)
-	// Retire says how to destroy the key now that another has taken its place, which certwright
-	// never does itself. It is empty if the key is only in the CA directory.
-	Retire(successor crypto.Signer) string
 }
 
 // An Order asks for a key.
@@ -47,10 +34,10 @@ type Order struct {
 	UseExisting bool
 }
 
-// Elsewhere returns the address of a key that is in no file, and "" for any other.
+// Elsewhere returns the address of a key that is in no file, as users write it, and "" for any other.
 func Elsewhere(key crypto.Signer) string {
-	if k, ok := key.(Key); ok && k.Address() != InFile {
-		return k.Address()
+	if k, ok := key.(*remoteKey); ok {
+		return k.pin.Address
 	}
 	return ""
 }

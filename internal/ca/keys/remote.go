@@ -48,7 +48,7 @@ type record struct {
 	Public  string `json:"public_key"`
 }
 
-// Remotes are all such places, as one Place.
+// Remotes are all such places. They make and open keys as a [File] does.
 type Remotes struct {
 	// Vault is also the way to a parent in its PKI engine.
 	Vault *Vault
@@ -120,7 +120,7 @@ func (r *Remotes) Find(address string, public crypto.PublicKey) (Key, error) {
 	return r.key(place, *pin)
 }
 
-// Open returns the key of a record.
+// Open returns the key of a record. It contacts nobody.
 func (r *Remotes) Open(stored []byte) (Key, error) {
 	var rec record
 	if err := json.Unmarshal(stored, &rec); err != nil {
@@ -152,8 +152,6 @@ type remoteKey struct {
 }
 
 func (k *remoteKey) Public() crypto.PublicKey { return k.pin.Public }
-
-func (k *remoteKey) Address() string { return k.pin.Address }
 
 // StandIn makes the key a pki.Rehearser.
 func (k *remoteKey) StandIn() crypto.Signer { return k.standIn }
@@ -208,7 +206,9 @@ func (k *remoteKey) Export() ([]byte, error) {
 	return nil, fmt.Errorf("the key is at %s and never leaves it; set pki_ca_keys_on_nodes: false", k.pin.Address)
 }
 
-func (k *remoteKey) Retire(successor crypto.Signer) string {
+// Retire says how to destroy a key that is [Elsewhere] once another has taken its place, which certwright never does itself.
+func Retire(key, successor crypto.Signer) string {
+	k := key.(*remoteKey)
 	if next, ok := successor.(*remoteKey); ok && next.pin.Address == k.pin.Address {
 		return k.place.Retire(&k.pin, &next.pin)
 	}

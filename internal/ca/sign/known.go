@@ -10,9 +10,11 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
-// readAuthorities returns the public side of the directory's CAs. The caller holds mu.
-func (is *Issuer) readAuthorities() (all []*store.CA) {
-	all, _ = is.CAs.All() // Damage is reported by whoever needs that CA.
+// readAuthorities returns the public side of the directory's CAs.
+func (is *Issuer) readAuthorities() []*store.CA {
+	is.mu.Lock()
+	defer is.mu.Unlock()
+	all, _ := is.CAs.All() // Damage is reported by whoever needs that CA.
 	return all
 }
 
@@ -22,10 +24,7 @@ func known(ca *store.CA) plan.Certs {
 }
 
 func (is *Issuer) anyCA(fits func(*store.CA) bool) bool {
-	is.mu.Lock()
-	all := is.authorities()
-	is.mu.Unlock()
-	return slices.ContainsFunc(all, fits)
+	return slices.ContainsFunc(is.authorities(), fits)
 }
 
 // Issued reports whether one of the directory's CAs, present or past, signed a leaf.
@@ -46,14 +45,13 @@ func (is *Issuer) Dropped(cert *x509.Certificate) bool {
 }
 
 // NameOf returns the name of the CA that has this certificate today, or "".
-func (is *Issuer) NameOf(cert *x509.Certificate) (name string) {
-	is.anyCA(func(ca *store.CA) bool {
+func (is *Issuer) NameOf(cert *x509.Certificate) string {
+	for _, ca := range is.authorities() {
 		if slices.Concat(ca.Public.Chain[:1], ca.Public.Also).HasKey(cert) {
-			name = ca.Name
+			return ca.Name
 		}
-		return name != ""
-	})
-	return name
+	}
+	return ""
 }
 
 // Lists reports whether the trust file of the named CA holds this certificate.

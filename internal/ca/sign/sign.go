@@ -37,6 +37,7 @@ func (is *Issuer) AdmitsRequest(pub crypto.PublicKey) error {
 
 // readBarred returns, by its ID, the reason against each key that is never certified.
 func (is *Issuer) readBarred() (map[string]error, error) {
+	cas := is.authorities() // It takes the lock itself.
 	is.mu.Lock()
 	defer is.mu.Unlock()
 	revoked, err := is.Revocations.All()
@@ -50,7 +51,7 @@ func (is *Issuer) readBarred() (map[string]error, error) {
 		}
 	}
 	ofCA := errors.New("that key is a CA's")
-	for _, ca := range is.authorities() {
+	for _, ca := range cas {
 		for _, id := range known(ca).KeyIDs() {
 			barred[id] = ofCA
 		}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -82,7 +81,7 @@ func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	s := c.s
 	public := &plan.Authority{Chain: loaded.Path(), Others: loaded.Others, Keyless: slices.Contains(s.State.Keyless, row.Name)}
 	public.KeyAt = keys.Elsewhere(loaded.Key)
-	if also := filepath.Join(cadir.RotationDir, row.Cert); s.Has(also) {
+	if also := Beside(row.Cert); s.Has(also) {
 		other, err := c.load(also, "")
 		if err != nil {
 			return nil, err
@@ -161,8 +160,7 @@ func (c CAs) Verify(name string) (bool, error) {
 	if ca == nil || ca.Key == nil {
 		return ca != nil, err
 	}
-	row := c.s.Layout.CA(name)
-	if _, err = c.load(row.Cert, row.Key); errors.Is(err, pki.ErrPassphraseNeeded) {
+	if _, err = c.load(ca.Row.Cert, ca.Row.Key); errors.Is(err, pki.ErrPassphraseNeeded) {
 		err = nil
 	}
 	return true, err
@@ -249,7 +247,7 @@ func (c CAs) Upgrade(name string) (*CA, error) {
 // PutCRL sets the CA's revocation list.
 func (c CAs) PutCRL(ca *CA, crl []byte, reason change.Reason) {
 	ca.CRL, ca.Public.CRLSum = crl, plan.Sum(crl)
-	c.s.Update(layout.CRLPath(c.s.Layout.CA(ca.Name).Cert), crl, 0o644, change.Change{Reason: reason})
+	c.s.Update(layout.CRLPath(ca.Row.Cert), crl, 0o644, change.Change{Reason: reason})
 }
 
 // Describe returns the ledger entry for a certificate of this CA. It is safe for concurrent use.

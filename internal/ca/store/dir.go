@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -162,7 +163,5 @@ func (d *Dir) retired(rel string) [][]byte {
 
 // Warn adds a warning, once.
 func (d *Dir) Warn(format string, args ...any) {
-	if w := fmt.Sprintf(format, args...); !slices.Contains(d.Warnings, w) {
-		d.Warnings = append(d.Warnings, w)
-	}
+	d.Warnings = plan.Union(d.Warnings, fmt.Sprintf(format, args...))
 }

@@ -39,13 +39,13 @@ func (k Keys) Workers() int {
 func (k Keys) Elsewhere() (map[string]string, error) {
 	addresses := map[string]string{}
 	for _, row := range k.s.Layout.CAs {
-		for _, rel := range []string{row.Key, Beside(row.Key), filepath.Join(cadir.RequestsDir, row.Key)} {
+		for _, rel := range places(row.Key) {
 			if k.recorded(rel) {
 				key, err := k.Open(rel)
 				if err != nil {
 					return nil, err
 				}
-				addresses[cadir.SignerFile(rel)] = key.Address()
+				addresses[cadir.SignerFile(rel)] = keys.Elsewhere(key)
 			}
 		}
 	}
@@ -64,7 +64,7 @@ func (k Keys) makeElsewhere(row *layout.CA, o keys.Order) (key keys.Key, err err
 		o.Had = append(o.Had, cert.PublicKey)
 	}
 	data, _ := s.Read(unusedFile(row)) // Mostly there is none.
-	if left, err := k.Remotes.Open(data); err == nil && left.Address() == o.Address && k.owner(left.Public()) == "" {
+	if left, err := k.Remotes.Open(data); err == nil && keys.Elsewhere(left) == o.Address && k.owner(left.Public()) == "" {
 		if o.Had = append(o.Had, left.Public()); pki.TypeOf(left.Public()) == o.Type {
 			if key, err = k.Remotes.Find(o.Address, left.Public()); key != nil || err != nil {
 				return key, err
@@ -130,7 +130,7 @@ func (k Keys) adviseOnDropped(row *layout.CA, dropped, stays crypto.Signer) {
 	s := k.s
 	if keys.Elsewhere(dropped) != "" {
 		s.Warn("the dropped key of the CA %s is still at %s, since certwright deletes no key. To destroy it when the rotation has ended: %s",
-			row.Name, keys.Elsewhere(dropped), dropped.(keys.Key).Retire(stays))
+			row.Name, keys.Elsewhere(dropped), keys.Retire(dropped, stays))
 	}
 	var files []string
 	for _, rel := range []string{row.Key, Beside(row.Key), row.Cert} {

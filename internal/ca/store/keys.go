@@ -4,6 +4,7 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/certwright/certwright/internal/ca/keys"
@@ -23,18 +24,16 @@ type Keys struct {
 	file keys.File
 }
 
+// Requested is the place of a CA's file while the CA waits for an offline root.
+func Requested(rel string) string { return filepath.Join(cadir.RequestsDir, rel) }
+
+// places returns the three paths at which a CA's file can be in use.
+func places(rel string) []string { return []string{rel, Beside(rel), Requested(rel)} }
+
 // Has reports whether there is a key at rel.
 func (k Keys) Has(rel string) bool { return k.s.Has(rel) || k.recorded(rel) }
 
 func (k Keys) recorded(rel string) bool { return k.s.Has(cadir.SignerFile(rel)) }
-
-// place returns the file that stands for the key at rel, and who opens it.
-func (k Keys) place(rel string) (string, keys.Place) {
-	if k.recorded(rel) {
-		return cadir.SignerFile(rel), k.Remotes
-	}
-	return rel, k.file
-}
 
 // Make returns a new key for a CA, for the caller to store. For keys in files it is safe for concurrent use.
 func (k Keys) Make(row *layout.CA, o keys.Order) (keys.Key, error) {
@@ -53,11 +52,15 @@ func (k Keys) Open(rel string) (keys.Key, error) {
 	return key, nil
 }
 
+// open also returns the file that stands for the key.
 func (k Keys) open(rel string) (file string, key keys.Key, err error) {
-	file, place := k.place(rel)
+	file, open := rel, k.file.Open
+	if k.recorded(rel) {
+		file, open = cadir.SignerFile(rel), k.Remotes.Open
+	}
 	data, err := k.s.Read(file)
 	if err == nil {
-		key, err = place.Open(data)
+		key, err = open(data)
 	}
 	return file, key, err
 }

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 
-	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
@@ -40,7 +38,7 @@ func (k Keys) Encrypt(choice *bool) error {
 			names = append(names, row.Former+".key")
 		}
 		for _, name := range names {
-			for _, rel := range []string{name, filepath.Join(cadir.RotationDir, name), filepath.Join(cadir.RequestsDir, name)} {
+			for _, rel := range places(name) {
 				for _, rel := range append(s.retiredPaths(rel), rel) {
 					if err := k.encrypt(rel, plain); err != nil {
 						return err

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"path/filepath"
 	"slices"
 
 	"github.com/certwright/certwright/internal/core/cadir"
@@ -14,7 +13,7 @@ import (
 func (c CAs) Trace(name string) (string, error) {
 	s := c.s
 	row := s.Layout.CA(name)
-	traces := []string{filepath.Join(cadir.RotationDir, row.Cert)}
+	traces := []string{Beside(row.Cert)}
 	if row.Former != "" {
 		traces = append(traces, row.Former+".crt", row.Former+".key")
 	}
@@ -45,7 +44,7 @@ func (c CAs) Trace(name string) (string, error) {
 
 // Lingering returns the CAs that once signed in this one's place, and that its file still trusts although no rotation will drop them.
 func (c CAs) Lingering(ca *CA) (former plan.Certs) {
-	for _, data := range c.s.retired(c.s.Layout.CA(ca.Name).Cert) {
+	for _, data := range c.s.retired(ca.Row.Cert) {
 		certs, _ := pki.ParseCerts(data) // A damaged file was never on a host.
 		if len(certs) > 0 && ca.Public.Others.HasKey(certs[0]) && !slices.Concat(ca.Public.Chain, ca.Public.Also, former).HasKey(certs[0]) {
 			former = append(former, certs[0])

@@ -189,9 +189,7 @@ func (s *Store) guessLayout() string {
 
 // made notes that a CA's or a secret's file has existed, so that its loss is noticed.
 func (s *Store) made(rel string) {
-	if s.State.Layout = s.Layout.Name; !slices.Contains(s.State.Made, rel) {
-		s.State.Made = append(s.State.Made, rel)
-	}
+	s.State.Layout, s.State.Made = s.Layout.Name, plan.Union(s.State.Made, rel)
 }
 
 // Protect takes other users' access away from a secret file.
