@@ -13,18 +13,12 @@ import (
 
 // Handlers has a row for each message.
 var Handlers = []wire.Handler{
-	wire.Handle(func(c wire.Call, m *wire.Note) (wire.Done, error) {
-		return wire.Done{}, authority.Note(m, c.Check, c.Now)
-	}),
-	wire.Handle(func(c wire.Call, m *wire.Describe) (*wire.Overview, error) {
-		return authority.Describe(&m.CASettings, c.Check, c.Now)
-	}),
-	wire.Handle(func(c wire.Call, m *wire.Batch) (*wire.Signed, error) {
-		return authority.Sign(m, c.Check, c.Diff, c.Now)
-	}),
-	wire.Handle(func(c wire.Call, m *wire.Step) (*wire.Stepped, error) { return authority.Take(m, c.Check, c.Now) }),
-	wire.Handle(func(c wire.Call, m *wire.Revoke) (*wire.Revoked, error) { return authority.RevokeIn(m, c.Check, c.Now) }),
-	wire.Handle(func(c wire.Call, m *wire.ListLedger) (*wire.Page, error) { return authority.LedgerPage(m, c.Now) }),
+	wire.Handle(authority.Note),
+	wire.Handle(authority.Describe),
+	wire.Handle(authority.Sign),
+	wire.Handle(authority.Take),
+	wire.Handle(authority.RevokeIn),
+	wire.Handle(authority.LedgerPage),
 	wire.Handle(func(_ wire.Call, m *wire.VerifyLedger) (*cadir.Verdict, error) { return authority.VerifyLedger(m) }),
 	wire.Handle(backup.Save),
 	wire.Handle(backup.Download),

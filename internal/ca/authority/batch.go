@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -52,20 +51,20 @@ type signing struct {
 
 // Sign brings the CA directory up to date and makes a tarball for each selected host
 // that needs one. After an error, and in check mode, nothing has been written.
-func Sign(b *wire.Batch, check, diff bool, now time.Time) (*wire.Signed, error) {
+func Sign(c wire.Call, b *wire.Batch) (*wire.Signed, error) {
 	if len(b.Hosts) > MaxHosts {
 		return nil, fmt.Errorf("%d hosts are more than the %d of one batch; use serial or --limit", len(b.Hosts), MaxHosts)
 	}
 	if b.ClaimOnly {
 		// It comes from a run that writes or restarts before it signs, and so takes expired CAs as they are.
-		b.Public, b.Complete, check = true, true, true
+		b.Public, b.Complete, c.Check = true, true, true
 	}
-	s, err := Open(&b.CASettings, check, now)
+	s, err := Open(&b.CASettings, c.Check, c.Now)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	run := &signing{Batch: b, check: check, diff: diff, store: s}
+	run := &signing{Batch: b, check: c.Check, diff: c.Diff, store: s}
 	for _, m := range b.Hosts {
 		run.Hosts = append(run.Hosts, &member{Member: m})
 	}

@@ -9,8 +9,12 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
-func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
-	c := wire.Concerns{Abandoned: abandoned(s, o), Lingering: map[string]plan.Certs{}, Revoked: map[string]int{}}
+// concerns finds what is wrong with the directory. A run that is not Public has been warned of the pressing ones, and gets only Exposed.
+func concerns(s *store.Store, o *wire.CASettings) (c wire.Concerns, err error) {
+	if c.Exposed, err = Exposed(s); err != nil || !o.Public {
+		return c, err
+	}
+	c.Abandoned, c.Lingering, c.Revoked = abandoned(s, o), map[string]plan.Certs{}, map[string]int{}
 	cas, _ := s.CAs.All() // The view has read each.
 	for _, ca := range cas {
 		c.Lingering[ca.Name] = lingering(s, ca)
@@ -29,10 +33,7 @@ func concerns(s *store.Store, o *wire.CASettings) (wire.Concerns, error) {
 	if extent.Lost > 0 {
 		c.Loss = s.Ledger.Loss()
 	}
-	if c.Issued, err = s.Revocations.OfModules(); err != nil {
-		return c, err
-	}
-	c.Exposed, err = Exposed(s)
+	c.Issued, err = s.Revocations.OfModules()
 	return c, err
 }
 

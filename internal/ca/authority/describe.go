@@ -52,15 +52,16 @@ func Open(o *wire.CASettings, readOnly bool, now time.Time) (*store.Store, error
 }
 
 // Describe reads the CA directory and checks that its CAs can sign. It writes nothing,
-// except to finish an interrupted write when check is not set.
-func Describe(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, error) {
+// except to finish an interrupted write outside check mode.
+func Describe(c wire.Call, m *wire.Describe) (*wire.Overview, error) {
+	o := &m.CASettings
 	dir, err := Dir(o)
 	if err != nil {
 		return nil, err
 	}
-	s, err := Open(o, check || !disk.NeedsRecovery(dir), now)
-	if errors.Is(err, store.ErrInterrupted) && !check {
-		s, err = Open(o, false, now) // The run that we waited for has died.
+	s, err := Open(o, c.Check || !disk.NeedsRecovery(dir), c.Now)
+	if errors.Is(err, store.ErrInterrupted) && !c.Check {
+		s, err = Open(o, false, c.Now) // The run that we waited for has died.
 	}
 	if err != nil {
 		return nil, err
@@ -81,18 +82,13 @@ func Describe(o *wire.CASettings, check bool, now time.Time) (*wire.Overview, er
 	if err != nil {
 		return nil, err
 	}
-	overview := &wire.Overview{Path: s.Path, Now: now, State: s.State, Outdated: outdated || waiting || (!o.Public && s.Outdated()), Warnings: s.Warnings}
+	overview := &wire.Overview{Path: s.Path, Now: c.Now, State: s.State, Outdated: outdated || waiting || (!o.Public && s.Outdated()), Warnings: s.Warnings}
 	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
 	if overview.View, err = view(s, o); err != nil {
 		return nil, err
 	}
 	overview.Outdated = overview.Outdated || (!o.Public && len(unmade(s, overview.View)) > 0)
-	if o.Public {
-		overview.Concerns, err = concerns(s, o)
-	} else {
-		overview.Exposed, err = Exposed(s)
-	}
-	if err != nil {
+	if overview.Concerns, err = concerns(s, o); err != nil {
 		return nil, err
 	}
 	overview.Left = gone

@@ -15,18 +15,18 @@ import (
 )
 
 // Note adds entries to the ledger of a directory that exists.
-func Note(m *wire.Note, check bool, now time.Time) error {
+func Note(c wire.Call, m *wire.Note) (done wire.Done, err error) {
 	m.Public = true
-	s, err := Open(&m.CASettings, check, now)
+	s, err := Open(&m.CASettings, c.Check, c.Now)
 	if err != nil {
-		return err
+		return done, err
 	}
 	defer s.Close()
 	if !s.Has(cadir.StateFile) {
-		return fmt.Errorf("there is no CA directory at %s, so nothing is recorded; correct pki_ca_host or pki_ca_dir", s.Path)
+		return done, fmt.Errorf("there is no CA directory at %s, so nothing is recorded; correct pki_ca_host or pki_ca_dir", s.Path)
 	}
 	s.Ledger.Record(m.Entries...)
-	return s.Commit()
+	return done, s.Commit()
 }
 
 // VerifyLedger follows the ledger's chain. The path in the settings may also be that of a ledger alone.
@@ -94,11 +94,11 @@ const pageSize = 16 << 20
 var errPageFull = errors.New("the page is full")
 
 // LedgerPage is ListLedger for a controller.
-func LedgerPage(m *wire.ListLedger, now time.Time) (*wire.Page, error) {
+func LedgerPage(c wire.Call, m *wire.ListLedger) (*wire.Page, error) {
 	var packed bytes.Buffer
 	out, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level exists, and a buffer takes every write.
 	page, size := &wire.Page{}, 0
-	err := ListLedger(m, now, func(line *ledger.Line) error {
+	err := ListLedger(m, c.Now, func(line *ledger.Line) error {
 		_, _ = out.Write(line.Text)
 		_, _ = out.Write([]byte{'\n'})
 		if size += len(line.Text); size < pageSize {

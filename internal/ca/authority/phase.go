@@ -54,12 +54,7 @@ func (m *Move) Do(ctx context.Context, s *store.Store) (waiting map[string]strin
 }
 
 // PhaseOf returns the phase of the CAs' rotation, or "" if none is under way.
-func PhaseOf(s *store.Store) cadir.Phase {
-	if rot := s.State.Rotations[cadir.CAs]; rot != nil {
-		return rot.Phase
-	}
-	return ""
-}
+func PhaseOf(s *store.Store) cadir.Phase { return s.State.Phase(cadir.CAs) }
 
 // allowed refuses a directory whose hosts or phases only the playbook can see to.
 func (m *Move) allowed(s *store.Store) error {

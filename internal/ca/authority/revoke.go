@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/ca/opensslca"
@@ -42,8 +41,8 @@ type Revocation struct {
 }
 
 // RevokeIn does a whole revocation in the CA directory. After an error, and in check mode, nothing has been written.
-func RevokeIn(m *wire.Revoke, check bool, now time.Time) (*wire.Revoked, error) {
-	s, err := Open(&m.CASettings, check, now)
+func RevokeIn(c wire.Call, m *wire.Revoke) (*wire.Revoked, error) {
+	s, err := Open(&m.CASettings, c.Check, c.Now)
 	if err != nil {
 		return nil, err
 	}

@@ -31,13 +31,13 @@ type rotor interface {
 }
 
 // Take does a step. After an error, and in check mode, nothing has been written.
-func Take(st *wire.Step, check bool, now time.Time) (*wire.Stepped, error) {
-	s, err := Open(&st.CASettings, check, now)
+func Take(c wire.Call, st *wire.Step) (*wire.Stepped, error) {
+	s, err := Open(&st.CASettings, c.Check, c.Now)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	out := &wire.Stepped{Now: now}
+	out := &wire.Stepped{Now: c.Now}
 	held, err := s.Lease()
 	if err != nil {
 		return nil, err
@@ -49,13 +49,13 @@ func Take(st *wire.Step, check bool, now time.Time) (*wire.Stepped, error) {
 			s.PutLease(nil)
 		}
 		return out, s.Commit()
-	case held != nil && !own && held.ID != st.Break && now.Before(held.Until):
+	case held != nil && !own && held.ID != st.Break && c.Now.Before(held.Until):
 		out.HeldBy = held
 		return out, nil
 	case st.Lease.ID == "":
 		return nil, errors.New("the step names no lease")
 	}
-	st.Lease.Until = now.Add(leaseTerm).UTC().Truncate(time.Second)
+	st.Lease.Until = c.Now.Add(leaseTerm).UTC().Truncate(time.Second)
 	s.PutLease(&st.Lease)
 	if st.Action != wire.Hold {
 		if err := turn(s, st, out); err != nil {
@@ -77,11 +77,7 @@ func turn(s *store.Store, st *wire.Step, out *wire.Stepped) error {
 	encryption := encryptionRotor{s}
 	r := map[cadir.Subject]rotor{cadir.CAs: &caRotor{s, st}, cadir.ServiceAccount: tokenRotor{s}, cadir.Encryption: encryption}[st.Subject]
 	rot := s.State.Rotations[st.Subject]
-	var phase cadir.Phase
-	if rot != nil {
-		phase = rot.Phase
-	}
-	if r == nil || phase != st.From || (rot == nil && st.Action != wire.Begin) {
+	if r == nil || s.State.Phase(st.Subject) != st.From || (rot == nil && st.Action != wire.Begin) {
 		return fmt.Errorf("the rotation in %s has changed under this run; run again", s.Path)
 	}
 	now := s.Now.UTC()

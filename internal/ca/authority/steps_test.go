@@ -30,7 +30,7 @@ func TestAStepOutOfTurnChangesNothing(t *testing.T) {
 	c, settings := cluster(t)
 	step := func(action wire.Action, from cadir.Phase) (*wire.Stepped, error) {
 		st := &wire.Step{CASettings: settings, Lease: cadir.Lease{ID: "run"}, Action: action, Subject: cadir.CAs, CAs: []string{"ca"}, From: from}
-		return authority.Take(st, false, time.Now())
+		return authority.Take(wire.Call{Now: time.Now()}, st)
 	}
 	refused := func(action wire.Action, from cadir.Phase, want string) {
 		t.Helper()
@@ -57,7 +57,7 @@ func TestOnlyOneRunHoldsTheLease(t *testing.T) {
 	now := time.Now()
 	// take returns the run that stands in the way.
 	take := func(action wire.Action, run, breaks string, at time.Time) cadir.Lease {
-		if held := mt.Must(authority.Take(&wire.Step{CASettings: settings, Action: action, Lease: cadir.Lease{ID: run}, Break: breaks}, false, at)).HeldBy; held != nil {
+		if held := mt.Must(authority.Take(wire.Call{Now: at}, &wire.Step{CASettings: settings, Action: action, Lease: cadir.Lease{ID: run}, Break: breaks})).HeldBy; held != nil {
 			return *held
 		}
 		return cadir.Lease{}
@@ -89,7 +89,7 @@ func TestOnlyKeysForADatastoreAreSealed(t *testing.T) {
 	to := mt.Must(bundle.NewKey().Public())
 	for file, sealed := range map[string]bool{"ca.key": true, "ledger.jsonl": false, "../host1/etc/etcd/pki/peer.key": false} {
 		st := &wire.Step{CASettings: settings, Action: wire.Hold, Lease: cadir.Lease{ID: "run"}, Seal: &wire.SealWish{Host: "a", Key: to, Files: []string{file}}}
-		if _, err := authority.Take(st, false, time.Now()); (err == nil) != sealed {
+		if _, err := authority.Take(wire.Call{Now: time.Now()}, st); (err == nil) != sealed {
 			t.Errorf("%s: %v", file, err)
 		}
 	}

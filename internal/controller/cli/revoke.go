@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/record"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/shown"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 func revokeCommand() Command {
@@ -78,7 +79,7 @@ func revokeHere(env *Env, where *directoryFlags, what config.Revocation, passphr
 	}
 	m.Passphrase = passphrase
 	check := where.remote.Lookup("check").Value.String() == "true"
-	revoked, err := authority.RevokeIn(m, check, time.Now())
+	revoked, err := authority.RevokeIn(wire.Call{Check: check, Now: time.Now()}, m)
 	if err != nil {
 		return err
 	}

@@ -95,7 +95,7 @@ func TestABadRequestIsNotSigned(t *testing.T) {
 		data, err := json.Marshal(batch)
 		must(t, errors.Join(err, json.Unmarshal(data, &fresh)))
 		fresh.Hosts[0].Report.CSRs["server.crt"] = csr
-		signed, err := authority.Sign(&fresh, false, false, time.Now())
+		signed, err := authority.Sign(wire.Call{Now: time.Now()}, &fresh)
 		if must(t, err); signed.Hosts["b"].Tarball == nil {
 			t.Fatal("one host's request stopped another's")
 		}
@@ -120,7 +120,7 @@ func TestABadRequestIsNotSigned(t *testing.T) {
 	equal(t, pki.NamesOf(certs[0]), pki.NamesOf(certOf(c, "a", "server.crt"))...)
 
 	batch.Hosts = make([]*wire.Member, authority.MaxHosts+1)
-	if _, err := authority.Sign(batch, false, false, time.Now()); err == nil || !strings.Contains(err.Error(), "of one batch") {
+	if _, err := authority.Sign(wire.Call{Now: time.Now()}, batch); err == nil || !strings.Contains(err.Error(), "of one batch") {
 		t.Errorf("too many hosts: %v", err)
 	}
 }

@@ -216,7 +216,7 @@ func rekey(c *sitetest.Cluster, stored ...string) (rounds int) {
 	step := wire.Step{CASettings: settings.Settings, Subject: cadir.Encryption, Lease: cadir.Lease{ID: "test"}}
 	take := func(action wire.Action) *wire.Stepped {
 		step.Action = action
-		out, err := authority.Take(&step, false, time.Now())
+		out, err := authority.Take(wire.Call{Now: time.Now()}, &step)
 		if must(c.T, err); out.Rotation != nil {
 			step.From = out.Rotation.Phase
 		}

@@ -60,6 +60,14 @@ type Rotation struct {
 	Handed bool `json:"handed,omitempty"`
 }
 
+// Phase returns the phase of the subject's rotation, or "" if none is under way.
+func (s *State) Phase(subject Subject) Phase {
+	if rot := s.Rotations[subject]; rot != nil {
+		return rot.Phase
+	}
+	return ""
+}
+
 // StillSigns reports whether the named CA signs yet, although it is the one that is to go.
 func (r *Rotation) StillSigns(ca string) bool { return slices.Contains(r.Switched, ca) == r.Abandoned }
 

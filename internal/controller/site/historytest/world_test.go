@@ -153,7 +153,7 @@ func (w *world) turn(subject cadir.Subject, extra vars) error {
 	}
 	step := wire.Step{CASettings: wire.CASettings{Path: w.CADir, RunKey: bundle.NewKey()}, Subject: subject, From: cadir.Switch, Lease: cadir.Lease{ID: "test"}}
 	for _, step.Action = range []wire.Action{wire.Advance, wire.LetGo} {
-		must(authority.Take(&step, false, time.Now()))
+		must(authority.Take(wire.Call{Now: time.Now()}, &step))
 	}
 	return w.try(rotate.Secrets, extra)
 }
