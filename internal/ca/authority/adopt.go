@@ -135,10 +135,8 @@ func (r *signing) adoptCA(row *layout.CA) error {
 		return err
 	}
 	// Of the files that hold the signer, the longest has all that any host trusts.
-	var who words.Tally
 	var best *holding
 	for i, c := range trusts {
-		who.Add(c.file.Certs.String(), c.member.Host.ID)
 		if c.file.Certs.Has(ca.Cert) && newTrust(c) && (best == nil || len(c.file.Certs) > len(best.file.Certs)) {
 			best = &trusts[i]
 		}
@@ -146,7 +144,7 @@ func (r *signing) adoptCA(row *layout.CA) error {
 	if best == nil || slices.ContainsFunc(trusts, func(c holding) bool {
 		return !c.file.Certs.HasKey(ca.Cert) || len(plan.Without(c.file.Certs.KeyIDs(), best.file.Certs.KeyIDs())) > 0
 	}) {
-		return disagree(row.Cert, who)
+		return disagree(row.Cert, trusts)
 	}
 	certFile, err := r.open(*best)
 	if err != nil {
@@ -183,9 +181,7 @@ func (r *signing) regainKey(row *layout.CA, keys []holding) error {
 // findSigner returns the CA that the hosts trust and whose key is at hand.
 func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, error) {
 	var all plan.Certs
-	var who words.Tally
 	for _, c := range trusts {
-		who.Add(c.file.Certs.String(), c.member.Host.ID)
 		for _, cert := range c.file.Certs {
 			if !all.Has(cert) {
 				all = append(all, cert)
@@ -220,7 +216,7 @@ func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, e
 	case err != nil:
 		return nil, fmt.Errorf("cannot adopt %s: %w", trusts[0], err)
 	case slices.ContainsFunc(trusts, func(c holding) bool { return !c.file.Certs.HasKey(first.Cert) }):
-		return nil, disagree(row.Cert, who)
+		return nil, disagree(row.Cert, trusts)
 	case r.KeyLost:
 		r.store.Warn("%s is adopted without its key and can sign nothing; replace it with the rotate_ca playbook", row.Cert)
 		return first, nil
@@ -235,7 +231,19 @@ func (r *signing) findSigner(row *layout.CA, trusts, keys []holding) (*pki.CA, e
 		"%sIf the key is lost, set pki_ca_key_lost: true and then run the rotate_ca playbook", trusts[0], row.Key, external)
 }
 
-func disagree(file string, who words.Tally) error {
+// disagree says who has which copy of a file: a CA's by its certificates, and a secret's by a number.
+func disagree(file string, copies []holding) error {
+	var who words.Tally
+	var versions []string
+	for _, c := range copies {
+		what := c.file.Certs.String()
+		if c.item.Kind == layout.Shared {
+			version := strings.Join(c.file.Parts, " ")
+			versions = plan.Union(versions, version)
+			what = fmt.Sprintf("version %d", slices.Index(versions, version)+1)
+		}
+		who.Add(what, c.member.Host.ID)
+	}
 	return fmt.Errorf("the hosts disagree about %s, so nothing is adopted:\n%s\nTake the hosts of another cluster out of the inventory, "+
 		"or set pki_overwrite: true for those that are wrong; their old files are kept", file, who)
 }
@@ -267,22 +275,15 @@ func (r *signing) adoptSecret(row *layout.Secret) error {
 	if !r.Complete {
 		return errNeedAll
 	}
-	var who words.Tally
-	var versions []string
 	for _, c := range copies {
 		if problem := cmp.Or(c.file.Denied, c.file.Damage); problem != "" {
 			return fmt.Errorf("cannot adopt %s: %s; repair it, or move it away if another host has a good copy", c, problem)
 		}
-		version := strings.Join(c.file.Parts, " ")
-		if !slices.Contains(versions, version) {
-			versions = append(versions, version)
-		}
-		who.Add(fmt.Sprintf("version %d", slices.Index(versions, version)+1), c.member.Host.ID)
 	}
-	if len(versions) > 1 {
+	if slices.ContainsFunc(copies, func(c holding) bool { return !slices.Equal(c.file.Parts, copies[0].file.Parts) }) {
 		i := r.foremost(row, copies, stored)
 		if i < 0 {
-			return disagree(row.Path, who)
+			return disagree(row.Path, copies)
 		}
 		copies = copies[i:]
 	}

@@ -21,8 +21,7 @@ const caPrefix = "ca:"
 // held names the CA keys and secrets that a host has or is about to get, with those that it ever had.
 func held(m *member, before []string) []string {
 	names := slices.Clone(before)
-	for i := range m.want.Items {
-		it := &m.want.Items[i]
+	for it := range m.want.All() {
 		_, f := m.Report.Have.Found(it)
 		if f == nil && !slices.ContainsFunc(m.plan.Steps, func(s *plan.Step) bool { return s.Item == it }) {
 			continue

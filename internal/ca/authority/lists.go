@@ -87,8 +87,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 
 // lists names the revocation lists that a host has, or is about to get, for cadir.Host.Lists.
 func lists(m *member, view *plan.View) (sums []string) {
-	for i := range m.want.Items {
-		it := &m.want.Items[i]
+	for it := range m.want.All() {
 		if ca := view.CAs[it.CA]; it.Kind == layout.CRL && ca != nil && ca.CRLSum != "" {
 			sums = append(sums, cadir.ShortSum(ca.CRLSum))
 		}

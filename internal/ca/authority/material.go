@@ -3,6 +3,7 @@ package authority
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"path/filepath"
 	"slices"
 
@@ -34,7 +35,7 @@ func (r *signing) material() error {
 	var needSecrets bool
 	for _, m := range r.Hosts {
 		lacking, secrets := before.Lacks(m.bare)
-		cas, needSecrets = append(cas, plan.Without(lacking, cas)...), needSecrets || len(secrets) > 0
+		cas, needSecrets = plan.Union(cas, lacking...), needSecrets || len(secrets) > 0
 	}
 	if (len(cas) > 0 || needSecrets) && !r.Complete {
 		return errNeedAll
@@ -171,11 +172,11 @@ func (r *signing) guardSecrets(before *plan.View) error {
 }
 
 // items yields each host's items that match.
-func (r *signing) items(match func(*layout.Item) bool) func(func(*member, *layout.Item) bool) {
+func (r *signing) items(match func(*layout.Item) bool) iter.Seq2[*member, *layout.Item] {
 	return func(yield func(*member, *layout.Item) bool) {
 		for _, m := range r.Hosts {
-			for i := range m.bare.Items {
-				if it := &m.bare.Items[i]; match(it) && !yield(m, it) {
+			for it := range m.bare.All() {
+				if match(it) && !yield(m, it) {
 					return
 				}
 			}

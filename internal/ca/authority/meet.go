@@ -37,8 +37,7 @@ func (r *signing) meet(known map[string]*cadir.Host) error {
 		}
 		m.known = &cadir.Host{Kept: old.Kept.Pruned(m.bare, false)}
 		m.known.Kept.KeepMoved(m.bare)
-		for i := range m.bare.Items {
-			it := &m.bare.Items[i]
+		for it := range m.bare.All() {
 			file := m.Report.Have.Files[it.Path]
 			// Only a kubelet points its kubeconfig at a pair of its own, so this host had a life before, whatever has become of the pair.
 			if unmet(known[m.Host.ID]) && plan.SelfRotated(it, file) && !m.Host.Overwrite {
@@ -132,7 +131,7 @@ func (r *signing) keep(s stranger, entry *cadir.Entry, firstContact bool) error 
 		return nil
 	}
 	// Certificates are public. Without its key, showing one must not earn a host that identity.
-	if key, err := requestedKey(m.Report.Proofs[s.item.ID], m, s.item); err != nil || !pki.SameKey(key, s.cert.PublicKey) {
+	if !m.hasKeyOf(s.item, s.cert) {
 		m.keyless = append(m.keyless, s)
 		return nil
 	}
@@ -169,6 +168,12 @@ func (r *signing) customs(known map[string]*cadir.Host) plan.Customs {
 
 // unmet reports whether the directory has never seen a certificate on the host. An installer may have set it up since the last run.
 func unmet(h *cadir.Host) bool { return h == nil || len(h.Serials) == 0 }
+
+// hasKeyOf reports whether the host has proved that it has the key of the certificate in this file.
+func (m *member) hasKeyOf(it *layout.Item, cert *x509.Certificate) bool {
+	key, err := requestedKey(m.Report.Proofs[it.ID], m, it)
+	return err == nil && pki.SameKey(key, cert.PublicKey)
+}
 
 // requestedKey returns the key of a CSR that this host made for this file.
 func requestedKey(text string, m *member, it *layout.Item) (crypto.PublicKey, error) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
@@ -107,7 +106,7 @@ func rename(s *store.Store, known map[string]*cadir.Host, newNames map[string]st
 			known[name] = &cadir.Host{}
 		}
 		known[old].Serials = nil
-		known[name].Shared = append(known[name].Shared, plan.Without(known[old].Shared, known[name].Shared)...)
+		known[name].Shared = plan.Union(known[name].Shared, known[old].Shared...)
 	}
 	s.PutHosts(known)
 	return nil
@@ -160,13 +159,9 @@ func (r *signing) followRenames(known map[string]*cadir.Host) error {
 		return nil
 	}
 	for _, m := range r.Hosts {
-		for i := range m.bare.Items {
-			it := &m.bare.Items[i]
+		for it := range m.bare.All() {
 			cert := m.Report.Have.Files[it.Path].Cert()
-			if !m.Selected || cert == nil || owners[cadir.ShortSerial(cert)] == "" {
-				continue
-			}
-			if key, err := requestedKey(m.Report.Proofs[it.ID], m, it); err == nil && pki.SameKey(key, cert.PublicKey) {
+			if m.Selected && cert != nil && owners[cadir.ShortSerial(cert)] != "" && m.hasKeyOf(it, cert) {
 				newNames[owners[cadir.ShortSerial(cert)]] = m.Host.ID
 			}
 		}

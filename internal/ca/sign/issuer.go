@@ -110,8 +110,7 @@ func (is *Issuer) RenewCRL(name string, always bool) error {
 // ViewFor returns what the planner needs to know of the directory for these files.
 func (is *Issuer) ViewFor(w *layout.Want, have *plan.Have) (*plan.View, error) {
 	view := &plan.View{CAs: map[string]*plan.Authority{}, Revoked: plan.Revoked{}}
-	for i := range w.Items {
-		it := &w.Items[i]
+	for it := range w.All() {
 		if it.CA == "" {
 			continue
 		}
