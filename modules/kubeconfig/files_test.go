@@ -79,6 +79,22 @@ func TestAnotherLoginIsKept(t *testing.T) {
 	f.keeps(f.dest, "merge", true, "ca_path", newFixture(t).dir+"/ca")
 }
 
+func TestAUserWithoutAContextIsKept(t *testing.T) {
+	f := newFixture(t)
+	f.call().OK()
+	mt.Write(t, f.dest, bytes.Replace(f.read(), []byte("users:\n"), []byte("users:\n  - {name: sam, user: {token: sesame}}\n"), 1))
+	f.call().Did()
+	f.keeps(f.dest, "context", "work")
+}
+
+func TestAnImportKeepsTheCAOfOtherContexts(t *testing.T) {
+	f, other := newFixture(t), newFixture(t)
+	f.call().OK()
+	other.call("user", "sam").OK()
+	f.args = mt.Args{"dest": f.dest, "src": other.dest}
+	f.keeps(f.dest)
+}
+
 func TestAPairThatCannotLogInIsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.call().OK()

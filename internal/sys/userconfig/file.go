@@ -163,15 +163,36 @@ func (f File) replace(s *survey, trust []byte) error {
 	}
 	s.foreign = len(all) > 1 || !f.sameCluster(current, trust) || f.content(current.Cert) == nil && current.Cert.Path == ""
 	s.editable = !s.foreign && current.Cluster == f.Cluster && current.Context == f.Context && current.User == f.User
+	// An edit keeps a cluster or a user that no context names, and a new file does not.
+	if entries, err := kubeconfig.ParseEntries(s.data); !s.editable && (err != nil || len(entries) > 2) {
+		s.foreign = true
+	}
 	s.config, s.config.User = current, f.User
 	return nil
 }
 
 // sameCluster allows for a new address or a new CA, but not for both at once.
 func (f File) sameCluster(c kubeconfig.Config, trust []byte) bool {
-	theirs, _ := pki.ParseCerts(f.content(c.CA)) // Without certificates, the server decides.
+	ours, _ := pki.ParseCerts(trust) // Without certificates, the server decides.
+	return c.Server == "" || c.Server == f.Server || slices.ContainsFunc(ours, f.certs(c.CA).HasKey)
+}
+
+// losesCA reports whether trust would replace an unrelated CA on which the other contexts in data rely.
+func (f File) losesCA(data, trust []byte) bool {
 	ours, _ := pki.ParseCerts(trust)
-	return c.Server == "" || c.Server == f.Server || slices.ContainsFunc(ours, plan.Certs(theirs).HasKey)
+	all, _ := kubeconfig.ParseAll(data) // A damaged file is not merged into.
+	i := slices.IndexFunc(all, func(other kubeconfig.Config) bool { return other.Cluster == f.Cluster && other.Context != f.Context })
+	if i < 0 || len(ours) == 0 {
+		return false
+	}
+	theirs := f.certs(all[i].CA)
+	return len(theirs) > 0 && !slices.ContainsFunc(ours, theirs.HasKey)
+}
+
+// certs is nil for a source that holds no certificates.
+func (f File) certs(s kubeconfig.Source) plan.Certs {
+	certs, _ := pki.ParseCerts(f.content(s))
+	return certs
 }
 
 // content is nil for a source that is unset or cannot be read.

@@ -94,13 +94,13 @@ func (f File) copy(data *[]byte, other []byte, from, to kubeconfig.Config) (old 
 	if err != nil {
 		return old, false, err
 	}
-	f.Server = to.Server
+	f.Server, f.Cluster, f.Context = to.Server, to.Cluster, to.Context
 	if slices.ContainsFunc(entries, func(c kubeconfig.Config) bool { return c.Cluster == to.Cluster && !f.sameCluster(c, f.content(to.CA)) }) {
 		return old, false, fmt.Errorf("its cluster %q has another server and another CA; give this one a cluster_name of its own", to.Cluster)
 	}
-	old = named(*data, to.Context)
+	old, losesCA := named(*data, to.Context), f.losesCA(*data, f.content(to.CA))
 	*data, replaced, err = kubeconfig.Copy(*data, other, from, to)
-	return old, replaced, err
+	return old, replaced || losesCA, err
 }
 
 // named returns a context of a kubeconfig. It is empty if there is none.

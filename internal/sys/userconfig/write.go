@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/x509"
 	"fmt"
-	"slices"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
@@ -111,11 +110,7 @@ func (f File) loses(old *survey, c credentials) bool {
 	if len(old.config.Key.Data) > 0 && !bytes.Equal(old.config.Key.Data, c.key) && (cert == nil || !c.known(cert)) {
 		return true
 	}
-	all, _ := kubeconfig.ParseAll(old.data) // What fails here is foreign already.
-	shared := slices.ContainsFunc(all, func(other kubeconfig.Config) bool { return other.Cluster == f.Cluster && other.Context != f.Context })
-	theirs, _ := pki.ParseCerts(f.content(old.config.CA))
-	ours, _ := pki.ParseCerts(c.ca)
-	return f.Merge && shared && len(theirs) > 0 && len(ours) > 0 && !slices.ContainsFunc(ours, plan.Certs(theirs).HasKey)
+	return f.Merge && f.losesCA(old.data, c.ca)
 }
 
 // beside keeps issued credentials in files next to the kubeconfig.
