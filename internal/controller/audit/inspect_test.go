@@ -52,6 +52,12 @@ func TestInspect(t *testing.T) {
 			Cert: kubeconfig.Source{Data: cert.certPEM()}, Key: kubeconfig.Source{Data: key.keyPEM()},
 		})
 	}
+	list := func(signer *pair) []byte {
+		issuer := *signer.cert
+		issuer.KeyUsage = x509.KeyUsageCRLSign
+		revoked := []x509.RevocationListEntry{{SerialNumber: good.cert.SerialNumber, RevocationTime: now}}
+		return pki.EncodeCRL(must((&pki.CA{Cert: &issuer, Key: signer.key}).SignCRL(revoked, 1, now)))
+	}
 	kubeletCA := mint("n-ca@1", -5, nil, newKey())
 	for name, c := range map[string]struct {
 		files files
@@ -98,6 +104,9 @@ func TestInspect(t *testing.T) {
 				"b/sa.key": good.keyPEM(), "b/sa.pub": must(pki.EncodePublicKeys(gone.key.Public())), "c/sa.key": good.keyPEM(), "c/sa.pub": []byte("junk"),
 			},
 			[]string{"critical key_mismatch sa.pub", "critical unreadable sa.pub"},
+		},
+		"a list for each CA of a rotation": {
+			files{"a.crt": good.certPEM(), "ca.crl": slices.Concat(list(short), list(ca))}, []string{"critical revoked a.crt"},
 		},
 		"a host's state folder": {
 			files{"a/state.json": []byte("{}"), "a/sealing.key": make([]byte, 32), "a/replaced/1/server.crt": gone.certPEM(), "b/replaced/other.crt": gone.certPEM()},

@@ -3,7 +3,6 @@ package inspect
 import (
 	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"path/filepath"
 
 	"github.com/certwright/certwright/internal/core/cadir"
@@ -34,14 +33,13 @@ func (in *inspection) readDirectory(dir string) {
 	}
 }
 
-// readRevocations notes the serials in a file, if it is a revocation list.
+// readRevocations notes the serials in a file, if it holds revocation lists. During a rotation it may have one for each CA.
 func (in *inspection) readRevocations(path string, data []byte) {
-	if block, _ := pem.Decode(data); block != nil && block.Type == "X509 CRL" {
-		data = block.Bytes
-	} else if filepath.Ext(path) != ".crl" {
-		return
+	lists := pki.PEMCRLs(data)
+	if list, err := x509.ParseRevocationList(data); err == nil && filepath.Ext(path) == ".crl" {
+		lists = append(lists, list)
 	}
-	if list, err := x509.ParseRevocationList(data); err == nil {
+	for _, list := range lists {
 		for _, e := range list.RevokedCertificateEntries {
 			in.revoked[string(list.RawIssuer)+e.SerialNumber.String()] = true
 		}
