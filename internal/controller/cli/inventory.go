@@ -39,12 +39,12 @@ func (f *jobFlags) loader(ctx context.Context, env *Env) (func(paths []string) (
 		}
 		src.Defaults["ansible_become_password"] = inventory.Verbatim(password)
 	}
-	wants := viaansible.Wants{Groups: config.ImpliedGroups(), Pattern: config.VariablePattern(), Variables: slices.Concat(direct.Variables(), config.Variables())}
 	if !f.viaAnsible {
 		if src.VaultPasswords, err = f.vaultPasswords(ctx, env, settings.VaultIDs); err != nil {
 			return nil, err
 		}
 	}
+	wants := config.Wants(direct.Variables()...)
 	ours := regexp.MustCompile(wants.Pattern)
 	src.Keep = func(name string) bool { return ours.MatchString(name) || slices.Contains(wants.Variables, name) }
 	src.Implied, src.Vital = wants.Groups, ours.MatchString

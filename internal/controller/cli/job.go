@@ -101,8 +101,8 @@ func (f *jobFlags) selected(inv *inventory.Inventory) (selected []string, err er
 		}
 	}
 	// Other hosts of the inventory are never asked, so they must not count as up to date.
-	// What is wrong with the cluster's settings is for the operation to say.
-	if cluster, err := config.NewCluster(inv); err == nil {
+	// What is wrong with the cluster's groups is for the operation to say.
+	if cluster, err := config.NewMembership(inv); err == nil {
 		if selected = slices.DeleteFunc(slices.Clone(selected), func(name string) bool { return !cluster.IsMember(name) }); len(selected) == 0 {
 			return nil, fmt.Errorf("--limit %q leaves no host of the cluster's groups", f.limit)
 		}

@@ -14,45 +14,21 @@ import (
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
-	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
 
-// groups lists the inventory groups that give each role: ours, then kubespray's and k3s-ansible's.
-var groups = []struct {
-	role  layout.Role
-	names []string
-}{
-	{layout.ControlPlane, []string{"control_plane", "kube_control_plane", "kube-master", "server"}},
-	{layout.Etcd, []string{"etcd"}},
-	{layout.EtcdClient, []string{"etcd_clients"}},
-	{layout.Worker, []string{"workers", "kube_node", "kube-node", "calico_rr", "calico-rr", "agent"}},
-	{layout.Other, []string{"pki_hosts"}},
-}
-
-// ImpliedGroups are the groups that kubespray's playbooks make as they start, so that its inventories need not list them.
-func ImpliedGroups() []inventory.Implied {
-	return []inventory.Implied{
-		{Name: "kube_control_plane", From: []string{"kube-master"}},
-		{Name: "kube_node", From: []string{"kube-node"}},
-		{Name: "calico_rr", From: []string{"calico-rr"}},
-		{Name: "k8s_cluster", From: []string{"kube_node", "kube_control_plane", "calico_rr"}},
-	}
-}
-
 // A Cluster is the inventory as the engine needs it, with every value checked. Nothing
 // changes it after NewCluster, so it is safe for concurrent use.
 type Cluster struct {
+	Membership
 	// CAHost is empty if the inventory names none.
 	CAHost   string
 	Settings wire.CASettings
 	// Layout is the named one, as the inventory's variables change it.
 	Layout *layout.Layout
 	Shared layout.Cluster
-	// Members are the hosts of the known groups: control plane first, in inventory order.
-	Members []string
 	// IgnoreUnreachable lets a CA be made although a host could not be asked.
 	IgnoreUnreachable bool
 	// ConfirmDir accepts a CA directory that knows none of these hosts.
@@ -65,7 +41,6 @@ type Cluster struct {
 	Undone bool
 
 	inventory *inventory.Inventory
-	roles     map[string]layout.Role
 	// hosts reads each member once, when it is first asked for.
 	hosts map[string]func() (layout.Host, error)
 	// workersUseEtcd is set where the network plugin keeps its state in etcd.
@@ -74,32 +49,13 @@ type Cluster struct {
 
 // NewCluster reads what holds for the whole cluster.
 func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
-	c := &Cluster{inventory: inv, roles: map[string]layout.Role{}, hosts: map[string]func() (layout.Host, error){}}
-	var all []string
-	for _, g := range groups {
-		all = append(all, g.names...)
-		for _, group := range g.names {
-			for _, name := range inv.Groups[group] {
-				if c.roles[name] == 0 {
-					c.Members = append(c.Members, name)
-					c.hosts[name] = sync.OnceValues(func() (layout.Host, error) { return c.resolve(name) })
-				}
-				if c.roles[name] == 0 || g.role != layout.Other {
-					c.roles[name] |= g.role
-				}
-			}
-		}
+	members, err := NewMembership(inv)
+	if err != nil {
+		return nil, err
 	}
-	if len(c.Members) == 0 {
-		return nil, fmt.Errorf("the inventory has no host in any group that certwright knows; put the hosts in one of %s", strings.Join(all, ", "))
-	}
-	first := c.Vars()
-	retired := Read(first, parseHosts, "pki_retired_hosts")
-	for _, name := range retired {
-		delete(c.roles, name)
-	}
-	if c.Members = plan.Without(c.Members, retired); len(c.Members) == 0 {
-		return nil, errors.New("pki_retired_hosts lists every host of the cluster; leave in it only those that have gone")
+	c := &Cluster{Membership: members, inventory: inv, hosts: map[string]func() (layout.Host, error){}}
+	for _, name := range c.Members {
+		c.hosts[name] = sync.OnceValues(func() (layout.Host, error) { return c.resolve(name) })
 	}
 	v := c.Vars()
 	c.CAHost = ReadText(v, c.parseCAHost, "pki_ca_host")
@@ -107,7 +63,7 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 	l := *cmp.Or(ReadText(v, layout.Get, "pki_layout"), layout.All()[0])
 	l.CAs, c.Layout = slices.Clone(l.CAs), &l
 	c.readCA(v)
-	c.readRecord(v, retired)
+	c.readRecord(v)
 	c.readKubernetes(v)
 	if read := dialects[c.Layout.Name].cluster; read != nil {
 		read(c, v)
@@ -115,8 +71,8 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 	c.readDeclaredCAs(v)
 	c.Settings.Layout = c.Layout
 	c.IgnoreUnreachable, c.ConfirmDir = v.Bool("pki_ignore_unreachable"), v.Bool("pki_confirm_ca_dir")
-	if err := cmp.Or(first.Err, v.Err); err != nil {
-		return nil, err
+	if v.Err != nil {
+		return nil, v.Err
 	}
 	if err := c.readControlPlane(); err != nil {
 		return nil, err
@@ -130,16 +86,9 @@ func NewCluster(inv *inventory.Inventory) (*Cluster, error) {
 
 // Vars returns a new reader of the variables that hold for the whole cluster.
 func (c *Cluster) Vars() *Vars {
-	v := &Vars{fallback: c.inventory.Hosts[c.CAHost]}
-	for _, name := range c.Members {
-		v.hosts = append(v.hosts, c.inventory.Hosts[name])
-	}
+	v := sharedVars(c.inventory, c.Members)
+	v.fallback = c.inventory.Hosts[c.CAHost]
 	return v
-}
-
-// With returns the members that have any of the roles.
-func (c *Cluster) With(role layout.Role) []string {
-	return slices.DeleteFunc(slices.Clone(c.Members), func(name string) bool { return c.roles[name]&role == 0 })
 }
 
 func (c *Cluster) parseCAHost(name string) (string, error) {
@@ -240,7 +189,7 @@ func (c *Cluster) readControlPlane() error {
 		return nil
 	}
 	if c.roles[c.Members[0]]&layout.ControlPlane == 0 {
-		if c.Shared.Endpoint == "" && slices.ContainsFunc(c.Members, func(name string) bool { return c.roles[name]&layout.Worker != 0 }) {
+		if c.Shared.Endpoint == "" && len(c.With(layout.Worker)) > 0 {
 			return errors.New("the inventory has workers but no control-plane host; add the group control_plane, or set pki_api_endpoint")
 		}
 		return nil
@@ -261,16 +210,13 @@ func (c *Cluster) readControlPlane() error {
 	return nil
 }
 
-// IsMember reports whether the host is in one of the known groups.
-func (c *Cluster) IsMember(name string) bool { return c.roles[name] != 0 }
-
 // readRecord reads what the CA directory needs for its record of the hosts.
-func (c *Cluster) readRecord(v *Vars, retired []string) {
+func (c *Cluster) readRecord(v *Vars) {
 	s := &c.Settings
-	s.Members, s.Retired, s.Origin = c.Members, retired, readOrigin(v)
+	s.Members, s.Retired, s.Origin = c.Members, c.retired, readOrigin(v)
 	s.UserMaxValidFor = v.Duration("pki_user_max_valid_for")
 	s.CRL, s.KeysOnNodes = v.Choice("pki_crl"), v.Bool("pki_ca_keys_on_nodes")
-	if slices.Contains(retired, c.CAHost) {
+	if slices.Contains(c.retired, c.CAHost) {
 		s.RetiredCAHost = c.CAHost
 	}
 }

@@ -62,11 +62,13 @@ func eachEntry(where string, raw any, keys []string, read func(name string, v *V
 
 func unknownKey(fields map[string]any, keys []string) error {
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		if near := words.Nearest(key, keys); !slices.Contains(keys, key) && near != "" {
-			return fmt.Errorf("%.60q is not a key of an entry; did you mean %s?", key, near)
-		} else if !slices.Contains(keys, key) {
-			return fmt.Errorf("%.60q is not a key of an entry; those are %s", key, strings.Join(keys, ", "))
+		if slices.Contains(keys, key) {
+			continue
 		}
+		if near := words.Nearest(key, keys); near != "" {
+			return fmt.Errorf("%.60q is not a key of an entry; did you mean %s?", key, near)
+		}
+		return fmt.Errorf("%.60q is not a key of an entry; those are %s", key, strings.Join(keys, ", "))
 	}
 	return nil
 }

@@ -42,7 +42,7 @@ func (c *Cluster) checkFit() {
 	for _, name := range slices.Sorted(maps.Keys(c.inventory.Hosts)) {
 		// localhost takes the variables of "all" without being listed, and a template makes them look like its own.
 		inherits := name == "localhost" && !empty(c.inventory.Hosts[c.Members[0]].Vars["pki_certificates"])
-		if !inherits && !c.IsMember(name) && !slices.Contains(c.Settings.Retired, name) && c.Owns(name, "pki_certificates") {
+		if !inherits && c.isStranger(name) && c.Owns(name, "pki_certificates") {
 			outside = append(outside, name)
 		}
 	}

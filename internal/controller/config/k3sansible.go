@@ -71,7 +71,7 @@ func k3sAnsibleCluster(c *Cluster, v *Vars) {
 		return
 	}
 	for _, variable := range []string{"server_group", "agent_group"} {
-		if group := v.String(variable); slices.ContainsFunc(c.inventory.Groups[group], func(name string) bool { return !c.IsMember(name) && !slices.Contains(c.Settings.Retired, name) }) {
+		if group := v.String(variable); slices.ContainsFunc(c.inventory.Groups[group], c.isStranger) {
 			v.Fail(variable, fmt.Errorf("certwright does not know the group %s; make it a child of the group %s", group, strings.TrimSuffix(variable, "_group")))
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -28,6 +29,14 @@ var kubesprayVariables = []string{
 	"kube_apiserver_port", "loadbalancer_apiserver", "apiserver_loadbalancer_domain_name", "kube_vip_address", "supplementary_addresses_in_ssl_keys",
 	"kube_encrypt_secret_data", "kube_encryption_algorithm", "kube_encryption_resources", "kube_external_ca_mode", "kubeadm_ignore_preflight_errors",
 	"kube_network_plugin", "calico_datastore", "calico_cert_dir", "cilium_deploy_additionally", "cilium_identity_allocation_mode", "cilium_cert_dir",
+}
+
+// kubesprayGroups are those that its playbooks make as they start, so that its inventories need not list them.
+var kubesprayGroups = []inventory.Implied{
+	{Name: "kube_control_plane", From: []string{"kube-master"}},
+	{Name: "kube_node", From: []string{"kube-node"}},
+	{Name: "calico_rr", From: []string{"calico-rr"}},
+	{Name: "k8s_cluster", From: []string{"kube_node", "kube_control_plane", "calico_rr"}},
 }
 
 func kubesprayCluster(c *Cluster, v *Vars) {
@@ -208,7 +217,7 @@ func kubesprayHost(c *Cluster, v *Vars, h *layout.Host, defaultAddresses bool) {
 	}
 	h.EtcdOwner, h.EtcdGroup = ReadText(v, parseAccount, "etcd_owner"), ReadText(v, parseAccount, "etcd_cert_group")
 	h.CertGroup = ReadText(v, parseAccount, "kube_cert_group")
-	h.FirstEtcd = h.Is(layout.Etcd) && plan.Without(c.inventory.Groups["etcd"], c.Settings.Retired)[0] == h.ID
+	h.FirstEtcd = h.Is(layout.Etcd) && plan.Without(c.inventory.Groups["etcd"], c.retired)[0] == h.ID
 	h.JoinsSeeded = slices.ContainsFunc(Read(v, ParseGroups, "kubeadm_ignore_preflight_errors"), func(check string) bool {
 		return check == "all" || strings.HasSuffix(check, "-kubelet.conf")
 	})

@@ -23,9 +23,9 @@ var protective = []string{
 	"pki_encrypt_secrets", "pki_agent_token", "pki_retired_hosts",
 }
 
-// VariablePattern matches, in Go and in Python, the names of certwright's own inventory
+// variablePattern matches, in Go and in Python, the names of certwright's own inventory
 // variables, and those of the protective ones with a slip in their prefix.
-func VariablePattern() string {
+func variablePattern() string {
 	return "^(?:" + variablePrefix + "|(?i:.{3,5}(?:" + strings.ReplaceAll(strings.Join(protective, "|"), variablePrefix, "") + "))$)"
 }
 
@@ -47,7 +47,7 @@ func spellingOf(inv *inventory.Inventory) spelling {
 
 // unknown returns the names that are none of certwright's.
 func (s spelling) unknown() []string {
-	known := slices.Concat(roles.Variables(), Variables())
+	known := slices.Concat(roles.Variables(), otherVariables())
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(name string) bool { return slices.Contains(known, name) })
 }
 
@@ -72,22 +72,19 @@ func (s spelling) warnings() (lines []string) {
 	return lines
 }
 
+func withinOneEdit(typed, meant string) bool {
+	return len(typed) <= len(meant)+1 && edlib.OSADamerauLevenshteinDistance(strings.ToLower(typed), meant) <= 1
+}
+
 // misspelledGroups names each group that is one edit from one of ours, and has hosts that are left out.
 func (c *Cluster) misspelledGroups() (lines []string) {
-	var known []string
-	for _, g := range groups {
-		known = append(known, g.names...)
-	}
+	known := groupNames()
 	for _, group := range slices.Sorted(maps.Keys(c.inventory.Groups)) {
-		near := slices.IndexFunc(known, func(name string) bool {
-			return len(group) <= len(name)+1 && edlib.OSADamerauLevenshteinDistance(strings.ToLower(group), name) <= 1
-		})
+		near := slices.IndexFunc(known, func(name string) bool { return withinOneEdit(group, name) })
 		if near < 0 {
 			continue
 		}
-		outside := slices.DeleteFunc(slices.Clone(c.inventory.Groups[group]), func(name string) bool {
-			return c.IsMember(name) || name == c.CAHost || slices.Contains(c.Settings.Retired, name)
-		})
+		outside := slices.DeleteFunc(slices.Clone(c.inventory.Groups[group]), func(name string) bool { return !c.isStranger(name) || name == c.CAHost })
 		if len(outside) > 0 {
 			lines = append(lines, fmt.Sprintf("%s is not a group that certwright knows, so no file goes to %s; did you mean %s?", group, words.List(outside), known[near]))
 		}
@@ -99,7 +96,7 @@ func (c *Cluster) misspelledGroups() (lines []string) {
 func (s spelling) slip() error {
 	for _, name := range s.unknown() {
 		for _, meant := range protective {
-			if len(name) <= len(meant)+1 && !s[meant] && edlib.OSADamerauLevenshteinDistance(strings.ToLower(name), meant) <= 1 {
+			if !s[meant] && withinOneEdit(name, meant) {
 				return fmt.Errorf("%s is not a variable of certwright, and %s, which protects keys, is not set, so nothing is done; "+
 					"correct the name or, if the variable is your own, give it a less similar one", name, meant)
 			}

@@ -21,7 +21,7 @@ func TestEveryUnknownVariableIsNamed(t *testing.T) {
 }
 
 func TestOnlyASlipInAProtectiveVariableStops(t *testing.T) {
-	read := regexp.MustCompile(VariablePattern())
+	read := regexp.MustCompile(variablePattern())
 	for name, stops := range map[string]bool{
 		"pki_ca_passphase": true, "pki_ca_keys_on_node": true, "pki_ca_passphraes": true, "pki_encrypt_secret": true, "pki_retired_host": true,
 		"pk_ca_passphrase": true, "kpi_ca_passphrase": true, "PKI_CA_PASSPHRASE": true,

@@ -138,16 +138,29 @@ func atCommas(text string) (parts []any) {
 	return parts
 }
 
-// fields returns the words of a value or of nested lists, which commas and spaces part.
-func fields(raw any) (all []string) {
-	for _, entry := range asList(raw) {
-		if _, isList := entry.([]any); isList {
-			all = append(all, fields(entry)...)
-		} else if entry != nil {
-			all = append(all, strings.Fields(strings.ReplaceAll(fmt.Sprint(entry), ",", " "))...)
-		}
+// items returns the parts of a value or of nested lists that commas separate, but for the blank ones.
+func items(raw any) (all []string) {
+	list, isList := raw.([]any)
+	if !isList && raw != nil {
+		return coerce.SplitList(fmt.Sprint(raw))
+	}
+	for _, entry := range list {
+		all = append(all, items(entry)...)
 	}
 	return all
+}
+
+// fields is items for words, which spaces separate too.
+func fields(raw any) []string { return strings.Fields(strings.Join(items(raw), " ")) }
+
+// orderedNames is pki.ParseNames with the first name given kept first.
+func orderedNames(raw any) ([]string, error) {
+	names, err := pki.ParseNames(raw)
+	if err != nil || len(names) < 2 {
+		return names, err
+	}
+	first, err := pki.ParseName(items(raw)[0])
+	return plan.Union([]string{first}, names...), err
 }
 
 // ParseGroups reads a list, or a string with commas.

@@ -22,8 +22,13 @@ var PodSecurityOptions = []string{
 	"pod_security_cluster_id",
 }
 
-// Variables lists the other inventory variables that an operation may read.
-func Variables() []string {
+// Wants says what an operation may read of an inventory. More are the caller's own variables.
+func Wants(more ...string) inventory.Wants {
+	return inventory.Wants{Groups: kubesprayGroups, Pattern: variablePattern(), Variables: slices.Concat(otherVariables(), more)}
+}
+
+// otherVariables lists those without certwright's prefix that an operation may read.
+func otherVariables() []string {
 	return slices.Concat([]string{"ansible_host", "ansible_ssh_host", "ansible_connection", "awx_job_id", "tower_job_id", "awx_user_name", "tower_user_name"}, kubesprayVariables, k3sAnsibleVariables,
 		PodSecurityOptions, []string{"pod_security_admission_file", "pod_security_timeout"})
 }
@@ -42,6 +47,15 @@ type Vars struct {
 
 // HostVars returns a reader for one host's variables.
 func HostVars(h *inventory.Host) *Vars { return &Vars{hosts: []*inventory.Host{h}} }
+
+// sharedVars returns a reader for the variables on which the named hosts must agree.
+func sharedVars(inv *inventory.Inventory, names []string) *Vars {
+	v := &Vars{}
+	for _, name := range names {
+		v.hosts = append(v.hosts, inv.Hosts[name])
+	}
+	return v
+}
 
 func empty(v any) bool {
 	s, isString := v.(string)
@@ -166,27 +180,6 @@ func (v *Vars) Timeout(name string, limit time.Duration) time.Duration {
 
 // Names returns a list of host names and addresses, canonical and sorted.
 func (v *Vars) Names(names ...string) []string { return Read(v, pki.ParseNames, names...) }
-
-// orderedNames is pki.ParseNames with the first name given kept first.
-func orderedNames(raw any) ([]string, error) {
-	names, err := pki.ParseNames(raw)
-	if err != nil || len(names) < 2 {
-		return names, err
-	}
-	parts := asList(raw)
-	if text, isText := raw.(string); isText {
-		parts = atCommas(text)
-	}
-	for _, part := range parts {
-		if len(parts) == 1 && reflect.DeepEqual(part, raw) {
-			break
-		}
-		if some, _ := orderedNames(part); len(some) > 0 && slices.Contains(names, some[0]) {
-			return append(some[:1:1], slices.DeleteFunc(names, func(n string) bool { return n == some[0] })...), nil
-		}
-	}
-	return names, nil
-}
 
 // Choice returns a yes-or-no variable whose default depends on the CA directory, or nil if it is unset.
 func (v *Vars) Choice(name string) *bool {

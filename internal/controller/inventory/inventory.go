@@ -28,3 +28,11 @@ func (h *Host) Lookup(name string) (any, error) {
 	}
 	return h.Vars[name], nil
 }
+
+// Wants tell Ansible which variables to resolve: those that match Pattern, and those in Variables.
+type Wants struct {
+	// Groups are those that it adds to the inventory first.
+	Groups    []Implied `json:"groups"`
+	Pattern   string    `json:"pattern"`
+	Variables []string  `json:"variables"`
+}

@@ -26,7 +26,6 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/inventory"
-	"github.com/certwright/certwright/internal/controller/inventory/viaansible"
 	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
@@ -35,7 +34,7 @@ import (
 )
 
 type wants struct {
-	viaansible.Wants
+	inventory.Wants
 	// Direct is wanted too for a host whose pki_transport is direct.
 	Direct []string `json:"direct"`
 }
@@ -60,8 +59,7 @@ type request struct {
 // goes to the plugin; Serve fails only if the two cannot talk.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[string]site.Operation) error {
 	p := playbook.NewConn(in, out)
-	wanted := viaansible.Wants{Groups: config.ImpliedGroups(), Pattern: config.VariablePattern(), Variables: append(config.Variables(), "playbook_dir")}
-	err := p.Send("wants", wants{wanted, direct.Variables()})
+	err := p.Send("wants", wants{config.Wants("playbook_dir"), direct.Variables()})
 	if err != nil {
 		return err
 	}

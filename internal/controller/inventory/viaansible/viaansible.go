@@ -23,14 +23,6 @@ import (
 //go:embed resolve.py
 var action []byte
 
-// Wants say which variables to resolve: those that match Pattern, and those in Variables.
-type Wants struct {
-	// Groups are those that Ansible adds to the inventory first.
-	Groups    []inventory.Implied `json:"groups"`
-	Pattern   string              `json:"pattern"`
-	Variables []string            `json:"variables"`
-}
-
 // settings make Ansible stop where it would carry on with fewer hosts, and ask for no login.
 var settings = []string{
 	"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=true", "ANSIBLE_INVENTORY_UNPARSED_FAILED=true",
@@ -39,7 +31,7 @@ var settings = []string{
 
 // Load runs the program ansible with args, which name the inventory and what opens it.
 // Defaults are the variables that anything else overrides.
-func Load(ctx context.Context, args []string, wants Wants, defaults map[string]any) (*inventory.Inventory, error) {
+func Load(ctx context.Context, args []string, wants inventory.Wants, defaults map[string]any) (*inventory.Inventory, error) {
 	folder, err := os.MkdirTemp("", "certwright-")
 	if err != nil {
 		return nil, err
@@ -85,7 +77,7 @@ func Load(ctx context.Context, args []string, wants Wants, defaults map[string]a
 }
 
 // prepare writes the action plugin into the folder, and returns the pipe for its answer.
-func prepare(folder string, wants Wants) (*os.File, error) {
+func prepare(folder string, wants inventory.Wants) (*os.File, error) {
 	text, err := json.Marshal(wants)
 	answer := filepath.Join(folder, "answer")
 	if err := errors.Join(err,
