@@ -13,11 +13,7 @@ func Apart(paths, vaultPasswords []string, keep func(variable string) bool) map[
 		return nil
 	}
 	for _, path := range paths {
-		if isFolder(path) {
-			_ = walkFiles(path, 0, func(name string, _ bool) bool { return !PassedOver(name) }, visit) // Load reports it.
-		} else {
-			_ = visit(path)
-		}
+		_ = walkFiles(path, 0, PassedOver, visit) // Load reports it.
 	}
 	if len(files) < 2 {
 		return nil
@@ -29,9 +25,4 @@ func Apart(paths, vaultPasswords []string, keep func(variable string) bool) map[
 		}
 	}
 	return all
-}
-
-// PassedOver reports whether Ansible would take an entry of a folder for no inventory.
-func PassedOver(name string) bool {
-	return name[0] == '.' || name[len(name)-1] == '~' || notInventory().MatchString(name)
 }

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -59,14 +60,11 @@ func (l *loader) newDocument(text string) (*document, *yaml.Node, error) {
 }
 
 // slips are the usual causes of a syntax error that the parser's message does not name.
-var slips = []struct {
-	pattern *regexp.Regexp
-	advice  string
-}{
-	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
-	{regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`), "is indented with a tab, and YAML needs spaces"},
-	{regexp.MustCompile(`(?m)^[^#\n]*[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`), "has a no-break or other special space; type a plain one"},
-	{regexp.MustCompile(`(?m)^[ \t]*/[/*]`), "is a comment that neither YAML nor JSON allows; remove it"},
+var slips = []struct{ pattern, advice string }{
+	{"(?m)^```", "is a Markdown fence; remove it"},
+	{`(?m)^ *\t+ *[^\s#]`, "is indented with a tab, and YAML needs spaces"},
+	{`(?m)^[^#\n]*[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}]`, "has a no-break or other special space; type a plain one"},
+	{`(?m)^[ \t]*/[/*]`, "is a comment that neither YAML nor JSON allows; remove it"},
 }
 
 // unknownAnchor is the one message of the parser that quotes a value, which may be a password that starts with *.
@@ -81,7 +79,7 @@ func syntaxError(text string, err error) error {
 		return fmt.Errorf("%w; save the file as UTF-8", err)
 	}
 	for _, slip := range slips {
-		if at := slip.pattern.FindStringIndex(text); at != nil {
+		if at := regexp.MustCompile(slip.pattern).FindStringIndex(text); at != nil {
 			return fmt.Errorf("%w; line %d %s", err, 1+strings.Count(text[:at[0]], "\n"), slip.advice)
 		}
 	}
@@ -282,7 +280,7 @@ func scalar(n *yaml.Node) (any, error) {
 	case "!!int", "!!bool", "!!null":
 		return yamlScalar(n.Value), nil
 	case "!!float":
-		if number, ok := decimal(n.Value); ok {
+		if number := decimal(n.Value); number != nil {
 			return number, nil
 		}
 	}
@@ -305,26 +303,19 @@ func yamlScalar(text string) any {
 	case "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF":
 		return false
 	}
-	var (
-		number any
-		ok     bool
-	)
 	switch {
 	case text[0] > '9':
 	case yamlInt().MatchString(text):
-		number, ok = integer(strings.ReplaceAll(text, "_", ""))
+		return cmp.Or(integer(strings.ReplaceAll(text, "_", "")), any(text))
 	case yamlFloat().MatchString(text):
-		number, ok = decimal(strings.ReplaceAll(text, "_", ""))
+		return cmp.Or(decimal(strings.ReplaceAll(text, "_", "")), any(text))
 	case yamlBase60().MatchString(text):
 		sum := new(big.Int)
 		for digit := range strings.SplitSeq(text, ":") {
 			n, _ := new(big.Int).SetString(digit, 10)
 			sum.Add(sum.Mul(sum, big.NewInt(60)), n)
 		}
-		number, ok = json.Number(sum.String()), true
+		return json.Number(sum.String())
 	}
-	if !ok {
-		return text
-	}
-	return number
+	return text
 }

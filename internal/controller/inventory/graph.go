@@ -63,6 +63,12 @@ func (gr *group) addChild(child *group) {
 	}
 }
 
+func (gr *group) addHost(h *member) {
+	if !slices.Contains(h.groups, gr) {
+		gr.hosts, h.groups = append(gr.hosts, h), append(h.groups, gr)
+	}
+}
+
 func (gr *group) set(name string, value any) error {
 	if name != "ansible_group_priority" {
 		gr.vars[name] = value
@@ -82,35 +88,24 @@ func (g *graph) addHosts(pattern string, to *group, vars variables) error {
 		return err
 	}
 	for _, name := range names {
-		isNew := g.hosts[name] == nil
-		h, err := g.addHost(name, to, vars)
-		if err != nil {
-			return err
+		h := g.hosts[name]
+		if h == nil {
+			if len(g.hosts) >= maxHosts {
+				return fmt.Errorf("there are more than %d hosts; use an inventory for each cluster", maxHosts)
+			}
+			h = &member{name: name, file: g.file, vars: variables{}}
+			g.hosts[name], g.hostOrder = h, append(g.hostOrder, h)
+			if port != "" {
+				h.vars["ansible_port"] = port
+			}
 		}
-		if _, set := h.vars["ansible_port"]; isNew && port != "" && !set {
-			h.vars["ansible_port"] = port
+		if g.work += 1 + len(vars) + len(h.groups)/16; g.work > 5*maxValues {
+			return fmt.Errorf("hosts are listed or given variables more than %d times; use groups and group_vars", 5*maxValues)
 		}
+		to.addHost(h)
+		maps.Copy(h.vars, vars)
 	}
 	return nil
-}
-
-func (g *graph) addHost(name string, to *group, vars variables) (*member, error) {
-	h := g.hosts[name]
-	if h == nil {
-		if len(g.hosts) >= maxHosts {
-			return nil, fmt.Errorf("there are more than %d hosts; use an inventory for each cluster", maxHosts)
-		}
-		h = &member{name: name, file: g.file, vars: variables{}}
-		g.hosts[name], g.hostOrder = h, append(g.hostOrder, h)
-	}
-	if g.work += 1 + len(vars) + len(h.groups)/16; g.work > 5*maxValues {
-		return nil, fmt.Errorf("hosts are listed or given variables more than %d times; use groups and group_vars", 5*maxValues)
-	}
-	if !slices.Contains(h.groups, to) {
-		h.groups, to.hosts = append(h.groups, to), append(to.hosts, h)
-	}
-	maps.Copy(h.vars, vars)
-	return h, nil
 }
 
 // reconcile completes "all" and "ungrouped", and gives each group its depth.
@@ -133,8 +128,8 @@ func (g *graph) reconcile() error {
 	for _, h := range g.hostOrder {
 		if grouped(h) {
 			h.groups = slices.DeleteFunc(h.groups, func(gr *group) bool { return gr == rest })
-		} else if !slices.Contains(h.groups, rest) {
-			h.groups, rest.hosts = append(h.groups, rest), append(rest.hosts, h)
+		} else {
+			rest.addHost(h)
 		}
 	}
 	return nil

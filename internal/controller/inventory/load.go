@@ -58,7 +58,7 @@ func (l *loader) imply(implied Implied) {
 		}
 		for _, name := range l.groups[source].members() {
 			if h, to := l.hosts[name], l.group(implied.Name); !slices.Contains(h.ancestry(), to) {
-				h.groups, to.hosts = append(h.groups, to), append(to.hosts, h)
+				to.addHost(h)
 			}
 		}
 	}
@@ -119,42 +119,41 @@ func (l *loader) source(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the inventory: %w; give a file or a folder", err)
 	}
-	if !info.IsDir() {
+	if info.IsDir() {
+		l.varsDirs = append(l.varsDirs, path)
+	} else {
 		l.varsDirs = append(l.varsDirs, filepath.Dir(path))
-		return l.inventoryFile(path)
 	}
-	l.varsDirs = append(l.varsDirs, path)
-	return walkFiles(path, 0, func(name string, _ bool) bool { return !notInventory().MatchString(name) }, l.inventoryFile)
+	return walkFiles(path, 0, PassedOver, l.inventoryFile)
 }
 
-// notInventory matches what Ansible passes over in an inventory folder.
 var notInventory = lazy.Regexp(`^(host_vars|group_vars|vars_plugins)$|\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry)$`)
 
-// walkFiles visits files in the order of their names, without hidden ones and backups.
-func walkFiles(dir string, depth int, want func(name string, isDir bool) bool, visit func(path string) error) error {
+// PassedOver reports whether Ansible would take an entry of a folder for no inventory.
+func PassedOver(path string) bool {
+	return hiddenOrBackup(path) || notInventory().MatchString(filepath.Base(path))
+}
+
+func hiddenOrBackup(path string) bool {
+	return strings.HasPrefix(filepath.Base(path), ".") || strings.HasSuffix(path, "~")
+}
+
+// walkFiles visits a file, or those below a folder in the order of their names.
+func walkFiles(path string, depth int, skip func(entry string) bool, visit func(file string) error) error {
+	if !isFolder(path) {
+		return visit(path)
+	}
 	const deepest = 16
 	if depth > deepest {
-		return fmt.Errorf("%s: folders are nested more than %d deep; is there a link that loops?", dir, deepest)
+		return fmt.Errorf("%s: folders are nested more than %d deep; is there a link that loops?", path, deepest)
 	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		name := entry.Name()
-		path := filepath.Join(dir, name)
-		switch isDir := isFolder(path); {
-		case name[0] == '.' || strings.HasSuffix(name, "~") || !want(name, isDir):
-		case isDir:
-			err = walkFiles(path, depth+1, want, visit)
-		default:
-			err = visit(path)
-		}
-		if err != nil {
-			return err
+	entries, err := os.ReadDir(path)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if entry := filepath.Join(path, entries[i].Name()); !skip(entry) {
+			err = walkFiles(entry, depth+1, skip, visit)
 		}
 	}
-	return nil
+	return err
 }
 
 func isFolder(path string) bool {

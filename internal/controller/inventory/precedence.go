@@ -147,22 +147,19 @@ func (l *loader) readVarsFolder(dir string, names []string) (map[string]variable
 	for _, e := range entries {
 		present[e.Name()] = true
 	}
-	wanted := func(name string, isDir bool) bool {
-		return filepath.Ext(name) == "" || !isDir && isYAML(filepath.Ext(name))
+	skip := func(entry string) bool {
+		ext := filepath.Ext(entry)
+		return hiddenOrBackup(entry) || ext != "" && (!isYAML(ext) || isFolder(entry))
 	}
 	for _, name := range names {
-		add := func(path string) error { return l.varsFile(path, found[name]) }
 		for _, ext := range []string{"", ".yml", ".yaml", ".json"} {
 			switch path := filepath.Join(dir, name+ext); {
 			case !present[name+ext]:
 			case found[name] != nil:
 				l.warn("%s is not read: as in Ansible, only the first file or folder for %s is", path, name)
-			case isFolder(path):
-				found[name] = variables{}
-				err = walkFiles(path, 0, wanted, add)
 			default:
 				found[name] = variables{}
-				err = add(path)
+				err = walkFiles(path, 0, skip, func(file string) error { return l.varsFile(file, found[name]) })
 			}
 			if err != nil {
 				return nil, err

@@ -93,6 +93,7 @@ func (p *pythonParser) value(depth int) (any, bool) {
 	case pythonString().MatchString(p.rest):
 		return p.text(), true
 	}
+	var number any
 	word := pythonWord().FindString(p.rest)
 	p.rest = p.rest[len(word):]
 	switch {
@@ -101,11 +102,11 @@ func (p *pythonParser) value(depth int) (any, bool) {
 	case word == "None":
 		return nil, true
 	case pythonInt().MatchString(word):
-		return integer(word)
+		number = integer(word)
 	case pythonFloat().MatchString(word):
-		return decimal(word)
+		number = decimal(word)
 	}
-	return nil, false
+	return number, number != nil
 }
 
 // text reads strings that stand side by side, which Python joins.
@@ -130,24 +131,26 @@ func unescape(escape string) string {
 	return escape
 }
 
-const maxDigits = 400
-
-func integer(text string) (any, bool) {
+// integer returns a json.Number, or nil if the text is none.
+func integer(text string) any {
+	const maxDigits = 400
 	if len(text) > maxDigits {
-		return nil, false
+		return nil
 	}
-	n, ok := new(big.Int).SetString(text, 0)
-	return json.Number(n.String()), ok
+	if n, ok := new(big.Int).SetString(text, 0); ok {
+		return json.Number(n.String())
+	}
+	return nil
 }
 
-// decimal keeps a number's spelling if JSON allows it, so that version 1.30 is not 1.3.
-func decimal(text string) (any, bool) {
+// decimal is like integer. It keeps a number's spelling if JSON allows it, so that version 1.30 is not 1.3.
+func decimal(text string) any {
 	f, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsInf(f, 0) {
-		return nil, false
+		return nil
 	}
 	if !json.Valid([]byte(text)) {
 		text = strconv.FormatFloat(f, 'f', -1, 64)
 	}
-	return json.Number(text), true
+	return json.Number(text)
 }

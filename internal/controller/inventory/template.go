@@ -38,7 +38,8 @@ type templates struct {
 	scopes    map[string]*scope
 	// budget is what the variable in hand may still expand to, and total the same for all.
 	budget, total int
-	// exact is set where it matters that hostvars has no ansible_host for a host that sets none.
+	// exact is set before a default filter. Ansible's hostvars has no ansible_host for a host
+	// that sets none, so there the default wins over the host's name.
 	exact bool
 }
 
@@ -165,6 +166,7 @@ var (
 func (t *templates) expression(s *scope, text string, depth int) (value any, rest string, err error) {
 	switch m := literal().FindStringSubmatch(text); {
 	case m == nil:
+		// Only the end of a reference shows whether a default filter follows it.
 		if value, rest, err = t.reference(s, text, depth); defaultFilter().MatchString(rest) && strings.Contains(text[:len(text)-len(rest)], "ansible_host") {
 			was := t.exact
 			t.exact = true
