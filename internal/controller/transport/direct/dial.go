@@ -224,27 +224,18 @@ func (p *proxyConn) Close() error {
 
 func startProxy(command string) (net.Conn, error) {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &proxyConn{stderr: new(tail), stop: stop}
 	cmd := ownGroup(exec.CommandContext(ctx, "/bin/sh", "-c", "exec "+command))
 	near, far := net.Pipe()
+	p := &proxyConn{Conn: near, stderr: new(tail), stop: stop}
 	cmd.Stdout, cmd.Stderr = far, p.stderr
-	stdin, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
+	if err := feed(cmd.StdinPipe, far, cmd.Start); err != nil {
 		stop()
 		return nil, fmt.Errorf("ProxyCommand: %w", err)
 	}
 	go func() {
-		_, _ = io.Copy(stdin, far)
-		_ = stdin.Close()
-	}()
-	go func() {
 		_ = cmd.Wait()
 		_ = far.Close()
 	}()
-	p.Conn = near
 	return p, nil
 }
 

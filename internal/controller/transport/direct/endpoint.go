@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
 	"github.com/certwright/certwright/internal/core/lazy"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -144,14 +144,10 @@ func newJump(x *expander, o sshconfig.Option, file string, depth int) (*endpoint
 	// Inventories often name the only key and known_hosts file that there is. The jump
 	// host may use them as well as its own.
 	for hop := jump; hop != nil; hop = hop.jump {
-		hop.login.keyFiles = union(hop.login.keyFiles, x.endpoint.login.keyFiles)
-		hop.trust.files = union(hop.trust.files, x.endpoint.trust.files)
+		hop.login.keyFiles = plan.Union(hop.login.keyFiles, x.endpoint.login.keyFiles...)
+		hop.trust.files = plan.Union(hop.trust.files, x.endpoint.trust.files...)
 	}
 	return jump, x.err
-}
-
-func union(list, more []string) []string {
-	return slices.Concat(list, slices.DeleteFunc(slices.Clone(more), func(s string) bool { return slices.Contains(list, s) }))
 }
 
 // An expander fills in ssh's %-tokens for one endpoint.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/certwright/certwright/internal/controller/transport/sshconfig"
+	"github.com/certwright/certwright/internal/core/plan"
 )
 
 // Every OpenSSH option is honoured, without effect here, or refused.
@@ -119,12 +120,12 @@ func (s *settings) algorithms(key string, standard, legacy []string) []string {
 	var named []string
 	for _, pattern := range patterns {
 		for _, name := range slices.Concat(standard, legacy) {
-			if sshconfig.Match([]string{pattern}, name) && !slices.Contains(named, name) {
-				named = append(named, name)
+			if sshconfig.Match([]string{pattern}, name) {
+				named = plan.Union(named, name)
 			}
 		}
 	}
-	others := slices.DeleteFunc(slices.Clone(standard), func(name string) bool { return slices.Contains(named, name) })
+	others := plan.Without(standard, named)
 	switch list[0] {
 	case '+':
 		named = slices.Concat(others, named)

@@ -143,13 +143,12 @@ func (t *Transport) call(ctx context.Context, tg *target, module string, args []
 	host.Exec = func(ctx context.Context, command string, stdin []byte) ([]byte, []byte, error) {
 		return t.exec(ctx, tg, command, stdin)
 	}
-	if tg.link != nil {
-		// An upload is closed to other users, so only root and the login can read it.
-		if tg.sudo == nil || tg.sudo.user == "root" {
-			host.Put = func(ctx context.Context, data []byte) (string, func(bool), error) { return t.put(ctx, tg, data) }
-		}
-	} else if tg.sudo == nil {
+	if tg.link == nil && tg.sudo == nil {
 		return callSelf(ctx, host.Exec, module, args)
+	}
+	// An upload is closed to other users, so only root and the login can read it.
+	if tg.link != nil && (tg.sudo == nil || tg.sudo.user == "root") {
+		host.Put = func(ctx context.Context, data []byte) (string, func(bool), error) { return t.put(ctx, tg, data) }
 	}
 	return host.Call(ctx, module, args)
 }
