@@ -107,8 +107,8 @@ func listGrantsSetup(flags *pflag.FlagSet) Run {
 	format := flags.String("format", "table", "`FORMAT` of the list: table or json")
 	check := flags.BoolP("check", "C", false, "leave the bindings of grants that have ended")
 	return func(ctx context.Context, env *Env, args []string) error {
-		if *format != "table" && *format != "json" {
-			return Usagef("--format must be table or json")
+		if err := checkFormat(*format, "table", "json"); err != nil {
+			return err
 		}
 		job, done, err := hosts.job(ctx, env, args)
 		if err != nil {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -23,8 +22,7 @@ On a cluster that certwright has never touched, an inventory with the hosts in t
 is enough.
 
 ` + reportStatusHelp,
-		Examples: `
-certwright audit -i inventory.yml
+		Examples: `certwright audit -i inventory.yml
 certwright audit -i inventory.yml --format html --output audit.html
 certwright audit --clusters 'inventories/*/hosts.yml'
 certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exporter/certwright.prom`,
@@ -36,24 +34,23 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if _, err := output.check(); err != nil {
 					return err
 				}
-				var refusal error
 				clusters, reports, err := eachCluster(ctx, env, hosts, args, func(c *cluster) (r *finding.Report) {
 					if c.err == nil {
 						r, c.err = audit.Examine(ctx, c.job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: hosts.caller(c)})
 					}
-					if c.err == nil {
-						return r
-					} else if len(hosts.clusters) == 0 {
-						refusal = c.err
+					if c.err != nil {
+						return finding.Refused(c.err, time.Now())
 					}
-					return finding.Refused(c.err, time.Now())
+					return r
 				})
-				switch err = cmp.Or(err, refusal); {
+				switch {
 				case ctx.Err() != nil:
 					return errors.New("interrupted before all hosts had answered, so there is no report")
 				case err != nil:
 					return output.refused(env, err)
-				case clusters == nil:
+				case !hosts.many() && clusters[0].err != nil:
+					return output.refused(env, clusters[0].err)
+				case !hosts.many():
 					return output.print(env, reports[0])
 				}
 				var all []finding.Cluster

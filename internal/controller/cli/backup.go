@@ -20,7 +20,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/sealing"
-	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/replace"
@@ -113,10 +112,10 @@ func (b *backupFlags) remote(ctx context.Context, env *Env, r *site.Run) error {
 			return err
 		}
 		result, err := shelf.Add(ctx)
-		if err == nil {
-			_, err = fmt.Fprintln(env.Stdout, shown.Text(strings.Join(result.Report, "\n")))
+		if err != nil {
+			return err
 		}
-		return err
+		return env.print(result.Report...)
 	}
 	// The controller may be the CA host.
 	if err := checkDestination(env, cmp.Or(replace.Directories(disk.Real(b.out))...), b.out); err != nil {
@@ -151,8 +150,7 @@ func (b *backupFlags) write(env *Env, saved *wire.Saved, content func(io.Writer)
 		return err
 	}
 	env.warn(notice)
-	_, err = fmt.Fprintln(env.Stdout, shown.Text(fmt.Sprintf("Saved %s in %s.", saved.Summary, b.out)))
-	return err
+	return env.print(fmt.Sprintf("Saved %s in %s.", saved.Summary, b.out))
 }
 
 func checkDestination(env *Env, dir, out string) error {

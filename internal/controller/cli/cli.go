@@ -20,7 +20,6 @@ import (
 	"github.com/certwright/certwright/internal/ansible/dispatch"
 	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
-	"github.com/certwright/certwright/internal/core/words"
 )
 
 // A Program is one binary. Besides its Commands it has module, version, completion and help.
@@ -69,6 +68,12 @@ func (e *Env) warn(texts ...string) {
 			e.Log.Warn(text)
 		}
 	}
+}
+
+// print writes the lines of a result.
+func (e *Env) print(lines ...string) error {
+	_, err := fmt.Fprintln(e.Stdout, shown.Text(strings.Join(lines, "\n")))
+	return err
 }
 
 // An ExitError ends the program with Status. Err is printed unless it is nil.
@@ -123,9 +128,6 @@ func (p *Program) report(stderr io.Writer, c *cobra.Command, err error) int {
 		return 0
 	}
 	status, text := 1, fmt.Sprintf("%s: %v\n", p.Name, err)
-	if c.Name() == "revoke" && c.Flags().Changed("ca-dir") {
-		text = words.Rename(text, func(name string) string { return map[string]string{"pki_ca_passphrase": "--passphrase-file"}[name] })
-	}
 	if errors.As(err, new(usageError)) {
 		topic := strings.TrimSuffix(strings.TrimPrefix(c.CommandPath(), p.Name), " help")
 		status, text = 2, text+fmt.Sprintf("Run %q for usage.\n", p.Name+" help"+topic)

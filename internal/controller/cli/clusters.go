@@ -32,6 +32,8 @@ func (f *jobFlags) addClusters() {
 	f.flags.StringArrayVar(&f.clusters, "clusters", nil, "in place of -i, take each inventory that matches `GLOB` as a cluster of its own; may be repeated")
 }
 
+func (f *jobFlags) many() bool { return len(f.clusters) > 0 }
+
 // matchClusters expands the patterns. A cluster's name is what the wildcards matched, until its inventory gives one.
 func matchClusters(patterns []string) (all []*cluster, err error) {
 	seen := map[string]bool{}
@@ -40,7 +42,7 @@ func matchClusters(patterns []string) (all []*cluster, err error) {
 			return nil, err
 		}
 		paths, err := filepath.Glob(filepath.Clean(pattern))
-		paths = slices.DeleteFunc(paths, func(path string) bool { return inventory.PassedOver(filepath.Base(path)) })
+		paths = slices.DeleteFunc(paths, inventory.PassedOver)
 		if err != nil || len(paths) == 0 {
 			return nil, Usagef("--clusters %q matches no inventory; give a pattern such as 'inventories/*/hosts.yml'", pattern)
 		}
@@ -62,9 +64,9 @@ func matchClusters(patterns []string) (all []*cluster, err error) {
 
 // eachCluster runs do for all clusters side by side, with --forks hosts at a time in all. No cluster's
 // fault stops another. Args are further inventories, as from a pattern that the shell has expanded.
-// Without --clusters, it returns the one result and no clusters.
+// Without --clusters, there is one cluster: that of -i.
 func eachCluster[T any](ctx context.Context, env *Env, f *jobFlags, args []string, do func(*cluster) T) ([]*cluster, []T, error) {
-	if len(f.clusters) == 0 {
+	if !f.many() {
 		job, done, err := f.job(ctx, env, args)
 		if errors.As(err, new(usageError)) {
 			return nil, nil, err
@@ -72,7 +74,7 @@ func eachCluster[T any](ctx context.Context, env *Env, f *jobFlags, args []strin
 			defer done()
 		}
 		c := &cluster{paths: f.sources.Paths, job: cmp.Or(job, &site.Job{Inventory: &inventory.Inventory{}}), err: err}
-		return nil, []T{do(c)}, nil
+		return []*cluster{c}, []T{do(c)}, nil
 	}
 	if len(f.sources.Paths) > 0 {
 		return nil, nil, Usagef("-i names one cluster and --clusters many; give one of them")

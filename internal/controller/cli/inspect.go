@@ -19,8 +19,7 @@ end before their leaves, keys that do not match, weak keys, loose modes and dama
 It changes nothing and needs no inventory.
 
 ` + reportStatusHelp,
-		Examples: `
-certwright inspect /etc/kubernetes /var/lib/kubelet/pki
+		Examples: `certwright inspect /etc/kubernetes /var/lib/kubelet/pki
 certwright inspect --warning 90d --format json ~/.kube/config`,
 		Setup: func(flags *pflag.FlagSet) Run {
 			output := addReportFlags(flags)

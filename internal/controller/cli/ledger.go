@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/ca/ledger"
 	"github.com/certwright/certwright/internal/controller/record"
+	"github.com/certwright/certwright/internal/controller/report"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/lazy"
@@ -163,10 +163,7 @@ certwright ledger verify --ca-dir ledger.jsonl --head "$(cat head.txt)"`,
 				if m.Head = strings.ToLower(strings.TrimSpace(m.Head)); flags.Changed("head") && !headPattern().MatchString(m.Head) {
 					return Usagef("--head takes the 64 hex digits that an earlier verify printed")
 				}
-				if *format != "table" && *format != "json" {
-					return Usagef("--format is %q; use table or json", *format)
-				}
-				if err := where.check(args); err != nil {
+				if err := cmp.Or(checkFormat(*format, "table", "json"), where.check(args)); err != nil {
 					return err
 				}
 				var verdict *cadir.Verdict
@@ -193,9 +190,7 @@ certwright ledger verify --ca-dir ledger.jsonl --head "$(cat head.txt)"`,
 
 func writeVerdict(out io.Writer, v *cadir.Verdict, format string, withHead bool) error {
 	if format == "json" {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(v)
+		return report.WriteJSON(out, v)
 	}
 	lines := []string{"The ledger does not verify:"}
 	if v.OK {

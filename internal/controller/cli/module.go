@@ -32,14 +32,10 @@ Modules (for their options: ansible-doc certwright.kube.NAME):
 	for name, binary := range p.Siblings {
 		description += fmt.Sprintf("  %-20s Run by %s\n", name, binary)
 	}
-	example := "NAME"
-	if len(p.Modules) > 0 {
-		example = p.Modules[0].Name
-	}
 	return Command{
 		Name: "module", Usage: "NAME ARGS.json", Summary: "Run a module without Ansible and print its JSON result",
 		Description: description,
-		Examples:    fmt.Sprintf("%[1]s module %[2]s args.json\n%[1]s module %[2]s - < args.json", p.Name, example),
+		Examples:    fmt.Sprintf("%[1]s module %[2]s args.json\n%[1]s module %[2]s - < args.json", p.Name, p.Modules[0].Name),
 		Setup:       func(*pflag.FlagSet) Run { return runModule },
 	}
 }

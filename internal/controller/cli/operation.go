@@ -39,7 +39,7 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 			flags.BoolVarP(&check, "check", "C", false, "change nothing, and show what would change")
 		}
 		return func(ctx context.Context, env *Env, args []string) error {
-			if err := checkFormat(*format); err != nil {
+			if err := checkFormat(*format, report.Formats()...); err != nil {
 				return err
 			}
 			clusters, runs, err := eachCluster(ctx, env, hosts, args, func(c *cluster) *report.Run {
@@ -55,13 +55,13 @@ func operationSetup(operation site.Operation, preview bool) func(*pflag.FlagSet)
 			if err != nil {
 				return err
 			}
+			if !hosts.many() {
+				return cmp.Or(runs[0].Write(env.Stdout, *format, report.Style{}), exitStatus(ctx, clusters[0].err, exitCode, runs...))
+			}
 			for i, c := range clusters {
 				runs[i].Cluster, runs[i].Inventory = c.name, c.paths[0]
 			}
-			if clusters != nil {
-				return cmp.Or(report.JoinRuns(runs).Write(env.Stdout, *format, report.Style{}), exitStatus(ctx, nil, exitCode, runs...))
-			}
-			return cmp.Or(runs[0].Write(env.Stdout, *format, report.Style{}), exitStatus(ctx, runs[0].Err, exitCode, runs...))
+			return cmp.Or(report.JoinRuns(runs).Write(env.Stdout, *format, report.Style{}), exitStatus(ctx, nil, exitCode, runs...))
 		}
 	}
 }

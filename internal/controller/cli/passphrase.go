@@ -14,20 +14,15 @@ import (
 
 const maxPassphraseFile = 64 << 10
 
-// absolute resolves paths in place. A shell leaves the ~ in --flag=~/x as it is.
-func absolute(paths ...*string) (err error) {
-	for _, path := range paths {
-		if *path == "-" {
-			continue
-		}
-		if *path, err = disk.ExpandHome(*path); err == nil {
-			*path, err = filepath.Abs(*path)
-		}
-		if err != nil {
-			return err
-		}
+// absolute resolves a path in place. A shell leaves the ~ in --flag=~/x as it is.
+func absolute(path *string) (err error) {
+	if *path == "-" {
+		return nil
 	}
-	return nil
+	if *path, err = disk.ExpandHome(*path); err == nil {
+		*path, err = filepath.Abs(*path)
+	}
+	return err
 }
 
 func openInput(env *Env, path string) (io.ReadCloser, error) {

@@ -33,16 +33,16 @@ func addReportFlags(flags *pflag.FlagSet) *reportFlags {
 	return f
 }
 
-func checkFormat(format string) error {
-	if !slices.Contains(report.Formats(), format) {
-		return Usagef("--format is %q; use one of %s", format, strings.Join(report.Formats(), ", "))
+func checkFormat(format string, formats ...string) error {
+	if !slices.Contains(formats, format) {
+		return Usagef("--format is %q; use one of %s", format, strings.Join(formats, ", "))
 	}
 	return nil
 }
 
 // check refuses wrong flags before any work is done.
 func (f *reportFlags) check() (judge.Limits, error) {
-	if err := checkFormat(f.format); err != nil {
+	if err := checkFormat(f.format, report.Formats()...); err != nil {
 		return judge.Limits{}, err
 	}
 	limits, err := judge.ParseLimits(f.warning, f.critical)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/record"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/sealing"
-	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -135,21 +133,19 @@ func (f *restoreFlags) restore(env *Env, passphrase string, do func(*backup.Snap
 	if err != nil {
 		return err
 	}
-	var text strings.Builder
-	fmt.Fprintf(&text, "Verified %s, saved on %s.\n", snapshot.Manifest, snapshot.Time.Format(time.RFC3339))
+	lines := []string{fmt.Sprintf("Verified %s, saved on %s.", snapshot.Manifest, snapshot.Time.Format(time.RFC3339))}
 	const most = 50
 	for _, c := range outcome.Changes[:min(len(outcome.Changes), most)] {
-		fmt.Fprintf(&text, "  %-8s %s  %s\n", c.Action, c.Path, c.Reason)
+		lines = append(lines, fmt.Sprintf("  %-8s %s  %s", c.Action, c.Path, c.Reason))
 	}
 	switch n := len(outcome.Changes); {
 	case n == 0:
-		fmt.Fprintf(&text, "No changes: %s lacks nothing.\n", outcome.Path)
+		lines = append(lines, fmt.Sprintf("No changes: %s lacks nothing.", outcome.Path))
 	case f.check:
-		fmt.Fprintf(&text, "Files to restore in %s: %d.\n", outcome.Path, n)
+		lines = append(lines, fmt.Sprintf("Files to restore in %s: %d.", outcome.Path, n))
 	default:
-		fmt.Fprintf(&text, "Files restored in %s: %d.\n", outcome.Path, n)
+		lines = append(lines, fmt.Sprintf("Files restored in %s: %d.", outcome.Path, n))
 	}
 	env.warn(outcome.Warnings...)
-	_, err = io.WriteString(env.Stdout, shown.Text(text.String()))
-	return err
+	return env.print(lines...)
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,8 +13,8 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/record"
 	"github.com/certwright/certwright/internal/controller/site"
-	"github.com/certwright/certwright/internal/core/shown"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/core/words"
 )
 
 func revokeCommand() Command {
@@ -81,14 +80,19 @@ func revokeHere(env *Env, where *directoryFlags, what config.Revocation, passphr
 	check := where.remote.Lookup("check").Value.String() == "true"
 	revoked, err := authority.RevokeIn(wire.Call{Check: check, Now: time.Now()}, m)
 	if err != nil {
-		return err
+		return withFlags(err.Error())
 	}
 	lines := revoked.Lines(check)
 	if len(revoked.Entries) > 0 && !check {
 		lines = append(lines, "", "Run site now, to reach the hosts.")
 	}
-	if _, err := fmt.Fprintln(env.Stdout, shown.Text(strings.Join(lines, "\n"))); err != nil || len(revoked.Unable) == 0 {
+	if err := env.print(lines...); err != nil || len(revoked.Unable) == 0 {
 		return err
 	}
-	return errors.New(strings.Join(revoked.Unable, "\n"))
+	return withFlags(strings.Join(revoked.Unable, "\n"))
+}
+
+// withFlags words an error for a user who has no inventory to set a variable in.
+func withFlags(message string) error {
+	return errors.New(words.Rename(message, func(name string) string { return map[string]string{"pki_ca_passphrase": "--passphrase-file"}[name] }))
 }

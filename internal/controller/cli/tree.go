@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -67,13 +66,10 @@ func (p *Program) tree(env *Env, onlyModule bool) *cobra.Command {
 	return root
 }
 
-var lineStart = regexp.MustCompile(`(?m)^\b`)
-
 func (c Command) cobra(env *Env) *cobra.Command {
 	command := &cobra.Command{
 		Use: strings.TrimSpace(c.Name + " " + c.Usage), DisableFlagsInUseLine: true, Hidden: c.Hidden,
 		Short: c.Summary, Long: strings.TrimSpace(c.Summary + ".\n\n" + c.Description),
-		Example:     lineStart.ReplaceAllString(strings.Trim(c.Examples, "\n"), "  "),
 		Annotations: map[string]string{errorStatus: strconv.Itoa(c.ErrorStatus)},
 		Args:        cobra.ArbitraryArgs,
 		RunE:        noSuchCommand,
@@ -83,17 +79,19 @@ func (c Command) cobra(env *Env) *cobra.Command {
 		run := c.Setup(command.Flags())
 		command.RunE = func(c *cobra.Command, args []string) error { return run(c.Context(), env, args) }
 	}
+	for line := range strings.Lines(c.Examples) {
+		command.Example += "  " + line
+	}
+	// A group's examples are the first of each of its commands.
 	var examples []string
 	for _, sub := range c.Sub {
 		below := sub.cobra(env)
 		command.AddCommand(below)
-		if first, _, _ := strings.Cut(below.Example, "\n"); first != "" && !strings.HasSuffix(first, `\`) {
+		if first, _, _ := strings.Cut(below.Example, "\n"); first != "" {
 			examples = append(examples, first)
 		}
 	}
-	if command.Example == "" {
-		command.Example = strings.Join(examples, "\n")
-	}
+	command.Example += strings.Join(examples, "\n")
 	return command
 }
 

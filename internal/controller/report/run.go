@@ -23,7 +23,6 @@ type Run struct {
 	Failed  bool `json:"failed"`
 	// Msg says why the whole run stopped.
 	Msg string `json:"msg,omitempty"`
-	Err error  `json:"-"`
 	site.Result
 	ChangedHosts     []string `json:"changed_hosts"`
 	FailedHosts      []string `json:"failed_hosts"`
@@ -40,7 +39,7 @@ type Run struct {
 
 // NewRun sums up what an operation returned. Either of result and err may be nil.
 func NewRun(job *site.Job, result *site.Result, err error) *Run {
-	s := &Run{Err: err, Check: job.Check, diff: job.Diff, renew: job.Command("renew"), ChangedHosts: []string{}, FailedHosts: []string{}, UnreachableHosts: []string{}, RestartHosts: []string{}}
+	s := &Run{Check: job.Check, diff: job.Diff, renew: job.Command("renew"), ChangedHosts: []string{}, FailedHosts: []string{}, UnreachableHosts: []string{}, RestartHosts: []string{}}
 	if result != nil {
 		s.Result = *result
 	}
