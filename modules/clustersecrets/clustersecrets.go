@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/ca/folder"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/bundle"
+	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/secret"
@@ -79,8 +80,8 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	switch hasCA := slices.ContainsFunc(s.Layout.CAs, func(ca layout.CA) bool { return s.Has(ca.Cert) }); {
 	case !hasCA && ctx.Check:
 		ctx.Warn("there is no CA in %s yet, so check mode cannot list the secrets that would be made", s.Path)
-		made := []change.Change{{Path: s.Abs(tarball), Action: change.Create, Reason: change.Missing}}
-		return &result{Result: ansible.Result{Changes: made}, Tarball: s.Abs(tarball)}, nil
+		made := []change.Change{{Path: s.Abs(cadir.SecretsTarball), Action: change.Create, Reason: change.Missing}}
+		return &result{Result: ansible.Result{Changes: made}, Tarball: s.Abs(cadir.SecretsTarball)}, nil
 	case !hasCA:
 		return nil, fmt.Errorf("there is no CA in %s; correct ca_path, or run cluster_ca first", s.Path)
 	case len(s.Layout.Secrets) == 0:
@@ -97,9 +98,6 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	r := &result{Result: ansible.Result{Changes: s.Changes}}
 	return r, r.pack(s, ctx.Check)
 }
-
-// tarball is where the secrets are packed, in the CA directory.
-const tarball = "secrets.tgz"
 
 func (r *result) pack(s *store.Store, check bool) error {
 	var members []bundle.Member
@@ -119,7 +117,7 @@ func (r *result) pack(s *store.Store, check bool) error {
 	if len(members) == 0 {
 		return nil
 	}
-	changes, checksum, err := folder.Keep(s, s.Abs(tarball), members, check)
-	r.Changes, r.Tarball, r.Checksum = append(r.Changes, changes...), s.Abs(tarball), checksum
+	changes, checksum, err := folder.Keep(s, s.Abs(cadir.SecretsTarball), members, check)
+	r.Changes, r.Tarball, r.Checksum = append(r.Changes, changes...), s.Abs(cadir.SecretsTarball), checksum
 	return err
 }

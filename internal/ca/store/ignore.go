@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/layout"
 )
 
 // IgnoreFile keeps git from taking the keys of a directory that is inside a repository, and IgnoreAll is its usual content.
@@ -17,7 +18,8 @@ func (s *Store) ignored(alone bool) []byte {
 	if alone {
 		return []byte(IgnoreAll)
 	}
-	names := []string{cadir.RetiredDir, cadir.RotationDir, cadir.RequestsDir, "hosts"}
+	// The file is written once, so it also names what a module or pki_cas may add later.
+	names := []string{cadir.RetiredDir, cadir.RotationDir, cadir.RequestsDir, "hosts", cadir.KubeconfigsDir, cadir.SecretsTarball, layout.DeclaredDir + "*.key"}
 	for _, ca := range s.Layout.CAs {
 		names = append(names, ca.Key)
 	}

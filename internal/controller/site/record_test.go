@@ -292,6 +292,32 @@ func TestGitTakesNoKey(t *testing.T) {
 	}
 }
 
+// The rule is written once, so it must cover what comes later too.
+func TestGitTakesNoLaterKeyFromASharedFolder(t *testing.T) {
+	for _, offline := range []bool{false, true} {
+		c := cluster(t, t.TempDir(), "etcd")
+		repo := t.TempDir()
+		c.Vars["pki_ca_dir"], c.Vars["pki_ca_csr"] = repo, offline
+		must(t, os.WriteFile(repo+"/hosts.ini", nil, 0o600))
+		if offline {
+			c.Refused(c.Job(), "has yet to sign")
+		} else {
+			c.Site()
+			c.Vars["pki_cas"] = []map[string]any{{"name": "apps"}}
+			c.Site()
+		}
+		must(t, os.Mkdir(repo+"/"+cadir.KubeconfigsDir, 0o700))
+		for _, tarball := range []string{cadir.SecretsTarball, cadir.KubeconfigsDir + "/jo.tgz"} {
+			must(t, os.WriteFile(repo+"/"+tarball, nil, 0o600))
+		}
+		out, err := exec.Command("sh", "-c", `cd "$0" && git init -q && git add -A && git ls-files`, repo).Output()
+		taken := string(out)
+		if must(t, err); !strings.Contains(taken, "hosts.ini") || strings.Contains(taken, ".key") || strings.Contains(taken, ".tgz") {
+			t.Errorf("offline %v: git has taken %s", offline, taken)
+		}
+	}
+}
+
 func TestNoCAIsMadeInACIWorkspace(t *testing.T) {
 	for _, variable := range []string{"CI_PROJECT_DIR", "GITHUB_WORKSPACE"} {
 		c := cluster(t, t.TempDir(), "etcd")

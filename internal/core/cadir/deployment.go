@@ -17,6 +17,9 @@ const DeployedDir = "deployed"
 // KubeconfigsDir has the tarballs of the module kubeconfig. Each is a copy of a file that is kept elsewhere.
 const KubeconfigsDir = "kubeconfigs"
 
+// SecretsTarball is where the module cluster_secrets packs the shared secrets.
+const SecretsTarball = "secrets.tgz"
+
 // A Member is a host that gets its files through cert_deploy.
 type Member struct {
 	Name        string        `json:"name"`
