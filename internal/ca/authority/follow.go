@@ -231,7 +231,8 @@ func (c *catchUp) finish() error {
 	return nil
 }
 
-// uses fails if no leader's file accepts the first of the directory's keys, or any that a rotation has beside it.
+// uses fails if no leader's file accepts the key that the directory uses, which is the first of keys.
+// A file from a datastore may lag, so there one of the keys that a rotation has beside it will do.
 func (c *catchUp) uses(lists []holding, keys, beside []string) error {
 	if len(lists) == 0 || len(keys) == 0 || slices.ContainsFunc(lists, func(h holding) bool {
 		return slices.Contains(h.keys(), keys[0]) || (h.held() && len(plan.Without(beside, h.keys())) < len(beside))
@@ -292,7 +293,7 @@ func (c *catchUp) resumeTokens() error {
 	if c.tokenKeys == nil || s.Has(store.Beside(tokenRotor{s}.path())) {
 		return nil
 	}
-	was, _ := pki.ParseKeys(c.tokenKeys) // Secret has read it.
+	was, _ := pki.ParseKeys(c.tokenKeys) // Secrets.Get has read it.
 	signing, _, err := tokenRotor{s}.keys()
 	if err != nil || pki.SameKey(signing[0].Public(), was[0].Public()) {
 		return err

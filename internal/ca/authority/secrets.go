@@ -75,7 +75,7 @@ func withSigner(s *store.Store, row *layout.Secret, public []byte) ([]byte, erro
 	if private == nil {
 		return public, err
 	}
-	have, _ := secret.Parts(row.Format, public, nil) // Secret has read both.
+	have, _ := secret.Parts(row.Format, public, nil) // Secrets.Get has read both.
 	signing, _ := secret.Parts(secret.PrivateKeys, private, nil)
 	if !secret.LacksSigner(have, signing) {
 		return public, nil

@@ -54,7 +54,7 @@ func (k Keys) encrypt(rel string, plain bool) error {
 	s := k.s
 	data, err := s.Read(rel)
 	if err != nil || (pki.IsEncrypted(data) && k.file.OldPassphrase == "") {
-		return nil //nolint:nilerr // Most of the places are empty, and CA reports a signer's key that cannot be read.
+		return nil //nolint:nilerr // Most of the places are empty, and CAs.Get reports a signer's key that cannot be read.
 	}
 	key, err := k.file.Open(data)
 	if errors.Is(err, pki.ErrWrongPassphrase) {
