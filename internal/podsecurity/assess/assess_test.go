@@ -67,6 +67,18 @@ func deployment(t *testing.T, namespace, pod string) *Object {
 	return parse[Object](t, `{metadata: {name: app, uid: d, namespace: `+namespace+`}, spec: {template: {spec: `+pod+`}}}`)
 }
 
+// decide answers the open questions by reading the policies, and returns the first namespace's plan.
+func decide(t *testing.T, a *Assessor) *Namespace {
+	t.Helper()
+	a.AddProbes()
+	for _, q := range a.Questions() {
+		if err := a.Try(q, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return a.Decide()[0]
+}
+
 // stoppers leaves out what the probes find.
 func stoppers(n *Namespace) string {
 	var kinds []string
@@ -122,7 +134,7 @@ func TestLevelsAndBlockers(t *testing.T) {
 			if c.pod != "" {
 				a.AddWorkload(Kinds()[0], deployment(t, c.namespace, c.pod))
 			}
-			n := a.Decide()[0]
+			n := decide(t, a)
 			if n.Level != c.level || n.Relabel != c.relabel || stoppers(n) != c.stops {
 				t.Errorf("got %s (%s), relabel %t, blockers %q; want %s, %t, %q", n.Level, n.Why, n.Relabel, n.Blockers, c.level, c.relabel, c.stops)
 			}
@@ -133,7 +145,7 @@ func TestLevelsAndBlockers(t *testing.T) {
 func TestGapNamesTheMissingFields(t *testing.T) {
 	a := cluster(t, hardened, "shop", "")
 	a.AddWorkload(Kinds()[0], deployment(t, "shop", explicit))
-	n := a.Decide()[0]
+	n := decide(t, a)
 	if want := map[string][]string{"Deployment/app": {"securityContext.seccompProfile.type: RuntimeDefault"}}; !n.Loosened() || !reflect.DeepEqual(n.Gaps, want) {
 		t.Errorf("gaps: %q", n.Gaps)
 	}
@@ -146,7 +158,7 @@ func TestGapNamesTheMissingFields(t *testing.T) {
 
 func TestPrivilegedIsLooserThanPartOfTheNode(t *testing.T) {
 	for policy, want := range map[string]string{open: "", fenced: "PSP admitted no privileged container", hardened: ""} {
-		if n := cluster(t, policy, "shop", "").Decide()[0]; n.Narrower != want {
+		if n := decide(t, cluster(t, policy, "shop", "")); n.Narrower != want {
 			t.Errorf("%s: got %q, want %q", n.Policies[0].Name, n.Narrower, want)
 		}
 	}
@@ -154,7 +166,7 @@ func TestPrivilegedIsLooserThanPartOfTheNode(t *testing.T) {
 	a.grants = psp.NewGrants([]*psp.Policy{parse[psp.Policy](t, open)})
 	a.grants.AddRole(parse[rbacv1.Role](t, `{metadata: {name: r}, rules: [{apiGroups: [policy], resources: [podsecuritypolicies], verbs: [use]}]}`))
 	a.grants.AddBinding(parse[rbacv1.RoleBinding](t, `{roleRef: {kind: ClusterRole, name: r}, subjects: [{kind: ServiceAccount, name: agent, namespace: shop}]}`))
-	if n := a.Decide()[0]; n.Level != api.LevelPrivileged || !strings.Contains(n.Narrower, "only for some accounts") {
+	if n := decide(t, a); n.Level != api.LevelPrivileged || !strings.Contains(n.Narrower, "only for some accounts") {
 		t.Errorf("one account's policy: got %s and %q", n.Level, n.Narrower)
 	}
 }
@@ -164,7 +176,7 @@ func TestTheWayOutOfARefusalWorks(t *testing.T) {
 	for label, needsLowering := range map[string]bool{"": false, "privileged": false, "baseline": true, "restricted": true} {
 		a := cluster(t, hardened, "shop", label)
 		a.AddWorkload(Kinds()[0], deployment(t, "shop", hostNet))
-		notes := strings.Join(a.Decide()[0].Notes, "\n")
+		notes := strings.Join(decide(t, a).Notes, "\n")
 		if !strings.Contains(notes, "exempt_namespaces") || strings.Contains(notes, lower) != needsLowering {
 			t.Errorf("label %q: %s", label, notes)
 		}
@@ -177,7 +189,7 @@ func TestOldReplicaSetsCountOnlyWhileTheyHaveReplicas(t *testing.T) {
 		a.AddWorkload(Kinds()[0], deployment(t, "shop", bare))
 		a.AddWorkload(Kinds()[1], parse[Object](t, `{metadata: {name: old, namespace: shop, ownerReferences: [{uid: d, controller: true}]},
 			spec: {replicas: `+replicas+`, template: {spec: `+hostNet+`}}}`))
-		if n := a.Decide()[0]; n.Level != want {
+		if n := decide(t, a); n.Level != want {
 			t.Errorf("with %s replicas: %s", replicas, n.Level)
 		}
 	}
@@ -192,7 +204,7 @@ func TestAnOperatorsPodIsJudgedAsItWasSent(t *testing.T) {
 		a.AddPod(parse[corev1.Pod](t, `{metadata: {name: db-0, namespace: shop, annotations: {kubernetes.io/psp: hardened},
 			ownerReferences: [{kind: Database, name: db, uid: x, controller: true}],
 			managedFields: [{fieldsV1: {"f:spec": {"f:containers": {'k:{"name":"c"}': `+sent+`}}}}]}, spec: `+explicit+`}`))
-		if n := a.Decide()[0]; stoppers(n) != want || want != "" && n.Blockers[1].ID() != "shop/Database/db/mutated" {
+		if n := decide(t, a); stoppers(n) != want || want != "" && n.Blockers[1].ID() != "shop/Database/db/mutated" {
 			t.Errorf("sent %s: %q", sent, n.Blockers)
 		}
 	}
@@ -202,7 +214,7 @@ func TestAHostLevelPodOpensOnlyIfAPolicyAdmittedIt(t *testing.T) {
 	for annotation, want := range map[string]api.Level{"hardened": "privileged", "certwright-unrestricted": "baseline", "": "baseline"} {
 		a := cluster(t, hardened, "shop", "")
 		a.AddPod(parse[corev1.Pod](t, `{metadata: {name: p, namespace: shop, annotations: {kubernetes.io/psp: "`+annotation+`"}}, spec: `+hostNet+`}`))
-		if n := a.Decide()[0]; n.Level != want || n.Held() != (want == "baseline") {
+		if n := decide(t, a); n.Level != want || n.Held() != (want == "baseline") {
 			t.Errorf("admitted by %q: %s, held %t", annotation, n.Level, n.Held())
 		}
 	}

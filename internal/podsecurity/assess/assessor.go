@@ -78,8 +78,8 @@ func (o *Object) pod() *corev1.PodTemplateSpec {
 	return &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: t.Labels, Annotations: t.Annotations}, Spec: t.Spec}
 }
 
-// An Assessor collects trials. Set its Choices, then give it namespaces, workloads in the
-// order of Kinds, and pods.
+// An Assessor collects trials. Set its Choices, then add namespaces, probes, workloads in the
+// order of Kinds, and pods. Try its Questions, and then call Decide.
 type Assessor struct {
 	Choices
 	version   api.Version
@@ -93,7 +93,6 @@ type Assessor struct {
 	// owners leads from an object to the workload that it is, or is a part of.
 	owners    map[types.UID]*workload
 	questions []*Question
-	probed    bool
 }
 
 type namespace struct {
@@ -258,17 +257,12 @@ func (w *workload) level() api.Level {
 	return level
 }
 
-// gather returns what its trials have of something, without repeats.
-func (w *workload) gather(of func(*trial) []string) (all []string) {
+// fixes returns what would make it pass a level.
+func (w *workload) fixes(level api.Level) (all []string) {
 	for _, t := range w.trials {
-		all = include(all, of(t)...)
+		all = include(all, t.fixes[level]...)
 	}
 	return all
-}
-
-// fixes returns what would make it pass a level.
-func (w *workload) fixes(level api.Level) []string {
-	return w.gather(func(t *trial) []string { return t.fixes[level] })
 }
 
 func (w *workload) policies() (policies []*psp.Policy) {

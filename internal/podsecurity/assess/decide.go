@@ -84,6 +84,10 @@ func (n *Namespace) Held() bool {
 	return n.Relabel && slices.ContainsFunc(n.Blockers, func(b Blocker) bool { return b.ByLabel && b.Stops() })
 }
 
+func (n *Namespace) labelCommand(level api.Level) string {
+	return fmt.Sprintf("kubectl label --overwrite namespace %s %s=%s", n.Meta.Name, api.EnforceLevelLabel, level)
+}
+
 // Unlabelled returns the namespaces that enforce no level of their own.
 func (a *Assessor) Unlabelled() []string {
 	return slices.DeleteFunc(a.Names(), func(name string) bool { return metav1.HasLabel(a.namespaces[name].meta, api.EnforceLevelLabel) })
@@ -107,13 +111,8 @@ func (a *Assessor) Samples() []string {
 	return append(guarded, bare...)
 }
 
-// Decide returns the plan for every namespace, in the order of their names. The questions
-// that nobody has put to a server are answered by reading the policies.
+// Decide returns the plan for every namespace, in the order of their names. Every question must have been tried.
 func (a *Assessor) Decide() []*Namespace {
-	a.AddProbes()
-	for _, q := range a.Questions() {
-		_ = a.Try(q, nil) // Only a server can fail.
-	}
 	var plans []*Namespace
 	for _, name := range a.Names() {
 		plans = append(plans, a.decide(a.namespaces[name]))
@@ -265,15 +264,14 @@ func (n *Namespace) reconcile(c Choices) {
 	inherited := c.Defaults[n.Meta.Name]
 	switch {
 	case n.Label != "" && Looser(n.Level, n.Label):
-		n.Notes = append(n.Notes, fmt.Sprintf("it needs %s (%s), but a label is never lowered. To lower it yourself: kubectl label --overwrite namespace %s %s=%[1]s",
-			n.Level, n.Why, n.Meta.Name, api.EnforceLevelLabel))
+		n.Notes = append(n.Notes, fmt.Sprintf("it needs %s (%s), but a label is never lowered. To lower it yourself: %s", n.Level, n.Why, n.labelCommand(n.Level)))
 		n.Level, n.Why = n.Label, "its label is kept"
 	case n.Label == api.LevelPrivileged && n.Meta.Annotations[ExemptAnnotation] == "true":
 		n.Level, n.Why = n.Label, "it was exempted"
 	case n.Label != "" && c.Settled:
 		// From here on the labels are the operator's own tool.
 		if Looser(n.Label, n.Level) && n.Label != api.LevelPrivileged {
-			n.Notes = append(n.Notes, fmt.Sprintf("it would now pass %s: kubectl label --overwrite namespace %s %s=%[1]s", n.Level, n.Meta.Name, api.EnforceLevelLabel))
+			n.Notes = append(n.Notes, fmt.Sprintf("it would now pass %s: %s", n.Level, n.labelCommand(n.Level)))
 		}
 		n.Level, n.Why = n.Label, "its label is kept"
 	case n.Label == "" && inherited != "" && !n.Exempt:

@@ -32,10 +32,7 @@ func (a *Assessor) examine(n *namespace, plan *Namespace, w *workload, trapped [
 		if t.offspring && asked {
 			continue
 		}
-		tomorrow := a.willAdmit(plan, t, t.after)
-		if t.seen != nil && !plan.Relabel {
-			tomorrow = *t.seen
-		}
+		tomorrow := a.admittedAfter(plan, t)
 		// mid is the trial between steps a and b.
 		mid := t
 		if t.freed != nil {
@@ -107,7 +104,7 @@ func (n *Namespace) wayToAdmit(needed api.Level) string {
 	if n.Label == "" || n.Label == api.LevelPrivileged {
 		return fmt.Sprintf("put %s in exempt_namespaces", n.Meta.Name)
 	}
-	lower := fmt.Sprintf("lower the label yourself (kubectl label --overwrite namespace %s %s=%s)", n.Meta.Name, api.EnforceLevelLabel, needed)
+	lower := fmt.Sprintf("lower the label yourself (%s)", n.labelCommand(needed))
 	if needed == api.LevelPrivileged && !n.Exempt {
 		return lower + " and put the namespace in exempt_namespaces"
 	}

@@ -47,11 +47,7 @@ func (a *Assessor) examineProbes(n *namespace, plan *Namespace) {
 			if t.unasked != "" {
 				plan.Unasked["probes"] = t.unasked
 			}
-			tomorrow := a.willAdmit(plan, t, t.after)
-			if t.seen != nil && !plan.Relabel {
-				tomorrow = *t.seen
-			}
-			if tomorrow && !p.granted && !a.admittedBefore(n, g, p) {
+			if a.admittedAfter(plan, t) && !p.granted && !a.admittedBefore(n, g, p) {
 				opening = append(opening, p)
 			}
 		}
@@ -104,7 +100,7 @@ func (a *Assessor) examineGrant(n *namespace, plan *Namespace, g grantee) {
 	}
 	remedy := plan.wayToAdmit(needed)
 	if needed == api.LevelBaseline {
-		remedy = fmt.Sprintf("label the namespace yourself (kubectl label --overwrite namespace %s %s=%s)", plan.Meta.Name, api.EnforceLevelLabel, needed)
+		remedy = fmt.Sprintf("label the namespace yourself (%s)", plan.labelCommand(needed))
 	}
 	b.Text = fmt.Sprintf("PSP grants %s %s, and %s would refuse them. To keep that, %s", whom, inWords(lost), plan.Level, remedy)
 	plan.Blockers = append(plan.Blockers, b)

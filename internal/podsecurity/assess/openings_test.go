@@ -70,7 +70,7 @@ func TestWhatOpensAndWhatIsTakenAway(t *testing.T) {
 			if c.pod != "" {
 				a.AddWorkload(Kinds()[0], deployment(t, c.namespace, c.pod))
 			}
-			if got := causes(a.Decide()[0]); got != c.want {
+			if got := causes(decide(t, a)); got != c.want {
 				t.Errorf("got  %s\nwant %s", got, c.want)
 			}
 		})
@@ -84,7 +84,7 @@ func TestWhatHasFinishedOpensNothing(t *testing.T) {
 	for _, owners := range []string{"", "{kind: Job, name: once, uid: j, controller: true}"} {
 		a.AddPod(parse[corev1.Pod](t, `{metadata: {name: p, namespace: shop, annotations: {kubernetes.io/psp: open}, ownerReferences: [`+owners+`]}, spec: `+hostNet+`, status: {phase: Failed}}`))
 	}
-	if n := a.Decide()[0]; n.Level != api.LevelBaseline || stoppers(n) != "" || !n.Violated {
+	if n := decide(t, a); n.Level != api.LevelBaseline || stoppers(n) != "" || !n.Violated {
 		t.Errorf("got %s (%s) and %q", n.Level, n.Why, n.Blockers)
 	}
 }
@@ -118,7 +118,7 @@ func TestAllowingSeccompMayLetAnotherPolicyWin(t *testing.T) {
 	own := parse[psp.Policy](t, ordinary)
 	a.AddWorkload(Kinds()[0], deployment(t, "shop", `{securityContext: {seccompProfile: {type: RuntimeDefault}}, containers: [{name: c}]}`))
 	a.questions[0].usable = append(a.questions[0].usable, own)
-	n := a.Decide()[0]
+	n := decide(t, a)
 	if b := n.Blockers[1]; !b.BySeccomp || !strings.Contains(b.Text, "runAsNonRoot: true") {
 		t.Errorf("got %q", n.Blockers)
 	}

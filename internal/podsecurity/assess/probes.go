@@ -110,12 +110,11 @@ type grantee struct {
 	probes []*probe
 }
 
-// AddProbes makes a question of each probe, for each distinct set of grants. It follows the namespaces.
+// AddProbes makes a question of each probe, for each distinct set of grants. Call it once, after the last AddNamespace.
 func (a *Assessor) AddProbes() {
-	if a.probed || !a.compares() {
+	if !a.compares() {
 		return
 	}
-	a.probed = true
 	const attempts = 3
 	type set struct {
 		probes    []*probe

@@ -308,3 +308,11 @@ func (a *Assessor) exempt(namespace string, t *trial) bool {
 func (a *Assessor) willAdmit(plan *Namespace, t *trial, passed api.Level) bool {
 	return !Looser(passed, plan.Level) || a.exempt(plan.Meta.Name, t)
 }
+
+// admittedAfter says whether a pod gets in without PSP. It prefers the server's own verdict, unless the label is still to change.
+func (a *Assessor) admittedAfter(plan *Namespace, t *trial) bool {
+	if t.seen != nil && !plan.Relabel {
+		return *t.seen
+	}
+	return a.willAdmit(plan, t, t.after)
+}

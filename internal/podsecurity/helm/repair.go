@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"time"
@@ -61,8 +60,7 @@ func (r *Release) repairRecord(ctx context.Context, c *kubeapi.Client, name, dir
 		return "", err
 	}
 	patch := map[string]any{"metadata": map[string]string{"resourceVersion": version}, "data": map[string]string{"release": repaired}}
-	_, err = c.Do(ctx, kubeapi.Request{Method: http.MethodPatch, Path: path, Body: patch}, nil)
-	return backup, err
+	return backup, c.Patch(ctx, path, patch)
 }
 
 // strip edits the decoded JSON in place, so that fields unknown here survive.

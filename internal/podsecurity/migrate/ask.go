@@ -35,12 +35,11 @@ func (m *migration) dryRuns() (assess.Server, error) {
 	// An API server may learn of step b a moment late.
 	settled, deadline := m.settled(), clock.Now(m).Add(cacheDelay)
 	var denied sync.Map
-	return func(as assess.Identity, template *corev1.PodTemplateSpec) (assess.Answer, error) {
+	return func(as assess.Identity, pod *corev1.PodTemplateSpec) (assess.Answer, error) {
 		who := fmt.Sprint(as.User, len(as.Groups))
 		if _, known := denied.Load(who); known || !m.impersonates {
 			return assess.Answer{Unasked: cannotImpersonate}, nil
 		}
-		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 		var a answer
 		var err error
 		m.awaitCache(deadline, func() bool {
@@ -52,7 +51,7 @@ func (m *migration) dryRuns() (assess.Server, error) {
 			return assess.Answer{}, err
 		case a.admitted != nil:
 			a.admitted.ManagedFields = nil
-			return assess.Answer{Pod: &corev1.PodTemplateSpec{ObjectMeta: a.admitted.ObjectMeta, Spec: a.admitted.Spec}}, nil
+			return assess.Answer{Pod: a.admitted}, nil
 		case a.level != "" || byPolicy.MatchString(a.refusal):
 			return assess.Answer{Level: a.level, ByPSP: a.level == ""}, nil
 		case strings.Contains(a.refusal, "cannot impersonate"):
@@ -168,11 +167,12 @@ func (m *migration) findExemptions(namespace string) (found bool, err error) {
 // in which a level is enforced already, so it tries one with a label and one without.
 func (m *migration) seekExemptions(a *assess.Assessor) error {
 	for _, name := range a.Samples() {
-		if answer, err := m.tryPrivileged(m.client, name); err != nil || answer.level != "" {
-			if err == nil {
-				_, err = m.findExemptions(name)
-			}
-			if err == nil {
+		answer, err := m.tryPrivileged(m.client, name)
+		if err != nil {
+			return err
+		}
+		if answer.level != "" {
+			if _, err = m.findExemptions(name); err == nil {
 				a.Guards, err = m.enforcedLevels(a.Names())
 			}
 			return err

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -65,8 +64,7 @@ func (m *migration) compare() error {
 	}
 	m.handOverNotes = map[string]string{compared: "true"}
 	patch := map[string]any{"metadata": map[string]any{"annotations": m.handOverNotes}}
-	_, err := m.client.Do(m, kubeapi.Request{Method: http.MethodPatch, Path: kubeapi.ClusterRoleBindings.Path("", bypassName), Body: patch}, nil)
-	return err
+	return m.client.Patch(m, kubeapi.ClusterRoleBindings.Path("", bypassName), patch)
 }
 
 // A cause is what several blockers have in common.

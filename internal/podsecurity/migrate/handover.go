@@ -49,8 +49,8 @@ func bypass(policies ...string) []object {
 }
 
 // ownObjects returns the parts of the bypass that exist.
-func (m *migration) ownObjects() []object {
-	return slices.DeleteFunc(bypass(), func(o object) bool { return !m.ours[o.path()] })
+func (c *cluster) ownObjects() []object {
+	return slices.DeleteFunc(bypass(), func(o object) bool { return !c.ours[o.path()] })
 }
 
 // create says whether the object was missing.
@@ -61,7 +61,7 @@ func (m *migration) create(o object) (missing bool, err error) {
 	if m.Check {
 		return true, nil
 	}
-	_, err = m.client.Do(m, kubeapi.Request{Method: http.MethodPost, Path: o.resource.Path("", ""), Body: o.body}, nil)
+	err = m.client.Do(m, kubeapi.Request{Method: http.MethodPost, Path: o.resource.Path("", ""), Body: o.body}, nil)
 	m.ours[o.path()] = err == nil
 	return err == nil, err
 }
@@ -136,14 +136,10 @@ func (m *migration) awaitBinding(allowed bool) {
 	if m.Check || !clock.Sleep(m, retryPause) {
 		return
 	}
-	request := kubeapi.Request{Method: http.MethodPost, Path: kubeapi.AccessReviews.Path("", ""), Body: map[string]any{"spec": map[string]any{
-		"groups":             []string{"system:authenticated"},
-		"resourceAttributes": map[string]string{"verb": "use", "group": "policy", "resource": kubeapi.PodSecurityPolicies.Name, "name": bypassName},
-	}}}
+	use := permission{Verb: "use", Resource: kubeapi.PodSecurityPolicies, Name: bypassName}
 	m.awaitCache(clock.Now(m).Add(cacheDelay), func() bool {
-		var review struct{ Status struct{ Allowed bool } }
-		_, err := m.client.Do(m, request, &review)
-		return err != nil || review.Status.Allowed == allowed
+		granted, err := m.client.allows(m, use.review("system:authenticated"))
+		return err != nil || granted == allowed
 	})
 }
 

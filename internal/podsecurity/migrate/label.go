@@ -18,7 +18,7 @@ import (
 	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
-// seccompBefore records on a policy what it allowed before it was freed from the trap.
+// seccompBefore is the annotation that records which seccomp profiles a policy allowed before step a.
 const seccompBefore = "certwright.kube/seccomp-profiles-before"
 
 // label is step a. No label is written until every one has passed a dry run.
@@ -94,7 +94,7 @@ func (m *migration) writeLabels(n *assess.Namespace, dryRun bool) (warnings []st
 		metadata["annotations"] = map[string]string{assess.ExemptAnnotation: "true"}
 	}
 	request := kubeapi.Request{Method: http.MethodPatch, Path: kubeapi.Namespaces.Path("", n.Meta.Name), Body: map[string]any{"metadata": metadata}, DryRun: dryRun}
-	header, err := m.client.Do(m, request, nil)
+	header, err := m.client.Exchange(m, request, nil)
 	parsed, _ := utilnet.ParseWarningHeaders(header["Warning"]) // A proxy may add one of another form.
 	for _, w := range parsed {
 		warnings = append(warnings, w.Text)
@@ -139,6 +139,7 @@ func (m *migration) recordLabels(n *assess.Namespace) {
 	}
 }
 
+// trapped returns the policies that must allow the seccomp profile which the level restricted demands.
 func (m *migration) trapped() []*psp.Policy { return m.assessor.Trapped(m.namespaces) }
 
 func (m *migration) allowSeccomp() error {
@@ -150,7 +151,7 @@ func (m *migration) allowSeccomp() error {
 			Method: http.MethodPatch, Path: kubeapi.PodSecurityPolicies.Path("", p.Name), DryRun: m.Check,
 			Body: map[string]any{"metadata": map[string]any{"resourceVersion": p.ResourceVersion, "annotations": annotations}},
 		}
-		if _, err := m.client.Do(m, request, nil); err != nil {
+		if err := m.client.Do(m, request, nil); err != nil {
 			return err
 		}
 		m.record("podsecuritypolicies/"+p.Name, change.Replace, psp.SeccompAllowed+": "+before, psp.SeccompAllowed+": "+after)

@@ -25,13 +25,13 @@ const (
 var violation = regexp.MustCompile(`^pods (?:"[^"]*" )?is forbidden: violates PodSecurity "(baseline|restricted):`)
 
 // probePod is only ever sent as a dry run. It needs no service account, which a new namespace does not have yet.
-func probePod(namespace string) *corev1.Pod {
-	t := &corev1.PodTemplateSpec{
+func probePod(namespace string) *corev1.PodTemplateSpec {
+	pod := &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: probeName + "-", Namespace: namespace},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: probeName}}},
 	}
-	assess.Mirror(t)
-	return &corev1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
+	assess.Mirror(pod)
+	return pod
 }
 
 // An answer is what a server made of a probe.
@@ -39,14 +39,15 @@ type answer struct {
 	// level is set if Pod Security Admission refused the pod.
 	level api.Level
 	// admitted is the pod, if nothing refused it. Otherwise refusal is the server's message.
-	admitted *corev1.Pod
+	admitted *corev1.PodTemplateSpec
 	refusal  string
 }
 
 // try asks as the kubeconfig's user unless another is given. It fails only if the server did not answer.
-func (m *migration) try(c *server, as assess.Identity, pod *corev1.Pod) (answer, error) {
-	var admitted corev1.Pod
-	_, err := c.Do(m, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.Pods.Path(pod.Namespace, ""), Body: pod, DryRun: true, User: as.User, Groups: as.Groups}, &admitted)
+// In JSON, a template is the same as a pod without a status.
+func (m *migration) try(c *server, as assess.Identity, pod *corev1.PodTemplateSpec) (answer, error) {
+	var admitted corev1.PodTemplateSpec
+	err := c.Do(m, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.Pods.Path(pod.Namespace, ""), Body: pod, DryRun: true, User: as.User, Groups: as.Groups}, &admitted)
 	refusal, refused := errors.AsType[*kubeapi.StatusError](err)
 	if err == nil {
 		return answer{admitted: &admitted}, nil

@@ -55,7 +55,7 @@ func (m *migration) prove() (err error) {
 		}
 	}
 	fresh := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: probeName + "-", Labels: map[string]string{probeLabel: "true"}}}
-	if _, err := m.client.Do(m, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.Namespaces.Path("", ""), Body: fresh}, fresh); err != nil {
+	if err := m.client.Do(m, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.Namespaces.Path("", ""), Body: fresh}, fresh); err != nil {
 		return err
 	}
 	m.ours[kubeapi.Namespaces.Path("", fresh.Name)] = true

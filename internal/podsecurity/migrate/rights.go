@@ -9,11 +9,11 @@ import (
 	"github.com/certwright/certwright/internal/sys/kubeapi"
 )
 
-// A permission is the right to do something to a resource, in all namespaces unless one is named.
+// A permission is the right to do something to a resource, in all namespaces and to all its objects unless one is named.
 type permission struct {
-	Verb      string
-	Resource  kubeapi.Resource
-	Namespace string
+	Verb            string
+	Resource        kubeapi.Resource
+	Namespace, Name string
 }
 
 // may lists the permissions for several verbs on one resource.
@@ -25,18 +25,34 @@ func may(r kubeapi.Resource, verbs ...string) []permission {
 	return permissions
 }
 
+// review returns the request that asks whether some groups have the permission or, with none, whether the caller has.
+func (p permission) review(groups ...string) kubeapi.Request {
+	reviews := kubeapi.OwnAccessReviews
+	spec := map[string]any{"resourceAttributes": map[string]string{
+		"verb": p.Verb, "group": p.Resource.Group, "resource": p.Resource.Name, "namespace": p.Namespace, "name": p.Name,
+	}}
+	if len(groups) > 0 {
+		reviews, spec["groups"] = kubeapi.AccessReviews, groups
+	}
+	return kubeapi.Request{Method: http.MethodPost, Path: reviews.Path("", ""), Body: map[string]any{"spec": spec}}
+}
+
+// allows sends a review, and returns the authorizer's verdict.
+func (c *server) allows(ctx context.Context, review kubeapi.Request) (bool, error) {
+	var answer struct{ Status struct{ Allowed bool } }
+	err := c.Do(ctx, review, &answer)
+	return answer.Status.Allowed, err
+}
+
 // Require fails, naming them all, if the user lacks any of the permissions.
 func (c *server) Require(ctx context.Context, purpose string, permissions []permission) error {
 	var missing []string
 	for _, p := range permissions {
-		var review struct{ Status struct{ Allowed bool } }
-		body := map[string]any{"spec": map[string]any{"resourceAttributes": map[string]string{
-			"verb": p.Verb, "group": p.Resource.Group, "resource": p.Resource.Name, "namespace": p.Namespace,
-		}}}
-		if _, err := c.Do(ctx, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.OwnAccessReviews.Path("", ""), Body: body}, &review); err != nil {
+		allowed, err := c.allows(ctx, p.review())
+		if err != nil {
 			return err
 		}
-		if !review.Status.Allowed {
+		if !allowed {
 			what := p.Verb + " " + strings.TrimSuffix(p.Resource.Name+"."+p.Resource.Group, ".")
 			if p.Namespace != "" {
 				what += " in " + p.Namespace
@@ -58,11 +74,12 @@ func (c *server) Impersonates(ctx context.Context) (bool, error) {
 	if c.config.Impersonate.UserName != "" {
 		return false, nil
 	}
-	var review struct{ Status struct{ Allowed bool } }
-	body := map[string]any{"spec": map[string]any{"resourceAttributes": map[string]string{"verb": "impersonate", "resource": "users"}}}
-	_, err := c.Do(ctx, kubeapi.Request{Method: http.MethodPost, Path: kubeapi.OwnAccessReviews.Path("", ""), Body: body, User: "certwright-nobody"}, &review)
+	// A user who does not exist has no rights, so a yes means that the name was dropped.
+	review := permission{Verb: "impersonate", Resource: kubeapi.Resource{Name: "users"}}.review()
+	review.User = "certwright-nobody"
+	allowed, err := c.allows(ctx, review)
 	if kubeapi.Status(err) != 0 {
 		return true, nil
 	}
-	return !review.Status.Allowed, err
+	return !allowed, err
 }

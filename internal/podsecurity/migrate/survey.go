@@ -52,9 +52,7 @@ type cluster struct {
 func (c *cluster) hasPSP() bool { return c.minor < firstWithoutPSP }
 
 // settled says whether PSP has stopped limiting and changing pods.
-func (c *cluster) settled() bool {
-	return !c.enforcing || !slices.ContainsFunc(bypass(), func(o object) bool { return !c.ours[o.path()] })
-}
+func (c *cluster) settled() bool { return !c.enforcing || len(c.ownObjects()) == len(bypass()) }
 
 func (m *migration) survey() (err error) {
 	if m.release, m.minor, err = m.client.Version(m); err != nil {
@@ -203,7 +201,7 @@ func (m *migration) readReleases() (err error) {
 func (m *migration) readInstaller() error {
 	var nodes corev1.NodeList
 	query := url.Values{"labelSelector": {"rke.cattle.io/machine"}, "limit": {"1"}}
-	if _, err := m.client.Do(m, kubeapi.Request{Method: http.MethodGet, Path: kubeapi.Nodes.Path("", ""), Query: query}, &nodes); err != nil {
+	if err := m.client.Do(m, kubeapi.Request{Method: http.MethodGet, Path: kubeapi.Nodes.Path("", ""), Query: query}, &nodes); err != nil {
 		return err
 	}
 	m.rancher = len(nodes.Items) > 0

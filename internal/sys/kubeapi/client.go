@@ -94,14 +94,7 @@ func (c *Client) Close() {
 
 // Get decodes a JSON document into out, unless that is nil.
 func (c *Client) Get(ctx context.Context, path string, out any) error {
-	return c.do(ctx, Request{Method: http.MethodGet, Path: path}, out)
-}
-
-// Text returns a page that is not JSON, such as /readyz or /metrics.
-func (c *Client) Text(ctx context.Context, path string) (string, error) {
-	var text plainText
-	err := c.do(ctx, Request{Method: http.MethodGet, Path: path, accept: "text/plain, */*"}, &text)
-	return string(text), err
+	return c.Do(ctx, Request{Method: http.MethodGet, Path: path}, out)
 }
 
 // plainText takes an answer as it is.
@@ -114,25 +107,27 @@ type jsonPatch []struct {
 	Value any    `json:"value"`
 }
 
-func (c *Client) patch(ctx context.Context, path string, body any) error {
-	return c.do(ctx, Request{Method: http.MethodPatch, Path: path, Body: body}, nil)
+// Patch changes an object.
+func (c *Client) Patch(ctx context.Context, path string, body any) error {
+	return c.Do(ctx, Request{Method: http.MethodPatch, Path: path, Body: body}, nil)
 }
 
 // Delete asks for an object's deletion and does not wait. A missing object is no error.
 func (c *Client) Delete(ctx context.Context, path string) error {
-	if err := c.do(ctx, Request{Method: http.MethodDelete, Path: path}, nil); Status(err) != http.StatusNotFound {
+	if err := c.Do(ctx, Request{Method: http.MethodDelete, Path: path}, nil); Status(err) != http.StatusNotFound {
 		return err
 	}
 	return nil
 }
 
-func (c *Client) do(ctx context.Context, r Request, out any) error {
-	_, err := c.Do(ctx, r, out)
+// Do sends a request, and decodes the answer into out unless that is nil.
+func (c *Client) Do(ctx context.Context, r Request, out any) error {
+	_, err := c.Exchange(ctx, r, out)
 	return err
 }
 
-// Do sends a request, decodes the answer into out unless that is nil, and returns the answer's header.
-func (c *Client) Do(ctx context.Context, r Request, out any) (http.Header, error) {
+// Exchange is Do for a caller that needs the answer's header too.
+func (c *Client) Exchange(ctx context.Context, r Request, out any) (http.Header, error) {
 	header, err := c.try(ctx, r, out)
 	for tries := 1; Status(err) == http.StatusTooManyRequests && !r.once && tries < throttledTries; tries++ {
 		seconds, _ := strconv.Atoi(header.Get("Retry-After")) // Absent means soon.

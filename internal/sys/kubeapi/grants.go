@@ -99,7 +99,7 @@ func (c *Client) Missing(ctx context.Context, r wire.Role) (string, error) {
 
 // Bind makes a grant's binding. Its name is random, so one that exists is from an earlier try.
 func (c *Client) Bind(ctx context.Context, g wire.Grant) error {
-	err := c.do(ctx, Request{Method: http.MethodPost, Path: bindingsOf(g.Role).Path(g.Namespace, ""), Body: map[string]any{
+	err := c.Do(ctx, Request{Method: http.MethodPost, Path: bindingsOf(g.Role).Path(g.Namespace, ""), Body: map[string]any{
 		"metadata": map[string]any{
 			"name": g.Group(), "labels": map[string]string{grantLabel: g.ID},
 			"annotations": map[string]string{grantUser: g.User, grantSerial: g.Serial, grantEnd: g.NotAfter.UTC().Format(time.RFC3339)},

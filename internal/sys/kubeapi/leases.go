@@ -22,7 +22,7 @@ func (c *Client) Resign(ctx context.Context, name, holder string) error {
 	if err := c.Get(ctx, leases+name, &l); err != nil || l.Spec.HolderIdentity != holder {
 		return err
 	}
-	return c.patch(ctx, leases+name, map[string]any{
+	return c.Patch(ctx, leases+name, map[string]any{
 		"metadata": map[string]string{"resourceVersion": l.Metadata.ResourceVersion},
 		"spec":     map[string]string{"holderIdentity": ""},
 	})

@@ -37,7 +37,7 @@ func page[T any](ctx context.Context, c *Client, r Resource, f Filter, token str
 	if f.MetadataOnly {
 		request.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 	}
-	if err := c.do(ctx, request, &list); err != nil {
+	if err := c.Do(ctx, request, &list); err != nil {
 		return nil, "", fmt.Errorf("cannot list %s: %w", r.Name, err)
 	}
 	return list.Items, list.Metadata.Continue, nil

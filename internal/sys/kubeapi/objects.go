@@ -65,7 +65,7 @@ func keyID(kid string) string {
 // TokenKeys returns the keys with which this server verifies service-account tokens.
 func (c *Client) TokenKeys(ctx context.Context) (keys []string, err error) {
 	var set struct{ Keys []struct{ Kid string } }
-	err = c.do(ctx, Request{Method: http.MethodGet, Path: "/openid/v1/jwks", accept: "*/*"}, &set)
+	err = c.Do(ctx, Request{Method: http.MethodGet, Path: "/openid/v1/jwks", accept: "*/*"}, &set)
 	for _, k := range set.Keys {
 		keys = append(keys, keyID(k.Kid))
 	}
@@ -74,8 +74,9 @@ func (c *Client) TokenKeys(ctx context.Context) (keys []string, err error) {
 
 // Metric returns one of the server's counters that has no labels, or zero if it has none of that name.
 func (c *Client) Metric(ctx context.Context, name string) (float64, error) {
-	page, err := c.Text(ctx, "/metrics")
-	for line := range strings.Lines(page) {
+	var page plainText
+	err := c.Do(ctx, Request{Method: http.MethodGet, Path: "/metrics", accept: "text/plain, */*"}, &page)
+	for line := range strings.Lines(string(page)) {
 		if value, ok := strings.CutPrefix(line, name+" "); ok {
 			return strconv.ParseFloat(strings.TrimSpace(value), 64)
 		}
@@ -103,7 +104,7 @@ func (c *Client) Rewrite(ctx context.Context, resource, token string, limit time
 		for _, item := range items {
 			// An empty patch cannot undo another writer's change. The server writes only what is under an old key.
 			path := r.Path(item.Metadata.Namespace, item.Metadata.Name)
-			if err := c.patch(ctx, path, struct{}{}); err != nil && Status(err) != http.StatusNotFound {
+			if err := c.Patch(ctx, path, struct{}{}); err != nil && Status(err) != http.StatusNotFound {
 				return count, "", fmt.Errorf("cannot rewrite %s: %w", path, err)
 			}
 			count++

@@ -105,7 +105,7 @@ func (c *Client) Pods(ctx context.Context, namespace string, match func(wire.Pod
 
 // Evict asks for this very pod to go, which the server refuses if a disruption budget has no room. One that has gone needs nothing.
 func (c *Client) Evict(ctx context.Context, p wire.Pod) error {
-	err := c.do(ctx, Request{Method: http.MethodPost, Path: Pods.Path(p.Namespace, p.Name) + "/eviction", once: true, Body: map[string]any{
+	err := c.Do(ctx, Request{Method: http.MethodPost, Path: Pods.Path(p.Namespace, p.Name) + "/eviction", once: true, Body: map[string]any{
 		"apiVersion": "policy/v1", "kind": "Eviction",
 		"metadata":      map[string]string{"namespace": p.Namespace, "name": p.Name},
 		"deleteOptions": map[string]any{"preconditions": map[string]string{"uid": p.UID}},

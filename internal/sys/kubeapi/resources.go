@@ -1,8 +1,6 @@
 package kubeapi
 
-import (
-	"path"
-)
+import "path"
 
 // A Resource is a kind of object, by its plural name.
 type Resource struct{ Group, Version, Name string }
@@ -28,9 +26,6 @@ var (
 	OwnAccessReviews    = Resource{"authorization.k8s.io", "v1", "selfsubjectaccessreviews"}
 )
 
-// APIVersion is what an object of the resource has as its apiVersion.
-func (r Resource) APIVersion() string { return path.Join(r.Group, r.Version) }
-
 // Path is the URL path of one object or, with an empty name, of the collection.
 func (r Resource) Path(namespace, name string) string {
 	root := "/apis"
@@ -40,5 +35,5 @@ func (r Resource) Path(namespace, name string) string {
 	if namespace != "" {
 		namespace = "namespaces/" + namespace
 	}
-	return path.Join(root, r.APIVersion(), namespace, r.Name, name)
+	return path.Join(root, r.Group, r.Version, namespace, r.Name, name)
 }

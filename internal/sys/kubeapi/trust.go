@@ -27,7 +27,7 @@ func (c *Client) EditConfigMap(ctx context.Context, namespace, name string, edit
 		}
 	}
 	if len(updates) > 0 {
-		err = c.patch(ctx, path, map[string]any{"data": updates})
+		err = c.Patch(ctx, path, map[string]any{"data": updates})
 	}
 	if err != nil {
 		return false, fmt.Errorf("cannot update the ConfigMap %s/%s: %w", namespace, name, err)
@@ -118,5 +118,5 @@ func (c *Client) AddressOf(ctx context.Context, callee Callee) (address, name st
 
 // SetCABundle replaces a bundle, unless someone else has since it was read.
 func (c *Client) SetCABundle(ctx context.Context, callee Callee, bundle []byte) error {
-	return c.patch(ctx, callee.path, jsonPatch{{"test", callee.pointer, callee.CABundle}, {"replace", callee.pointer, bundle}})
+	return c.Patch(ctx, callee.path, jsonPatch{{"test", callee.pointer, callee.CABundle}, {"replace", callee.pointer, bundle}})
 }
