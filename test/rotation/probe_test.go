@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,24 +59,24 @@ func TestEveryEtcdAnswersTheProbe(t *testing.T) {
 			}
 			sound(3)
 
-			t.Log("only the leader hands over, and to the voter that is preferred")
-			var ids []wire.MemberID
 			for i, client := range clients {
 				m, _ := client.Members(ctx)
-				ids = append(ids, m.Self)
 				ctl("member", "list").Says(fmt.Sprintf("%s, started, %s", m.Self, configs[i].Name))
 			}
-			for _, client := range clients[1:] {
-				if _, err := client.HandOver(ctx, ids[0]); err != nil {
-					t.Fatal(err)
-				}
+
+			t.Log("only the leader hands over, and to the voter that it names")
+			status := func(i int) *lab.Result { return l.Run("sh", "-c", etcd.Members[i].Etcdctl()+" endpoint status") }
+			const leads = ", true, false,"
+			leader := slices.IndexFunc([]int{0, 1, 2}, func(i int) bool { return strings.Contains(status(i).OK().Output, leads) })
+			if heir, err := clients[(leader+1)%3].HandOver(ctx); heir != "" || err != nil {
+				t.Fatalf("a follower handed over to %q: %v", heir, err)
 			}
-			for i, want := range []string{configs[2].Name, ""} {
-				if heir, err := clients[i].HandOver(ctx, ids[2]); heir != want || err != nil {
-					t.Fatalf("%s handed over to %q, want %q: %v", configs[i].Name, heir, want, err)
-				}
+			name, err := clients[leader].HandOver(ctx)
+			heir := slices.IndexFunc(configs, func(c lab.EtcdConfig) bool { return c.Name == name })
+			if heir < 0 || heir == leader || err != nil {
+				t.Fatalf("%s handed over to %q: %v", configs[leader].Name, name, err)
 			}
-			l.Run("sh", "-c", etcd.Members[2].Etcdctl()+" endpoint status").OK(", true, false,")
+			status(heir).OK(leads)
 
 			t.Log("a scan reads past its first page")
 			script := "\n"

@@ -73,9 +73,9 @@ func planAdmission(_ context.Context, q wire.PlanAdmission, m *machine) (out wir
 	return out, err
 }
 
-func setAdmission(ctx context.Context, q wire.SetAdmission, m *machine) (wire.Done, error) {
+func setAdmission(ctx context.Context, q wire.SetAdmission, m *machine) error {
 	m.limit, m.Expect.OnlyAPI = "pod_security_timeout", true
-	return wire.Done{}, m.withAdmission(q.AdmissionWish, false, func(edits []admission.Edit, journal *admission.Journal) error {
+	return m.withAdmission(q.AdmissionWish, false, func(edits []admission.Edit, journal *admission.Journal) error {
 		changes := journal.Changes(edits)
 		if len(changes) == 0 {
 			return nil

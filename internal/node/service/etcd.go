@@ -41,8 +41,7 @@ const lingering = time.Minute
 // linger waits until the services are healthy, or have had the time to be.
 func (m *machine) linger(ctx context.Context, services []string) {
 	within(ctx, min(lingering, cmp.Or(m.Timeout, lingering)), func() bool {
-		status, _ := m.examine(ctx, services, false)
-		return fault(status, false) == nil
+		return fault(m.examine(ctx, services, false), false) == nil
 	})
 }
 

@@ -25,13 +25,9 @@ var signingFlag = lazy.Regexp(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/)ca\.c
 // keyFlag matches a flag that has it sign with the cluster's CA at all. Without a CA key, kubeadm leaves those empty.
 var keyFlag = lazy.Regexp(`(--cluster-signing-[a-z-]*-file)[= ]\S*/ca(?:-signer)?\.(?:crt|key)`)
 
-func prepare(ctx context.Context, _ wire.PrepareRotation, m *machine) (wire.Done, error) {
-	return wire.Done{}, m.prepare(ctx)
-}
-
 // prepare sees that the controller manager still starts when ca.crt holds two CAs: it gets a
 // signing file of its own or, where the next CA's key stays off the nodes, signs no more.
-func (m *machine) prepare(ctx context.Context) error {
+func prepare(ctx context.Context, _ wire.PrepareRotation, m *machine) error {
 	it := m.Want.Signer()
 	flag, value, byHand := keyFlag(), "=", "leave its --cluster-signing-*-file flags empty"
 	if it != nil && m.View.CAs[it.CA] != nil {

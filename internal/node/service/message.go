@@ -12,12 +12,12 @@ import (
 
 // Handlers has every message about services.
 var Handlers = []wire.Handler{
-	reading(look), writing(restartServices), writing(awaitServices), writing(reloadServices), writing(prepare),
+	reading(look), writing(noAnswer(restartServices)), writing(noAnswer(awaitServices)), writing(noAnswer(reloadServices)), writing(noAnswer(prepare)),
 	reading(overAPI(inquire)), writing(overAPI(publish)), writing(overAPI(extendTrust)), writing(overAPI(distrust)),
 	reading(overAPI(oldPods)), reading(overAPI(siblings)), writing(overAPI(evict)), reading(tokens), reading(overAPI(staleTokens)),
 	writing(overAPI(rewrite)), reading(scan),
-	reading(checkRelease), writing(sealingKey), writing(stage), writing(encrypt),
-	reading(inspectAdmission), reading(planAdmission), writing(setAdmission),
+	reading(noAnswer(checkRelease)), writing(sealingKey), writing(noAnswer(stage)), writing(encrypt),
+	reading(inspectAdmission), reading(planAdmission), writing(noAnswer(setAdmission)),
 	reading(overAPI(grants)), remote(overAPI(bind)), remote(overAPI(unbind)),
 }
 
@@ -33,6 +33,13 @@ func writing[M wire.ServiceMessage[A], A any](do func(context.Context, M, *machi
 // remote changes only objects of the cluster, and so does not wait for the host's lock.
 func remote[M wire.ServiceMessage[A], A any](do func(context.Context, M, *machine) (A, error)) wire.Handler {
 	return handle(do, true, false)
+}
+
+// noAnswer fits a handler whose only answer is that it is done.
+func noAnswer[M any](do func(context.Context, M, *machine) error) func(context.Context, M, *machine) (wire.Done, error) {
+	return func(ctx context.Context, message M, m *machine) (wire.Done, error) {
+		return wire.Done{}, do(ctx, message, m)
+	}
 }
 
 // overAPI gives a handler an administrator's client.

@@ -42,18 +42,18 @@ func (m *machine) binary() (string, error) {
 	return path, nil
 }
 
-func checkRelease(ctx context.Context, _ wire.CheckRelease, m *machine) (wire.Done, error) {
+func checkRelease(ctx context.Context, _ wire.CheckRelease, m *machine) error {
 	if m.Want.Layout.Secret(layout.EncryptionState) == nil {
-		return wire.Done{}, fmt.Errorf("this release of %s has no command that changes a started server's CAs; upgrade it, and set pki_layout to match", m.Want.Layout.Program)
+		return fmt.Errorf("this release of %s has no command that changes a started server's CAs; upgrade it, and set pki_layout to match", m.Want.Layout.Program)
 	}
 	path, err := m.binary()
 	if err != nil {
-		return wire.Done{}, err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	printed, _ := exec.CommandContext(ctx, path, "--version").Output() // A program that cannot run fails at its first command, which changes nothing.
-	return wire.Done{}, rancher.CheckRelease(string(printed))
+	return rancher.CheckRelease(string(printed))
 }
 
 // program runs k3s or rke2 against this host's server.
@@ -83,11 +83,8 @@ func sealingKey(_ context.Context, _ wire.SealingKey, m *machine) ([]byte, error
 	return key.Public()
 }
 
-func stage(ctx context.Context, s wire.StageCAs, m *machine) (wire.Done, error) {
-	return wire.Done{}, m.stage(ctx, s.Sealed)
-}
-
-func (m *machine) stage(ctx context.Context, keys map[string][]byte) error {
+// stage hands the next CAs to the server, which stores them in its datastore.
+func stage(ctx context.Context, s wire.StageCAs, m *machine) error {
 	key, err := m.SealingKey()
 	if err != nil {
 		return err
@@ -98,7 +95,7 @@ func (m *machine) stage(ctx context.Context, keys map[string][]byte) error {
 	}
 	defer os.RemoveAll(dir)
 	files := map[string][]byte{}
-	for rel, sealed := range keys {
+	for rel, sealed := range s.Sealed {
 		if it := m.Want.Item(rel); it == nil || !it.Bootstrap {
 			return fmt.Errorf("%.200q is not a file of the datastore", rel)
 		}

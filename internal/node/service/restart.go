@@ -20,17 +20,17 @@ import (
 
 const pollPause = 100 * time.Millisecond
 
-func restartServices(ctx context.Context, r wire.Restart, m *machine) (wire.Done, error) {
+func restartServices(ctx context.Context, r wire.Restart, m *machine) error {
 	if len(r.Services) == 0 {
-		return wire.Done{}, errors.New("the message names no service")
+		return errors.New("the message names no service")
 	}
 	all := layout.InOrder(r.Services, r.Later)
 	// An interruption from here on leaves the restart on record.
 	if err := m.NeedRestart(plan.Without(all, m.Pending())...); err != nil {
-		return wire.Done{}, err
+		return err
 	}
 	if err := errors.Join(m.handOverKubelet(all), m.repinTokens(), m.triggerDynamic(ctx, all)); err != nil {
-		return wire.Done{}, err
+		return err
 	}
 	if slices.ContainsFunc(r.Services, func(s string) bool { return s == layout.ServiceEtcd || s == layout.ServiceServer }) {
 		m.handOverEtcd(ctx)
@@ -40,31 +40,31 @@ func restartServices(ctx context.Context, r wire.Restart, m *machine) (wire.Done
 		if err == nil && r.Linger {
 			m.linger(ctx, r.Services)
 		}
-		return wire.Done{}, cmp.Or(err, ctx.Err())
+		return cmp.Or(err, ctx.Err())
 	}
-	return wire.Done{}, m.cycle(ctx, wire.Await{Services: r.Services, Later: r.Later, Blind: r.Blind})
+	return m.cycle(ctx, wire.Await{Services: r.Services, Later: r.Later, Blind: r.Blind})
 }
 
-func awaitServices(ctx context.Context, a wire.Await, m *machine) (wire.Done, error) {
+func awaitServices(ctx context.Context, a wire.Await, m *machine) error {
 	if len(a.Services) == 0 {
-		return wire.Done{}, errors.New("the message names no service")
+		return errors.New("the message names no service")
 	}
-	return wire.Done{}, m.await(ctx, a, traces{})
+	return m.await(ctx, a, traces{})
 }
 
-func reloadServices(ctx context.Context, r wire.Reload, m *machine) (wire.Done, error) {
+func reloadServices(ctx context.Context, r wire.Reload, m *machine) error {
 	if len(r.Services) == 0 || m.Want.Service(r.Services[0]).Command == "" {
-		return wire.Done{}, errors.New("the message names no service that has a command")
+		return errors.New("the message names no service that has a command")
 	}
 	if err := m.NeedRestart(plan.Without(r.Services, m.Pending())...); err != nil {
-		return wire.Done{}, err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(m.Timeout, commandTimeout))
 	defer cancel()
 	if err := m.method(r.Services...).run(ctx); err != nil {
-		return wire.Done{}, fmt.Errorf("its command fails: %w; correct the entry's reload, or what that needs, and run again", err)
+		return fmt.Errorf("its command fails: %w; correct the entry's reload, or what that needs, and run again", err)
 	}
-	return wire.Done{}, m.Restarted(r.Services...)
+	return m.Restarted(r.Services...)
 }
 
 func (m *machine) cycle(ctx context.Context, then wire.Await) error {
@@ -150,7 +150,7 @@ func (m *machine) back(ctx context.Context, a wire.Await, before traces) (status
 		if err := m.replaced(before); err != nil {
 			return err
 		}
-		status, _ = m.examine(ctx, a.Services, len(a.Later) == 0)
+		status = m.examine(ctx, a.Services, len(a.Later) == 0)
 		return fault(status, a.Blind)
 	})
 	return status, err

@@ -35,7 +35,7 @@ func fault(s *wire.Status, blind bool) error {
 
 func look(ctx context.Context, _ wire.Health, m *machine) (*wire.Status, error) {
 	services := m.Want.AllServices()
-	status, _ := m.examine(ctx, services, true)
+	status := m.examine(ctx, services, true)
 	for _, service := range services {
 		status.Services[service].Method, status.Services[service].Pod = m.method(service).description, m.isPod(service)
 	}
@@ -47,7 +47,7 @@ func look(ctx context.Context, _ wire.Health, m *machine) (*wire.Status, error) 
 }
 
 // examine judges the services. Without ask, the user's health command is taken to succeed.
-func (m *machine) examine(ctx context.Context, services []string, ask bool) (*wire.Status, []*listener.Contact) {
+func (m *machine) examine(ctx context.Context, services []string, ask bool) *wire.Status {
 	contacts := slices.DeleteFunc(listener.All(ctx, m.Want), func(c *listener.Contact) bool { return c.Service != "" && !slices.Contains(services, c.Service) })
 	var wg sync.WaitGroup
 	for _, c := range contacts {
@@ -82,7 +82,7 @@ func (m *machine) examine(ctx context.Context, services []string, ask bool) (*wi
 			status.Services[service] = m.judge(ctx, service, m.share(service, contacts), command)
 		}
 	}
-	return status, contacts
+	return status
 }
 
 // share returns a service's listeners. One that could be anyone's goes to the vital services

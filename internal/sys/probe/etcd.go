@@ -106,10 +106,10 @@ func (e *Etcd) Members(ctx context.Context) (*wire.Membership, error) {
 }
 
 // HandOver has the member give its leadership to another voter, so that its restart causes no
-// election. It tries the preferred voters first, and returns the name of the new leader, or ""
-// if this member does not lead or is the only voter. With access control on, etcd lets only
-// its root role do this. A restart is safe after an error too.
-func (e *Etcd) HandOver(ctx context.Context, prefer ...wire.MemberID) (string, error) {
+// election. It returns the name of the new leader, or "" if this member does not lead or is
+// the only voter. With access control on, etcd lets only its root role do this. A restart
+// is safe after an error too.
+func (e *Etcd) HandOver(ctx context.Context) (string, error) {
 	status, err := e.call(ctx, "Maintenance/Status", nil, nil)
 	if err != nil {
 		return "", err
@@ -121,9 +121,7 @@ func (e *Etcd) HandOver(ctx context.Context, prefer ...wire.MemberID) (string, e
 	if m, err = e.Members(ctx); err != nil {
 		return "", err
 	}
-	rank := func(v wire.Voter) int { return slices.Index(slices.Concat(prefer, []wire.MemberID{v.ID}), v.ID) }
 	heirs := slices.DeleteFunc(m.Voters, func(v wire.Voter) bool { return v.ID == m.Self || v.Name == "" })
-	slices.SortStableFunc(heirs, func(a, b wire.Voter) int { return rank(a) - rank(b) })
 	for _, heir := range heirs {
 		target, _ := strconv.ParseUint(string(heir.ID), 16, 64) // idOf made it.
 		attempt, cancel := context.WithTimeout(ctx, handOverTimeout)
