@@ -84,6 +84,27 @@ func ParseAll(data []byte) ([]Config, error) {
 	return all, nil
 }
 
+// ParseEntries reads every cluster and then every user by itself, whether or not a context names it.
+func ParseEntries(data []byte) ([]Config, error) {
+	doc, err := load(data)
+	if err != nil {
+		return nil, err
+	}
+	var all []Config
+	for _, cluster := range doc.entries("cluster") {
+		all = append(all, Config{Cluster: text(cluster, "name")})
+	}
+	for _, user := range doc.entries("user") {
+		all = append(all, Config{User: text(user, "name")})
+	}
+	for i := range all {
+		if err := doc.fill(&all[i]); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
 func (d *document) current() (*yaml.Node, error) {
 	contexts := d.entries("context")
 	name := text(d.root, "current-context")
@@ -115,7 +136,7 @@ func (d *document) config(entry *yaml.Node) (Config, error) {
 
 // fill reads the cluster and the user that c names.
 func (d *document) fill(c *Config) error {
-	cluster, user := yamlnode.Child(d.find("cluster", c.Cluster), "cluster"), yamlnode.Child(d.find("user", c.User), "user")
+	cluster, user := d.body("cluster", c.Cluster), d.body("user", c.User)
 	c.Server = text(cluster, "server")
 	var errCA, errCert, errKey error
 	c.CA, errCA = d.source(cluster, keyCA)

@@ -20,7 +20,7 @@ func Place(existing []byte, c Config) (Config, error) {
 		return Config{}, err
 	}
 	candidates := []string{c.User, c.User + "@" + c.Cluster}
-	if context := yamlnode.Child(doc.find("context", c.Context), "context"); context != nil {
+	if context := doc.body("context", c.Context); context != nil {
 		if text(context, "cluster") != c.Cluster {
 			return Config{}, fmt.Errorf("its context %q is for another cluster than %q; choose another name for the context", c.Context, c.Cluster)
 		}
@@ -46,7 +46,7 @@ func (d *document) userIsFree(name, cluster string) bool {
 			}
 		}
 	}
-	user := yamlnode.Child(d.find("user", name), "user")
+	user := d.body("user", name)
 	otherLogin := cmp.Or(yamlnode.Child(user, "exec"), yamlnode.Child(user, "auth-provider"), yamlnode.Child(user, "token"), yamlnode.Child(user, "tokenFile"), yamlnode.Child(user, "username"))
 	return yamlnode.IsNull(user) || len(user.Content) == 0 || used && otherLogin == nil
 }

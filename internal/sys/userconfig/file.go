@@ -3,6 +3,7 @@ package userconfig
 import (
 	"bytes"
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -193,6 +194,11 @@ func (f File) losesCA(data, trust []byte) bool {
 func (f File) certs(s kubeconfig.Source) plan.Certs {
 	certs, _ := pki.ParseCerts(f.content(s))
 	return certs
+}
+
+// leaf returns the first of a source's certificates, or nil.
+func (f File) leaf(s kubeconfig.Source) *x509.Certificate {
+	return (&plan.File{Certs: f.certs(s)}).Cert()
 }
 
 // content is nil for a source that is unset or cannot be read.

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/kubeconfig"
@@ -30,15 +31,16 @@ func (f File) Assemble(p Paths, passphrase string) (*Outcome, error) {
 	if err := cmp.Or(caErr, certErr, keyErr); err != nil {
 		return nil, err
 	}
-	chain := leafFirst(certs, key)
-	if chain == nil {
+	own := slices.IndexFunc(certs, func(cert *x509.Certificate) bool { return pki.SameKey(cert.PublicKey, key.Public()) })
+	if own < 0 {
 		return nil, fmt.Errorf("the key %s does not belong to the certificate %s; give a pair", p.Key, p.Cert)
 	}
 	keyData, err := pki.EncodeKey(key)
 	if err != nil {
 		return nil, err
 	}
-	leaf := chain[0]
+	// TLS wants the key's own certificate first.
+	leaf, chain := certs[own], slices.Concat(certs[own:own+1], certs[:own], certs[own+1:])
 	switch {
 	case f.Now.After(leaf.NotAfter):
 		return nil, fmt.Errorf("%s expired on %s, so the API server would refuse it; renew it first", p.Cert, leaf.NotAfter.UTC().Format(time.DateOnly))
@@ -81,14 +83,4 @@ func load[T any](path *string, parse func([]byte) (T, error)) (v T, err error) {
 		err = fmt.Errorf("cannot use %s: %w", *path, err)
 	}
 	return v, err
-}
-
-// leafFirst puts the key's certificate first, where TLS wants it. It is nil if there is none.
-func leafFirst(certs []*x509.Certificate, key crypto.Signer) []*x509.Certificate {
-	for i, cert := range certs {
-		if pki.SameKey(cert.PublicKey, key.Public()) {
-			return append(append([]*x509.Certificate{cert}, certs[:i]...), certs[i+1:]...)
-		}
-	}
-	return nil
 }

@@ -7,14 +7,18 @@
 package userconfig
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
 
+	"github.com/certwright/certwright/internal/core/change"
+	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
 )
 
@@ -122,4 +126,47 @@ func signed(m wire.UserCert, request *x509.CertificateRequest, ask func(*wire.Us
 		return nil, errors.New("the CA gave no certificate for the new key; run again")
 	}
 	return []byte(a.Cert), nil
+}
+
+// Withdraw has revoke deal with the user's certificates, and then, with remove, takes away
+// each context whose certificate revoke's answer owns. The file goes with its last context.
+func (f File) Withdraw(remove bool, revoke func(dest string) (owns func(*x509.Certificate) bool, err error)) (*Outcome, error) {
+	release, err := f.open()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	o := &Outcome{Dest: f.Dest}
+	owns, err := revoke(f.Dest)
+	if err != nil || !remove || !disk.Exists(f.Dest) {
+		return o, err
+	}
+	data, _, err := disk.Read(f.Dest, kubeconfig.MaxSize)
+	all, parseErr := kubeconfig.ParseAll(data)
+	var gone []string
+	for _, c := range all {
+		if cert := f.leaf(c.Cert); err == nil && cert != nil && owns(cert) {
+			f.Context = c.Context
+			if paths := f.besidePaths(); c.Cert.Path == paths.Cert && c.Key.Path == paths.Key {
+				gone = append(gone, paths.CA, paths.Cert, paths.Key)
+			}
+			data, err = kubeconfig.Remove(data, c.Context)
+		}
+	}
+	if err = cmp.Or(err, parseErr); err != nil {
+		return nil, fmt.Errorf("the certificates are revoked, but %s is left as it is: %w", f.Dest, err)
+	}
+	if rest, _ := kubeconfig.ParseEntries(data); len(rest) == 0 && len(all) > 0 && !f.Merge {
+		gone = append(gone, f.Dest)
+	} else if written, err := f.put(o, data, true); err != nil {
+		return nil, err
+	} else if written != nil {
+		written.Reason = change.Revoked
+		if err := f.save(o); err != nil {
+			return nil, err
+		}
+	}
+	removed, err := install.Remove(f.Check, gone...)
+	o.Changes = append(o.Changes, removed...)
+	return o, err
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/x509"
 	"fmt"
+	"slices"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
@@ -79,11 +80,8 @@ func (f File) plan(old *survey, c credentials) (_ *Outcome, err error) {
 		}
 	}
 	o.Data = data
-	job, err := f.job(data, !old.foreign && !f.loses(old, c))
-	if err != nil {
-		return nil, err
-	}
-	if written := job.Writing(f.Dest); written != nil {
+	written, err := f.put(o, data, !old.foreign && !f.loses(old, c))
+	if written != nil {
 		if old.damaged {
 			written.Reason = change.Unreadable
 		}
@@ -93,14 +91,18 @@ func (f File) plan(old *survey, c credentials) (_ *Outcome, err error) {
 		want.Cert, want.Namespace = kubeconfig.Source{}, cmp.Or(want.Namespace, named(data, f.Context).Namespace)
 		written.Before, written.After = f.describe(named(old.data, old.config.Context)), f.describe(want)+c.profile
 	}
-	o.jobs = append(o.jobs, job)
-	return o, nil
+	return o, err
 }
 
-// job plans the kubeconfig's file. Unless what it holds is ours, a copy is kept.
-func (f File) job(data []byte, ours bool) (*install.Job, error) {
+// put plans the kubeconfig's file, and returns the change to its content, or nil. Unless what it holds is ours, a copy is kept.
+func (f File) put(o *Outcome, data []byte, ours bool) (*change.Change, error) {
 	found := install.Read(install.Want(install.Copy(f.Dest, data, f.Rights.Private(f.Dest))), nil, f.Now)
-	return found.Prepare(plan.Input{}, output(replace.Kubeconfig, ours))
+	job, err := found.Prepare(plan.Input{}, output(replace.Kubeconfig, ours))
+	if err != nil {
+		return nil, err
+	}
+	o.jobs = append(o.jobs, job)
+	return job.Writing(f.Dest), nil
 }
 
 // loses reports whether the new file lacks a key that the old one embeds and that is not
@@ -138,4 +140,21 @@ func (f File) beside(o *Outcome, want *kubeconfig.Config, c credentials) error {
 	}
 	o.jobs = append(o.jobs, job)
 	return nil
+}
+
+// named returns a context of a kubeconfig. It is empty if there is none.
+func named(data []byte, context string) kubeconfig.Config {
+	all, _ := kubeconfig.ParseAll(data)
+	if i := slices.IndexFunc(all, func(c kubeconfig.Config) bool { return c.Context == context }); i >= 0 {
+		return all[i]
+	}
+	return kubeconfig.Config{}
+}
+
+// describe is one side of a diff.
+func (f File) describe(c kubeconfig.Config) string {
+	if c.Server == "" {
+		return ""
+	}
+	return fmt.Sprintf("context: %s\nserver: %s\nnamespace: %s\n%s", c.Context, c.Server, c.Namespace, pki.Describe(f.leaf(c.Cert)))
 }
