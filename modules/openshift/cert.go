@@ -64,8 +64,7 @@ func (o *certOptions) serve(c *ansible.Context, is *sign.Issuer) (*certResult, e
 	if err != nil {
 		return nil, err
 	}
-	record, err := o.keepNames(c, is, kit)
-	if err != nil {
+	if err := o.keepNames(c, is, kit); err != nil {
 		return nil, err
 	}
 	r := &certResult{}
@@ -90,9 +89,6 @@ func (o *certOptions) serve(c *ansible.Context, is *sign.Issuer) (*certResult, e
 		if r.Delivery.Sealed, err = bundle.Seal(o.Survey.SealingKey, o.Survey.Host, o.Survey.Dir, tarball); err != nil {
 			return nil, err
 		}
-	}
-	if record != nil {
-		is.Files.Add(*record)
 	}
 	is.Files.Mkdir(o.CA.Generated, 0o700, nil)
 	return r, folder.Commit(is, outcome)

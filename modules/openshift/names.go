@@ -3,8 +3,8 @@ package openshift
 import (
 	"cmp"
 	"crypto/x509"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,35 +22,32 @@ import (
 type keptNames map[string][]string
 
 // keepNames adds to the kit the names that certwright did not put in the host's certificates,
-// since something may rely on them. It returns the record to write with the kit, if that has changed.
-func (o *certOptions) keepNames(c *ansible.Context, is *sign.Issuer, kit *folder.Folder) (*disk.File, error) {
-	record, changed := keptNames{}, false
-	if err := is.ReadJSON(cadir.KeptNamesFile, &record); err != nil {
-		return nil, err
+// since something may rely on them. If their record changes, it is written with the kit.
+func (o *certOptions) keepNames(c *ansible.Context, is *sign.Issuer, kit *folder.Folder) error {
+	var old keptNames
+	if err := is.ReadJSON(cadir.KeptNamesFile, &old); err != nil {
+		return err
 	}
+	record := keptNames{}
+	maps.Copy(record, old)
 	for _, leaf := range kit.Pairs {
 		name := leaf.Name + ".crt"
 		id, path := o.Subdir+"/"+name, filepath.Join(o.Survey.Dir, name)
-		used := o.Survey.Have.Files[path].Cert()
-		var kept []string
-		if !o.DropNames {
-			var err error
-			if kept, err = foreignNames(is, kit, leaf, cmp.Or(used, kit.Cert(leaf))); err != nil {
-				return nil, err
-			}
-			kept = plan.Without(slices.Concat(kept, record[id]), slices.Concat(leaf.Want.Names, leaf.Want.OptionalNames))
-			kept = slices.Compact(slices.Sorted(slices.Values(kept)))
-		}
-		if !slices.Equal(kept, record[id]) {
-			if changed = true; record == nil {
-				record = keptNames{}
-			}
-			record[id] = kept
-		}
-		if len(kept) == 0 {
-			delete(record, id)
+		delete(record, id)
+		if o.DropNames {
 			continue
 		}
+		used := o.Survey.Have.Files[path].Cert()
+		foreign, err := foreignNames(is, kit, leaf, cmp.Or(used, kit.Cert(leaf)))
+		if err != nil {
+			return err
+		}
+		kept := plan.Without(plan.Union(foreign, old[id]...), slices.Concat(leaf.Want.Names, leaf.Want.OptionalNames))
+		if len(kept) == 0 {
+			continue
+		}
+		slices.Sort(kept)
+		record[id] = kept
 		// What the host serves is required, so that the copy in generated_certs cannot take it away.
 		if used != nil {
 			served := plan.ExtraNames(leaf.Want, used)
@@ -60,11 +57,10 @@ func (o *certOptions) keepNames(c *ansible.Context, is *sign.Issuer, kit *folder
 		c.Warn("%s on %s keeps the names %s, which are in no variable; list them in etcd_extra_sans, or drop them with pki_drop_names: true",
 			path, o.Survey.Host, strings.Join(kept, ", "))
 	}
-	if !changed {
-		return nil, nil
+	if !maps.EqualFunc(record, old, slices.Equal) {
+		is.Files.Add(disk.File{Path: is.Abs(cadir.KeptNamesFile), Data: cadir.Encode(record), Mode: 0o600})
 	}
-	data, err := json.MarshalIndent(record, "", " ")
-	return &disk.File{Path: is.Abs(cadir.KeptNamesFile), Data: append(data, '\n'), Mode: 0o600}, err
+	return nil
 }
 
 // foreignNames returns the unwanted names that another tool signed, in the host's certificate
