@@ -6,7 +6,6 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/ca"
-	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
@@ -49,14 +48,7 @@ type options struct {
 
 type result struct {
 	ansible.Result
-	Reason  change.Reason `json:"reason,omitempty" doc:"Why a new certificate is needed, if it is."`
-	NewKey  pki.KeyType   `json:"new_key,omitempty" doc:"The type of key to make for it. Absent, the old key stays."`
-	Profile string        `json:"profile,omitempty" doc:"What it would say."`
-	Cert    string        `json:"cert,omitempty" doc:"The certificate that the user should have, with its chain."`
-	Trust   string        `json:"trust,omitempty" doc:"The CA of the API server's certificate."`
-	Cluster string        `json:"cluster,omitempty" doc:"The cluster's name, if the CA directory has one."`
-	Known   bool          `json:"known,omitempty" doc:"Whether the certificate in I(have) is one that this CA directory gave this user."`
-	Notes   []string      `json:"notes,omitempty" doc:"Warnings about the certificate."`
+	wire.UserAnswer
 }
 
 func run(c *ansible.Context, o *options) (*result, error) {
@@ -72,8 +64,5 @@ func run(c *ansible.Context, o *options) (*result, error) {
 		return nil, err
 	}
 	c.WarnAll(a.Warnings)
-	return &result{
-		Result: ansible.Result{Changed: a.Reason != "" && o.CSR != ""},
-		Reason: a.Reason, NewKey: a.NewKey, Profile: a.Profile, Cert: a.Cert, Trust: a.Trust, Cluster: a.Cluster, Known: a.Known, Notes: a.Warnings,
-	}, nil
+	return &result{Result: ansible.Result{Changed: a.Reason != "" && o.CSR != ""}, UserAnswer: *a}, nil
 }

@@ -28,19 +28,14 @@ type UserCert struct {
 	Dest string `json:"dest,omitempty"`
 }
 
-// A UserAnswer is the CA host's verdict.
+// A UserAnswer is the CA host's verdict. It is also what the module user_cert returns.
 type UserAnswer struct {
-	// Reason is why a new certificate is needed, if it is, and Profile what that would say.
-	Reason  change.Reason `json:"reason,omitempty"`
-	Profile string        `json:"profile,omitempty"`
-	// NewKey is the type of the key to make for it, or empty if the old key stays.
-	NewKey pki.KeyType `json:"new_key,omitempty"`
-	// Cert is the certificate that the user should have, and Trust the CA of the API server's.
-	Cert  string `json:"cert,omitempty"`
-	Trust string `json:"trust,omitempty"`
-	// Cluster is the name that the CA directory records.
-	Cluster string `json:"cluster,omitempty"`
-	// Known is set if this CA directory gave the user the certificate that the message has.
-	Known    bool     `json:"known,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	Reason   change.Reason `json:"reason,omitempty" doc:"Why a new certificate is needed, if it is."`
+	NewKey   pki.KeyType   `json:"new_key,omitempty" doc:"The type of key to make for it. Absent, the old key stays."`
+	Profile  string        `json:"profile,omitempty" doc:"What it would say."`
+	Cert     string        `json:"cert,omitempty" doc:"The certificate that the user should have, with its chain."`
+	Trust    string        `json:"trust,omitempty" doc:"The CA of the API server's certificate."`
+	Cluster  string        `json:"cluster,omitempty" doc:"The cluster's name, if the CA directory has one."`
+	Known    bool          `json:"known,omitempty" doc:"Whether the certificate in I(have) is one that this CA directory gave this user."`
+	Warnings []string      `json:"notes,omitempty" doc:"Warnings about the certificate."`
 }
