@@ -254,16 +254,22 @@ func (r *restoration) retireFinished(l *layout.Layout) {
 }
 
 func (r *restoration) put(name string, f disk.File, reason change.Reason) {
-	c := change.Change{Path: filepath.Join(r.Path, name), Action: change.Replace, Reason: reason}
-	switch old, exists := r.have[name]; {
-	case !exists:
-		c.Action, c.Reason = change.Create, change.Missing
-	case bytes.Equal(old.Data, f.Data):
+	if old, exists := r.have[name]; exists && bytes.Equal(old.Data, f.Data) {
 		return
-	default:
+	} else if exists {
 		r.retire(name)
 	}
-	r.result[name], r.Changes = f, append(r.Changes, c)
+	r.result[name] = f
+	r.list(name, reason)
+}
+
+// list notes that a file is written. The reason is for one that the directory has.
+func (r *restoration) list(name string, reason change.Reason) {
+	c := change.Change{Path: filepath.Join(r.Path, name), Action: change.Replace, Reason: reason}
+	if _, exists := r.have[name]; !exists {
+		c.Action, c.Reason = change.Create, change.Missing
+	}
+	r.Changes = append(r.Changes, c)
 }
 
 func (r *restoration) retire(name string) {
@@ -296,18 +302,11 @@ func (r *restoration) record(detail string, origin cadir.Origin) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the ledger: %w", err)
 	}
-	list := func(name string) {
-		c := change.Change{Path: filepath.Join(r.Path, name), Action: change.Replace, Reason: change.Content}
-		if _, exists := r.have[name]; !exists {
-			c.Action, c.Reason = change.Create, change.Missing
-		}
-		r.Changes = append(r.Changes, c)
-	}
 	if recovery.Entries > 0 {
-		list(cadir.LedgerFile)
+		r.list(cadir.LedgerFile, change.Content)
 	}
 	if ledger.ReadExtent(has) == (ledger.Extent{}) && ledger.ReadExtent(saved) != (ledger.Extent{}) {
-		list(cadir.ExtentFile)
+		r.list(cadir.ExtentFile, change.Content)
 	}
 	if len(r.Changes) == 0 {
 		return nil
