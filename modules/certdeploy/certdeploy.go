@@ -77,9 +77,7 @@ type options struct {
 	Overwrite bool     `json:"overwrite" default:"false" doc:"Also replace a CA or a secret that is unrelated to the tarball's. A copy stays beside each such file. A member that is in a running cluster is locked out by this."`
 }
 
-type result struct{ ansible.Result }
-
-func run(c *ansible.Context, o *options) (*result, error) {
+func run(c *ansible.Context, o *options) (*ansible.Result, error) {
 	task := deploy.TaskOf(c)
 	if task == nil {
 		if o.CAHost != "" {
@@ -108,7 +106,7 @@ func run(c *ansible.Context, o *options) (*result, error) {
 		return nil, err
 	}
 	c.WarnAll(out.Warnings)
-	return &result{ansible.Result{Changes: out.Changes, Changed: out.Changed}}, err
+	return &ansible.Result{Changes: out.Changes, Changed: out.Changed}, err
 }
 
 // here is the transport of a plain binary module, for which the CA host and the member are this machine.

@@ -131,14 +131,13 @@ func (call Call) folder(is *sign.Issuer, r Request, parent string) (f *folder.Fo
 }
 
 func (r Request) checkFiles() error {
-	for option, name := range map[string]string{"the prefix": *r.Prefix + "ca.crt", "file": cmp.Or(r.File, "any"), "ca_file": r.CAFile} {
-		parts := strings.Split(name, "/")
-		if option == "the prefix" {
-			parts = []string{name}
-		}
-		for _, part := range parts {
+	if err := pki.CheckFileName(*r.Prefix + "ca.crt"); err != nil {
+		return fmt.Errorf("the prefix: %w", err)
+	}
+	for _, option := range []struct{ name, path string }{{"file", cmp.Or(r.File, "any")}, {"ca_file", r.CAFile}} {
+		for part := range strings.SplitSeq(option.path, "/") {
 			if err := pki.CheckFileName(part); err != nil {
-				return fmt.Errorf("%s: %w", option, err)
+				return fmt.Errorf("%s: %w", option.name, err)
 			}
 		}
 	}

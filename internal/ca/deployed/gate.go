@@ -30,7 +30,7 @@ type Gate struct {
 	Outgoing []cadir.Entry
 }
 
-// A succession is one CA that is being replaced. Old is nil once it has been dropped.
+// A succession is one CA that is being replaced. It has no old once that has been dropped.
 type succession struct {
 	*plan.Authority
 	old, next *x509.Certificate

@@ -38,8 +38,10 @@ var formerKubeletPair = lazy.Regexp(`^(kubelet-(?:client|server))-\d{4}(?:-\d\d)
 type inspection struct {
 	*judge.Judge
 	// files is keyed by real path, so that a file with several names is reported once.
-	files   map[string]*localFile
-	order   []*localFile
+	files map[string]*localFile
+	// order has the files that were understood.
+	order []*localFile
+	// folders holds those that were walked through, and each revocation record that was read.
 	folders map[string]bool
 	entries int
 	bundles []judge.Bundle
@@ -79,7 +81,7 @@ func Paths(ctx context.Context, paths []string, limits judge.Limits, now time.Ti
 			in.checkIssuer(b.Path, b.Certs, f.trusts[b.Part], known)
 		}
 	}
-	if len(in.Findings) == 0 && !slices.ContainsFunc(in.order, func(f *localFile) bool { return f.understood }) {
+	if len(in.Findings) == 0 && len(in.order) == 0 {
 		in.Find(judge.Place{Path: paths[0]}, finding.Unknown, change.Missing, judge.List(paths[0]), "no certificate, key or kubeconfig was found")
 	}
 	return in.Conclude(), nil

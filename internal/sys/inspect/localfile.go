@@ -133,9 +133,12 @@ func (f *localFile) readPEM(data []byte, expected bool) {
 		f.Damaged(certErr)
 	case keyErr != nil && !locked && says("PRIVATE KEY") && !says("OPENSSH PRIVATE KEY"):
 		f.Damaged(keyErr)
-	case !f.understood && other == nil && publicErr != nil:
+	case f.understood || other != nil || publicErr == nil:
 		// A whole block of another type is a request, a revocation list or a public key.
-		f.Damaged(map[bool]error{true: keyErr, false: certErr}[filepath.Ext(f.path) == ".key"])
+	case filepath.Ext(f.path) == ".key":
+		f.Damaged(keyErr)
+	default:
+		f.Damaged(certErr)
 	}
 	f.understood = f.understood || f.Damage != ""
 }
