@@ -45,15 +45,9 @@ func readDistribution(s Server) (*distribution, error) {
 		return nil, fmt.Errorf("%s does not seem to be installed (%w); check pki_layout, or set pki_config_root", s.Program, err)
 	}
 	d := &distribution{Server: s, settings: map[string][]setting{}, ours: map[string][]setting{}, dropIn: filepath.Join(main+".d", dropIn)}
-	files := []string{main}
-	entries, err := os.ReadDir(main + ".d")
+	files, err := rancher.Files(main)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	}
-	for _, entry := range entries {
-		if extension := strings.ToLower(filepath.Ext(entry.Name())); !entry.IsDir() && (extension == ".yaml" || extension == ".yml") {
-			files = append(files, filepath.Join(main+".d", entry.Name()))
-		}
 	}
 	for _, path := range files {
 		if err := d.read(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -92,13 +86,6 @@ func (d *distribution) read(path string) error {
 	return nil
 }
 
-func last(settings []setting) setting {
-	if len(settings) == 0 {
-		return setting{}
-	}
-	return settings[len(settings)-1]
-}
-
 // named returns the admission files that the API server's flag and RKE2's option name.
 // With both, the flag counts.
 func (d *distribution) named(settings map[string][]setting) (flag, option setting) {
@@ -108,7 +95,7 @@ func (d *distribution) named(settings map[string][]setting) (flag, option settin
 		}
 	}
 	if d.Program == "rke2" {
-		option = last(settings[rke2Option])
+		option = rancher.Last(settings[rke2Option])
 	}
 	return flag, option
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/yamlnode"
+	"github.com/certwright/certwright/internal/node/distro/rancher"
 )
 
 const useMigrated = "Use state: migrated."
@@ -47,7 +48,7 @@ func inspectDistribution(s Server, f *wire.Findings) (*reference, error) {
 			f.BeforeUpgrade = append(f.BeforeUpgrade, argument.File+" names the plugin PodSecurityPolicy, with which 1.25 does not start. Take it out after step b; that needs no restart.")
 		}
 	}
-	if profile := last(d.settings["profile"]); profile.Value == "cis-1.5" || profile.Value == "cis-1.6" {
+	if profile := rancher.Last(d.settings["profile"]); profile.Value == "cis-1.5" || profile.Value == "cis-1.6" {
 		f.WithUpgrade = append(f.WithUpgrade, fmt.Sprintf("change profile %s to cis-1.23 in %s.", profile.Value, profile.File))
 	}
 	file := d.inForce()

@@ -45,7 +45,7 @@ func Read(w *layout.Want) *Config {
 	c := &Config{want: w, settings: map[string][]Setting{}}
 	environment, arguments := c.unit()
 	c.add(environment)
-	file := cmp.Or(last(environment["config"]).Value, last(arguments["config"]).Value)
+	file := cmp.Or(Last(environment["config"]).Value, Last(arguments["config"]).Value)
 	switch {
 	case strings.Contains(file, "://"):
 		file = "" // What is fetched at each start is not ours to fetch.
@@ -55,17 +55,26 @@ func Read(w *layout.Want) *Config {
 		file = w.Abs(layout.InConfig + "config.yaml")
 	}
 	if file != "" {
-		c.readYAML(file)
-		dropIns, _ := os.ReadDir(file + ".d") // Most hosts have none.
-		for _, entry := range dropIns {
-			if ext := strings.ToLower(filepath.Ext(entry.Name())); !entry.IsDir() && (ext == ".yaml" || ext == ".yml") {
-				c.readYAML(filepath.Join(file+".d", entry.Name()))
-			}
+		files, _ := Files(file) // Drop-ins that cannot be listed are left out.
+		for _, path := range files {
+			c.readYAML(path)
 		}
 	}
 	c.add(arguments)
 	c.File, c.Arguments = file, arguments
 	return c
+}
+
+// Files returns the main configuration file and then its drop-ins, in the order in which they are read.
+func Files(main string) ([]string, error) {
+	files := []string{main}
+	entries, err := os.ReadDir(main + ".d")
+	for _, entry := range entries {
+		if ext := strings.ToLower(filepath.Ext(entry.Name())); !entry.IsDir() && (ext == ".yaml" || ext == ".yml") {
+			files = append(files, filepath.Join(main+".d", entry.Name()))
+		}
+	}
+	return files, err
 }
 
 func (c *Config) add(more map[string][]Setting) {
@@ -74,7 +83,8 @@ func (c *Config) add(more map[string][]Setting) {
 	}
 }
 
-func last(values []Setting) Setting {
+// Last returns the value that counts, or an empty one.
+func Last(values []Setting) Setting {
 	if len(values) == 0 {
 		return Setting{}
 	}
@@ -82,7 +92,7 @@ func last(values []Setting) Setting {
 }
 
 // Get returns the value of an option that counts. That of a list is its first entry.
-func (c *Config) Get(option string) Setting { return last(c.settings[option]) }
+func (c *Config) Get(option string) Setting { return Last(c.settings[option]) }
 
 // Is reports whether a switch is on.
 func (c *Config) Is(option string) bool {

@@ -37,7 +37,7 @@ func (c *Config) tokenIn(file Setting) Setting {
 // beats the other, as in pkg/cli/server/server.go. Settings from the file skip are passed over.
 func (c *Config) Token(option, skip string) Setting {
 	given := func(option string) Setting {
-		return last(slices.DeleteFunc(slices.Clone(c.settings[option]), func(s Setting) bool { return s.File == skip }))
+		return Last(slices.DeleteFunc(slices.Clone(c.settings[option]), func(s Setting) bool { return s.File == skip }))
 	}
 	if file := given(option + "-file"); file.Value != "" {
 		return c.tokenIn(file)

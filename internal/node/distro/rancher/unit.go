@@ -51,7 +51,7 @@ func (c *Config) Unit() string {
 		}
 	}
 	for _, name := range names {
-		words := split(last(c.service(name)["ExecStart"]).Value)
+		words := split(Last(c.service(name)["ExecStart"]).Value)
 		if len(words) > 1 && filepath.Base(words[0]) == c.want.Layout.Program && slices.Contains(words, c.role()) {
 			return name
 		}
@@ -145,7 +145,7 @@ func (c *Config) unit() (environment, arguments map[string][]Setting) {
 		}
 	}
 
-	command := last(s["ExecStart"])
+	command := Last(s["ExecStart"])
 	if script := c.want.Outside("/etc/init.d/" + name); command.Value == "" {
 		if m := openRCArgs().FindSubmatch(c.read(script)); m != nil {
 			command = Setting{string(continuation().ReplaceAll(m[1], nil)), script}
