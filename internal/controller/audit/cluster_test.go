@@ -88,7 +88,7 @@ func (c cluster) audit(want ...string) *finding.Report {
 func (c cluster) auditJob(job *site.Job, want ...string) *finding.Report {
 	c.t.Helper()
 	before := c.Snapshot()
-	r, err := audit.Examine(c.t.Context(), job, audit.Options{})
+	r, err := audit.Examine(c.t.Context(), job, audit.Caller{})
 	c.check(err)
 	var got []string
 	for _, f := range r.Findings {

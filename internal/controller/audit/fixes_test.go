@@ -50,7 +50,7 @@ func (c cluster) fixes(caller audit.Caller) []string {
 	if !caller.Playbook {
 		caller.ByHand = func(_, command string) []string { return []string{"sh", "-c", command} }
 	}
-	r := must(audit.Examine(c.t.Context(), c.Job(), audit.Options{Caller: caller}))
+	r := must(audit.Examine(c.t.Context(), c.Job(), caller))
 	audit.CheckFixes(c.t, r)
 	var all []string
 	for _, f := range r.Findings {

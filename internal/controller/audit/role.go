@@ -38,7 +38,7 @@ func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
 	if dir, err = filepath.Abs(dir); cmp.Or(v.Err, err) != nil {
 		return nil, cmp.Or(v.Err, err)
 	}
-	r, err := Examine(ctx, job, Options{Caller: caller})
+	r, err := Examine(ctx, job, caller)
 	if err != nil {
 		return &site.Result{Document: finding.Refused(err, clock.Now(ctx))}, err
 	}

@@ -16,26 +16,18 @@ import (
 	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/clock"
 )
-
-// Options are what a caller knows besides the inventory.
-type Options struct {
-	// Warning and Critical override the inventory's thresholds, unless they are empty.
-	Warning, Critical string
-	Caller            Caller
-}
 
 // An audit needs none of these, so one that is in a vault must not stop it.
 var secretVariables = []string{"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_vault_token", "pki_vault_role_id", "pki_vault_secret_id", "pki_token", "pki_agent_token", "token"}
 
 // Examine audits the selected hosts, in one call each, and changes nothing. It fails only
 // for a fault in the inventory: whatever goes wrong on a host is a finding.
-func Examine(ctx context.Context, job *site.Job, o Options) (*finding.Report, error) {
-	c, err := newCluster(job, o)
+func Examine(ctx context.Context, job *site.Job, caller Caller) (*finding.Report, error) {
+	c, err := newCluster(job, caller)
 	if err != nil {
 		return nil, err
 	}
@@ -86,26 +78,19 @@ func Examine(ctx context.Context, job *site.Job, o Options) (*finding.Report, er
 	return Judge(c), nil
 }
 
-func newCluster(job *site.Job, o Options) (*Cluster, error) {
+func newCluster(job *site.Job, caller Caller) (*Cluster, error) {
 	first, err := config.NewCluster(withLayout(job.Inventory, ""))
 	if err != nil {
 		return nil, err
 	}
 	v := first.Vars()
-	c := &Cluster{Cluster: first, Detected: v.String("pki_layout") == "", Caller: o.Caller}
-	warning, critical := any(o.Warning), any(o.Critical)
-	if o.Warning == "" && v.Duration("pki_audit_warning") != 0 {
-		warning, _ = v.Raw("pki_audit_warning")
-	}
-	if o.Critical == "" && v.Duration("pki_audit_critical") != 0 {
-		critical, _ = v.Raw("pki_audit_critical")
-	}
+	c := &Cluster{Cluster: first, Detected: v.String("pki_layout") == "", Caller: caller}
+	c.Stated.Warning, c.Stated.Critical = v.Duration("pki_audit_warning"), v.Duration("pki_audit_critical")
+	warning, _ := v.Raw("pki_audit_warning")
+	critical, _ := v.Raw("pki_audit_critical")
 	if c.Limits, err = judge.ParseLimits(warning, critical); cmp.Or(v.Err, err) != nil {
 		return nil, cmp.Or(v.Err, err)
 	}
-	// ParseLimits has read both.
-	c.Stated.Warning, _ = pki.ParseDuration(warning)
-	c.Stated.Critical, _ = pki.ParseDuration(critical)
 	candidates := []string{first.Layout.Name}
 	if c.Detected {
 		candidates = layout.Names()

@@ -49,21 +49,16 @@ certwright access grant sam -i inventory.yml --out sam.conf --csr sam.csr --role
 
 // forUser runs an operation for the person that the argument names. Variables turns the command's own flags into the playbook's variables.
 func forUser(flags *pflag.FlagSet, operation site.Operation, variables func() (map[string]any, error)) Run {
-	var set map[string]any
-	run := operationSetup(func(ctx context.Context, job *site.Job) (*site.Result, error) {
-		for name, value := range set {
-			setVariable(job.Inventory, name, value)
-		}
-		return operation(ctx, job)
-	}, false)(flags)
+	hosts := addJobFlags(flags)
+	run := hosts.addOperation(operation, false)
 	return func(ctx context.Context, env *Env, args []string) (err error) {
 		if len(args) != 1 || args[0] == "" {
 			return Usagef("name one person, in quotes if the name has spaces")
 		}
-		if set, err = variables(); err != nil {
+		if hosts.overrides, err = variables(); err != nil {
 			return err
 		}
-		set["pki_user"] = args[0]
+		hosts.override("pki_user", args[0])
 		return run(ctx, env, nil)
 	}
 }

@@ -34,9 +34,11 @@ certwright audit -i inventory.yml --format prometheus --output /var/lib/node_exp
 				if _, err := output.check(); err != nil {
 					return err
 				}
+				hosts.override("pki_audit_warning", output.warning)
+				hosts.override("pki_audit_critical", output.critical)
 				clusters, reports, err := eachCluster(ctx, env, hosts, args, func(c *cluster) (r *finding.Report) {
 					if c.err == nil {
-						r, c.err = audit.Examine(ctx, c.job, audit.Options{Warning: output.warning, Critical: output.critical, Caller: hosts.caller(c)})
+						r, c.err = audit.Examine(ctx, c.job, hosts.caller(c))
 					}
 					if c.err != nil {
 						return finding.Refused(c.err, time.Now())

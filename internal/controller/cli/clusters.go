@@ -94,14 +94,10 @@ func eachCluster[T any](ctx context.Context, env *Env, f *jobFlags, args []strin
 	running.SetLimit(f.forks)
 	results, names := make([]T, len(all)), map[string]int{}
 	for i, c := range all {
-		c.job = &site.Job{Inventory: &inventory.Inventory{}}
-		inv, err := load(c.paths)
-		if c.err = err; err == nil {
-			c.job.Inventory = inv
-			c.job.Selected, c.err = f.selected(inv)
-		}
-		if len(c.job.Selected) > 0 {
-			c.name = cmp.Or(config.HostVars(inv.Hosts[c.job.Selected[0]]).String("pki_cluster_name"), c.name)
+		if c.job, c.err = load(c.paths); c.err != nil {
+			c.job = &site.Job{Inventory: &inventory.Inventory{}}
+		} else {
+			c.name = cmp.Or(config.HostVars(c.job.Inventory.Hosts[c.job.Selected[0]]).String("pki_cluster_name"), c.name)
 		}
 		names[c.name]++
 		running.Go(func() error {

@@ -16,15 +16,17 @@ import (
 // directoryFlags say where a command finds the CA directory: on this machine, or through an inventory.
 type directoryFlags struct {
 	dir string
-	// remote holds the flags that go with an inventory, under their usual names.
-	remote *pflag.FlagSet
-	hosts  *jobFlags
+	// hosts holds the flags that go with an inventory in a set of their own, under their usual names.
+	hosts *jobFlags
+}
+
+func newDirectoryFlags() *directoryFlags {
+	return &directoryFlags{hosts: addJobFlags(pflag.NewFlagSet("", pflag.ContinueOnError))}
 }
 
 // addDirectoryFlags comes after the command's own flags. If one of those is --user, the one to log in as is --login-user.
 func addDirectoryFlags(flags *pflag.FlagSet, without ...string) *directoryFlags {
-	f := &directoryFlags{remote: pflag.NewFlagSet("", pflag.ContinueOnError)}
-	f.hosts = addJobFlags(f.remote)
+	f := newDirectoryFlags()
 	f.addTo(flags, append(without, "limit", "forks")...)
 	return f
 }
@@ -32,9 +34,9 @@ func addDirectoryFlags(flags *pflag.FlagSet, without ...string) *directoryFlags 
 func (f *directoryFlags) addTo(flags *pflag.FlagSet, without ...string) {
 	flags.StringVar(&f.dir, "ca-dir", "", "the CA directory `DIR` on this machine, in place of an inventory")
 	if flags.Lookup("user") != nil {
-		f.remote.Lookup("user").Name = "login-user"
+		f.hosts.flags.Lookup("user").Name = "login-user"
 	}
-	f.remote.VisitAll(func(flag *pflag.Flag) {
+	f.hosts.flags.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(without, flag.Name) {
 			flags.AddFlag(flag)
 		}
@@ -43,13 +45,13 @@ func (f *directoryFlags) addTo(flags *pflag.FlagSet, without ...string) {
 
 // check fails unless just one of the two ways is given.
 func (f *directoryFlags) check(args []string) (err error) {
-	if len(args) > 0 || (f.dir != "") == f.remote.Changed("inventory") {
+	if len(args) > 0 || (f.dir != "") == f.hosts.flags.Changed("inventory") {
 		return Usagef("give either an inventory with -i or, on the CA host, --ca-dir, and no argument without a flag")
 	}
 	if f.dir == "" {
 		return nil
 	}
-	f.remote.VisitAll(func(flag *pflag.Flag) {
+	f.hosts.flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed && flag.Name != "reason" && flag.Name != "check" {
 			err = Usagef("--%s goes with -i, not with --ca-dir", flag.Name)
 		}
@@ -62,7 +64,7 @@ func (f *directoryFlags) check(args []string) (err error) {
 
 // local returns the settings for --ca-dir.
 func (f *directoryFlags) local() (wire.CASettings, error) {
-	reason, err := cadir.CheckReason(strings.TrimSpace(f.remote.Lookup("reason").Value.String()))
+	reason, err := cadir.CheckReason(strings.TrimSpace(f.hosts.reason))
 	if err != nil {
 		return wire.CASettings{}, Usagef("--reason: %v", err)
 	}

@@ -11,11 +11,12 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/inventory"
 	"github.com/certwright/certwright/internal/controller/inventory/viaansible"
+	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/transport/direct"
 )
 
-// loader asks for the passwords once, and returns the reader of an inventory's sources.
-func (f *jobFlags) loader(ctx context.Context, env *Env) (func(paths []string) (*inventory.Inventory, error), error) {
+// loader asks for the passwords once, and returns what makes a job of an inventory's sources.
+func (f *jobFlags) loader(ctx context.Context, env *Env) (func(paths []string) (*site.Job, error), error) {
 	if f.forks < 1 {
 		return nil, Usagef("--forks must be at least 1")
 	}
@@ -48,24 +49,32 @@ func (f *jobFlags) loader(ctx context.Context, env *Env) (func(paths []string) (
 	ours := regexp.MustCompile(wants.Pattern)
 	src.Keep = func(name string) bool { return ours.MatchString(name) || slices.Contains(wants.Variables, name) }
 	src.Implied, src.Vital = wants.Groups, ours.MatchString
-	return func(paths []string) (*inventory.Inventory, error) {
+	return func(paths []string) (*site.Job, error) {
 		if src.Paths = paths; len(paths) == 0 {
 			src.Paths = settings.Inventory
 		}
-		if err := config.OneCluster(src.Paths, src.VaultPasswords); err != nil {
+		inv, err := f.read(ctx, env, src, wants)
+		if err != nil {
 			return nil, err
 		}
-		if f.viaAnsible {
-			args := f.given("extra-vars", "playbook-dir", "vault-password-file", "vault-id", "ask-vault-pass")
-			for _, path := range src.Paths {
-				args = append(args, "--inventory="+path)
-			}
-			return viaansible.Load(ctx, args, wants, src.Defaults)
-		}
-		inv, warnings, err := inventory.Load(src)
-		env.warn(warnings...)
-		return inv, err
+		return f.jobOn(inv)
 	}, nil
+}
+
+func (f *jobFlags) read(ctx context.Context, env *Env, src inventory.Sources, wants inventory.Wants) (*inventory.Inventory, error) {
+	if err := config.OneCluster(src.Paths, src.VaultPasswords); err != nil {
+		return nil, err
+	}
+	if f.viaAnsible {
+		args := f.given("extra-vars", "playbook-dir", "vault-password-file", "vault-id", "ask-vault-pass")
+		for _, path := range src.Paths {
+			args = append(args, "--inventory="+path)
+		}
+		return viaansible.Load(ctx, args, wants, src.Defaults)
+	}
+	inv, warnings, err := inventory.Load(src)
+	env.warn(warnings...)
+	return inv, err
 }
 
 // vaultPasswords collects the passwords that the flags name or, without any, those that ansible.cfg does.

@@ -28,6 +28,8 @@ type jobFlags struct {
 	askBecomePassword  bool
 	clusters           []string
 	viaAnsible         bool
+	// overrides are the variables that flags stand for, and which beat the inventory's.
+	overrides map[string]any
 }
 
 // connectionFlags stand for a variable, which as in Ansible the inventory overrides.
@@ -37,7 +39,7 @@ var connectionFlags = map[string]string{
 }
 
 func addJobFlags(flags *pflag.FlagSet) *jobFlags {
-	f := &jobFlags{flags: flags}
+	f := &jobFlags{flags: flags, overrides: map[string]any{}}
 	flags.StringArrayVarP(&f.sources.Paths, "inventory", "i", nil, "inventory `PATH`: a YAML, INI or JSON file, or a folder; may be repeated")
 	flags.StringVarP(&f.limit, "limit", "l", "", "work only on the hosts that match this Ansible `PATTERN`")
 	flags.StringArrayVarP(&f.sources.ExtraVars, "extra-vars", "e", nil, "`VARS` that override the inventory: name=value, a JSON object, or @file")
@@ -57,6 +59,13 @@ func addJobFlags(flags *pflag.FlagSet) *jobFlags {
 	return f
 }
 
+// override has a flag stand for a variable, unless the flag is empty.
+func (f *jobFlags) override(variable, value string) {
+	if value != "" {
+		f.overrides[variable] = value
+	}
+}
+
 // job turns the flags into a Job on the direct transport. Call done when the operation
 // has returned and before printing: it closes the connections and clears the progress line.
 func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.Job, done func(), err error) {
@@ -67,18 +76,10 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 	if err != nil {
 		return nil, nil, err
 	}
-	inv, err := load(f.sources.Paths)
-	if err != nil {
+	if job, err = load(f.sources.Paths); err != nil {
 		return nil, nil, err
 	}
-	if f.reason != "" {
-		setVariable(inv, "pki_reason", f.reason)
-	}
-	selected, err := f.selected(inv)
-	if err != nil {
-		return nil, nil, err
-	}
-	direct := direct.New(inv, direct.Options{Forks: f.forks, Debugf: env.Log.Debugf})
+	direct := direct.New(job.Inventory, direct.Options{Forks: f.forks, Debugf: env.Log.Debugf})
 	line := newProgress(env)
 	quiet := context.AfterFunc(ctx, func() {
 		line.clear()
@@ -89,12 +90,17 @@ func (f *jobFlags) job(ctx context.Context, env *Env, args []string) (job *site.
 		line.clear()
 		direct.Close()
 	}
-	return &site.Job{Inventory: inv, Selected: selected, Transport: direct, Progress: line.update}, done, nil
+	job.Transport, job.Progress = direct, line.update
+	return job, done, nil
 }
 
-// selected returns the cluster's hosts that --limit leaves.
-func (f *jobFlags) selected(inv *inventory.Inventory) (selected []string, err error) {
-	selected = inv.Groups["all"]
+// jobOn returns a job for the cluster's hosts that --limit leaves. It has no transport yet.
+func (f *jobFlags) jobOn(inv *inventory.Inventory) (job *site.Job, err error) {
+	f.override("pki_reason", f.reason)
+	for name, value := range f.overrides {
+		inv.Override(name, value)
+	}
+	selected := inv.Groups["all"]
 	if f.flags.Changed("limit") {
 		if selected, err = inv.Limit(f.limit); err != nil {
 			return nil, err
@@ -107,7 +113,7 @@ func (f *jobFlags) selected(inv *inventory.Inventory) (selected []string, err er
 			return nil, fmt.Errorf("--limit %q leaves no host of the cluster's groups", f.limit)
 		}
 	}
-	return selected, nil
+	return &site.Job{Inventory: inv, Selected: selected}, nil
 }
 
 // terminal returns a stream's descriptor if it is a terminal.
@@ -143,13 +149,5 @@ func askPassword(ctx context.Context, env *Env, prompt, otherwise string) (strin
 	case <-ctx.Done():
 		_ = term.Restore(fd, state)
 		return "", ctx.Err()
-	}
-}
-
-// setVariable gives all hosts a flag's value, which is never a template.
-func setVariable(inv *inventory.Inventory, name string, value any) {
-	for _, h := range inv.Hosts {
-		h.Vars[name] = value
-		delete(h.Unresolved, name)
 	}
 }

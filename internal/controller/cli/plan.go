@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -21,7 +22,7 @@ certwright plan -i hosts.ini --limit 'etcd:!etcd3' --diff
 certwright plan -i inventory/ --format json --exit-code
 certwright plan -i inventory.yml --out plan.json
 certwright plan --clusters 'inventories/*/hosts.yml'`,
-		Setup: siteSetup(true, "out", "also save the plan to `FILE`, for apply --plan"),
+		Setup: siteSetup(true, "out", "pki_plan_out", "also save the plan to `FILE`, for apply --plan"),
 	}
 }
 
@@ -37,31 +38,25 @@ certwright apply -i hosts.ini --limit etcd4 --user deploy --become
 certwright apply -i inventory.yml --plan plan.json
 certwright apply -i inventory.yml -e pki_adopt=true
 certwright apply -i aws_ec2.yml --via-ansible`,
-		Setup: siteSetup(false, "plan", "make the changes of the saved plan in `FILE` and no other, or else show the difference"),
+		Setup: siteSetup(false, "plan", "pki_plan", "make the changes of the saved plan in `FILE` and no other, or else show the difference"),
 	}
 }
 
 // siteSetup is the Setup of plan and of apply, each of which has a flag for the file of a saved plan.
-func siteSetup(preview bool, flag, usage string) func(*pflag.FlagSet) Run {
+func siteSetup(preview bool, flag, variable, usage string) func(*pflag.FlagSet) Run {
 	return func(flags *pflag.FlagSet) Run {
-		var file string
-		run := operationSetup(func(ctx context.Context, job *site.Job) (*site.Result, error) {
-			if preview {
-				job.PlanOut = file
-			} else {
-				job.PlanIn = file
-			}
-			return record.Keeping(site.Site)(ctx, job)
-		}, preview)(flags)
-		flags.StringVar(&file, flag, "", usage)
+		hosts := addJobFlags(flags)
+		run := hosts.addOperation(record.Keeping(site.Site), preview)
+		file := flags.String(flag, "", usage)
 		return func(ctx context.Context, env *Env, args []string) error {
 			// An unset shell variable must not turn an approved change into any change.
-			if flags.Changed(flag) && file == "" {
+			if flags.Changed(flag) && strings.TrimSpace(*file) == "" {
 				return Usagef("--%s is empty; name the plan's file", flag)
 			}
-			if file != "" && flags.Changed("clusters") {
+			if *file != "" && hosts.many() {
 				return Usagef("--out saves the plan of one cluster; give -i in place of --clusters")
 			}
+			hosts.override(variable, *file)
 			return run(ctx, env, args)
 		}
 	}

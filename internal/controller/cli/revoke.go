@@ -37,13 +37,10 @@ certwright revoke --ca-dir /var/lib/certwright/ca/default --cert stolen.crt --ch
 			flags.StringArrayVar(&what.Serials, "serial", nil, "the certificate with the serial number `HEX`")
 			flags.StringArrayVar(&what.Files, "cert", nil, "the certificate in `FILE`, PEM or a kubeconfig, which the ledger need not know")
 			passphraseFile := flags.String("passphrase-file", "", "`FILE` with the passphrase of the CA keys; it overrides pki_ca_passphrase")
-			where := &directoryFlags{remote: pflag.NewFlagSet("", pflag.ContinueOnError)}
-			remote := operationSetup(record.Keeping(func(ctx context.Context, job *site.Job) (*site.Result, error) {
-				if passphrase != "" {
-					setVariable(job.Inventory, "pki_ca_passphrase", passphrase)
-				}
+			where := newDirectoryFlags()
+			remote := where.hosts.addOperation(record.Keeping(func(ctx context.Context, job *site.Job) (*site.Result, error) {
 				return record.Revoke(ctx, job, what)
-			}), false)(where.remote)
+			}), false)
 			where.addTo(flags)
 			return func(ctx context.Context, env *Env, args []string) (err error) {
 				if all := slices.Concat(what.Hosts, what.Users, what.Serials, what.Files); len(all) == 0 {
@@ -60,6 +57,7 @@ certwright revoke --ca-dir /var/lib/certwright/ca/default --cert stolen.crt --ch
 					}
 				}
 				if where.dir == "" {
+					where.hosts.override("pki_ca_passphrase", passphrase)
 					return remote(ctx, env, nil)
 				}
 				return revokeHere(env, where, what, passphrase)
@@ -77,7 +75,7 @@ func revokeHere(env *Env, where *directoryFlags, what config.Revocation, passphr
 		return err
 	}
 	m.Passphrase = passphrase
-	check := where.remote.Lookup("check").Value.String() == "true"
+	check := where.hosts.flags.Lookup("check").Value.String() == "true"
 	revoked, err := authority.RevokeIn(wire.Call{Check: check, Now: time.Now()}, m)
 	if err != nil {
 		return withFlags(err.Error())

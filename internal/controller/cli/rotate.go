@@ -14,7 +14,7 @@ what runs with old files. A member that does not come back gets its old files ag
 ` + operationStatusHelp,
 		Examples: `certwright renew -i inventory.yml --check
 certwright renew -i inventory.yml -e pki_force=true`,
-		Setup: operationSetup(record.Keeping(rotate.Renew), false),
+		Setup: operationSetup(record.Keeping(rotate.Renew)),
 	}
 }
 
@@ -29,7 +29,7 @@ the new one, and the old one is dropped. It resumes a rotation that is under way
 certwright rotate-ca -i inventory.yml -e pki_rotate_cas=etcd/ca
 certwright rotate-ca -i inventory.yml -e pki_rotation_pause_after=switch
 certwright rotate-ca -i inventory.yml -e pki_rotation_abandon=true`,
-		Setup: operationSetup(record.Rotating(rotate.CAs), false),
+		Setup: operationSetup(record.Rotating(rotate.CAs)),
 	}
 }
 
@@ -42,6 +42,6 @@ for another day (pki_token_overlap), after which a second run drops it.
 ` + operationStatusHelp,
 		Examples: `certwright rotate-secrets -i inventory.yml
 certwright rotate-secrets -i inventory.yml -e pki_rotate_secrets=encryption`,
-		Setup: operationSetup(record.Rotating(rotate.Secrets), false),
+		Setup: operationSetup(record.Rotating(rotate.Secrets)),
 	}
 }

@@ -13,6 +13,6 @@ however old. Correct the inventory too, or the next apply makes the same change 
 ` + operationStatusHelp,
 		Examples: `certwright undo -i inventory.yml --check --diff
 certwright undo -i inventory.yml --limit etcd2`,
-		Setup: operationSetup(site.Undo, false),
+		Setup: operationSetup(site.Undo),
 	}
 }

@@ -11,6 +11,14 @@ type Inventory struct {
 	Groups map[string][]string
 }
 
+// Override gives all hosts a variable, whatever they had. The value is never a template.
+func (inv *Inventory) Override(name string, value any) {
+	for _, h := range inv.Hosts {
+		h.Vars[name] = value
+		delete(h.Unresolved, name)
+	}
+}
+
 // A Host is one inventory host.
 type Host struct {
 	Name string

@@ -56,7 +56,7 @@ func changed(t *testing.T, c *sitetest.Cluster, r *site.Result, want ...string) 
 }
 
 func faults(t *testing.T, c *sitetest.Cluster) (found []string) {
-	for _, f := range must(audit.Examine(t.Context(), c.Job(), audit.Options{})).Findings {
+	for _, f := range must(audit.Examine(t.Context(), c.Job(), audit.Caller{})).Findings {
 		if f.Severity != finding.OK {
 			found = append(found, f.Host+" "+filepath.Base(f.Path)+" "+string(f.Reason))
 		}

@@ -17,7 +17,7 @@ func TestASlipThatWouldExposeKeysCallsNoHost(t *testing.T) {
 	c.Vars["pki_ca_passphase"] = "a long passphrase"
 	c.Refused(c.Job(), "pki_ca_passphase", "pki_ca_passphrase")
 	equal(t, c.Calls)
-	_, err := audit.Examine(context.Background(), c.Job(), audit.Options{})
+	_, err := audit.Examine(context.Background(), c.Job(), audit.Caller{})
 	must(t, err)
 }
 

@@ -23,8 +23,6 @@ type Job struct {
 	Transport transport.Transport
 	Check     bool
 	Diff      bool
-	// PlanOut is a file to save the plan to, and PlanIn one to apply. They come before the inventory's.
-	PlanOut, PlanIn string
 	// Playbook is set unless the job is a command's. Batched is set if serial gives other hosts to other jobs.
 	Playbook, Batched bool
 	// Progress, if set, is told what the run is doing. It is called concurrently.

@@ -247,7 +247,7 @@ func rekey(c *sitetest.Cluster, stored ...string) (rounds int) {
 // findings returns the audit's worrying findings about the files with a name.
 func findings(c *sitetest.Cluster, name string) []finding.Finding {
 	c.T.Helper()
-	r, err := audit.Examine(context.Background(), c.Job(), audit.Options{})
+	r, err := audit.Examine(context.Background(), c.Job(), audit.Caller{})
 	must(c.T, err)
 	return slices.DeleteFunc(r.Findings, func(f finding.Finding) bool { return filepath.Base(f.Path) != name || f.Severity == finding.OK })
 }

@@ -51,7 +51,7 @@ type Saved struct {
 func (r *Run) planFiles() (out, in string, err error) {
 	v := r.Cluster.Vars()
 	out, in = config.ReadText(v, disk.ExpandHome, "pki_plan_out"), config.ReadText(v, disk.ExpandHome, "pki_plan")
-	return cmp.Or(r.PlanOut, out), cmp.Or(r.PlanIn, in), v.Err
+	return out, in, v.Err
 }
 
 // preview works out in check mode what would change on the named hosts. It needs a Look first, and leaves r as it is.

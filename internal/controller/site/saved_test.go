@@ -32,7 +32,7 @@ func newPlanned(t *testing.T, layout string, groups ...string) planned {
 func (c planned) save(limit ...string) *site.Result {
 	c.t.Helper()
 	before, job := c.Snapshot(), c.Job(limit...)
-	job.PlanOut = c.file
+	job.Inventory.Override("pki_plan_out", c.file)
 	result, err := site.Site(c.t.Context(), job)
 	if touched := c.Differences(before); err != nil || len(touched) > 0 {
 		c.t.Fatalf("saving the plan touched %q: %v", touched, err)
@@ -42,7 +42,8 @@ func (c planned) save(limit ...string) *site.Result {
 
 func (c planned) job(limit ...string) *site.Job {
 	job := c.Job(limit...)
-	job.PlanIn, job.Diff = c.file, false
+	job.Inventory.Override("pki_plan", c.file)
+	job.Diff = false
 	return job
 }
 

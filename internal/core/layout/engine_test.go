@@ -43,7 +43,7 @@ func TestANewLayoutIsOneTable(t *testing.T) {
 	state := filepath.Join(c.CADir, "certwright.json")
 	mt.Write(t, state, bytes.ReplaceAll(mt.Must(os.ReadFile(state)), []byte("unheard-of"), []byte("queue")))
 	faults := func() (found []string) {
-		for _, f := range mt.Must(audit.Examine(t.Context(), c.Job(), audit.Options{})).Findings {
+		for _, f := range mt.Must(audit.Examine(t.Context(), c.Job(), audit.Caller{})).Findings {
 			if f.Severity != finding.OK {
 				found = append(found, f.Host+" "+filepath.Base(f.Path)+" "+string(f.Reason))
 			}

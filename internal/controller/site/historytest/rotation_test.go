@@ -33,7 +33,7 @@ func (w *world) finds(text, command string) {
 }
 
 func (w *world) findings() []finding.Finding {
-	return must(audit.Examine(w.t.Context(), w.Job(), audit.Options{})).Findings
+	return must(audit.Examine(w.t.Context(), w.Job(), audit.Caller{})).Findings
 }
 
 func (w *world) healthy() {
