@@ -43,8 +43,8 @@ func (t *Task) search(ctx context.Context, member, path string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("it cannot be asked: %w", err)
-	case found.Path != "":
-		return fmt.Errorf("it has %s", found.Path)
+	case found != "":
+		return fmt.Errorf("it has %s", found)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 )
 
-// An Entry is a certificate that a user asks for: in pki_certificates, or of the module certificate.
+// An Entry is a certificate that a user asks for in pki_certificates.
 type Entry struct {
 	// Name is unique on its host, and the default CommonName.
 	Name string
@@ -148,8 +148,8 @@ func (l *Layout) CheckPrivilege(signer string, p pki.Profile, apiNames []string)
 	return nil
 }
 
-// APINames are all by which a client may reach one of the cluster's API servers.
-func (l *Layout) APINames(c Cluster) []string {
+// apiNames are all by which a client may reach one of the cluster's API servers.
+func (l *Layout) apiNames(c Cluster) []string {
 	if !l.Kubernetes {
 		return nil
 	}
@@ -169,31 +169,23 @@ func (l *Layout) APIEndpoint(c Cluster) string {
 	return c.Endpoint
 }
 
-// Profile returns what an entry's certificate says, or why it cannot be had.
-func (l *Layout) Profile(e Entry, c Cluster) (cert *Cert, signer, trusted string, err error) {
-	if signer, trusted, err = l.Signers(e.CA, e.Usage); err != nil {
-		return nil, "", "", err
+// Rows returns an entry as a table, like a layout's own.
+func (l *Layout) Rows(e Entry, c Cluster) (t Table, err error) {
+	signer, trusted, err := l.Signers(e.CA, e.Usage)
+	if err != nil {
+		return t, err
 	}
-	cert = &Cert{
+	cert := &Cert{
 		Profile: pki.Profile{CommonName: cmp.Or(e.CommonName, e.Name), ExactName: true, Groups: e.Groups, Names: e.Names, Usage: e.Usage, ValidFor: e.ValidFor},
 		KeyType: e.KeyType, ValidForStated: e.ValidFor != 0, RenewBefore: e.RenewBefore,
 	}
 	if e.Usage&pki.ServerAuth != 0 && len(e.Names) == 0 {
-		return nil, "", "", errors.New("a server needs names, since clients ignore the common name; give sans")
+		return t, errors.New("a server needs names, since clients ignore the common name; give sans")
 	}
 	if !e.Privileged {
-		err = l.CheckPrivilege(signer, cert.Profile, l.APINames(c))
+		err = l.CheckPrivilege(signer, cert.Profile, l.apiNames(c))
 	}
-	return cert, signer, trusted, err
-}
-
-// Rows returns an entry as a table, like a layout's own.
-func (l *Layout) Rows(e Entry, c Cluster) (t Table, err error) {
-	cert, signer, trusted, err := l.Profile(e, c)
-	if err == nil {
-		err = l.checkFiles(e, signer, c)
-	}
-	if err != nil {
+	if err = cmp.Or(err, l.checkFiles(e, signer, c)); err != nil {
 		return t, err
 	}
 	var restart []string

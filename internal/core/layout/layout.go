@@ -146,8 +146,8 @@ func Names() []string {
 
 // Get returns the layout with this name.
 func Get(name string) (*Layout, error) {
-	if i := slices.Index(Names(), name); i >= 0 {
-		return All()[i], nil
+	if i := slices.IndexFunc(registered, func(l *Layout) bool { return l.Name == name }); i >= 0 {
+		return registered[i], nil
 	}
 	return nil, fmt.Errorf("%q is not a layout; choose one of %s", name, strings.Join(Names(), ", "))
 }
@@ -159,16 +159,20 @@ func (l *Layout) Shares(other *Layout) bool {
 
 // CA returns the layout's CA with this name, or nil.
 func (l *Layout) CA(name string) *CA {
-	if i := slices.IndexFunc(l.CAs, func(c CA) bool { return c.Name == name }); i >= 0 {
-		return &l.CAs[i]
-	}
-	return nil
+	return find(l.CAs, func(c *CA) bool { return c.Name == name })
 }
 
 // Secret returns the layout's secret with this name, or nil.
 func (l *Layout) Secret(name string) *Secret {
-	if i := slices.IndexFunc(l.Secrets, func(s Secret) bool { return s.Name == name }); i >= 0 {
-		return &l.Secrets[i]
+	return find(l.Secrets, func(s *Secret) bool { return s.Name == name })
+}
+
+// find returns the first of the rows that matches, or nil.
+func find[T any](rows []T, match func(*T) bool) *T {
+	for i := range rows {
+		if match(&rows[i]) {
+			return &rows[i]
+		}
 	}
 	return nil
 }

@@ -44,8 +44,8 @@ func InOrder(lists ...[]string) []string {
 
 // Service returns the named service. One that the table does not describe is a unit of that name.
 func (w *Want) Service(name string) Service {
-	if i := slices.IndexFunc(w.Host.Table.Services, func(s Service) bool { return s.Name == name }); i >= 0 {
-		return w.Host.Table.Services[i]
+	if s := find(w.Host.Table.Services, func(s *Service) bool { return s.Name == name }); s != nil {
+		return *s
 	}
 	return Service{Name: name, Unit: name}
 }
@@ -61,9 +61,9 @@ func Vital(service string) bool {
 // Services returns those that load any of the host's items that match.
 func (w *Want) Services(match func(*Item) bool) []string {
 	var all []string
-	for i := range w.Items {
-		if match(&w.Items[i]) {
-			all = append(all, w.Items[i].Restart...)
+	for it := range w.All() {
+		if match(it) {
+			all = append(all, it.Restart...)
 		}
 	}
 	return InOrder(all)
@@ -85,8 +85,8 @@ func (w *Want) OwnServices() []string {
 
 // FilesOf returns the paths of all that a service loads.
 func (w *Want) FilesOf(service string) (paths []string) {
-	for i := range w.Items {
-		if it := &w.Items[i]; slices.Contains(it.Restart, service) {
+	for it := range w.All() {
+		if slices.Contains(it.Restart, service) {
 			paths = append(paths, it.Paths()...)
 		}
 	}
@@ -115,7 +115,7 @@ func (w *Want) Manifest(service string) string {
 
 // Kubelet returns the kubeconfig of a kubelet that keeps its own certificate, or nil.
 func (w *Want) Kubelet() *Item {
-	return w.first(func(it *Item) bool { return it.Client != nil && it.Client.SelfRotating })
+	return find(w.Items, func(it *Item) bool { return it.Client != nil && it.Client.SelfRotating })
 }
 
 // KubeletServing returns the pair that the kubelet is given to serve, or nil.
@@ -124,13 +124,4 @@ func (w *Want) KubeletServing() *Item { return w.Item(kubeletServingID) }
 const kubeletServingID = "kubelet/kubelet.crt"
 
 // Signer returns the file from which the controller manager signs during a rotation, or nil.
-func (w *Want) Signer() *Item { return w.first(func(it *Item) bool { return it.SignerOnly }) }
-
-func (w *Want) first(match func(*Item) bool) *Item {
-	for i := range w.Items {
-		if match(&w.Items[i]) {
-			return &w.Items[i]
-		}
-	}
-	return nil
-}
+func (w *Want) Signer() *Item { return find(w.Items, func(it *Item) bool { return it.SignerOnly }) }

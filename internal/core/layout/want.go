@@ -154,7 +154,14 @@ func (w *Want) Foreign(kubeletDir string) (items []Item) {
 }
 
 // Item returns the item with this ID, or nil.
-func (w *Want) Item(id string) *Item { return w.first(func(it *Item) bool { return it.ID == id }) }
+func (w *Want) Item(id string) *Item {
+	return find(w.Items, func(it *Item) bool { return it.ID == id })
+}
+
+// Has reports whether a path, as it is spelled, is that of one of the items' files.
+func (w *Want) Has(path string) bool {
+	return path != "" && find(w.Items, func(it *Item) bool { return it.Path == path || it.KeyPath == path }) != nil
+}
 
 // All yields each item.
 func (w *Want) All() iter.Seq[*Item] {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"crypto"
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
@@ -103,16 +104,18 @@ func (f *File) ReadCerts(data []byte) {
 	f.Damaged(err)
 }
 
-// ReadKey fills in what a key file holds.
-func (f *File) ReadKey(data []byte) {
+// ReadKey fills in what a key file holds. It returns the key, of which f keeps nothing secret, or nil.
+func (f *File) ReadKey(data []byte) crypto.Signer {
 	key, err := pki.ParseKey(data, "")
-	if f.Damaged(err); err == nil {
-		f.KeyID, f.KeyType = pki.KeyID(key.Public()), pki.TypeOf(key.Public())
+	if f.Damaged(err); err != nil {
+		return nil
 	}
+	f.KeyID, f.KeyType = pki.KeyID(key.Public()), pki.TypeOf(key.Public())
+	return key
 }
 
-// ReadKubeconfig fills in what a kubeconfig's own context holds.
-func (f *File) ReadKubeconfig(c kubeconfig.Config) {
+// ReadKubeconfig fills in what a kubeconfig's own context holds, and returns the key that it embeds, or nil.
+func (f *File) ReadKubeconfig(c kubeconfig.Config) crypto.Signer {
 	f.Client = &Client{Server: c.Server}
 	if len(c.CA.Data) == 0 {
 		f.Client.CAPath = c.CA.Path
@@ -121,10 +124,10 @@ func (f *File) ReadKubeconfig(c kubeconfig.Config) {
 	}
 	if len(c.Cert.Data) == 0 {
 		f.Client.CertPath, f.Client.KeyPath = c.Cert.Path, c.Key.Path
-		return
+		return nil
 	}
 	f.ReadCerts(c.Cert.Data)
-	f.ReadKey(c.Key.Data)
+	return f.ReadKey(c.Key.Data)
 }
 
 // Damaged records the first error in reading the file.

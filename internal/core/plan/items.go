@@ -34,15 +34,15 @@ func Format(l *layout.Layout, it *layout.Item) secret.Format {
 	return l.Secret(it.Secret).Format
 }
 
-// stale says why a file that is not right must be written.
-func stale(f *File) change.Reason {
+// stale says why a file that is not right must be written. One that can be read has the given reason.
+func stale(f *File, reason change.Reason) change.Reason {
 	switch {
 	case f == nil:
 		return change.Missing
 	case f.Damage != "":
 		return change.Unreadable
 	}
-	return change.Content
+	return reason
 }
 
 func (p *planner) trust(s *Step) {
@@ -65,7 +65,7 @@ func (p *planner) trust(s *Step) {
 	}
 	if it.SignerOnly && ca != nil {
 		if len(f.Certs) != 1 || !f.Certs.Has(ca.Signer()) {
-			p.write(s, stale(f), func() (string, string) { return describe(f.Certs), describe(ca.Chain[:1]) })
+			p.write(s, stale(f, change.Content), func() (string, string) { return describe(f.Certs), describe(ca.Chain[:1]) })
 		}
 		return
 	}
@@ -76,7 +76,7 @@ func (p *planner) trust(s *Step) {
 		return
 	}
 	p.newCA[it.CA] = !p.Have.Started && (ca == nil || f == nil || !f.Certs.HasKey(ca.Signer()))
-	p.write(s, stale(f), func() (before, after string) {
+	p.write(s, stale(f, change.Content), func() (before, after string) {
 		if after = "a new CA\n"; ca != nil {
 			after = describe(ca.Trusted())
 		}
@@ -105,7 +105,7 @@ func (p *planner) secret(s *Step) {
 			p.obstacle(it, change.Unreadable, problem.New(problem.Damaged, path, "%s cannot be used (%s), and what it held may exist nowhere else", path, found.Damage).
 				Fix("repair it, or move it away to get the CA directory's copy"))
 			return
-		case made && (format.Irreplaceable() || format == secret.PublicKeys) && !want.Knows(found.Parts):
+		case made && format.Guarded() && !want.Knows(found.Parts):
 			p.conflict(it, change.Content, problem.New(problem.Foreign, path, "%s holds a key or password that the CA directory does not have", path))
 			return
 		}
@@ -116,7 +116,7 @@ func (p *planner) secret(s *Step) {
 		}
 		return
 	}
-	p.write(s, stale(f), func() (before, after string) {
+	p.write(s, stale(f, change.Content), func() (before, after string) {
 		if f != nil {
 			before = fmt.Sprintf("old %s, not shown\n", format)
 		}
@@ -182,7 +182,7 @@ func (p *planner) kubeconfig(s *Step) {
 	if f != nil && f.Client != nil && f.Client.Server == s.Server && p.sameClient(it, f.Client) {
 		return
 	}
-	p.write(s, stale(f), func() (before, after string) {
+	p.write(s, stale(f, change.Content), func() (before, after string) {
 		if after = "server: " + s.Server + "\n"; want.CAPath == "" && p.View.CAs[want.Trusts] != nil {
 			after += describe(p.View.CAs[want.Trusts].Trusted())
 		}
@@ -228,14 +228,11 @@ func SameServer(want *layout.Client, server string) bool {
 
 func (p *planner) bareKey(s *Step) {
 	f := p.Have.Files[s.Item.Path]
-	reason := stale(f)
-	if reason == change.Content {
-		if reason = change.Issuer; !p.newCA[s.Item.CA] {
-			return
-		}
+	if f != nil && f.Damage == "" && !p.newCA[s.Item.CA] {
+		return
 	}
 	s.NewKey = cmp.Or(p.Want.Host.KeyType, p.Want.Layout.KeyType)
-	p.write(s, reason, func() (string, string) { return "", fmt.Sprintf("a new %s key\n", s.NewKey) })
+	p.write(s, stale(f, change.Issuer), func() (string, string) { return "", fmt.Sprintf("a new %s key\n", s.NewKey) })
 }
 
 // plain has a sound file written again if etcd and Kubernetes cannot read its form.
@@ -257,7 +254,7 @@ func (p *planner) plain(s *Step) {
 func (p *planner) link(s *Step) {
 	f := p.Have.Files[s.Item.Path]
 	if f == nil || (f.Link == "" && slices.ContainsFunc(p.Steps, func(o *Step) bool { return o.Item.ID == s.Item.With && o.Issue != nil })) {
-		p.write(s, stale(f), func() (string, string) { return "", "a link to " + s.Item.Content + "\n" })
+		p.write(s, stale(f, change.Content), func() (string, string) { return "", "a link to " + s.Item.Content + "\n" })
 	}
 }
 
@@ -269,7 +266,7 @@ func Sum(data []byte) string {
 
 func (p *planner) text(s *Step) {
 	if f := p.Have.Files[s.Item.Path]; f == nil || f.Sum != Sum([]byte(s.Item.Content)) {
-		p.write(s, stale(f), func() (string, string) { return "", s.Item.Content })
+		p.write(s, stale(f, change.Content), func() (string, string) { return "", s.Item.Content })
 	}
 }
 
@@ -278,7 +275,7 @@ func (p *planner) copy(s *Step) {
 	if f != nil && f.Sum == Sum(content) {
 		return
 	}
-	p.write(s, stale(f), func() (before, after string) {
+	p.write(s, stale(f, change.Content), func() (before, after string) {
 		if f != nil {
 			before = describe(f.Certs)
 		}
@@ -288,15 +285,9 @@ func (p *planner) copy(s *Step) {
 }
 
 func (p *planner) crl(s *Step) {
-	f := p.Have.Files[s.Item.Path]
-	if f != nil && f.Sum == p.View.CAs[s.Item.CA].CRLSum {
-		return
+	if f := p.Have.Files[s.Item.Path]; f == nil || f.Sum != p.View.CAs[s.Item.CA].CRLSum {
+		p.write(s, stale(f, change.Revoked), func() (string, string) { return "", "the CA directory's revocation list\n" })
 	}
-	reason := stale(f)
-	if reason == change.Content {
-		reason = change.Revoked
-	}
-	p.write(s, reason, func() (string, string) { return "", "the CA directory's revocation list\n" })
 }
 
 // Owner says whose entries in a Kubeconfig item are the layout's.

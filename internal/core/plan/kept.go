@@ -184,8 +184,8 @@ func (k Kept) Outgrow(it *layout.Item, cert *x509.Certificate) {
 // KeepMoved records where the API server reads secrets, for when it is away and for hosts that join. The Want has nothing kept.
 func (k Kept) KeepMoved(w *layout.Want) {
 	api := w.Host.Found.API
-	for i := range w.Items {
-		if it := &w.Items[i]; api != nil && it.Kind == layout.Shared {
+	for it := range w.All() {
+		if api != nil && it.Kind == layout.Shared {
 			k.item(it.ID).Path, _ = filepath.Rel(w.Host.Root, api.Moved[it.Secret]) // It is empty for one that has not moved.
 		}
 	}

@@ -3,10 +3,10 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/certwright/certwright/internal/core/account"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -16,10 +16,7 @@ import (
 func (p *planner) explain(s *Step) {
 	for i := range s.Changes {
 		c, f := &s.Changes[i], p.Have.Files[s.Changes[i].Path]
-		access := s.Access
-		if c.Path != s.Item.Path {
-			access = s.KeyAccess
-		}
+		access := s.AccessOf(c.Path)
 		if c.Detail = detail(s, *c, f, access); !p.Diff {
 			continue
 		}
@@ -30,7 +27,7 @@ func (p *planner) explain(s *Step) {
 }
 
 func rewrites(s *Step, c change.Change) bool {
-	return c.Path == s.Item.Path && (c.Action == change.Create || c.Action == change.Replace)
+	return c.Path == s.Item.Path && c.Writes()
 }
 
 func detail(s *Step, c change.Change, f *File, access Access) string {
@@ -39,7 +36,7 @@ func detail(s *Step, c change.Change, f *File, access Access) string {
 	case c.Action == change.Chmod:
 		return fmt.Sprintf("%04o to %04o", f.Mode, access.Mode)
 	case c.Action == change.Chown:
-		return fmt.Sprintf("%s to %s", ownerText(Access{Owner: f.Owner}), ownerText(access))
+		return fmt.Sprintf("%s to %s", ownerText(f.Owner), ownerText(access.Owner))
 	case !rewrites(s, c) || f == nil:
 		return ""
 	case f.Client != nil && s.Server != "" && f.Client.Server != s.Server:
@@ -70,13 +67,13 @@ func subjectText(p pki.Profile) string {
 	return strings.Join(append([]string{"CN=" + p.CommonName}, p.Groups...), ",O=")
 }
 
-func ownerText(a Access) string {
-	return strings.TrimSuffix(fmt.Sprintf("%d:%d", a.Owner.UID, a.Owner.GID), ":-1")
+func ownerText(o account.Owner) string {
+	return strings.TrimSuffix(fmt.Sprintf("%d:%d", o.UID, o.GID), ":-1")
 }
 
 func outcome(s *Step, c change.Change, access Access) (o change.Outcome) {
 	if s.Item.Kind != layout.Link {
-		o.Mode, o.Owner = fmt.Sprintf("%04o", access.Mode), ownerText(access)
+		o.Mode, o.Owner = fmt.Sprintf("%04o", access.Mode), ownerText(access.Owner)
 	}
 	if !rewrites(s, c) {
 		return o
@@ -102,7 +99,7 @@ func (h *Have) Made(c change.Change) bool {
 		return f == nil && c.Action == change.Remove
 	case o.Mode == "":
 		return f.Link != ""
-	case o.Mode != fmt.Sprintf("%04o", f.Mode), !strings.HasPrefix(ownerText(Access{Owner: f.Owner})+":", o.Owner+":"):
+	case o.Mode != fmt.Sprintf("%04o", f.Mode), !strings.HasPrefix(ownerText(f.Owner)+":", o.Owner+":"):
 		return false
 	case o.Server != "" && (f.Client == nil || f.Client.Server != o.Server), o.Content != "" && f.Sum != Sum([]byte(o.Content)):
 		return false
@@ -110,5 +107,5 @@ func (h *Have) Made(c change.Change) bool {
 		return true
 	}
 	cert := f.Cert()
-	return cert != nil && pki.Serial(cert) != c.OldSerial && strings.Join(slices.Sorted(slices.Values(pki.NamesOf(cert))), ", ") == o.Names
+	return cert != nil && pki.Serial(cert) != c.OldSerial && strings.Join(sorted(pki.NamesOf(cert)), ", ") == o.Names
 }

@@ -80,6 +80,14 @@ func (s *Step) Sealed() bool {
 	return s.Write && (s.Item.Kind == layout.CAKey || s.Item.Kind == layout.Shared)
 }
 
+// AccessOf returns what one of the item's files ends up with.
+func (s *Step) AccessOf(path string) Access {
+	if path == s.Item.KeyPath {
+		return s.KeyAccess
+	}
+	return s.Access
+}
+
 type planner struct {
 	Input
 	Plan

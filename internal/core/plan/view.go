@@ -222,14 +222,14 @@ func (v *View) Brief() *View {
 func (v *View) For(w *layout.Want) *View {
 	part := *v.Brief()
 	part.CAs, part.Secrets = map[string]*Authority{}, map[string]Secret{}
-	for i := range w.Items {
-		for _, name := range w.Items[i].CAs() {
+	for it := range w.All() {
+		for _, name := range it.CAs() {
 			if a := v.CAs[name]; a != nil {
 				part.CAs[name] = a
 			}
 		}
-		if s, ok := v.Secrets[w.Items[i].Secret]; ok {
-			part.Secrets[w.Items[i].Secret] = s
+		if s, ok := v.Secrets[it.Secret]; ok {
+			part.Secrets[it.Secret] = s
 		}
 	}
 	return &part

@@ -39,6 +39,10 @@ func (f Format) Irreplaceable() bool {
 	return f == PrivateKeys || f == Passwd || f == PreShared || f == Encryption
 }
 
+// Guarded reports whether such a file has keys that must not vanish unasked: it is
+// Irreplaceable, or has the public keys that verify tokens.
+func (f Format) Guarded() bool { return f.Irreplaceable() || f == PublicKeys }
+
 // Parts names each key or password in a file, in order, so that files can be compared
 // whatever their encoding. A key pair is named by its public key. Anything else is
 // named by a digest under salt, which is itself secret: names appear in logs, and a

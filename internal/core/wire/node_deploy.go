@@ -44,13 +44,8 @@ type Question struct {
 	Path    string   `json:"path,omitempty"`
 }
 
-// Search asks a member for a file at or below Path that holds a certificate.
+// Search asks a member for a file at or below Path that holds a certificate. It answers with that file, or "".
 type Search struct {
-	toNode[*Found]
+	toNode[string]
 	Path string `json:"path"`
-}
-
-// Found names that file, or none.
-type Found struct {
-	Path string `json:"path,omitempty"`
 }

@@ -82,7 +82,7 @@ func chooseLayout(e *wire.Audit) (best *layout.Want, err error) {
 }
 
 func readAudited(a *wire.Audited, w *layout.Want, salt []byte) *found {
-	s, err := openState(w, true)
+	s, err := openState(&w.Host, true)
 	if err != nil {
 		s, a.StateFault = &state{}, problem.Of(err)
 	} else {
@@ -92,9 +92,9 @@ func readAudited(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	}
 	a.KubeletDir, a.EtcdPod = w.Host.KubeletDir, disk.Exists(w.Manifest(layout.ServiceEtcd))
 	f := inspect(w, s, salt, time.Time{})
-	for i := range w.Items {
+	for it := range w.All() {
 		// A kubelet with another --root-dir shows it here.
-		if file := f.Files[w.Items[i].Path]; a.KubeletDir == "" && plan.SelfRotated(&w.Items[i], file) {
+		if file := f.Files[it.Path]; a.KubeletDir == "" && plan.SelfRotated(it, file) {
 			if dir, name := filepath.Split(file.Client.CertPath); name == layout.KubeletClientFile && filepath.IsAbs(dir) {
 				a.KubeletDir = dir
 			}

@@ -6,12 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/change"
-	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/disk"
@@ -42,43 +40,31 @@ type oldFile struct {
 	Revoked bool `json:"revoked,omitempty"`
 }
 
-// keep adds a backup of what the plan overwrites to the transaction.
-func (s *state) keep(tx *disk.Tx, p *plan.Plan, f *found, restarts bool) {
-	var items, revoked []*layout.Item
-	for _, step := range p.Steps {
-		if step.Write {
-			items = append(items, step.Item)
-		}
-		if step.Issue != nil && step.Issue.Reason == change.Revoked {
-			revoked = append(revoked, step.Item)
-		}
-	}
-	last := s.Backup
-	s.keepItems(tx, items, f, revoked...)
-	if restarts && s.FirstPending == 0 && s.Backup != last {
-		s.FirstPending = s.Backup
-	}
+// backupPath returns the place of a file in the backup with this number.
+func (s *state) backupPath(n int, name string) string {
+	return s.path(statedir.ReplacedDir, strconv.Itoa(n), name)
 }
 
-func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked ...*layout.Item) {
+// keep adds a backup of what the steps overwrite to the transaction.
+func (s *state) keep(tx *disk.Tx, steps []*plan.Step, f *found) {
 	// The state file may have been lost, and an older backup must not be overwritten.
 	n := s.Backup + 1
-	for disk.Exists(s.path(statedir.ReplacedDir, strconv.Itoa(n), indexFile)) {
+	for disk.Exists(s.backupPath(n, indexFile)) {
 		n++
 	}
-	dir := strconv.Itoa(n)
 	b := backup{Time: f.Clock}
-	for _, it := range items {
+	for _, step := range steps {
+		it := step.Item
 		for _, path := range []string{it.KeyPath, it.Path} {
 			old := f.Files[path]
-			if old == nil {
+			if !step.Write || old == nil {
 				continue
 			}
 			file := oldFile{Item: it.ID, Path: path, Name: fmt.Sprintf("%d-%s", len(b.Files), filepath.Base(path)), Mode: old.Mode, Owner: old.Owner}
-			file.Revoked = slices.Contains(revoked, it)
+			file.Revoked = step.Issue != nil && step.Issue.Reason == change.Revoked
 			b.Files = append(b.Files, file)
-			b.Forever = b.Forever || irreplaceable(f.Want, it)
-			tx.Add(disk.File{Path: s.path(statedir.ReplacedDir, dir, file.Name), Data: f.Data[path], Mode: 0o600})
+			b.Forever = b.Forever || step.Sealed() && plan.Format(f.Want.Layout, it).Irreplaceable()
+			tx.Add(disk.File{Path: s.backupPath(n, file.Name), Data: f.Data[path], Mode: 0o600})
 		}
 	}
 	// An install that replaces nothing is recorded too, or undoing it would undo the one before.
@@ -86,20 +72,16 @@ func (s *state) keepItems(tx *disk.Tx, items []*layout.Item, f *found, revoked .
 		return
 	}
 	s.Backup = n
-	s.putIndex(tx, dir, b)
+	s.putIndex(tx, n, b)
 }
 
-func (s *state) putIndex(tx *disk.Tx, dir string, b backup) {
+func (s *state) putIndex(tx *disk.Tx, n int, b backup) {
 	index, _ := json.Marshal(b) // It has only text, numbers and times.
-	tx.Add(disk.File{Path: s.path(statedir.ReplacedDir, dir, indexFile), Data: index, Mode: 0o600})
-}
-
-func irreplaceable(w *layout.Want, it *layout.Item) bool {
-	return slices.Contains([]layout.Kind{layout.CAKey, layout.Shared}, it.Kind) && plan.Format(w.Layout, it).Irreplaceable()
+	tx.Add(disk.File{Path: s.backupPath(n, indexFile), Data: index, Mode: 0o600})
 }
 
 func (s *state) readBackup(n int) (b backup, err error) {
-	data, _, err := disk.Read(s.path(statedir.ReplacedDir, strconv.Itoa(n), indexFile), pki.MaxFileSize)
+	data, _, err := disk.Read(s.backupPath(n, indexFile), pki.MaxFileSize)
 	if err == nil {
 		err = json.Unmarshal(data, &b)
 	}
@@ -110,6 +92,6 @@ func (s *state) readBackup(n int) (b backup, err error) {
 func (s *state) prune() {
 	n := s.Backup - keptBackups
 	if b, err := s.readBackup(n); err == nil && !b.Forever && (s.FirstPending == 0 || n < s.FirstPending) {
-		_ = os.RemoveAll(s.path(statedir.ReplacedDir, strconv.Itoa(n)))
+		_ = os.RemoveAll(s.backupPath(n, "."))
 	}
 }

@@ -7,17 +7,12 @@ import (
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
-	"github.com/certwright/certwright/internal/core/secret"
-	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // barred says what an item's old file would bring back that was revoked or dropped, or is "".
 // It also keeps a host from going back to before a CA that is in use.
-func barred(r *wire.Rollback, it *layout.Item, was *plan.File, revoked bool, f *found) string {
-	view, now := r.View, f.Files[it.Path]
-	if !view.Valid() {
-		view = &plan.View{}
-	}
+func barred(view *plan.View, it *layout.Item, was *plan.File, revoked bool, f *found) string {
+	now := f.Files[it.Path]
 	if now == nil {
 		now = &plan.File{}
 	}
@@ -48,7 +43,7 @@ func dropsCA(ca *plan.Authority, was, now plan.Certs) bool {
 }
 
 func dropsKey(it *layout.Item, view *plan.View, was, now []string, f *found) bool {
-	if format := plan.Format(f.Want.Layout, it); !format.Irreplaceable() && format != secret.PublicKeys {
+	if !plan.Format(f.Want.Layout, it).Guarded() {
 		return false
 	}
 	if s, ok := view.Secrets[it.Secret]; ok {

@@ -22,11 +22,10 @@ func (s *state) noteDeclared(w *layout.Want, installing bool) bool {
 			s.Declared[path] = entry
 		}
 	}
-	for i := range w.Items {
-		for _, path := range w.Items[i].Paths() {
-			entry := w.Items[i].Declared
-			if delete(s.Declared, path); entry != "" && (installing || before[path] != "" || inPlace(&w.Items[i])) {
-				s.Declared[path] = entry
+	for it := range w.All() {
+		for _, path := range it.Paths() {
+			if delete(s.Declared, path); it.Declared != "" && (installing || before[path] != "" || inPlace(it)) {
+				s.Declared[path] = it.Declared
 			}
 		}
 	}
@@ -47,7 +46,7 @@ func inPlace(it *layout.Item) bool {
 func (s *state) leftOver(w *layout.Want) map[string][]string {
 	left := map[string][]string{}
 	for _, path := range slices.Sorted(maps.Keys(s.Declared)) {
-		if disk.Exists(path) && !slices.ContainsFunc(w.Items, func(it layout.Item) bool { return slices.Contains(it.Paths(), path) }) {
+		if !w.Has(path) && disk.Exists(path) {
 			left[s.Declared[path]] = append(left[s.Declared[path]], path)
 		}
 	}

@@ -43,7 +43,7 @@ func Deploy(c wire.Call, m *wire.Deploy) (*wire.Deployed, error) {
 		return nil, fmt.Errorf("dest %.200q is not an absolute path", m.Dest)
 	}
 	d := &deployment{Deploy: m, call: c, dir: filepath.Clean(dir), out: &wire.Deployed{}, old: map[string][]byte{}, next: map[string][]byte{}}
-	if d.state, err = openState(&layout.Want{Host: layout.Host{Root: d.dir, StateDir: m.StateDir}}, c.Check); err != nil {
+	if d.state, err = openState(&layout.Host{Root: d.dir, StateDir: m.StateDir}, c.Check); err != nil {
 		return nil, err
 	}
 	defer d.state.close()
@@ -59,12 +59,10 @@ func Deploy(c wire.Call, m *wire.Deploy) (*wire.Deployed, error) {
 	case writes && m.Shipped == nil:
 		d.out.SealingKey, err = d.state.sealingPublic()
 		return d.out, err
-	case writes:
-		if err = d.state.install(job, d.staged...); m.Watch {
+	default:
+		if err = d.state.install(job, d.staged...); writes && m.Watch {
 			d.noteUsers(job.Changes)
 		}
-	default:
-		err = install.SetAccess(job.Plan)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot install in %s: %w; nothing is lost, so remove the cause and run again", d.dir, err)
@@ -181,7 +179,7 @@ func (d *deployment) spare(f wire.OfferedFile) error {
 		has = fmt.Sprintf("trusts %s, which the tarball's CA does not succeed", strange)
 	case len(leaves) > 0 && !slices.Concat(d.Issuers, trusted(d.next)).Issued(leaves[0]) && len(trusted(d.old)) == 0:
 		has = fmt.Sprintf("is from %q, which is not the tarball's CA", leaves[0].Issuer)
-	case f.Format.Irreplaceable() || f.Format == secret.PublicKeys:
+	case f.Format.Guarded():
 		if parts, err := secret.Parts(f.Format, old, d.Salt); err != nil || !f.Secret.Knows(parts) {
 			has = "holds a key or a secret that the CA directory has never had"
 		}

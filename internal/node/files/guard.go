@@ -12,8 +12,8 @@ import (
 // file of a CA. A host's own copies of CA files are the plan's to replace, and are kept for undo.
 func guard(w *layout.Want, files []disk.File) error {
 	copies := map[string]bool{}
-	for i := range w.Items {
-		if it := &w.Items[i]; it.Kind == layout.Trust || it.Kind == layout.CAKey || it.Kind == layout.Shared || it.Kind == layout.CRL {
+	for it := range w.All() {
+		if it.Kind == layout.Trust || it.Kind == layout.CAKey || it.Kind == layout.Shared || it.Kind == layout.CRL {
 			copies[it.Path] = true
 		}
 	}

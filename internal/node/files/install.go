@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -27,7 +28,7 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 	if b.Host != w.Host.ID || b.Root != w.Host.Root {
 		return nil, fmt.Errorf("the tarball is refused: it is for %.200q in %.200q, not for %q in %q", b.Host, b.Root, w.Host.ID, w.Host.Root)
 	}
-	s, err := claimState(w, check)
+	s, err := claimState(&w.Host, check)
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +73,14 @@ func Install(d *wire.Install, check bool, now time.Time) (*wire.Installed, error
 func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) error {
 	tx := disk.Begin(s.dir)
 	f.MakeFolders(tx)
-	s.keep(tx, p, f, restarts)
+	last := s.Backup
+	s.keep(tx, p.Steps, f)
+	if restarts && s.FirstPending == 0 && s.Backup != last {
+		s.FirstPending = s.Backup
+	}
 	s.remove(tx, p)
-	for i := range f.Want.Items {
-		if staged := s.stagedPath(&f.Want.Items[i]); disk.Exists(staged) {
+	for it := range f.Want.All() {
+		if staged := s.stagedPath(it); disk.Exists(staged) {
 			files = append(files, disk.File{Path: staged, Remove: true})
 		}
 	}
@@ -84,4 +89,19 @@ func (s *state) apply(p *plan.Plan, f *found, files []disk.File, restarts bool) 
 	}
 	s.prune()
 	return install.SetAccess(p)
+}
+
+// install carries out a job. If that writes any file, the paths in remove go in the same transaction.
+func (s *state) install(job *install.Job, remove ...string) error {
+	files, err := job.Writes(nil)
+	if err != nil || len(files) == 0 {
+		return cmp.Or(err, install.SetAccess(job.Plan))
+	}
+	for _, path := range remove {
+		files = append(files, disk.File{Path: path, Remove: true})
+	}
+	if err := s.claim(); err != nil {
+		return err
+	}
+	return s.apply(job.Plan, &found{job.Found}, files, false)
 }

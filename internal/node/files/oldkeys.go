@@ -14,14 +14,14 @@ import (
 	"github.com/certwright/certwright/internal/sys/statedir"
 )
 
-// backups returns the backups that can be read, by the names of their folders.
-func (s *state) backups() map[string]backup {
-	all := map[string]backup{}
+// backups returns the backups that can be read, by their numbers.
+func (s *state) backups() map[int]backup {
+	all := map[int]backup{}
 	entries, _ := os.ReadDir(s.path(statedir.ReplacedDir)) // Nothing may have been replaced yet.
 	for _, e := range entries {
 		n, _ := strconv.Atoi(e.Name())
 		if b, err := s.readBackup(n); err == nil {
-			all[e.Name()] = b
+			all[n] = b
 		}
 	}
 	return all
@@ -30,11 +30,11 @@ func (s *state) backups() map[string]backup {
 // oldKeys finds the CA keys among the replaced files.
 func (s *state) oldKeys(w *layout.Want) map[string]plan.OldKey {
 	keys := map[string]plan.OldKey{}
-	for dir, b := range s.backups() {
+	for n, b := range s.backups() {
 		for _, old := range b.Files {
-			if slices.ContainsFunc(w.Items, func(it layout.Item) bool { return it.ID == old.Item && it.Kind == layout.CAKey }) {
+			if it := w.Item(old.Item); it != nil && it.Kind == layout.CAKey {
 				// A file that cannot be read has no parts, and so stays.
-				path := s.path(statedir.ReplacedDir, dir, old.Name)
+				path := s.backupPath(n, old.Name)
 				data, _, _ := disk.Read(path, pki.MaxFileSize)
 				parts, _ := secret.Parts(secret.PrivateKeys, data, nil)
 				keys[path] = plan.OldKey{Item: old.Item, Parts: parts}
@@ -56,10 +56,10 @@ func (s *state) remove(tx *disk.Tx, p *plan.Plan) {
 	if len(gone) == 0 {
 		return
 	}
-	for dir, b := range s.backups() {
+	for n, b := range s.backups() {
 		before := len(b.Files)
-		if b.Files = slices.DeleteFunc(b.Files, func(old oldFile) bool { return gone[s.path(statedir.ReplacedDir, dir, old.Name)] }); len(b.Files) < before {
-			s.putIndex(tx, dir, b)
+		if b.Files = slices.DeleteFunc(b.Files, func(old oldFile) bool { return gone[s.backupPath(n, old.Name)] }); len(b.Files) < before {
+			s.putIndex(tx, n, b)
 		}
 	}
 }

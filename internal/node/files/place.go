@@ -22,9 +22,9 @@ const (
 func places(w *layout.Want) map[string]string {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, more hosts look alike.
 	found := map[string]string{}
-	for i := range w.Items {
-		dir := filepath.Dir(w.Items[i].Path)
-		if w.Items[i].Cert == nil || found[dir] != "" {
+	for it := range w.All() {
+		dir := filepath.Dir(it.Path)
+		if it.Cert == nil || found[dir] != "" {
 			continue
 		}
 		for at, rest := dir, ""; ; at, rest = filepath.Dir(at), filepath.Join(filepath.Base(at), rest) {

@@ -70,10 +70,7 @@ func (r *renderer) Issued(step *plan.Step) (*x509.Certificate, crypto.Signer, er
 		return nil, nil, fmt.Errorf("its certificate in the tarball cannot be read: %w", err)
 	}
 	cert := certs[0]
-	key := r.state.staged(step.Item, step.NewKey)
-	if step.NewKey == "" {
-		key, _ = r.Key(step.Item) // The plan has found it sound.
-	}
+	key := r.state.readyKey(step, r.found)
 	if key == nil {
 		return nil, nil, wire.ErrStale
 	}

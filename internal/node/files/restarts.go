@@ -8,9 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/sys/probe"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
@@ -74,47 +72,3 @@ func Processes(w *layout.Want, service string) []proc.Process {
 // ShowsRestart reports whether the listener is opened anew whenever its service restarts.
 // RKE2 leaves a static pod running if none of its files has changed.
 func ShowsRestart(l layout.Listener) bool { return l.Service != layout.ServiceServer || l.CA != "" }
-
-// A Session holds a host's state while its services are worked on, so that no install
-// switches files under a restart.
-type Session struct {
-	Want *layout.Want
-	s    *state
-}
-
-// Open starts a session. One that is readOnly takes no lock and can record nothing.
-func Open(h layout.Host, view *plan.View, readOnly bool) (*Session, error) {
-	w, err := wanted(h, view, nil)
-	if err != nil {
-		return nil, err
-	}
-	if readOnly {
-		return &Session{Want: w, s: &state{}}, nil
-	}
-	s, err := claimState(w, false)
-	return &Session{Want: w, s: s}, err
-}
-
-// Close ends the session.
-func (s *Session) Close() { s.s.close() }
-
-// Pending names the services that must restart.
-func (s *Session) Pending() []string { return s.s.pending() }
-
-// NeedRestart records that the services must restart.
-func (s *Session) NeedRestart(services ...string) error {
-	s.s.needRestart(services, time.Now())
-	return s.s.save()
-}
-
-// Restarted records that the services have been seen to use their files.
-func (s *Session) Restarted(services ...string) error {
-	s.s.forget(services...)
-	return s.s.save()
-}
-
-// SealingKey returns the key to which the host's secrets are sealed, and makes it if need be.
-func (s *Session) SealingKey() (bundle.Key, error) { return s.s.needSealingKey() }
-
-// Path returns a place in the host's private folder.
-func (s *Session) Path(name string) string { return s.s.path(name) }

@@ -13,19 +13,18 @@ import (
 )
 
 // Search finds a file that shows that this host has had a CA. What cannot be read may be one, and is an error.
-func Search(c wire.Call, m *wire.Search) (*wire.Found, error) {
+func Search(c wire.Call, m *wire.Search) (found string, err error) {
 	root, err := disk.ExpandHome(m.Path)
 	if err != nil || !filepath.IsAbs(root) {
-		return nil, fmt.Errorf("%.200q is not an absolute path", m.Path)
+		return "", fmt.Errorf("%.200q is not an absolute path", m.Path)
 	}
-	found := &wire.Found{}
-	return found, filepath.WalkDir(disk.Real(root), func(path string, entry fs.DirEntry, err error) error {
+	err = filepath.WalkDir(disk.Real(root), func(path string, entry fs.DirEntry, err error) error {
 		var data []byte
 		if err == nil && !entry.IsDir() {
 			data, _, err = disk.Read(path, pki.MaxFileSize)
 		}
 		if cas, leaves := bundle.CertsIn(data); len(cas)+len(leaves) > 0 {
-			found.Path = path
+			found = path
 			return fs.SkipAll
 		}
 		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, disk.ErrNotRegular) || errors.Is(err, disk.ErrTooLarge) {
@@ -33,4 +32,5 @@ func Search(c wire.Call, m *wire.Search) (*wire.Found, error) {
 		}
 		return err
 	})
+	return found, err
 }

@@ -41,7 +41,7 @@ type state struct {
 	Untended time.Time `json:"untended,omitzero"`
 	// Declared has the entry of pki_certificates for each of their files, past or present.
 	Declared map[string]string `json:"declared,omitempty"`
-	// Backup numbers the newest folder in replacedDir. FirstPending is the oldest whose
+	// Backup numbers the newest folder in statedir.ReplacedDir. FirstPending is the oldest whose
 	// files a service may still be using, and Undone the newest that was put back.
 	Backup       int `json:"backup,omitempty"`
 	FirstPending int `json:"first_pending,omitempty"`
@@ -50,14 +50,6 @@ type state struct {
 	dir      string
 	lock     *disk.Lock
 	writable bool
-}
-
-// checkPrivate refuses a state folder that another user could have written. It may be absent.
-func checkPrivate(dir string) error {
-	if info, err := os.Lstat(dir); err == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
-		return problem.New(problem.NotPrivate, dir, "%s must be a folder that only this user can write, since it holds keys", dir).Fix("correct that, or set pki_state_dir")
-	}
-	return nil
 }
 
 // wanted is View.Want for a request that came over the wire.
@@ -76,10 +68,10 @@ func wanted(h layout.Host, view *plan.View, kept plan.Kept) (*layout.Want, error
 	return view.Want(h, kept), nil
 }
 
-// openState locks and reads the state. Unless readOnly is set, it also finishes an
+// openState locks and reads the host's state. Unless readOnly is set, it also finishes an
 // interrupted install. It creates nothing.
-func openState(w *layout.Want, readOnly bool) (*state, error) {
-	base, err := disk.ExpandHome(w.Host.StateDir)
+func openState(h *layout.Host, readOnly bool) (*state, error) {
+	base, err := disk.ExpandHome(h.StateDir)
 	if err == nil && base == "" {
 		base, err = statedir.DataDir()
 		base = filepath.Join(base, "hosts")
@@ -87,33 +79,32 @@ func openState(w *layout.Want, readOnly bool) (*state, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; set pki_state_dir", err)
 	}
-	s := &state{Root: w.Host.Root, dir: filepath.Join(base, plan.Sum([]byte(w.Host.Root))[:16])}
-	if err := checkPrivate(s.dir); err != nil {
-		return nil, err
-	}
-	if readOnly || !disk.Exists(s.dir) {
-		if s.lock, err = disk.Shared(s.dir); err == nil {
-			err = s.read()
-		}
-	} else {
-		err = s.claim()
-	}
-	if err != nil {
-		s.close()
-		return nil, err
-	}
-	return s, nil
+	s := &state{Root: h.Root, dir: filepath.Join(base, plan.Sum([]byte(h.Root))[:16])}
+	return s, s.open(!readOnly && disk.Exists(s.dir))
 }
 
 // claimState is openState for a caller that is going to write, unless readOnly is set.
-func claimState(w *layout.Want, readOnly bool) (*state, error) {
-	s, err := openState(w, readOnly)
-	if err == nil && !readOnly {
-		if err = s.claim(); err != nil {
-			s.close()
-		}
+func claimState(h *layout.Host, readOnly bool) (*state, error) {
+	s, err := openState(h, readOnly)
+	if err == nil && !readOnly && !s.writable {
+		err = s.open(true)
 	}
 	return s, err
+}
+
+// open locks and reads the folder, unless another user could have written it. After an error it holds no lock.
+func (s *state) open(write bool) (err error) {
+	if info, statErr := os.Lstat(s.dir); statErr == nil && (!info.IsDir() || disk.OwnerOf(info).UID != os.Geteuid() || info.Mode()&0o022 != 0) {
+		err = problem.New(problem.NotPrivate, s.dir, "%s must be a folder that only this user can write, since it holds keys", s.dir).Fix("correct that, or set pki_state_dir")
+	} else if write {
+		err = s.claim()
+	} else if s.lock, err = disk.Shared(s.dir); err == nil {
+		err = s.read()
+	}
+	if err != nil {
+		s.close()
+	}
+	return err
 }
 
 // claim makes the folder if need be, and takes it for writing.
@@ -133,7 +124,8 @@ func (s *state) claim() (err error) {
 }
 
 func (s *state) read() error {
-	data, _, err := disk.Read(s.path(statedir.File), pki.MaxFileSize)
+	path := s.path(statedir.File)
+	data, _, err := disk.Read(path, pki.MaxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -141,13 +133,13 @@ func (s *state) read() error {
 		err = json.Unmarshal(data, s)
 	}
 	if s.Version > statedir.Version {
-		return problem.New(problem.TooNew, s.path(statedir.File), "%s has format version %d, and this certwright reads up to %d", s.path(statedir.File), s.Version, statedir.Version).
+		return problem.New(problem.TooNew, path, "%s has format version %d, and this certwright reads up to %d", path, s.Version, statedir.Version).
 			Fix("upgrade certwright")
 	}
 	if err == nil || errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	return problem.New(problem.Damaged, s.path(statedir.File), "cannot read %s: %w", s.path(statedir.File), err).
+	return problem.New(problem.Damaged, path, "cannot read %s: %w", path, err).
 		Fix("remove it, and restart this host's services if their files have changed")
 }
 
@@ -164,9 +156,7 @@ func (s *state) commit(tx *disk.Tx, files ...disk.File) error {
 	if s.Version = statedir.Version; len(s.Pending) == 0 {
 		s.FirstPending = 0
 	}
-	for _, file := range files {
-		tx.Add(file)
-	}
+	tx.Add(files...)
 	data, _ := json.Marshal(s) // It has only text, numbers and times.
 	tx.Add(disk.File{Path: s.path(statedir.File), Data: data, Mode: 0o600})
 	return tx.Commit()
@@ -208,8 +198,11 @@ func (s *state) sealingKey() bundle.Key {
 
 // needSealingKey makes that key if there is none.
 func (s *state) needSealingKey() (bundle.Key, error) {
-	if err := s.claim(); err != nil || s.sealingKey() != nil {
-		return s.sealingKey(), err
+	if err := s.claim(); err != nil {
+		return nil, err
+	}
+	if key := s.sealingKey(); key != nil {
+		return key, nil
 	}
 	key := bundle.NewKey()
 	return key, disk.WriteFile(disk.File{Path: s.path(statedir.SealingFile), Data: key, Mode: 0o600})
@@ -227,15 +220,15 @@ func (s *state) stagedPath(it *layout.Item) string {
 	return s.path(statedir.StagedDir, plan.Sum([]byte(it.ID))[:16]+".key")
 }
 
-// staged returns the key that waits for the item's next certificate, or nil. It outlasts
-// a failed run, so that two runs at once ask for the same key.
-func (s *state) staged(it *layout.Item, t pki.KeyType) crypto.Signer {
-	data, _, err := disk.Read(s.stagedPath(it), pki.MaxFileSize)
-	if err != nil {
-		return nil
+// readyKey returns the key that a step's certificate is for, or nil if that has yet to be made.
+// A new one waits in the state folder. It outlasts a failed run, so that two runs at once ask for the same key.
+func (s *state) readyKey(step *plan.Step, f *found) crypto.Signer {
+	if step.NewKey == "" {
+		return f.Keys[step.Item.ID]
 	}
+	data, _, _ := disk.Read(s.stagedPath(step.Item), pki.MaxFileSize) // What cannot be read is no key.
 	key, err := pki.ParseKey(data, "")
-	if err != nil || pki.TypeOf(key.Public()) != t {
+	if err != nil || pki.TypeOf(key.Public()) != step.NewKey {
 		return nil
 	}
 	return key

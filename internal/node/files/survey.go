@@ -32,7 +32,7 @@ func Survey(r *wire.Survey, readOnly bool, now time.Time) (*wire.Surveyed, error
 	if err := checkLinks(w); err != nil {
 		return nil, err
 	}
-	s, err := openState(w, readOnly)
+	s, err := openState(&w.Host, readOnly)
 	if err != nil {
 		return nil, err
 	}
@@ -129,11 +129,7 @@ func (s *state) stage(p *plan.Plan, f *found, report *wire.Surveyed) (err error)
 
 // keyFor returns the key that a step's certificate is for and, if that is new, its file.
 func (s *state) keyFor(step *plan.Step, f *found) (key crypto.Signer, file []byte, err error) {
-	if step.NewKey == "" {
-		key, err = f.Key(step.Item)
-		return key, nil, err
-	}
-	if key = s.staged(step.Item, step.NewKey); key != nil {
+	if key = s.readyKey(step, f); key != nil {
 		return key, nil, nil
 	}
 	if key, err = pki.GenerateKey(step.NewKey); err == nil {
@@ -149,7 +145,7 @@ func (f *found) proofs(known []string) map[string]string {
 			continue
 		}
 		// A key that cannot sign proves nothing, and the plan replaces it.
-		if key, err := f.Key(it); err == nil {
+		if key := f.Keys[it.ID]; key != nil {
 			proofs[it.ID], _ = request(key, f.Want, it)
 		}
 	}

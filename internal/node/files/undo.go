@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/certwright/certwright/internal/core/cadir"
@@ -40,7 +39,7 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 	if err != nil {
 		return nil, err
 	}
-	s, err := openState(w, check)
+	s, err := openState(&w.Host, check)
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +61,11 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the replaced files in %s: %w", s.path(statedir.ReplacedDir), err)
 	}
+	if !r.View.Valid() {
+		r.View = &plan.View{}
+	}
 	f := inspect(w, s, r.Salt, now)
-	var items []*layout.Item
+	var steps []*plan.Step
 	var files []disk.File
 	for it := range w.All() {
 		back, why, err := restorable(r, it, old, f, now)
@@ -81,8 +83,8 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 			})
 		}
 		if len(back) > 0 {
-			items = append(items, it)
-			if r.View.Valid() && r.View.LastsTillReload(it, f.Have, now) {
+			steps = append(steps, &plan.Step{Item: it, Write: true})
+			if r.View.LastsTillReload(it, f.Have, now) {
 				s.expectReload(it.Restart, now)
 			} else {
 				s.needRestart(it.Restart, now)
@@ -99,7 +101,7 @@ func Undo(r *wire.Rollback, check bool, now time.Time) (*wire.Installed, error) 
 		return out, nil
 	}
 	tx := disk.Begin(s.dir)
-	s.keepItems(tx, items, f)
+	s.keep(tx, steps, f)
 	s.Undone, s.FirstPending = s.Backup, 0
 	if err = s.commit(tx, files...); err == nil {
 		out.Reloaded, err = s.awaitReloads(f)
@@ -138,7 +140,7 @@ func (s *state) oldFiles(first int) (map[string]savedFile, error) {
 			return nil, err
 		}
 		for _, old := range b.Files {
-			data, _, err := disk.Read(s.path(statedir.ReplacedDir, strconv.Itoa(n), old.Name), cadir.MaxListSize)
+			data, _, err := disk.Read(s.backupPath(n, old.Name), cadir.MaxListSize)
 			if err != nil {
 				return nil, err
 			}
@@ -176,7 +178,7 @@ func restorable(r *wire.Rollback, it *layout.Item, old map[string]savedFile, f *
 	case layout.Shared:
 		format := plan.Format(f.Want.Layout, it)
 		was.Parts, _ = secret.Parts(format, data, r.Salt) // An unreadable file has none of today's.
-		if current := f.Files[it.Path]; current != nil && (format.Irreplaceable() || format == secret.PublicKeys) && len(plan.Without(current.Parts, was.Parts)) > 0 {
+		if current := f.Files[it.Path]; current != nil && format.Guarded() && len(plan.Without(current.Parts, was.Parts)) > 0 {
 			return nil, "its old content lacks a key that may be in use by now", nil
 		}
 	}
@@ -191,7 +193,7 @@ func restorable(r *wire.Rollback, it *layout.Item, old map[string]savedFile, f *
 	case it.Bootstrap && f.Started:
 		return nil, "the server has started, and would refuse to start again after a change in place", nil
 	}
-	if what := barred(r, it, was, old[it.Path].revoked, f); what != "" {
+	if what := barred(r.View, it, was, old[it.Path].revoked, f); what != "" {
 		return nil, "", fmt.Errorf("nothing is undone: the old %s %s; correct the inventory and run site instead", it.Path, what)
 	}
 	return files, "", nil

@@ -57,7 +57,7 @@ func (m *machine) method(services ...string) method {
 	}
 	unit := m.Want.Service(service).Unit
 	if m.Want.Layout.Datastore {
-		unit = rancher.Read(m.Want).Unit()
+		unit = rancher.Read(m.Want).Unit
 	}
 	return run("systemctl restart "+unit, path, "restart", unit)
 }

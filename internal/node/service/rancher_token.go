@@ -37,7 +37,7 @@ func (m *machine) repinTokens() error {
 	}
 	for _, path := range m.tokenFiles() {
 		old := listener.Read(path)
-		if token := rancher.Pin.ReplaceAllLiteral(old, []byte(pin)); !bytes.Equal(token, old) {
+		if token := rancher.Pin().ReplaceAllLiteral(old, []byte(pin)); !bytes.Equal(token, old) {
 			if err := m.rewriteFile(path, token); err != nil {
 				return err
 			}
@@ -55,7 +55,7 @@ func (m *machine) tokenObstacles() (obstacles []string) {
 	config := rancher.Read(m.Want)
 	for _, token := range config.Tokens() {
 		ours := slices.ContainsFunc(m.tokenFiles(), func(path string) bool { return install.SameFile(path, token.File) })
-		if has := rancher.Pin.FindString(token.Value); has != "" && !ours && (has != pin || !m.Expect.Renewed) {
+		if has := rancher.Pin().FindString(token.Value); has != "" && !ours && (has != pin || !m.Expect.Renewed) {
 			obstacles = append(obstacles, token.File+" holds a K10 token, which names the old CA and would keep the node out; leave only the password, the part after the last colon")
 		}
 	}

@@ -3,6 +3,7 @@ package disk
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -42,7 +43,7 @@ func parents(paths []string) []string {
 
 // syncAll makes the files or folders durable.
 func syncAll(paths []string) error {
-	if len(paths) >= manyFiles && canSyncFileSystem {
+	if len(paths) >= manyFiles && runtime.GOOS == "linux" {
 		return syncFileSystems(paths)
 	}
 	return each(len(paths), func(i int) error { return withFile(paths[i], (*os.File).Sync) })

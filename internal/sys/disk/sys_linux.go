@@ -9,8 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const canSyncFileSystem = true
-
 func syncFileSystems(paths []string) error {
 	seen := map[uint64]bool{}
 	for _, dir := range parents(paths) {

@@ -7,8 +7,6 @@ import (
 	"os"
 )
 
-const canSyncFileSystem = false
-
 func syncFileSystems([]string) error { return errors.ErrUnsupported }
 
 func copyLabels(string, *os.File) error { return nil }

@@ -75,8 +75,8 @@ func (t *Tx) Mkdir(path string, mode fs.FileMode, owner *Owner) {
 	t.dirs = append(t.dirs, folder{path, mode, owner})
 }
 
-// Add puts a file in the transaction. Files switch in the order given.
-func (t *Tx) Add(f File) { t.files = append(t.files, f) }
+// Add puts files in the transaction. They switch in the order given.
+func (t *Tx) Add(files ...File) { t.files = append(t.files, files...) }
 
 // Empty reports whether there is nothing to write.
 func (t *Tx) Empty() bool { return len(t.files) == 0 }

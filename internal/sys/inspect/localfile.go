@@ -163,10 +163,11 @@ func (in *inspection) readKubeconfig(f *localFile, data []byte, expected bool) {
 		}
 		return parts[name]
 	}
+	readKey := func(f *plan.File, data []byte) { f.ReadKey(data) }
 	for _, c := range contexts {
 		user := "user " + c.User
 		ca, cert := part("cluster "+c.Cluster, c.CA, (*plan.File).ReadCerts), part(user, c.Cert, (*plan.File).ReadCerts)
-		in.checkPair(f.path, cert, part("key of "+user, c.Key, (*plan.File).ReadKey), cmp.Or(c.Key.Path, "the entry of "+user))
+		in.checkPair(f.path, cert, part("key of "+user, c.Key, readKey), cmp.Or(c.Key.Path, "the entry of "+user))
 		if len(cert.Certs) > 0 && len(c.Key.Data) == 0 && c.Key.Path == "" {
 			f.Damaged(errors.New(user + " has a certificate but no key"))
 		}

@@ -33,15 +33,15 @@ type Found struct {
 	Want *layout.Want
 	// Data is the content, by path.
 	Data map[string][]byte
-	// keys holds the file with each certificate's private key, by item ID.
-	keys map[string][]byte
+	// Keys are the private keys that could be read, by item ID.
+	Keys map[string]crypto.Signer
 	// absent has the paths at which there is nothing, not even a link.
 	absent []string
 }
 
 // Read looks at every file of a Want. Secrets are named under the salt.
 func Read(w *layout.Want, salt []byte, now time.Time) *Found {
-	f := &Found{Want: w, Data: map[string][]byte{}, keys: map[string][]byte{}, Have: &plan.Have{
+	f := &Found{Want: w, Data: map[string][]byte{}, Keys: map[string]crypto.Signer{}, Have: &plan.Have{
 		Files: map[string]*plan.File{}, Owners: owners(w), UID: os.Geteuid(), Clock: now, Discovered: w.Host.Found,
 		Started: slices.ContainsFunc(w.Layout.StartMarks, func(mark string) bool { return disk.Exists(w.Abs(mark)) }),
 	}}
@@ -99,8 +99,7 @@ func (f *Found) Parse(it *layout.Item, path string, salt []byte) {
 	defer func() { file.Odd = f.isPEM(it) && file.Damage == "" && !pki.Plain(data) }()
 	switch {
 	case path == it.KeyPath || it.Kind == layout.BareKey:
-		file.ReadKey(data)
-		f.keys[it.ID] = data
+		f.Keys[it.ID] = file.ReadKey(data)
 	case it.Kind == layout.Trust || it.Kind == layout.Leaf:
 		file.ReadCerts(data)
 	case it.Kind == layout.CAKey || it.Kind == layout.Shared:
@@ -131,11 +130,11 @@ func (f *Found) Parse(it *layout.Item, path string, salt []byte) {
 		if file.Damaged(err); err != nil {
 			return
 		}
-		file.ReadKubeconfig(config)
+		f.Keys[it.ID] = file.ReadKubeconfig(config)
 		if want, have := it.Client, file.Client; want != nil && SameFile(have.CAPath, want.CAPath) && SameFile(have.CertPath, want.CertPath) && SameFile(have.KeyPath, want.KeyPath) {
 			have.CAPath, have.CertPath, have.KeyPath = want.CAPath, want.CertPath, want.KeyPath // A link may lead to the root.
 		}
-		if f.keys[it.ID] = config.Key.Data; plan.SelfRotated(it, file) {
+		if plan.SelfRotated(it, file) {
 			f.followKubelet(it, file)
 		}
 	}
@@ -154,19 +153,15 @@ func (f *Found) followKubelet(it *layout.Item, file *plan.File) {
 		data, _, _ := disk.Read(kubeconfig.Locate(it.Path, path), pki.MaxFileSize)
 		return data
 	}
-	f.keys[it.ID] = read(file.Client.KeyPath)
 	file.ReadCerts(read(file.Client.CertPath))
-	file.ReadKey(f.keys[it.ID])
+	f.Keys[it.ID] = file.ReadKey(read(file.Client.KeyPath))
 	file.Damage, file.Fault = "", ""
 }
-
-// Key returns the private key that the item has.
-func (f *Found) Key(it *layout.Item) (crypto.Signer, error) { return pki.ParseKey(f.keys[it.ID], "") }
 
 // KeyFor returns the key that a step's certificate is for: a new one, or the one that is there.
 func (f *Found) KeyFor(step *plan.Step) (crypto.Signer, error) {
 	if step.NewKey == "" {
-		return f.Key(step.Item)
+		return f.Keys[step.Item.ID], nil // The plan has found it sound.
 	}
 	return pki.GenerateKey(step.NewKey)
 }
@@ -191,9 +186,9 @@ func owners(w *layout.Want) map[string]disk.Owner {
 	for _, folder := range w.Folders {
 		add(folder.Access)
 	}
-	for i := range w.Items {
-		add(w.Items[i].Access)
-		add(w.Items[i].KeyAccess)
+	for it := range w.All() {
+		add(it.Access)
+		add(it.KeyAccess)
 	}
 	return resolved
 }

@@ -89,8 +89,8 @@ func (r renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 	case it.Kind == layout.BareKey:
 		key, err = pki.GenerateKey(step.NewKey)
 	}
-	if step.PlainKey && err == nil {
-		key, err = r.Key(it)
+	if step.PlainKey {
+		key = r.Keys[it.ID]
 	}
 	if err == nil && key != nil {
 		keyFile, err = pki.EncodeKey(key)
@@ -192,10 +192,7 @@ func SetAccess(p *plan.Plan) error {
 			if c.Action != change.Chmod && c.Action != change.Chown {
 				continue
 			}
-			a := step.Access
-			if c.Path == step.Item.KeyPath {
-				a = step.KeyAccess
-			}
+			a := step.AccessOf(c.Path)
 			if err := disk.SetAccess(c.Path, a.Mode, &a.Owner); err != nil {
 				return err
 			}

@@ -47,7 +47,7 @@ type installResult struct {
 
 func put(c *ansible.Context, o *installOptions) (*installResult, error) {
 	t := o.Target
-	var s files.Keeper
+	var s *files.Session
 	var delivered map[string][]byte
 	rights, err := t.rights()
 	if err == nil && !c.Check {
@@ -108,7 +108,7 @@ func (o *installOptions) items(delivered map[string][]byte, rights install.Right
 }
 
 // open returns the delivery's files by their paths, verified.
-func (o *installOptions) open(s files.Keeper, now time.Time) (map[string][]byte, error) {
+func (o *installOptions) open(s *files.Session, now time.Time) (map[string][]byte, error) {
 	if len(o.Delivery.Changes) == 0 {
 		return nil, nil
 	}

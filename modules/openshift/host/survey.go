@@ -130,12 +130,12 @@ func (t Target) rights() (install.Rights, error) {
 }
 
 // keep locks the host's state: its sealing key, the journal and the files that were replaced.
-func (t Target) keep() (_ files.Keeper, err error) {
+func (t Target) keep() (_ *files.Session, err error) {
 	if t.StateDir == "" {
 		t.StateDir, err = statedir.DataDir()
 	}
 	if err = cmp.Or(err, Absolute(t.StateDir)); err != nil {
-		return files.Keeper{}, fmt.Errorf("pki_state_dir: %w", err)
+		return nil, fmt.Errorf("pki_state_dir: %w", err)
 	}
 	return files.Keep(filepath.Join(t.StateDir, "openshift"))
 }

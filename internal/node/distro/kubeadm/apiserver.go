@@ -113,7 +113,7 @@ func (s *apiServer) describe(w *layout.Want) *layout.APIServer {
 	image, _, _ := strings.Cut(s.image, "@")
 	api := &layout.APIServer{Version: layout.ParseVersion(image[strings.LastIndexByte(image, ':')+1:]), Moved: map[string]string{}, Unused: map[string]string{}}
 	ours := func(file string) bool {
-		return slices.ContainsFunc(w.Items, func(it layout.Item) bool {
+		return w.Has(file) || slices.ContainsFunc(w.Items, func(it layout.Item) bool {
 			return install.SameFile(file, it.Path) || install.SameFile(file, it.KeyPath)
 		})
 	}

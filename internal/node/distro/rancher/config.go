@@ -27,6 +27,8 @@ type Setting struct{ Value, File string }
 type Config struct {
 	// Err says why some may be missing.
 	Err error
+	// Unit names the systemd unit that runs the program.
+	Unit string
 	// File is the main configuration file, UnitFile the one with the command line, and Arguments that line's options.
 	File, UnitFile string
 	Arguments      map[string][]Setting

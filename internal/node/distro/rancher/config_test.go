@@ -81,7 +81,7 @@ func TestEveryPlaceForAToken(t *testing.T) {
 			all[holder] = content
 		}
 		c, prefix := read(t, "rke2", layout.Worker, all)
-		pinned := slices.DeleteFunc(c.Tokens(), func(s rancher.Setting) bool { return !rancher.Pin.MatchString(s.Value) })
+		pinned := slices.DeleteFunc(c.Tokens(), func(s rancher.Setting) bool { return !rancher.Pin().MatchString(s.Value) })
 		if (len(pinned) > 0) != (holder != "") || (holder != "" && pinned[0].File != prefix+holder) {
 			t.Errorf("%q: got %v", holder, pinned)
 		}

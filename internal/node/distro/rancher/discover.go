@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/secret"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/install"
 )
 
 // Discover returns what the program's own configuration changes about a host that the inventory describes.
@@ -23,7 +23,7 @@ func Discover(w *layout.Want) *layout.Rancher {
 	if dataDir.Value != "" {
 		root = filepath.Join(c.place(strings.NewReplacer("${HOME}", "/root", "$HOME", "/root", "~", "/root").Replace(dataDir.Value)), "server")
 	}
-	switch moved := !sameFolder(filepath.Dir(root), filepath.Dir(w.Host.Root)) || filepath.Base(root) != filepath.Base(w.Host.Root); {
+	switch moved := !install.SameFile(filepath.Dir(root), filepath.Dir(w.Host.Root)) || filepath.Base(root) != filepath.Base(w.Host.Root); {
 	case moved && strings.HasSuffix(w.Host.Root, w.Layout.Root):
 		found.Root = root
 	case moved:
@@ -43,12 +43,6 @@ func Discover(w *layout.Want) *layout.Rancher {
 		found.Obstacle = c.Err.Error()
 	}
 	return found
-}
-
-func sameFolder(a, b string) bool {
-	x, _ := os.Stat(a) // One that is absent is the same only by its name.
-	y, _ := os.Stat(b)
-	return a == b || os.SameFile(x, y)
 }
 
 func (c *Config) describeServer(found *layout.Rancher, root string) {

@@ -1,13 +1,14 @@
 package rancher
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/certwright/certwright/internal/core/lazy"
 )
 
 // Pin matches the part of a secure token that is a hash of the server CA.
-var Pin = regexp.MustCompile(`K10[0-9a-f]{64}::`)
+var Pin = lazy.Regexp(`K10[0-9a-f]{64}::`)
 
 // Tokens returns every join token that the program is given, whether or not another beats it,
 // each with the file that holds it.
@@ -20,7 +21,7 @@ func (c *Config) Tokens() []Setting {
 }
 
 func (c *Config) noteStray(text, file string) {
-	if pin := Pin.FindString(text); pin != "" {
+	if pin := Pin().FindString(text); pin != "" {
 		c.strays = append(c.strays, Setting{pin, file})
 	}
 }

@@ -1,6 +1,7 @@
 package rancher
 
 import (
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -37,9 +38,9 @@ func (c *Config) role() string {
 	return layout.ServiceAgent
 }
 
-// Unit names the systemd unit that runs the program in this host's role. The installer of k3s
+// findUnit returns the systemd unit that runs the program in this host's role. The installer of k3s
 // lets its user choose the name, and RKE2's puts the units of both roles on every host.
-func (c *Config) Unit() string {
+func (c *Config) findUnit() (string, service) {
 	usual := c.want.Service(c.role()).Unit
 	names := []string{usual}
 	for _, dir := range unitFolders {
@@ -51,12 +52,13 @@ func (c *Config) Unit() string {
 		}
 	}
 	for _, name := range names {
-		words := split(Last(c.service(name)["ExecStart"]).Value)
+		s := c.service(name)
+		words := split(Last(s["ExecStart"]).Value)
 		if len(words) > 1 && filepath.Base(words[0]) == c.want.Layout.Program && slices.Contains(words, c.role()) {
-			return name
+			return name, s
 		}
 	}
-	return usual
+	return usual, c.service(usual)
 }
 
 func (c *Config) service(name string) service {
@@ -90,7 +92,7 @@ func (c *Config) service(name string) service {
 }
 
 // assignments yields the lines key=value of a unit or of a file of variables.
-func assignments(data []byte) func(func(key, value string) bool) {
+func assignments(data []byte) iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
 		for line := range strings.Lines(string(continuation().ReplaceAll(comment().ReplaceAll(data, nil), []byte(" ")))) {
 			key, value, ok := strings.Cut(line, "=")
@@ -108,8 +110,8 @@ func split(line string) []string {
 
 // unit returns the options that the program's service gives it in the environment, and as arguments.
 func (c *Config) unit() (environment, arguments map[string][]Setting) {
-	name, program := c.Unit(), c.want.Layout.Program
-	s := c.service(name)
+	name, s := c.findUnit()
+	program := c.want.Layout.Program
 	// The installers' own files count even if their unit is not found, as under OpenRC.
 	files := []string{
 		"/etc/default/" + name, "/etc/sysconfig/" + name, "/etc/rancher/" + program + "/" + name + ".env",
@@ -152,7 +154,7 @@ func (c *Config) unit() (environment, arguments map[string][]Setting) {
 		}
 	}
 	c.noteStray(command.Value, command.File)
-	c.UnitFile = command.File
+	c.Unit, c.UnitFile = name, command.File
 	// "$$" stands for a dollar sign.
 	values["$"] = "$"
 	var words []string
