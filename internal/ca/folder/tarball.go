@@ -66,8 +66,7 @@ func (o *Outcome) content(job *install.Job, it *layout.Item, path string) []byte
 // pack plans what follows from the folder's files: OpenShift's requests, and the tarball.
 func (o *Outcome) pack(job *install.Job) error {
 	var requests []layout.Item
-	for i := range job.Want.Items {
-		it := &job.Want.Items[i]
+	for it := range job.Want.All() {
 		for _, path := range []string{it.Path, it.KeyPath} {
 			if path != "" && it.Kind != layout.Directory {
 				o.Members = append(o.Members, member(o.name(path), o.content(job, it, path)))

@@ -26,8 +26,7 @@ import (
 // administrators returns the host's pairs that may have full rights, the surest first.
 func (m *machine) administrators() (pairs []tls.Certificate) {
 	for _, group := range []string{layout.Masters, "kubeadm:cluster-admins"} {
-		for i := range m.Want.Items {
-			it := &m.Want.Items[i]
+		for it := range m.Want.All() {
 			if it.Cert == nil || it.Declared != "" || it.CA != m.Want.Layout.Signs.APIClient {
 				continue
 			}
@@ -65,8 +64,8 @@ func (m *machine) trusted(name string) plan.Certs {
 	if ca := m.View.CAs[name]; ca != nil {
 		return ca.Trusted()
 	}
-	for i := range m.Want.Items {
-		if it := &m.Want.Items[i]; it.Kind == layout.Trust && it.CA == name {
+	for it := range m.Want.All() {
+		if it.Kind == layout.Trust && it.CA == name {
 			return listener.ReadCerts(it.Path)
 		}
 	}

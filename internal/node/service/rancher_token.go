@@ -13,8 +13,8 @@ import (
 
 // tokenFiles are the layout's files that hold a hash of the server CA.
 func (m *machine) tokenFiles() (paths []string) {
-	for i := range m.Want.Items {
-		if it := &m.Want.Items[i]; it.Kind == layout.Shared && m.Want.Layout.Secret(it.Secret).Pins != "" {
+	for it := range m.Want.All() {
+		if it.Kind == layout.Shared && m.Want.Layout.Secret(it.Secret).Pins != "" {
 			paths = append(paths, it.Path)
 		}
 	}
