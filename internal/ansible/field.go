@@ -37,7 +37,7 @@ func fieldsOf(t reflect.Type) []Field {
 			}
 			continue
 		}
-		if !f.IsExported() || name == "-" {
+		if !f.IsExported() || name == "-" || f.Tag.Get("doc") == "-" {
 			continue
 		}
 		is := func(tag string) bool { return f.Tag.Get(tag) == "true" }

@@ -6,7 +6,7 @@
 // Options and return values are struct fields with these tags:
 //
 //	json:"name"      the name that users write
-//	doc:"text"       its description
+//	doc:"text"       its description, or "-" for a return value that every module has
 //	default:"value"  used when the option is absent or null
 //	choices:"a,b"    the values that are allowed
 //	required:"true"
@@ -72,9 +72,21 @@ func (c *Context) WarnAll(warnings []string) {
 type Result struct {
 	Changes []change.Change `json:"changes" opaque:"true" doc:"What was changed or, in check mode, would be: a list of C(path), C(action) and C(reason)."`
 	Changed bool            `json:"changed" doc:"Whether anything was changed or, in check mode, would be."`
+	common
 }
 
-func (r *Result) common() *Result { return r }
+// common is the return values that Ansible itself documents. Run fills them in.
+type common struct {
+	Diff     []Diff   `json:"diff,omitempty" doc:"-"`
+	Warnings []string `json:"warnings,omitempty" doc:"-"`
+	Failed   bool     `json:"failed,omitempty" doc:"-"`
+	Msg      string   `json:"msg,omitempty" doc:"-"`
+}
+
+// A result is a struct that embeds Result.
+type result interface{ shared() *Result }
+
+func (r *Result) shared() *Result { return r }
 
 // Doc is the prose of a module's ansible-doc page.
 type Doc struct {
@@ -94,20 +106,23 @@ type Module struct {
 	Doc  Doc
 
 	options, result reflect.Type
-	run             func(c *Context, options any) (result any, err error)
+	run             func(c *Context, options any) (result, error)
 }
 
 // New makes a module whose options are the fields of O and whose return values are
 // those of R. If run returns an error, the module fails with its text, and still
 // reports the result if there is one.
-func New[O, R any](name string, doc Doc, run func(*Context, *O) (*R, error)) Module {
+func New[O, R any, P interface {
+	*R
+	result
+}](name string, doc Doc, run func(*Context, *O) (P, error)) Module {
 	return Module{
 		Name: name, Doc: doc,
 		options: reflect.TypeFor[O](), result: reflect.TypeFor[R](),
-		run: func(c *Context, options any) (any, error) {
+		run: func(c *Context, options any) (result, error) {
 			r, err := run(c, options.(*O))
 			if r == nil {
-				return nil, err
+				return &Result{}, err
 			}
 			return r, err
 		},
@@ -138,8 +153,9 @@ func (m Module) Run(ctx context.Context, args []byte) (out []byte, ok bool) {
 	if err := d.arguments(c, args, options.Elem()); err != nil {
 		return Failure(d.hide(m.Name + ": " + err.Error())), false
 	}
-	result, runErr := m.run(c, options.Interface())
-	out, err := render(c, result, runErr, func(text string) string { return words.Rename(d.hide(text), m.optionFor) })
+	r, runErr := m.run(c, options.Interface())
+	r.shared().finish(c, runErr, func(text string) string { return shown.Text(words.Rename(d.hide(text), m.optionFor)) })
+	out, err := encode(r)
 	if err != nil {
 		return Failure(fmt.Sprintf("%s cannot encode its result: %v", m.Name, err)), false
 	}
@@ -160,11 +176,14 @@ type Diff struct {
 	After        string `json:"after"`
 }
 
-// Present splits changes into what Ansible shows as "changes", which is never nil, and as "diff".
-func Present(changes []change.Change) (plain []change.Change, diffs []Diff) {
+// Present splits changes into what Ansible shows as "changes", which is never nil, and, if asked, as "diff".
+func Present(changes []change.Change, diff bool) (plain []change.Change, diffs []Diff) {
 	plain = make([]change.Change, len(changes))
 	for i, c := range changes {
 		plain[i] = change.Change{Path: c.Path, Action: c.Action, Reason: c.Reason}
+		if !diff {
+			continue
+		}
 		if c.Before == c.After {
 			// Ansible prints nothing for equal sides, which would hide the change.
 			c.After = wholeLines(c.After) + fmt.Sprintf("(%s: %s)", c.Action, c.Reason)
@@ -181,43 +200,18 @@ func wholeLines(s string) string {
 	return s + "\n"
 }
 
-func render(c *Context, result any, runErr error, hide func(string) string) ([]byte, error) {
-	out := map[string]any{}
-	var common Result
-	if r, ok := result.(interface{ common() *Result }); ok {
-		common = *r.common()
-	}
-	if result != nil {
-		own, err := encode(result)
-		if err != nil {
-			return nil, err
-		}
-		var fields map[string]json.RawMessage
-		if err := json.Unmarshal(own, &fields); err != nil {
-			return nil, err
-		}
-		for name, value := range fields {
-			out[name] = value
-		}
-	}
-
-	changes, diffs := Present(common.Changes)
-	out["changes"], out["changed"] = changes, common.Changed || len(changes) > 0
-	if c.Diff && len(diffs) > 0 {
-		out["diff"] = diffs
-	}
+// finish completes a result for Ansible. Every message passes through clean.
+func (r *Result) finish(c *Context, err error, clean func(string) string) {
+	r.Changed = r.Changed || len(r.Changes) > 0
+	r.Changes, r.Diff = Present(r.Changes, c.Diff)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i, w := range c.warnings {
-		c.warnings[i] = shown.Text(hide(w))
+	for _, w := range c.warnings {
+		r.Warnings = append(r.Warnings, clean(w))
 	}
-	if c.warnings != nil {
-		out["warnings"] = c.warnings
+	if err != nil {
+		r.Failed, r.Msg = true, clean(err.Error())
 	}
-	if runErr != nil {
-		out["failed"], out["msg"] = true, shown.Text(hide(runErr.Error()))
-	}
-	return encode(out)
 }
 
 func encode(v any) ([]byte, error) {

@@ -7,15 +7,13 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 
-from ..plugin_utils import few_hosts, values
+from ..plugin_utils import values
 from . import host_module
 
 
 def _foreseen(variables: Mapping[str, Any], src: str) -> Iterator[Any]:
     """Yield what the tasks with a registered result have said of a tarball, and of the folder beside it."""
-    for value in variables.values():
-        if not isinstance(value, dict) or "changed" not in value:
-            continue
+    for value in filter(values.is_result, variables.values()):
         items = value.get("results")
         for result in items if isinstance(items, list) else [value]:
             changes = result.get("changes") if isinstance(result, dict) else None
@@ -40,4 +38,4 @@ class ActionModule(host_module.ActionModule):
         task["notifies"] = bool(self._task.notify)
         if self._task.check_mode and (src := self._task.args.get("src")):
             task["foreseen"] = list(_foreseen(variables, str(src)))
-        return few_hosts.run(self, variables, task, [member, ca_host], {member: self.launcher(variables)})
+        return self.call_hosts(variables, task, [member, ca_host], {member: self.launcher(variables)})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils import few_hosts
 from . import host_module
 
 
@@ -15,7 +14,7 @@ class ActionModule(host_module.ActionModule):
         result = super().call(variables)
         if not (question := result.get("question")):
             return result
-        answer = few_hosts.run(self, variables, {"question": question}, question["members"], {})
+        answer = self.call_hosts(variables, {"question": question}, question["members"], {})
         if answer.get("failed"):
             return answer
         del self._task.args["members"]

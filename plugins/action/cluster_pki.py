@@ -6,7 +6,7 @@ import io
 import sys
 from typing import Any
 
-from ansible import constants, context
+from ansible import constants
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -46,13 +46,15 @@ class ActionModule(ActionBase):
             "operation": str(self._task.args.get("operation", "site")),
             "check": bool(self._task.check_mode),
             "diff": bool(self._task.diff),
-            "forks": context.CLIARGS.get("forks") or constants.DEFAULT_FORKS,
             "sources": [str(source) for source in variables.get("ansible_inventory_sources") or ()],
             "batched": len(batch) < len(everyone),
             "later": batch[:1] != everyone[:1],
         }
         show = (lambda _: None) if self._task.no_log else _show
-        result = bridge.run(Hosts(self, variables), job, show)
+        hosts = Hosts(self, variables)
+        result = bridge.run(
+            lambda wants: {**job, **hosts.everyone(wants), "selected": hosts.selected()}, hosts.launcher, show
+        )
         if lines := result.pop("show", None):
             show("\n".join(lines))
         return result

@@ -7,7 +7,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils import binaries, compat, values
+from ..plugin_utils import binaries, bridge, compat, values
+from ..plugin_utils.hosts import Hosts
 from ..plugin_utils.launcher import CACHE_VARIABLE, Launcher
 
 
@@ -24,6 +25,19 @@ class ActionModule(ActionBase):
         """Run the module, and return its result."""
         module, args = values.module_call(self._task, variables)
         return dict(json.loads(self.launcher(variables).call(module, args, self.BINARY)))
+
+    def call_hosts(
+        self, variables: dict[str, Any], task: dict[str, Any], names: list[str], connected: dict[str, Launcher]
+    ) -> dict[str, Any]:
+        """Have the controller's binary do a task on a few hosts, at a cost that does not grow with the inventory.
+
+        Task is what internal/controller/cli/plugin describes. Connected has what Ansible has set up already.
+        """
+        hosts = Hosts(self, variables)
+        return bridge.run(
+            lambda wants: {"task": task, "hosts": hosts.some(names, wants)},
+            lambda name: connected.pop(name, None) or hosts.launcher(name),
+        )
 
     def launcher(self, variables: dict[str, Any]) -> Launcher:
         """Return a launcher on the connection that Ansible has set up for the task."""

@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 MAIN = "certwright"
 NODE = "certwright-node"
 PLATFORMS = ("linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64")
+_HEAD = 32 << 10
 
 
 def native() -> str:
@@ -82,20 +83,20 @@ def find(name: str, platform: str) -> Path:
 @functools.cache
 def build_id() -> str:
     """Return this build's name in the hosts' caches, as internal/sys/launch computes it."""
-    return hashlib.sha256(find(MAIN, native()).read_bytes()).hexdigest()[:16]
+    with find(MAIN, native()).open("rb") as binary:
+        return hashlib.sha256(binary.read(_HEAD)).hexdigest()[:16]
 
 
 def upload(name: str, platform: str, encoding: str) -> tuple[bytes, int]:
     """Return a host's binary as it travels, and its size once unpacked."""
-    path = find(name, platform)
-    if encoding != "gzip":
-        return path.read_bytes(), path.stat().st_size
     # All of a run's workers share this folder, which Ansible removes at the end.
     folder = Path(constants.DEFAULT_LOCAL_TMP)
     packed = folder / f"{name}-{build_id()}-{platform}.gz"
+    # Many hosts ask at once. The first does the work, and the others wait for it.
     with _locked(folder):
-        if not packed.exists():
+        path = find(name, platform)
+        if encoding == "gzip" and not packed.exists():
             partial = packed.with_suffix(".partial")
             partial.write_bytes(gzip.compress(path.read_bytes(), compresslevel=2))
             partial.rename(packed)
-    return packed.read_bytes(), path.stat().st_size
+    return (packed if encoding == "gzip" else path).read_bytes(), path.stat().st_size

@@ -17,27 +17,32 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
+from ansible import constants, context
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from . import binaries
-from .hosts import Hosts
 from .launcher import Launcher
 
 _WAKE_SECONDS = 0.2
 
 
-def run(hosts: Hosts, job: dict[str, Any], progress: Callable[[str], None]) -> dict[str, Any]:
-    """Run a job's operation, and return the task's result."""
+def run(
+    job: Callable[[dict[str, Any]], dict[str, Any]],
+    connect: Callable[[str], Launcher],
+    progress: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Run a job, which is made from the variables that the binary wants, and return the task's result."""
     command = [str(binaries.find(binaries.MAIN, binaries.native())), "bridge"]
     # Leaving the block closes the binary's input, at which it stops: also on Ctrl-C.
     with tempfile.TemporaryFile() as log:
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as process:
             assert process.stdin and process.stdout
-            server = _Server(hosts, process.stdin)
+            server = _Server(connect, process.stdin)
             for line in _lines(process.stdout):
                 message = json.loads(line)
                 if "wants" in message:
-                    server.describe(job, message["wants"])
+                    forks = context.CLIARGS.get("forks") or constants.DEFAULT_FORKS
+                    server.send({**job(message["wants"]), "forks": forks})
                 elif "call" in message:
                     server.start(message["call"])
                 elif "progress" in message:
@@ -74,29 +79,20 @@ def _lines(pipe: IO[bytes]) -> Iterator[bytes]:
 
 
 class _Server:
-    def __init__(self, hosts: Hosts, pipe: IO[bytes]) -> None:
-        self._hosts = hosts
+    def __init__(self, connect: Callable[[str], Launcher], pipe: IO[bytes]) -> None:
+        self._connect = connect
         self._pipe = pipe
         self._writing = threading.Lock()
         self._idle: dict[str, list[Launcher]] = defaultdict(list)
-
-    def describe(self, job: dict[str, Any], wants: dict[str, Any]) -> None:
-        hosts = self._hosts
-        for group in wants["groups"]:
-            hosts.imply(group["name"], group["from"])
-        described = {
-            name: hosts.describe(name, wants["pattern"], wants["variables"], wants["direct"]) for name in hosts.names()
-        }
-        self._send({**job, "groups": hosts.groups(), "hosts": described, "selected": hosts.selected()})
 
     def start(self, call: dict[str, Any]) -> None:
         """Start a call in a thread. The binary never has more than forks of them open."""
         idle = self._idle[call["host"]]
         try:
             # Templating is not safe in threads, so connections are set up in this one.
-            launcher = idle.pop() if idle else self._hosts.launcher(call["host"])
+            launcher = idle.pop() if idle else self._connect(call["host"])
         except Exception as error:  # One host's bad settings must not stop the others.
-            self._send({"id": call["id"], "error": f"cannot set up its connection: {_text(error)}"})
+            self.send({"id": call["id"], "error": f"cannot set up its connection: {_text(error)}"})
             return
         threading.Thread(target=self._call, args=(launcher, call, idle), daemon=True).start()
 
@@ -113,9 +109,9 @@ class _Server:
             idle.append(launcher)
         except Exception as error:  # The binary waits for a reply, whatever went wrong.
             reply.update(error=_text(error), unreachable=isinstance(error, AnsibleConnectionFailure))
-        self._send(reply)
+        self.send(reply)
 
-    def _send(self, message: dict[str, Any]) -> None:
+    def send(self, message: dict[str, Any]) -> None:
         line = json.dumps(message).encode() + b"\n"
         # If the binary has gone, the reading side reports it.
         with self._writing, suppress(OSError, ValueError):

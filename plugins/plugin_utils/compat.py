@@ -57,6 +57,13 @@ def play_of(task: Any) -> Any:
     return task._play
 
 
+def copy_of(task: Any) -> Any:
+    """Return a copy of a task, in the same place of its play."""
+    copy = task.copy(exclude_parent=True, exclude_tasks=True)
+    copy._parent = task._parent
+    return copy
+
+
 def hosts_at(task: Any) -> list[str]:
     """Return the hosts of the batch that have come to a task.
 
@@ -132,8 +139,7 @@ def _worker() -> Any:
 
 def _task_for_host(task: Any, templar: Any) -> Any:
     """Copy a task, whose keywords were templated for the batch's first host, for another host."""
-    copy = task.copy(exclude_parent=True, exclude_tasks=True)
-    copy._parent = task._parent
+    copy = copy_of(task)
     for keyword in _CONNECTION_KEYWORDS:
         written = next(_as_written(task, keyword), None)
         if isinstance(written, str) and "{" in written:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ansible import constants
+from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
 from . import compat, values
@@ -44,35 +45,30 @@ class _HostAction(ActionBase):
 
 
 class Hosts:
-    """The inventory, from within a task that runs once."""
+    """The inventory, from within a task."""
 
     def __init__(self, action: Any, task_vars: dict[str, Any]) -> None:
         self._action = action
         self._task = action._task
+        if self._task.delegate_to:
+            # It would lead every connection to its delegate.
+            self._task = compat.copy_of(self._task)
+            self._task.delegate_to = None
         self._task_vars = task_vars
         self._manager = compat.variable_manager()
         self._inventory = self._manager._inventory
         self._templars: dict[str, Any] = {}
 
-    def groups(self) -> dict[str, list[str]]:
-        """Return each group's hosts."""
-        return dict(self._inventory.get_groups_dict())
+    def everyone(self, wants: dict[str, Any]) -> dict[str, Any]:
+        """Return all groups and all hosts, whatever --limit says, and localhost."""
+        for group in wants["groups"]:
+            self._imply(group["name"], group["from"])
+        groups = dict(self._inventory.get_groups_dict())
+        return {"groups": groups, "hosts": self.some([*groups["all"], "localhost"], wants)}
 
-    def imply(self, name: str, sources: Collection[str]) -> None:
-        """Put the hosts of some groups in another, as group_by would. It lasts only for this task's process."""
-        groups = self.groups()
-        missing = dict.fromkeys(host for source in sources for host in groups.get(source, ()))
-        for host in groups.get(name, ()):
-            missing.pop(host, None)
-        if missing:
-            self._inventory.add_group(name)
-            for host in missing:
-                self._inventory.add_host(host, name)
-            self._inventory.reconcile_inventory()
-
-    def names(self) -> list[str]:
-        """Return all hosts, whatever --limit says, and localhost."""
-        return list(dict.fromkeys([*self.groups()["all"], "localhost"]))
+    def some(self, names: Iterable[str], wants: dict[str, Any]) -> dict[str, Any]:
+        """Return, for each of some hosts, the variables that the binary wants."""
+        return {name: self._describe(name, wants) for name in dict.fromkeys(names)}
 
     def selected(self) -> list[str]:
         """Return the hosts that may change. Ansible judged "when" for the first one only."""
@@ -82,18 +78,31 @@ class Hosts:
             if not self._task.when or compat.condition_holds(self._task, self._templar(name))
         ]
 
-    def variables(self, name: str, pattern: str, wanted: Collection[str]) -> dict[str, Any]:
-        """Resolve those of a host's variables that match the pattern or are wanted."""
-        found = self._templar(name).available_variables
-        ours = re.compile(pattern)
-        host: dict[str, Any] = {"vars": {}, "unresolved": {}}
-        self._resolve(name, [*wanted, *(key for key in found if ours.match(key) and not _is_run(found[key]))], host)
-        return host
+    def launcher(self, name: str) -> Launcher:
+        """Return a launcher with a connection of its own to a host."""
+        action, templar = self._action_on(name), self._templar(name)
+        _drop_default_compression(action._connection)
+        return Launcher(action, values.resolve(templar, templar.available_variables, CACHE_VARIABLE))
 
-    def describe(self, name: str, pattern: str, wanted: Collection[str], direct: Collection[str]) -> dict[str, Any]:
-        """Return a host's variables, and with the direct transport those in direct too."""
-        host = self.variables(name, pattern, wanted)
-        if host["vars"].get("pki_transport") == "direct":
+    def _imply(self, name: str, sources: Collection[str]) -> None:
+        """Put the hosts of some groups in another, as group_by would. It lasts only for this task's process."""
+        groups = self._inventory.get_groups_dict()
+        missing = dict.fromkeys(host for source in sources for host in groups.get(source, ()))
+        for host in groups.get(name, ()):
+            missing.pop(host, None)
+        if missing:
+            self._inventory.add_group(name)
+            for host in missing:
+                self._inventory.add_host(host, name)
+            self._inventory.reconcile_inventory()
+
+    def _describe(self, name: str, wants: dict[str, Any]) -> dict[str, Any]:
+        found, ours = self._templar(name).available_variables, re.compile(wants["pattern"])
+        # A registered result can be large, and is no setting.
+        matching = [key for key in found if ours.match(key) and not values.is_result(found[key])]
+        host: dict[str, Any] = {"vars": {}, "unresolved": {}}
+        self._resolve(name, [*wants["variables"], *matching], host)
+        if (direct := wants.get("direct")) and host["vars"].get("pki_transport") == "direct":
             self._resolve(name, direct, host)
             if not any(variable in host["unresolved"] for variable in direct):
                 try:
@@ -102,12 +111,6 @@ class Hosts:
                     why = "Ansible cannot set it up; try ansible -m ping on this host"
                     host["unresolved"]["ansible_connection"] = why
         return host
-
-    def launcher(self, name: str) -> Launcher:
-        """Return a launcher with a connection of its own to a host."""
-        action, templar = self._action_on(name), self._templar(name)
-        _drop_default_compression(action._connection)
-        return Launcher(action, values.resolve(templar, templar.available_variables, CACHE_VARIABLE))
 
     def _resolve(self, name: str, variables: Collection[str], host: dict[str, Any]) -> None:
         templar = self._templar(name)
@@ -125,7 +128,7 @@ class Hosts:
 
     def _host(self, name: str) -> Any:
         if (host := self._inventory.get_host(name)) is None:
-            raise LookupError(f"{name} is not in the inventory")
+            raise AnsibleActionFail(f"{name} is not in the inventory; name hosts as the inventory does")
         return host
 
     def _templar(self, name: str) -> Any:
@@ -159,11 +162,6 @@ def _drop_default_compression(connection: Any) -> None:
     default = constants.config.get_configuration_definitions("connection", connection._load_name)["ssh_args"]["default"]
     if connection.get_option("ssh_args") == default:
         connection.set_option("ssh_args", default.removeprefix("-C "))
-
-
-def _is_run(value: Any) -> bool:
-    """Say whether a variable is a task's registered result, which can be large and is no setting."""
-    return isinstance(value, dict) and "changed" in value
 
 
 def _configured(kind: str, plugin: Any, options: dict[str, str], variables: dict[str, Any]) -> dict[str, Any]:

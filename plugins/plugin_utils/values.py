@@ -51,6 +51,11 @@ def plain(value: Any) -> Any:
     return str(value)
 
 
+def is_result(value: Any) -> bool:
+    """Say whether a variable is a task's registered result."""
+    return isinstance(value, dict) and "changed" in value
+
+
 def resolve(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
     """Return a variable's plain value, or None if it is unset or omitted."""
     if name not in variables:

@@ -48,6 +48,10 @@ func ownBinary() (string, error) {
 	return filepath.EvalSymlinks(self)
 }
 
+// headSize is how much of a binary names it. Go's linker puts a hash of the whole program
+// there, so that no run need read the other megabytes.
+const headSize = 32 << 10
+
 func contentHash(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -55,7 +59,7 @@ func contentHash(path string) (string, error) {
 	}
 	defer func() { _ = f.Close() }()
 	h := sha256.New()
-	_, err = io.Copy(h, f)
+	_, err = io.Copy(h, io.LimitReader(f, headSize))
 	return hex.EncodeToString(h.Sum(nil)[:8]), err
 }
 

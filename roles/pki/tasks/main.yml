@@ -5,11 +5,5 @@
   run_once: true  # noqa: run-once[task]
   register: pki_run
 
-- name: Report each host
-  certwright.kube.host_result:
-    of: pki_run
-
-- name: Say how it went, and what to do next
-  ansible.builtin.debug:
-    msg: "{{ pki_run.summary }}"
-  run_once: true  # noqa: run-once[task]
+- name: Report the run
+  ansible.builtin.import_tasks: report.yml

@@ -10,3 +10,4 @@
 - name: Report each host
   certwright.kube.host_result:
     of: pki_audit_run
+  connection: local  # It reaches no host, so Ansible need not set up SSH for each.

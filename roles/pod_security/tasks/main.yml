@@ -8,3 +8,4 @@
 - name: Report each host
   certwright.kube.host_result:
     of: pod_security_run
+  connection: local  # It reaches no host, so Ansible need not set up SSH for each.

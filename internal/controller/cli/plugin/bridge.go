@@ -82,8 +82,11 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[stri
 		Check: req.Check, Diff: req.Diff, Playbook: true, Batched: req.Batched, Progress: progress(p),
 	}
 	result, err := run(ctx, p, &req, job, operations)
-	err = errors.Join(err, saveReport(job, report.NewRun(job, result, err), req.Later))
-	return p.Send("result", present(&req, report.NewRun(job, result, err)))
+	summary := report.NewRun(job, result, err)
+	if unsaved := saveReport(job, summary, req.Later); unsaved != nil {
+		summary = report.NewRun(job, result, errors.Join(err, unsaved))
+	}
+	return p.Send("result", present(&req, summary))
 }
 
 func run(ctx context.Context, p *playbook.Conn, req *request, job *site.Job, operations map[string]site.Operation) (*site.Result, error) {

@@ -90,10 +90,7 @@ func present(req *request, run *report.Run) *taskResult {
 
 // split gives changes and diff. Ansible prints a diff before it says whose it is.
 func (req *request) split(owner string, changes []change.Change) ([]change.Change, []ansible.Diff) {
-	plain, diffs := ansible.Present(changes)
-	if !req.Diff {
-		return plain, nil
-	}
+	plain, diffs := ansible.Present(changes, req.Diff)
 	for i := range diffs {
 		header := shown.Line(fmt.Sprintf("%s (%s)", changes[i].Path, owner))
 		diffs[i].BeforeHeader, diffs[i].AfterHeader = header, header

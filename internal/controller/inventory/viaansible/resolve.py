@@ -22,8 +22,5 @@ class ActionModule(ActionBase):
         sys.path.insert(0, str(FOLDER))
         hosts = importlib.import_module("plugin_utils.hosts").Hosts(self, task_vars or {})
         wants = json.loads((FOLDER / "wants.json").read_text(encoding="utf-8"))
-        for group in wants["groups"]:
-            hosts.imply(group["name"], group["from"])
-        resolved = {name: hosts.variables(name, wants["pattern"], wants["variables"]) for name in hosts.names()}
-        (FOLDER / "answer").write_text(json.dumps({"groups": hosts.groups(), "hosts": resolved}), encoding="utf-8")
+        (FOLDER / "answer").write_text(json.dumps(hosts.everyone(wants)), encoding="utf-8")
         return {}
