@@ -27,7 +27,7 @@ import (
 // brought forward. Any other only gets back what it has lost, so that no rotation or
 // revocation is undone. Whatever is replaced moves to the folder of retired files.
 func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.Origin) (*wire.Restored, error) {
-	lock, err := acquire(dir, check)
+	lock, err := disk.Acquire(dir, check)
 	if err != nil {
 		return nil, err
 	}
@@ -57,21 +57,6 @@ func (s *Snapshot) Restore(dir string, check bool, now time.Time, origin cadir.O
 		return nil, fmt.Errorf("cannot write to %s: %w; nothing is lost, so remove the cause and run again", dir, err)
 	}
 	return &r.Restored, nil
-}
-
-func acquire(dir string, check bool) (*disk.Lock, error) {
-	if check {
-		return disk.Shared(dir)
-	}
-	lock, err := disk.Exclusive(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := disk.Recover(dir); err != nil {
-		lock.Release()
-		return nil, err
-	}
-	return lock, nil
 }
 
 type restoration struct {

@@ -19,10 +19,10 @@ import (
 
 // Take reads a CA directory under its lock, and verifies what it has read.
 func Take(dir string, now time.Time) (*Snapshot, error) {
-	lock, err := acquire(dir, true)
+	lock, err := disk.Acquire(dir, true)
 	if err == nil && disk.Interrupted(dir) {
 		lock.Release()
-		lock, err = acquire(dir, false)
+		lock, err = disk.Acquire(dir, false)
 	}
 	if err != nil {
 		return nil, err

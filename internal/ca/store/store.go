@@ -107,12 +107,8 @@ func Open(path string, o Options) (*Store, error) {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("the CA directory %s is a file; give the folder that holds the CA", path)
 	}
-	if o.ReadOnly {
-		if s.lock, err = disk.Shared(path); err == nil && disk.Interrupted(path) {
-			err = fmt.Errorf("the CA directory %s: %w", path, ErrInterrupted)
-		}
-	} else if s.lock, err = disk.Exclusive(path); err == nil {
-		err = disk.Recover(path)
+	if s.lock, err = disk.Acquire(path, o.ReadOnly); err == nil && o.ReadOnly && disk.Interrupted(path) {
+		err = fmt.Errorf("the CA directory %s: %w", path, ErrInterrupted)
 	}
 	if err == nil {
 		s.detached = s.lock.Absent()

@@ -37,15 +37,10 @@ func (j *Journal) Path() string { return filepath.Join(j.dir, "restart-pending.j
 // OpenJournal locks the folder, and reads what an earlier run left there.
 func OpenJournal(dir string, readOnly bool) (j *Journal, err error) {
 	j = &Journal{dir: dir}
-	if readOnly {
-		j.lock, err = disk.Shared(dir)
-	} else if j.lock, err = disk.Exclusive(dir); err == nil {
-		err = disk.Recover(dir)
+	if j.lock, err = disk.Acquire(dir, readOnly); err != nil {
+		return j, err
 	}
-	if err == nil {
-		err = j.read()
-	}
-	if err != nil && j.lock != nil {
+	if err = j.read(); err != nil {
 		j.lock.Release()
 	}
 	return j, err

@@ -30,6 +30,22 @@ type Lock struct {
 	absent bool
 }
 
+// Acquire locks a folder to read it, or else to write it. For that it also finishes an interrupted transaction.
+func Acquire(dir string, readOnly bool) (*Lock, error) {
+	if readOnly {
+		return Shared(dir)
+	}
+	l, err := Exclusive(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := Recover(dir); err != nil {
+		l.Release()
+		return nil, err
+	}
+	return l, nil
+}
+
 // Exclusive locks a folder for writing, and makes it (private) if it is absent.
 func Exclusive(dir string) (*Lock, error) {
 	l := &Lock{}
