@@ -64,7 +64,7 @@ func Examine(ctx context.Context, job *site.Job, caller Caller) (*finding.Report
 	}
 	maps.Copy(members, again)
 	for _, name := range r.Targets {
-		members[name].Host, _ = r.Host(name) // Start has read it.
+		members[name].Host, _ = r.Cluster.Host(name) // Start has read it.
 		if m := members[name]; m.Err == nil {
 			m.Host.Found = m.Answer.Have.Discovered
 		}
@@ -131,10 +131,10 @@ func withLayout(inv *inventory.Inventory, name string) *inventory.Inventory {
 // look reads the CA directory's public side. One that holds a CA settles the layout.
 func (c *Cluster) look(ctx context.Context) {
 	r := c.runs[0]
-	if r.Settings.Public = true; c.Detected {
+	if c.Detected {
 		r.Settings.Layout = nil
 	}
-	if c.DirectoryErr = r.Look(ctx); c.DirectoryErr != nil {
+	if c.DirectoryErr = r.LookPublicly(ctx); c.DirectoryErr != nil {
 		return
 	}
 	c.Directory = r.CA
@@ -175,7 +175,7 @@ func (c *Cluster) request(name string) (*wire.Audit, error) {
 		e.AgentToken, e.Lists, e.Kept = d.View.AgentToken, len(d.Revoked) > 0, cmp.Or(d.Hosts[name], &cadir.Host{}).Kept
 	}
 	for _, r := range c.runs {
-		h, err := r.Host(name)
+		h, err := r.Cluster.Host(name)
 		if err != nil {
 			return nil, err
 		}

@@ -83,11 +83,7 @@ func (t *Task) unwell() bool {
 func (r *Roller) Agenda(ctx context.Context, sc Scope) ([]*Task, error) {
 	surveys, failures := r.Survey(ctx, r.Targets, func(req *wire.Survey) { req.Force, req.Foresee = sc.Force, true })
 	maps.Copy(r.Behind, failures)
-	plans := map[string]*plan.Plan{}
-	for name, s := range surveys {
-		plans[name] = s.Plan
-	}
-	if err := cmp.Or(ctx.Err(), plan.Conflicts(r.CA.Path, plans)); err != nil {
+	if err := r.Agree(ctx, surveys); err != nil {
 		return nil, err
 	}
 	r.Examine(ctx, r.Where(func(m *Member) bool { return len(m.Services) > 0 && (m.Vital() || surveys[m.Name] != nil) }))

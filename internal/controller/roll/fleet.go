@@ -5,7 +5,6 @@ package roll
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,7 +15,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/coerce"
-	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 // A Fleet is a run's members, and what the run has learnt of them.
@@ -28,10 +26,9 @@ type Fleet struct {
 	Behind map[string]error
 
 	// batch is how many hosts that no quorum depends on restart together.
-	batch    int
-	history  history
-	lookedAt time.Time
-	mu       sync.Mutex
+	batch   int
+	history history
+	mu      sync.Mutex
 }
 
 // NewFleet reads the members' settings. It calls no host. Other runs know this one by the operation's name.
@@ -66,17 +63,6 @@ func (f *Fleet) Announce(format string, args ...any) {
 	if f.Progress != nil {
 		f.Progress(fmt.Sprintf(format, args...), 0, 1)
 	}
-}
-
-// Refresh reads the CA directory again.
-func (f *Fleet) Refresh(ctx context.Context) error { return f.RefreshBy(ctx, f.Run) }
-
-// RefreshBy is Refresh with the settings of another run.
-func (f *Fleet) RefreshBy(ctx context.Context, other *site.Run) error {
-	f.lookedAt = clock.Now(ctx)
-	err := other.Look(ctx)
-	f.CA = other.CA
-	return err
 }
 
 // Missing says which hosts this run has not reached or was not given, or is nil.

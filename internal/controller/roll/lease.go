@@ -125,7 +125,7 @@ func (f *Fleet) Borrow(ctx context.Context) (*Lease, error) {
 	reader := f.With(func(s *wire.CASettings) {
 		*s = wire.CASettings{Path: s.Path, Layout: s.Layout, Cluster: s.Cluster, RunKey: s.RunKey, Public: true}
 	})
-	if err := reader.Look(ctx); err != nil {
+	if err := reader.LookPublicly(ctx); err != nil {
 		return nil, fmt.Errorf("cannot tell whether a renewal or rotation is restarting servers: %w. If this cluster has no CA directory, leave pki_ca_host empty", err)
 	}
 	if len(reader.CA.View.CAs) == 0 {

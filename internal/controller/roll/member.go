@@ -51,7 +51,7 @@ func readMembers(r *site.Run) (all Members, err error) {
 		selected[name] = true
 	}
 	for _, name := range r.Cluster.Members {
-		h, err := r.Host(name)
+		h, err := r.Cluster.Host(name)
 		if err != nil {
 			return nil, err
 		}

@@ -195,14 +195,14 @@ func (f *Fleet) Install(ctx context.Context, tasks []*Task, force bool) error {
 		return nil
 	}
 	// Plans are made for the time of the last look.
-	if clock.Since(ctx, f.lookedAt) > time.Minute {
-		if err := f.Refresh(ctx); err != nil {
+	if clock.Since(ctx, f.LookedAt) > time.Minute {
+		if err := f.Look(ctx); err != nil {
 			return err
 		}
 	}
 	failures, err := f.Converge(ctx, hosts, force)
 	if maps.Copy(f.Behind, failures); err == nil && f.CA.Outdated && !f.Check {
-		err = f.Refresh(ctx)
+		err = f.Look(ctx)
 	}
 	for _, t := range tasks {
 		pending, _ := f.HostResult(t.Name).Facts["pki_restart_services"].([]string)

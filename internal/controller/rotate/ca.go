@@ -21,7 +21,8 @@ func CAs(ctx context.Context, job *site.Job) (*site.Result, error) {
 }
 
 func rotateCAs(ctx context.Context, r *operation) error {
-	if err := r.open(ctx, true); err != nil {
+	// A CA that has expired or lost its key can still be replaced.
+	if err := r.open(ctx, r.LookPublicly); err != nil {
 		return err
 	}
 	cas, err := r.chooseCAs()

@@ -144,7 +144,7 @@ func (d datastore) encrypt(ctx context.Context, rot *cadir.Rotation) error {
 		return fmt.Errorf("host %s: %w", first.Name, err)
 	}
 	_, err = d.Lease.Step(ctx, wire.Step{Action: wire.Receive, Subject: cadir.Encryption, From: rot.Phase, Sender: first.Name, Sealed: sealed.Answer})
-	return cmp.Or(err, d.Refresh(ctx))
+	return cmp.Or(err, d.Look(ctx))
 }
 
 // handRenewedCAs gives started servers the CAs that pki_renew_ca has given a new end, in this run or an earlier one.
@@ -181,7 +181,7 @@ func (d datastore) renew(ctx context.Context, cas []string) error {
 		if _, err := d.Converge(ctx, d.Targets[:1], false); err != nil {
 			return err
 		}
-		if err := d.Refresh(ctx); err != nil {
+		if err := d.Look(ctx); err != nil {
 			return err
 		}
 	}

@@ -44,10 +44,8 @@ func operate(ctx context.Context, job *site.Job, name string, body func(context.
 }
 
 // open is the first look. It takes over the hosts' CAs if that is asked for, and otherwise makes none.
-// With public, it takes CAs that have expired or lost their key as they are.
-func (r *operation) open(ctx context.Context, public bool) error {
-	reader := r.With(func(s *wire.CASettings) { s.Public = public })
-	if err := r.RefreshBy(ctx, reader); err != nil {
+func (r *operation) open(ctx context.Context, look func(context.Context) error) error {
+	if err := look(ctx); err != nil {
 		return err
 	}
 	if len(r.CA.View.CAs) > 0 {
@@ -59,7 +57,7 @@ func (r *operation) open(ctx context.Context, public bool) error {
 	if _, err := r.With(func(s *wire.CASettings) { s.AdoptOnly = true }).Converge(ctx, r.Targets, false); err != nil {
 		return err
 	}
-	return r.RefreshBy(ctx, reader)
+	return look(ctx)
 }
 
 // underWay returns the subject's rotation as of the last look, or nil.

@@ -22,7 +22,7 @@ func Renew(ctx context.Context, job *site.Job) (*site.Result, error) {
 }
 
 func renew(ctx context.Context, r *operation) error {
-	if err := r.open(ctx, false); err != nil {
+	if err := r.open(ctx, r.Look); err != nil {
 		return err
 	}
 	var expect wire.Expect

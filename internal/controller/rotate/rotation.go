@@ -94,7 +94,8 @@ func (r *rotation) run(ctx context.Context) (err error) {
 	if r.abandon {
 		first.Action = wire.Abandon
 		// An older copy of the directory must not give up a key that the hosts have moved to.
-		if err := r.Agree(ctx); err != nil {
+		surveys, _ := r.Survey(ctx, r.Targets, nil)
+		if err := r.Agree(ctx, surveys); err != nil {
 			return err
 		}
 	}
@@ -163,7 +164,7 @@ func (c *course) describe(phase cadir.Phase, abandoned bool) string {
 
 // carryOut brings every host to the phase. It does nothing where that is done already.
 func (r *rotation) carryOut(ctx context.Context) (err error) {
-	if err := r.Refresh(ctx); err != nil {
+	if err := r.Look(ctx); err != nil {
 		return err
 	}
 	roller := r.Roller(r.expect)

@@ -26,7 +26,7 @@ func rotateSecrets(ctx context.Context, r *operation) error {
 	if r.Cluster.Layout.Secret(layout.ServiceAccountKey) == nil {
 		return fmt.Errorf("the layout %s has no shared secrets to replace; correct pki_layout, or use renew or rotate_ca", r.Cluster.Layout.Name)
 	}
-	if err := r.open(ctx, false); err != nil {
+	if err := r.open(ctx, r.Look); err != nil {
 		return err
 	}
 	tokens := tokenGate{r.gatekeeper(), r.overlap}

@@ -11,7 +11,7 @@ import (
 func (r *Run) Strangers(nodes []wire.Node) []wire.Node {
 	known := map[string]bool{}
 	for _, name := range r.Cluster.Members {
-		h, _ := r.Host(name) // One whose settings are wrong is still known by its name.
+		h, _ := r.Cluster.Host(name) // One whose settings are wrong is still known by its name.
 		for _, name := range append([]string{strings.ToLower(name), h.NodeName()}, h.Addresses...) {
 			known[name] = true
 		}

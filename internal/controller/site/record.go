@@ -20,7 +20,7 @@ func (r *Run) claim(surveys map[string]*Survey) (addresses []string) {
 		}
 	}
 	for _, name := range r.Cluster.Members {
-		h, _ := r.Host(name) // A host that is left out need not have valid settings.
+		h, _ := r.Cluster.Host(name) // A host that is left out need not have valid settings.
 		addresses = append(addresses, h.Addresses...)
 	}
 	return addresses
@@ -52,9 +52,8 @@ func (r *Run) Belong(ctx context.Context) error {
 	return err
 }
 
-// Agree fails if a host that answers has a CA, a secret or a generation that the CA directory does not.
-func (r *Run) Agree(ctx context.Context) error {
-	surveys, _ := r.Survey(ctx, r.Targets, nil)
+// Agree fails if a surveyed host has a CA, a secret or a generation that the CA directory does not.
+func (r *Run) Agree(ctx context.Context, surveys map[string]*Survey) error {
 	plans := map[string]*plan.Plan{}
 	for name, s := range surveys {
 		plans[name] = s.Plan

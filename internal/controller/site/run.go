@@ -2,18 +2,17 @@ package site
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/certwright/certwright/internal/controller/config"
 	"github.com/certwright/certwright/internal/controller/transport"
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/change"
-	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
@@ -27,9 +26,10 @@ type Run struct {
 	Settings wire.CASettings
 	// Targets are the selected hosts for which the layout has files, in the order of Cluster.Members.
 	Targets []string
-	// CA is the CA directory as of the last Look or Converge.
-	CA     *wire.Overview
-	Result *Result
+	// CA is the CA directory as of the last Look or Converge, and LookedAt the time of that Look.
+	CA       *wire.Overview
+	LookedAt time.Time
+	Result   *Result
 
 	// approved are the changes of the saved plan that is being applied, if any.
 	approved *change.Approved
@@ -55,6 +55,10 @@ func Inspect(job *Job) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newRun(job, cluster)
+}
+
+func newRun(job *Job, cluster *config.Cluster) (_ *Run, err error) {
 	r := &Run{Job: job, Cluster: cluster, Settings: cluster.Settings, Result: &Result{Hosts: map[string]*HostResult{}}}
 	r.Settings.RunKey = bundle.NewKey()
 	for _, name := range job.Selected {
@@ -73,11 +77,19 @@ func Inspect(job *Job) (*Run, error) {
 	return r, nil
 }
 
+// With returns a run that asks the CA host with other settings, and adds to this one's result.
+// The two must not be used at the same time.
+func (r *Run) With(adjust func(*wire.CASettings)) *Run {
+	settings := r.Settings
+	adjust(&settings)
+	return &Run{Job: r.Job, Cluster: r.Cluster, Settings: settings, Targets: r.Targets, CA: r.CA, Result: r.Result}
+}
+
 // Served reads the hosts' settings, and returns those for which the layout has files.
 func (r *Run) Served(names []string) ([]string, error) {
 	var served []string
 	for _, name := range names {
-		h, err := r.Host(name)
+		h, err := r.Cluster.Host(name)
 		if err != nil {
 			return nil, err
 		}
@@ -87,9 +99,6 @@ func (r *Run) Served(names []string) ([]string, error) {
 	}
 	return served, nil
 }
-
-// Host returns a member's settings.
-func (r *Run) Host(name string) (layout.Host, error) { return r.Cluster.Host(name) }
 
 // HostResult returns a host's part of the result, with the facts that every operation sets.
 func (r *Run) HostResult(name string) *HostResult {
@@ -107,16 +116,6 @@ func (r *Run) Warn(warnings ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.Result.Warnings = plan.Union(r.Result.Warnings, warnings...)
-}
-
-// withdraw takes back the warnings about what this run has since put right, such as an exposed key that it has replaced.
-func withdraw[T fmt.Stringer](r *Run, before, after []T) {
-	among := func(all []T, warning string) bool {
-		return slices.ContainsFunc(all, func(e T) bool { return e.String() == warning })
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.Result.Warnings = slices.DeleteFunc(r.Result.Warnings, func(w string) bool { return among(before, w) && !among(after, w) })
 }
 
 // Gather asks all the hosts at once; the transport limits how many are called. It returns the answers and the failures.
@@ -167,33 +166,4 @@ func Explain(failures map[string]error) string {
 		lines = append(lines, fmt.Sprintf("%s: %v", name, failures[name]))
 	}
 	return words.Indented(lines, 10)
-}
-
-// Look reads the CA directory into r.CA, and makes sure that it is this cluster's.
-func (r *Run) Look(ctx context.Context) error {
-	overview, err := AskCA(ctx, r, wire.Describe{CASettings: r.Settings})
-	if err != nil {
-		return err
-	}
-	if !overview.View.Valid() {
-		return fmt.Errorf("CA host %s: its answer is damaged", r.Cluster.CAHost)
-	}
-	if r.CA != nil {
-		withdraw(r, r.CA.Exposed, overview.Exposed)
-		withdraw(r, r.CA.Left, overview.Left)
-	}
-	r.CA = overview
-	r.Warn(r.CA.Warnings...)
-	for _, gone := range r.CA.Left {
-		if !r.Settings.Public { // The audit has a finding instead.
-			r.Warn(gone.String())
-		}
-	}
-	known := slices.Sorted(maps.Keys(r.CA.Hosts))
-	if len(known) > 0 && !slices.ContainsFunc(known, r.Cluster.IsMember) && !r.Cluster.ConfirmDir {
-		return fmt.Errorf("the CA directory %s on %s serves the hosts %s, and this inventory has none of them, but %s. "+
-			"If this is another cluster, give it a pki_ca_dir or pki_cluster_name of its own; if the hosts were renamed or replaced, set pki_confirm_ca_dir: true",
-			r.CA.Path, r.Cluster.CAHost, words.List(known), words.List(r.Cluster.Members))
-	}
-	return nil
 }

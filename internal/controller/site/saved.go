@@ -58,7 +58,7 @@ func (r *Run) planFiles() (out, in string, err error) {
 func (r *Run) preview(ctx context.Context, names []string) (*Saved, *Plan, error) {
 	job, ca := *r.Job, *r.CA
 	job.Check, job.Diff, job.Selected = true, true, names
-	trial, err := Inspect(&job)
+	trial, err := newRun(&job, r.Cluster)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -25,7 +25,7 @@ func (r *Run) Survey(ctx context.Context, names []string, adjust func(*wire.Surv
 }
 
 func (r *Run) survey(ctx context.Context, name string, adjust func(*wire.Survey)) (*Survey, error) {
-	h, err := r.Host(name)
+	h, err := r.Cluster.Host(name)
 	if err != nil {
 		return nil, err
 	}

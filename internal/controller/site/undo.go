@@ -21,9 +21,8 @@ func Undo(ctx context.Context, job *Job) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Settings.Public = true; r.Cluster.CAHost != "" && len(r.Targets) > 0 {
-		if err := r.Look(ctx); err != nil {
-			r.CA = nil
+	if r.Cluster.CAHost != "" && len(r.Targets) > 0 {
+		if err := r.LookPublicly(ctx); err != nil {
 			r.Warn(fmt.Sprintf("only the hosts' own files tell what has been revoked or dropped: %v", err))
 		}
 	}
@@ -42,7 +41,7 @@ func Undo(ctx context.Context, job *Job) (*Result, error) {
 func (r *Run) lastRun(ctx context.Context) ([]string, error) {
 	const wayOut = "name the hosts with --limit, and each goes back one change"
 	answers, silent := Gather(r, "survey", r.Targets, func(name string) (*wire.Installed, error) {
-		h, _ := r.Host(name) // Start has read it.
+		h, _ := r.Cluster.Host(name) // Start has read it.
 		return Ask(ctx, r.Job, name, wire.Rollback{Host: h, Ask: true})
 	})
 	if len(silent) > 0 {
@@ -62,7 +61,7 @@ func (r *Run) lastRun(ctx context.Context) ([]string, error) {
 
 // UndoHost undoes one host's last install or, with sinceRestart, all that its services have not picked up.
 func (r *Run) UndoHost(ctx context.Context, name string, sinceRestart bool) error {
-	h, err := r.Host(name)
+	h, err := r.Cluster.Host(name)
 	if err != nil {
 		return err
 	}
