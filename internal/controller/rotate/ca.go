@@ -33,9 +33,9 @@ func rotateCAs(ctx context.Context, r *operation) error {
 	if len(cas) > 1 {
 		title = "the CAs " + list(cas)
 	}
-	gate := caGate{r.gatekeeper()}
+	gate := caGate{r}
 	c := &course{
-		subject: cadir.CAs, title: title, cas: cas, expect: wire.Expect{CAs: cas},
+		subject: cadir.CAs, title: title, expect: wire.Expect{CAs: cas},
 		phases: map[cadir.Phase]string{
 			cadir.Trust:  "everyone trusts the new CA beside the old",
 			cadir.Switch: "leaves and kubeconfigs move to the new CA",
@@ -61,7 +61,7 @@ func rotateCAs(ctx context.Context, r *operation) error {
 
 // chooseCAs returns the CAs of this run, or none if there is nothing to do.
 func (r *operation) chooseCAs() ([]string, error) {
-	if rot := underWay(r.Fleet, cadir.CAs); rot != nil {
+	if rot := r.underWay(cadir.CAs); rot != nil {
 		if len(r.cas) > 0 && !slices.Equal(r.cas, rot.CAs) && r.olderThan == 0 {
 			return nil, fmt.Errorf("a rotation of %s is under way, in its phase %s; finish it by running without pki_rotate_cas, or abandon it, before starting one of %s",
 				list(rot.CAs), rot.Phase, list(r.cas))

@@ -20,7 +20,7 @@ import (
 )
 
 // A caGate keeps an old CA for as long as something in the cluster needs it.
-type caGate struct{ gatekeeper }
+type caGate struct{ *operation }
 
 // pass is the gate after the phases trust and switch.
 func (g caGate) pass(ctx context.Context, settled *wire.Stepped) error {
@@ -41,7 +41,7 @@ func (g caGate) pass(ctx context.Context, settled *wire.Stepped) error {
 		dependents = append(dependents, g.ownCertificates(ctx, rot.CAs)...)
 	}
 	if g.podsTrust(rot.CAs) && !rot.Abandoned {
-		left, err := g.pods.renew(ctx, rot.Trusted, g.pods.mayReplace)
+		left, err := g.renewPods(ctx, rot.Trusted, g.pods.mayReplace)
 		if err != nil && !slices.ContainsFunc(dependents, func(d dependent) bool { return d.id == unknownAPI }) {
 			return err
 		}
@@ -53,8 +53,8 @@ func (g caGate) pass(ctx context.Context, settled *wire.Stepped) error {
 // declaredServers returns the names of the declared servers of a CA, which an API server may call as webhooks.
 func (g caGate) declaredServers(ca string) (names []string) {
 	for _, m := range g.Members {
-		for i := range m.Want.Items {
-			if it := &m.Want.Items[i]; g.Cluster.Layout.Kubernetes && it.Declared != "" && it.CA == ca && it.Cert != nil && it.Cert.Usage&pki.ServerAuth != 0 {
+		for it := range m.Want.All() {
+			if g.Cluster.Layout.Kubernetes && it.Declared != "" && it.CA == ca && it.Cert != nil && it.Cert.Usage&pki.ServerAuth != 0 {
 				names = append(names, it.Cert.Names...)
 			}
 		}
@@ -70,7 +70,7 @@ const onlyOldCA = "they may know only the old CA"
 func (g caGate) foresee(ctx context.Context, begun *wire.Stepped) {
 	rot, dependents := begun.Rotation, g.outsiders(ctx, begun)
 	if g.podsTrust(rot.CAs) && !rot.Abandoned {
-		workloads, _ := g.pods.oldWorkloads(ctx, cmp.Or(rot.Trusted, begun.Now.Add(time.Second))) // An API server that cannot be asked is on the list.
+		workloads, _ := g.oldWorkloads(ctx, cmp.Or(rot.Trusted, begun.Now.Add(time.Second))) // An API server that cannot be asked is on the list.
 		dependents = append(dependents, g.podDependents(slices.DeleteFunc(workloads, g.pods.mayReplace), onlyOldCA)...)
 	}
 	if lines := g.unaccepted(dependents); lines != "" {
@@ -175,7 +175,7 @@ func (g caGate) distrust(ctx context.Context, rot *cadir.Rotation) error {
 		return err
 	}
 	// A Job that was named has lost its work once, and will end by itself.
-	left, err := g.pods.renew(ctx, rot.Settled, func(w *workload) bool { return g.pods.mayReplace(w) && w.pod().Kind != "job" })
+	left, err := g.renewPods(ctx, rot.Settled, func(w *workload) bool { return g.pods.mayReplace(w) && w.pod().Kind != "job" })
 	if lines := lines(g.podDependents(left, "they read both CAs at their start")); err == nil && lines != "" {
 		g.Say("These pods work, but may trust the dropped CA too until they are replaced:\n%s", lines)
 	}

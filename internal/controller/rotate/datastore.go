@@ -149,20 +149,23 @@ func (d datastore) encrypt(ctx context.Context, rot *cadir.Rotation) error {
 
 // handRenewedCAs gives started servers the CAs that pki_renew_ca has given a new end, in this run or an earlier one.
 // It returns what the rest of the renewal may expect of them.
-func handRenewedCAs(ctx context.Context, f *roll.Fleet) (wire.Expect, error) {
+func (r *operation) handRenewedCAs(ctx context.Context) (wire.Expect, error) {
+	if !r.Cluster.Layout.Datastore {
+		return wire.Expect{}, nil
+	}
 	var cas []string
-	for _, row := range f.Cluster.Layout.CAs {
-		if ca := f.CA.View.CAs[row.Name]; ca != nil && ca.Retired.HasKey(ca.Signer()) {
+	for _, row := range r.Cluster.Layout.CAs {
+		if ca := r.CA.View.CAs[row.Name]; ca != nil && ca.Retired.HasKey(ca.Signer()) {
 			cas = append(cas, row.Name)
 		}
 	}
 	// Tokens follow the server CA's file, so no node may move before it is known that the servers have.
-	if len(cas) == 0 || underWay(f, cadir.CAs) != nil || f.Missing() != nil {
+	if len(cas) == 0 || r.underWay(cadir.CAs) != nil || r.Missing() != nil {
 		return wire.Expect{}, nil
 	}
 	expect := wire.Expect{CAs: cas, Renewed: true}
-	err := datastore{f.Roller(expect)}.renew(ctx, cas)
-	if f.Missing() != nil {
+	err := datastore{r.Roller(expect)}.renew(ctx, cas)
+	if r.Missing() != nil {
 		expect.CAs = nil
 	}
 	return expect, err

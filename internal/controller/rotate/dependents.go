@@ -16,40 +16,33 @@ import (
 // Its ID is "kind/name", by which, or by its kind, the user accepts that.
 type dependent struct{ id, what string }
 
-// A gatekeeper finds dependents, and weighs them against the user's word. The gate of each subject is built on one.
-type gatekeeper struct {
-	*roll.Fleet
-	accepted []string
-	pods     podReplacer
-}
-
 // unknownAPI stands for the dependents that only an API server could name.
 const unknownAPI = "unknown/api"
 
 // accepts reports whether the user has accepted a dependent, by its ID or by a beginning of that.
-func (g gatekeeper) accepts(id string) bool {
-	return slices.ContainsFunc(g.accepted, func(a string) bool { return a == "all" || strings.HasPrefix(id+"/", a+"/") })
+func (r *operation) accepts(id string) bool {
+	return slices.ContainsFunc(r.accepted, func(a string) bool { return a == "all" || strings.HasPrefix(id+"/", a+"/") })
 }
 
 // accept returns an error that lists the dependents which the user has not accepted.
-func (g gatekeeper) accept(dependents []dependent) error {
+func (r *operation) accept(dependents []dependent) error {
 	for _, d := range dependents {
-		if g.accepts(d.id) {
-			g.Warn(fmt.Sprintf("going on in spite of %s: %s", d.id, d.what))
+		if r.accepts(d.id) {
+			r.Warn(fmt.Sprintf("going on in spite of %s: %s", d.id, d.what))
 		}
 	}
-	lines, remedy := g.unaccepted(dependents), ""
+	lines, remedy := r.unaccepted(dependents), ""
 	if lines == "" {
 		return nil
 	}
-	if !g.pods.replace && slices.ContainsFunc(dependents, func(d dependent) bool { return strings.HasPrefix(d.id, "pods/") && !g.accepts(d.id) }) {
+	if !r.pods.replace && slices.ContainsFunc(dependents, func(d dependent) bool { return strings.HasPrefix(d.id, "pods/") && !r.accepts(d.id) }) {
 		remedy = " set pki_restart_pods: true to have the pods replaced,"
 	}
 	return fmt.Errorf("the next phase would cut these off:\n%s\nSee to them and run again,%s or name them in pki_accept_dependents (each, a kind such as node, or all)", lines, remedy)
 }
 
-func (g gatekeeper) unaccepted(dependents []dependent) string {
-	return lines(slices.DeleteFunc(slices.Clone(dependents), func(d dependent) bool { return g.accepts(d.id) }))
+func (r *operation) unaccepted(dependents []dependent) string {
+	return lines(slices.DeleteFunc(slices.Clone(dependents), func(d dependent) bool { return r.accepts(d.id) }))
 }
 
 func lines(dependents []dependent) string {
@@ -61,12 +54,12 @@ func lines(dependents []dependent) string {
 }
 
 // inquire asks the API server for dependents. One that cannot be asked is itself on the list.
-func (g gatekeeper) inquire(ctx context.Context, req wire.FindDependents, nodes func(wire.Node) bool) (dependents []dependent) {
-	answer, err := roll.AskAnyAPI(ctx, g.Fleet, req)
+func (r *operation) inquire(ctx context.Context, req wire.FindDependents, nodes func(wire.Node) bool) (dependents []dependent) {
+	answer, err := roll.AskAnyAPI(ctx, r.Fleet, req)
 	if err != nil {
 		return []dependent{{unknownAPI, fmt.Sprintf("whatever the API server knows of, since it cannot be asked (%v)", err)}}
 	}
-	for _, n := range g.Strangers(answer.Nodes) {
+	for _, n := range r.Strangers(answer.Nodes) {
 		if nodes(n) {
 			dependents = append(dependents, dependent{"node/" + n.Name, "a Node that the inventory lacks; add it there, or delete the Node"})
 		}
@@ -85,6 +78,6 @@ func (g gatekeeper) inquire(ctx context.Context, req wire.FindDependents, nodes 
 }
 
 // allServersKnown is the gate before a new key is used: a Node that the inventory lacks may run an API server without it.
-func (g gatekeeper) allServersKnown(ctx context.Context) error {
-	return cmp.Or(g.accept(g.inquire(ctx, wire.FindDependents{}, func(n wire.Node) bool { return n.ControlPlane })), ctx.Err())
+func (r *operation) allServersKnown(ctx context.Context) error {
+	return cmp.Or(r.accept(r.inquire(ctx, wire.FindDependents{}, func(n wire.Node) bool { return n.ControlPlane })), ctx.Err())
 }

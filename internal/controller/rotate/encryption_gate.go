@@ -13,7 +13,7 @@ import (
 )
 
 // An encryptionGate keeps the old encryption key for as long as a stored value needs it.
-type encryptionGate struct{ gatekeeper }
+type encryptionGate struct{ *operation }
 
 // pass rewrites all that the old key protects, and makes sure that nothing is left under it.
 func (g encryptionGate) pass(ctx context.Context, settled *wire.Stepped) error {

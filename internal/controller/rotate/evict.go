@@ -73,7 +73,7 @@ func (p *replacement) next(pods []wire.Pod, now time.Time) (evict *wire.Pod, wai
 
 // evict replaces the workloads' old pods, and leaves in each those that remain. Once a new
 // pod has failed to become ready, it begins no further workload: theirs may fail alike.
-func (r podReplacer) evict(ctx context.Context, queue []*workload) error {
+func (r *operation) evict(ctx context.Context, queue []*workload) error {
 	var active []*replacement
 	patience, count, held := r.Patience(podPatience), 0, clock.Now(ctx)
 	defer func() {

@@ -61,18 +61,13 @@ func (r *operation) open(ctx context.Context, look func(context.Context) error) 
 }
 
 // underWay returns the subject's rotation as of the last look, or nil.
-func underWay(f *roll.Fleet, subject cadir.Subject) *cadir.Rotation {
-	return f.CA.State.Rotations[subject]
-}
-
-// gatekeeper returns what all gates are built on.
-func (r *operation) gatekeeper() gatekeeper {
-	return gatekeeper{Fleet: r.Fleet, accepted: r.accepted, pods: podReplacer{Fleet: r.Fleet, podChoice: r.pods}}
+func (r *operation) underWay(subject cadir.Subject) *cadir.Rotation {
+	return r.CA.State.Rotations[subject]
 }
 
 // rotate begins or resumes a rotation, and takes it as far as it can go.
 func (r *operation) rotate(ctx context.Context, c *course) error {
-	return (&rotation{Fleet: r.Fleet, course: c, abandon: r.abandon, pauseAfter: r.pauseAfter, state: underWay(r.Fleet, c.subject)}).run(ctx)
+	return (&rotation{operation: r, course: c, state: r.underWay(c.subject)}).run(ctx)
 }
 
 func list(words []string) string { return strings.Join(words, ", ") }

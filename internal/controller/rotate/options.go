@@ -77,14 +77,11 @@ func parseWords(raw any) (words []string, err error) {
 		return nil, nil
 	}
 	text, err := coerce.String(raw)
-	for word := range strings.SplitSeq(text, ",") {
-		switch word = strings.TrimSpace(word); strings.ToLower(word) {
-		case "":
-		case "true", "yes":
-			words = append(words, "all")
-		default:
-			words = append(words, word)
+	for _, word := range coerce.SplitList(text) {
+		if strings.EqualFold(word, "true") || strings.EqualFold(word, "yes") {
+			word = "all"
 		}
+		words = append(words, word)
 	}
 	return words, err
 }

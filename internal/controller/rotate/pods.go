@@ -49,12 +49,6 @@ type podChoice struct {
 	named   []string
 }
 
-// A podReplacer finds the pods that depend on an old CA or key, and replaces those that it may.
-type podReplacer struct {
-	*roll.Fleet
-	podChoice
-}
-
 // mayReplace reports whether the user has left a workload's pods to the run.
 func (o podChoice) mayReplace(w *workload) bool {
 	names := func(p wire.Pod) bool {
@@ -64,7 +58,7 @@ func (o podChoice) mayReplace(w *workload) bool {
 }
 
 // oldWorkloads returns those with pods that have run since before a time.
-func (r podReplacer) oldWorkloads(ctx context.Context, before time.Time) ([]*workload, error) {
+func (r *operation) oldWorkloads(ctx context.Context, before time.Time) ([]*workload, error) {
 	pods, err := roll.AskAnyAPI(ctx, r.Fleet, wire.OldPods{Before: before.Truncate(time.Second)})
 	return workloadsOf(pods), err
 }
@@ -82,8 +76,8 @@ func workloadsOf(pods []wire.Pod) (workloads []*workload) {
 	return workloads
 }
 
-// renew replaces the old pods that the run may, and returns the workloads that still have some.
-func (r podReplacer) renew(ctx context.Context, before time.Time, may func(*workload) bool) (left []*workload, err error) {
+// renewPods replaces the old pods that the run may, and returns the workloads that still have some.
+func (r *operation) renewPods(ctx context.Context, before time.Time, may func(*workload) bool) (left []*workload, err error) {
 	all, err := r.oldWorkloads(ctx, before)
 	if err != nil {
 		return all, err
@@ -91,14 +85,14 @@ func (r podReplacer) renew(ctx context.Context, before time.Time, may func(*work
 	return r.renewListed(ctx, all, may)
 }
 
-// renewListed is renew for workloads that were listed before.
-func (r podReplacer) renewListed(ctx context.Context, all []*workload, may func(*workload) bool) (left []*workload, err error) {
+// renewListed is renewPods for workloads that were listed before.
+func (r *operation) renewListed(ctx context.Context, all []*workload, may func(*workload) bool) (left []*workload, err error) {
 	err = r.evict(ctx, slices.DeleteFunc(slices.Clone(all), func(w *workload) bool { return !may(w) }))
 	return slices.DeleteFunc(all, func(w *workload) bool { return len(w.old) == 0 }), err
 }
 
 // podDependents lists workloads with the command that replaces their pods. Those that one command serves share a line.
-func (g gatekeeper) podDependents(workloads []*workload, why string) (dependents []dependent) {
+func (r *operation) podDependents(workloads []*workload, why string) (dependents []dependent) {
 	shared := map[string]int{}
 	for _, w := range workloads {
 		namespace := w.pod().Namespace
@@ -115,7 +109,7 @@ func (g gatekeeper) podDependents(workloads []*workload, why string) (dependents
 			dependents = append(dependents, dependent{w.id(), w.object() + ": " + w.trouble})
 		case w.loss() != "":
 			dependents = append(dependents, dependent{w.id(), fmt.Sprintf("%s; list %s in pki_restart_pods, or: %s", w.loss(), strings.TrimPrefix(w.id(), "pods/"), command)})
-		case !w.rollsOut() || g.accepts(w.id()):
+		case !w.rollsOut() || r.accepts(w.id()):
 			dependents = append(dependents, dependent{w.id(), why + "; " + command})
 		case begun:
 			dependents[at].what += " " + w.object()

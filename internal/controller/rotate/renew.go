@@ -11,7 +11,6 @@ import (
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/plan"
-	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
 )
 
@@ -25,12 +24,9 @@ func renew(ctx context.Context, r *operation) error {
 	if err := r.open(ctx, r.Look); err != nil {
 		return err
 	}
-	var expect wire.Expect
-	if r.Cluster.Layout.Datastore {
-		var err error
-		if expect, err = handRenewedCAs(ctx, r.Fleet); err != nil {
-			return err
-		}
+	expect, err := r.handRenewedCAs(ctx)
+	if err != nil {
+		return err
 	}
 	roller, sc := r.Roller(expect), roll.Scope{Force: r.force, Lenient: true}
 	tasks, err := roller.Agenda(ctx, sc)

@@ -22,10 +22,10 @@ type course struct {
 	// title names what is replaced, and phases says what each does.
 	title  string
 	phases map[cadir.Phase]string
-	cas    []string
 	// concerns picks the items that change.
 	concerns func(*layout.Item) bool
-	expect   wire.Expect
+	// expect names the CAs that are replaced, if any, and what services must show of them.
+	expect wire.Expect
 	// prepare runs before the first change, and after once every host has finished a phase. Either may be nil.
 	prepare func(context.Context) error
 	after   func(context.Context, *cadir.Rotation) error
@@ -42,17 +42,15 @@ var errWait = errors.New("the rotation waits")
 
 // A rotation takes one subject through its phases.
 type rotation struct {
-	*roll.Fleet
+	*operation
 	*course
-	abandon    bool
-	pauseAfter cadir.Phase
 	// state is the CA directory's record of it, and nil before its start and after its end.
 	state *cadir.Rotation
 }
 
 // take takes a step in the CA directory.
 func (r *rotation) take(ctx context.Context, st wire.Step) (*wire.Stepped, error) {
-	st.Subject, st.CAs, st.Members = r.subject, r.cas, r.Names()
+	st.Subject, st.CAs, st.Members = r.subject, r.expect.CAs, r.Names()
 	if r.state != nil {
 		st.From = r.state.Phase
 	}
@@ -116,7 +114,7 @@ func (r *rotation) run(ctx context.Context) (err error) {
 func (r *rotation) proceed(ctx context.Context) error {
 	for abandoned := r.state.Abandoned; ; {
 		phase := r.state.Phase
-		r.Say("%s, phase %s: %s", r.title, phase, r.describe(phase, abandoned))
+		r.Say("%s, phase %s: %s", r.title, phase, r.describe(phase))
 		r.Announce("%s: phase %s", r.title, phase)
 		if err := r.carryOut(ctx); err != nil {
 			return fmt.Errorf("the rotation of %s stays in its phase %s, which the next run resumes: %w", r.title, phase, err)
@@ -155,11 +153,11 @@ func (r *rotation) pauses(rot *cadir.Rotation) bool {
 	return r.pauseAfter != "" && !rot.Abandoned && rot.Phase != cadir.Drop && slices.Index(phases, rot.Phase) >= slices.Index(phases, r.pauseAfter)
 }
 
-func (c *course) describe(phase cadir.Phase, abandoned bool) string {
-	if abandoned {
+func (r *rotation) describe(phase cadir.Phase) string {
+	if r.state.Abandoned {
 		return map[cadir.Phase]string{cadir.Switch: "everyone goes back to the old key", cadir.Drop: "the new key is dropped"}[phase]
 	}
-	return c.phases[phase]
+	return r.phases[phase]
 }
 
 // carryOut brings every host to the phase. It does nothing where that is done already.
@@ -196,7 +194,7 @@ func (r *rotation) preview(tasks []*roll.Task) {
 		if next.Phase == r.state.Phase && !r.state.Settled.IsZero() {
 			r.Say("%s, phase %s: finished at %s, and would be confirmed", r.title, next.Phase, r.state.Settled.Format(time.RFC3339))
 		} else {
-			r.Say("%s, phase %s: %s", r.title, next.Phase, r.describe(next.Phase, r.state.Abandoned))
+			r.Say("%s, phase %s: %s", r.title, next.Phase, r.describe(next.Phase))
 			r.Foretell(tasks, "  ")
 		}
 		if r.pauses(&next) {

@@ -29,11 +29,11 @@ func rotateSecrets(ctx context.Context, r *operation) error {
 	if err := r.open(ctx, r.Look); err != nil {
 		return err
 	}
-	tokens := tokenGate{r.gatekeeper(), r.overlap}
+	tokens := tokenGate{r}
 	// The service-account key comes last: its overlap leaves a rotation under way, and a
 	// run that finds one only resumes it.
 	courses := []*course{{
-		subject: cadir.Encryption, title: "the encryption key", concerns: holds(layout.EncryptionConfig, layout.EncryptionState), gate: encryptionGate{r.gatekeeper()}.pass,
+		subject: cadir.Encryption, title: "the encryption key", concerns: holds(layout.EncryptionConfig, layout.EncryptionState), gate: encryptionGate{r}.pass,
 		phases: map[cadir.Phase]string{
 			cadir.Trust:  "every API server can read with the new key",
 			cadir.Switch: "the new key writes, and all Secrets are rewritten with it",
@@ -48,14 +48,14 @@ func rotateSecrets(ctx context.Context, r *operation) error {
 			cadir.Drop:   "the old key is dropped",
 		},
 	}}
-	resuming := underWay(r.Fleet, cadir.ServiceAccount) != nil
+	resuming := r.underWay(cadir.ServiceAccount) != nil
 	for _, c := range courses {
 		named, last := slices.Contains(r.secrets, string(c.subject)), r.CA.State.Rotated[c.subject]
 		_, encrypted := r.CA.View.Secrets[layout.EncryptionConfig]
 		switch {
 		case len(r.secrets) > 0 && !named:
 			continue
-		case underWay(r.Fleet, c.subject) != nil:
+		case r.underWay(c.subject) != nil:
 		case r.abandon:
 			r.Say("No rotation of %s is under way, so there is none to abandon.", c.title)
 			continue

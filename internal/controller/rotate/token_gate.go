@@ -26,10 +26,7 @@ const (
 )
 
 // A tokenGate keeps the old service-account key until its tokens have had their time, and no pod has one.
-type tokenGate struct {
-	gatekeeper
-	overlap time.Duration
-}
+type tokenGate struct{ *operation }
 
 // rest is the overlap, unless the run sits that out.
 func (g tokenGate) rest() time.Duration {
@@ -91,14 +88,14 @@ func (g tokenGate) readOnce(ctx context.Context, switched time.Time, early bool,
 	}
 	if used {
 		// It took a minute to see that, so pods have come and gone.
-		left, err := g.pods.renew(ctx, switched, g.pods.mayReplace)
+		left, err := g.renewPods(ctx, switched, g.pods.mayReplace)
 		return g.podDependents(left, neverRereads), err
 	}
 	if unlisted != nil {
 		return nil, unlisted
 	}
 	old = slices.DeleteFunc(old, func(p wire.Pod) bool { return !p.Predates(switched.Truncate(time.Second)) })
-	left, err := g.pods.renewListed(ctx, workloadsOf(old), g.pods.mayReplace)
+	left, err := g.renewListed(ctx, workloadsOf(old), g.pods.mayReplace)
 	left = slices.DeleteFunc(left, func(w *workload) bool { return w.trouble == "" })
 	return g.podDependents(left, neverRereads), err
 }
