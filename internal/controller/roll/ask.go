@@ -50,16 +50,13 @@ func AskEach[M wire.ServiceMessage[A], A any](ctx context.Context, f *Fleet, sta
 }
 
 func askEach[M wire.ServiceMessage[A], A any](ctx context.Context, f *Fleet, stage string, members Members, expect wire.Expect, message func(*Member) M) (map[string]A, map[string]error) {
-	answers, byName := map[string]A{}, map[string]*Member{}
+	byName := map[string]*Member{}
 	for _, m := range members {
 		byName[m.Name] = m
 	}
-	return answers, f.Each(stage, members.Names(), func(name string) error {
+	return site.Gather(f.Run, stage, members.Names(), func(name string) (A, error) {
 		reply, err := askExpecting(ctx, f, byName[name], expect, message(byName[name]))
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		answers[name] = reply.Answer
-		return err
+		return reply.Answer, err
 	})
 }
 

@@ -64,14 +64,10 @@ func (r *Roller) Calm(ctx context.Context) {
 
 // settle follows a look. It looks at the vital hosts again until those that are unwell have had their time.
 func (r *Roller) settle(ctx context.Context) {
-	begun, again := clock.Now(ctx), false
-	clock.Wait{Pause: 250 * time.Millisecond}.Until(ctx, func() bool {
-		if again {
-			r.Examine(ctx, r.Where((*Member).Vital))
-		}
-		again = true
-		return r.history.settled(r.Members, clock.Since(ctx, begun))
-	})
+	begun := clock.Now(ctx)
+	for !r.history.settled(r.Members, clock.Since(ctx, begun)) && clock.Sleep(ctx, 250*time.Millisecond) {
+		r.Examine(ctx, r.Where((*Member).Vital))
+	}
 }
 
 // settled notes what the last look showed, and reports whether nobody is worth a longer wait.

@@ -160,9 +160,7 @@ func (p *pass) rest(ctx context.Context, tasks []*Task) error {
 		return err
 	}
 	tasks = slices.DeleteFunc(tasks, func(t *Task) bool { return !restarts(t) || p.Behind[t.Name] != nil })
-	for len(tasks) > 0 {
-		batch := tasks[:min(len(tasks), p.batch)]
-		tasks = tasks[len(batch):]
+	for batch := range slices.Chunk(tasks, p.batch) {
 		if err := p.hold(ctx); err != nil {
 			return err
 		}

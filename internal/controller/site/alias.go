@@ -76,8 +76,7 @@ func contests(surveys map[string]*Survey) (contested [][]claim) {
 	claims := map[string][]claim{}
 	for _, name := range slices.Sorted(maps.Keys(surveys)) {
 		s := surveys[name]
-		for i := range s.Want.Items {
-			it := &s.Want.Items[i]
+		for it := range s.Want.All() {
 			place := s.Report.Places[path.Dir(it.Path)]
 			unwritten := it.Presence == layout.Observed || (it.Presence == layout.IfPresent && s.Report.Have.Files[it.Path] == nil)
 			if it.Cert == nil || place == "" || unwritten {

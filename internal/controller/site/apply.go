@@ -96,10 +96,10 @@ func (p *Plan) deliver(ctx context.Context, signed *wire.Signed) (again []string
 	failures := p.Each("install", receivers, func(name string) error {
 		delivery := &wire.Install{Host: p.Surveys[name].Host, Salt: p.batch.RunKey.Salt(), Tarball: signed.Hosts[name].Tarball}
 		got, err := Ask(ctx, p.Job, name, delivery)
-		if err == nil {
-			p.HostResult(name).Record(signed.Hosts[name].Changes)
-			p.HostResult(name).SetPending(got.Pending)
-			p.HostResult(name).Reloaded = plan.Union(p.HostResult(name).Reloaded, got.Reloaded...)
+		if result := p.HostResult(name); err == nil {
+			result.Record(signed.Hosts[name].Changes)
+			result.SetPending(got.Pending)
+			result.Reloaded = plan.Union(result.Reloaded, got.Reloaded...)
 		}
 		return err
 	})

@@ -98,8 +98,7 @@ func (p *Plan) assess() (busy, needAll bool) {
 // unknownSerials returns those of the host's certificates that the CA directory does not know it to have.
 func (s *Survey) unknownSerials() []string {
 	var serials []string
-	for i := range s.Want.Items {
-		it := &s.Want.Items[i]
+	for it := range s.Want.All() {
 		if cert := s.Report.Have.Files[it.Path].Cert(); it.Cert != nil && cert != nil {
 			serials = append(serials, cadir.ShortSerial(cert))
 		}
@@ -121,7 +120,10 @@ func (p *Plan) bare(s *Survey) *layout.Want {
 	if len(s.Known.Kept) == 0 {
 		return s.Want
 	}
-	return p.CA.View.Want(s.Host, nil)
+	if s.bare == nil {
+		s.bare = p.CA.View.Want(s.Host, nil)
+	}
+	return s.bare
 }
 
 // obstacles stops a first run before the CA is made, if a selected host could not take its files anyway.

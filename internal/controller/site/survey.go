@@ -17,6 +17,8 @@ type Survey struct {
 	Want   *layout.Want
 	Report *wire.Surveyed
 	Plan   *plan.Plan
+	// bare is remembered by Plan.bare.
+	bare *layout.Want
 }
 
 // Survey asks the hosts what they have. Each request goes through adjust first, unless that is nil.
