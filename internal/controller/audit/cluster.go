@@ -150,10 +150,10 @@ func (a *audit) wanted(m *Member) *layout.Want {
 	}
 	kept := plan.Kept{}
 	kept.KeepFiles(bare, m.have)
-	for i := range bare.Items {
-		if it := &bare.Items[i]; it.Cert != nil && m.have.Files[it.Path].Cert() != nil {
-			kept.KeepNames(bare, it, m.have.Files[it.Path].Cert())
-			kept.KeepIdentity(it, m.have.Files[it.Path].Cert())
+	for it := range bare.All() {
+		if cert := m.have.Files[it.Path].Cert(); it.Cert != nil && cert != nil {
+			kept.KeepNames(bare, it, cert)
+			kept.KeepIdentity(it, cert)
 		}
 	}
 	return a.view.Want(m.Host, kept)

@@ -26,8 +26,8 @@ type census struct {
 func (a *audit) takeCensus() {
 	c := census{items: map[string]bool{}, cas: map[string]bool{}, agreeing: map[string]int{}}
 	for _, m := range a.members {
-		for i := range m.want.Items {
-			if it := &m.want.Items[i]; m.have.Files[it.Path] != nil || m.have.Files[it.KeyPath] != nil {
+		for it := range m.want.All() {
+			if m.have.Files[it.Path] != nil || m.have.Files[it.KeyPath] != nil {
 				c.items[it.ID], c.cas[it.CA] = true, true
 				if f := m.have.Files[it.Path]; f != nil && f.Damage+f.Denied == "" && len(m.plan.Conflicts) == 0 {
 					c.agreeing[it.ID]++
@@ -58,8 +58,7 @@ func (c census) excuse(m *Member, it *layout.Item) string {
 
 // plan works out what the site playbook would do on the host.
 func (a *audit) plan(m *Member) {
-	for i := range m.want.Items {
-		it := &m.want.Items[i]
+	for it := range m.want.All() {
 		if it.Cert == nil {
 			continue
 		}

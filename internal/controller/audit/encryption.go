@@ -20,8 +20,7 @@ func (a *audit) encryption(m *Member) {
 			a.say(m, problem.Item.Path, finding.Warning, problem.Reason, fix, "%s", problem.Message)
 		}
 	}
-	for i := range m.want.Items {
-		it := &m.want.Items[i]
+	for it := range m.want.All() {
 		f := m.have.Files[it.Path]
 		if it.Secret != layout.EncryptionConfig || f == nil || f.Misfit == "" {
 			continue

@@ -90,13 +90,13 @@ func (f fixes) site(more ...string) string {
 
 // operation runs the named playbook, or the command that does the same.
 func (f fixes) operation(name string, more ...string) string {
-	if f.Playbook && name == "plan" {
+	if !f.Playbook {
+		return f.run([]string{"certwright", strings.NewReplacer("site", "apply", "_", "-").Replace(name)}, more...)
+	}
+	if name == "plan" {
 		name, more = "site", append(more, "--check")
 	}
-	if f.Playbook {
-		return f.run([]string{"ansible-playbook", "certwright.kube." + name}, more...)
-	}
-	return f.run([]string{"certwright", strings.NewReplacer("site", "apply", "_", "-").Replace(name)}, more...)
+	return f.run([]string{"ansible-playbook", "certwright.kube." + name}, more...)
 }
 
 // playbook runs one that needs a CA directory, after making that if there is none.
@@ -269,14 +269,13 @@ func (f fixes) rejoin(m *Member) string {
 
 // renew replaces a leaf that is near its end. The site playbook does so only inside the renewal window.
 func (f fixes) renew(m *Member, it *layout.Item, cert *x509.Certificate, now time.Time) string {
-	if path.Base(it.Path) == layout.KubeletClientFile && now.After(cert.NotAfter) {
+	switch kubelet, expired := path.Base(it.Path) == layout.KubeletClientFile, now.After(cert.NotAfter); {
+	case kubelet && expired:
 		return f.site() + " && " + f.restart(m, layout.ServiceKubelet)
-	}
-	if path.Base(it.Path) == layout.KubeletClientFile {
+	case kubelet:
 		// While its certificate is good, a kubelet asks for the next by itself.
 		return f.restart(m, layout.ServiceKubelet)
-	}
-	if it.Cert == nil || now.After(cert.NotAfter) || now.Before(cert.NotBefore) || m.due[it.ID] {
+	case it.Cert == nil || expired || now.Before(cert.NotBefore) || m.due[it.ID]:
 		return f.replace(m, it)
 	}
 	return f.playbook("renew", "--limit", m.Host.ID, "-e", "pki_force=true")

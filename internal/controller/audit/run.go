@@ -64,11 +64,12 @@ func Examine(ctx context.Context, job *site.Job, caller Caller) (*finding.Report
 	}
 	maps.Copy(members, again)
 	for _, name := range r.Targets {
-		members[name].Host, _ = r.Cluster.Host(name) // Start has read it.
-		if m := members[name]; m.Err == nil {
+		m := members[name]
+		m.Host, _ = r.Cluster.Host(name) // Inspect has read it.
+		if m.Err == nil {
 			m.Host.Found = m.Answer.Have.Discovered
 		}
-		c.Members = append(c.Members, members[name])
+		c.Members = append(c.Members, m)
 	}
 	c.Strangers = c.strangers(ctx)
 	c.Now, c.Warnings = clock.Now(ctx), r.Result.Warnings
@@ -145,25 +146,20 @@ func (c *Cluster) look(ctx context.Context) {
 }
 
 func (c *Cluster) ask(ctx context.Context, names []string) (map[string]*Member, error) {
-	members, requests := map[string]*Member{}, map[string]*wire.Audit{}
+	requests := map[string]*wire.Audit{}
 	for _, name := range names {
 		var err error
 		if requests[name], err = c.request(name); err != nil {
 			return nil, err
 		}
-		members[name] = &Member{}
 	}
 	r := c.runs[0]
-	r.Each("audit", names, func(name string) error {
-		m := members[name]
+	members, _ := site.Gather(r, "audit", names, func(name string) (*Member, error) {
 		answer, err := site.Ask(ctx, r.Job, name, requests[name])
-		if m.Received, m.Err = clock.Now(ctx), err; err != nil {
-			return nil
+		if err == nil && (answer.Have == nil || slices.Contains(slices.Collect(maps.Values(answer.Have.Files)), nil)) {
+			err = errors.New("its survey is damaged")
 		}
-		if m.Answer = answer; m.Answer.Have == nil || slices.Contains(slices.Collect(maps.Values(m.Answer.Have.Files)), (*plan.File)(nil)) {
-			m.Err = errors.New("its survey is damaged")
-		}
-		return nil
+		return &Member{Answer: answer, Received: clock.Now(ctx), Err: err}, nil
 	})
 	return members, ctx.Err()
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/certwright/certwright/internal/controller/roll"
 	"github.com/certwright/certwright/internal/controller/site"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -50,9 +50,7 @@ func (r *rollout) inspect(ctx context.Context, s *servers) error {
 func (r *rollout) merge(host string, f wire.Findings) {
 	union := func(into *[]string, prefix string, items []string) {
 		for _, item := range items {
-			if !slices.Contains(*into, prefix+item) {
-				*into = append(*into, prefix+item)
-			}
+			*into = plan.Union(*into, prefix+item)
 		}
 	}
 	all, on := &r.findings, "host "+host+", "

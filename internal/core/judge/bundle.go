@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -32,9 +33,7 @@ func (j *Judge) SeeAll(bundles []Bundle, known *Issuers) {
 			}
 			switch {
 			case IsLeaf(cert):
-				if s.Kind == "" {
-					s.Kind = finding.Leaf
-				}
+				s.Kind = cmp.Or(s.Kind, finding.Leaf)
 				j.See(s, known)
 			case s.Kind == finding.Unverified, b.Certs[:i].Has(cert), superseded(cert, b.Certs):
 			case withLeaf:
@@ -54,8 +53,10 @@ func (j *Judge) SeeAll(bundles []Bundle, known *Issuers) {
 	}
 }
 
-// IsLeaf reports whether cert cannot be an issuer.
-func IsLeaf(cert *x509.Certificate) bool { return !signs(cert) }
+// IsLeaf reports whether cert cannot be an issuer. Version 1 has no way to say so, and counts as one if it issued itself.
+func IsLeaf(cert *x509.Certificate) bool {
+	return !cert.IsCA && (cert.Version != 1 || string(cert.RawIssuer) != string(cert.RawSubject))
+}
 
 // superseded reports whether the file also has a renewed copy of this CA, which verifiers then use.
 func superseded(ca *x509.Certificate, file plan.Certs) bool {

@@ -22,15 +22,10 @@ func NewIssuers(fallback *Issuers) *Issuers {
 	return &Issuers{bySubject: map[string]plan.Certs{}, found: map[string]*x509.Certificate{}, fallback: fallback}
 }
 
-// signs reports whether cert may be an issuer. Version 1 has no way to say so.
-func signs(cert *x509.Certificate) bool {
-	return cert.IsCA || cert.Version == 1 && string(cert.RawIssuer) == string(cert.RawSubject)
-}
-
 // Add must come before any question.
 func (k *Issuers) Add(certs plan.Certs) {
 	for _, cert := range certs {
-		if same := k.bySubject[string(cert.RawSubject)]; signs(cert) && !same.Has(cert) {
+		if same := k.bySubject[string(cert.RawSubject)]; !IsLeaf(cert) && !same.Has(cert) {
 			k.bySubject[string(cert.RawSubject)] = append(same, cert)
 		}
 	}

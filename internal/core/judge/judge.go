@@ -124,10 +124,10 @@ type Sighting struct {
 
 // limitsFor returns those by which the end of one link of a sighting's chain is judged.
 func (j *Judge) limitsFor(s Sighting, link *x509.Certificate) Limits {
-	if signs(link) {
-		return cmp.Or(j.CALimits, j.Limits)
+	if IsLeaf(link) {
+		return cmp.Or(s.Limits, j.Limits)
 	}
-	return cmp.Or(s.Limits, j.Limits)
+	return cmp.Or(j.CALimits, j.Limits)
 }
 
 // Name is what a finding about its file calls it.
