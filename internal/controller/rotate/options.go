@@ -49,9 +49,9 @@ func readOptions(c *config.Cluster) (options, error) {
 		olderThan: v.Duration("pki_rotate_older_than"),
 		critical:  cmp.Or(v.Duration("pki_audit_critical"), 7*pki.Day),
 	}
-	if pods := config.Read(v, parsePods, "pki_restart_pods"); pods != nil {
+	if o.pods = config.Read(v, parsePods, "pki_restart_pods"); o.pods.replace {
 		// The pods are then seen to, so nothing in the cluster needs time to renew its token.
-		o.pods, o.overlap = podChoice{replace: true, named: pods}, 0
+		o.overlap = 0
 	}
 	if raw, _ := v.Raw("pki_token_overlap"); raw != nil {
 		if o.overlap = 0; !slices.Contains([]string{"0", "0s", "0m", "0h", "0d"}, strings.TrimSpace(fmt.Sprint(raw))) {
@@ -88,18 +88,18 @@ func parseWords(raw any) (words []string, err error) {
 
 var podName = lazy.Regexp(`^[a-z0-9-]+/[a-z0-9.-]+$`)
 
-// parsePods reads yes or no, or a list of namespace/name. The result is nil for no.
-func parsePods(raw any) ([]string, error) {
+// parsePods reads yes or no, or a list of namespace/name.
+func parsePods(raw any) (podChoice, error) {
 	if yes, err := coerce.Bool(raw); err == nil {
-		return map[bool][]string{true: {}}[yes], nil
+		return podChoice{replace: yes}, nil
 	}
 	names, err := parseWords(raw)
 	for _, name := range names {
 		if !podName().MatchString(name) {
-			return nil, fmt.Errorf("%q is neither true nor a pod or workload; write namespace/name, as in kube-system/metrics-server", name)
+			return podChoice{}, fmt.Errorf("%q is neither true nor a pod or workload; write namespace/name, as in kube-system/metrics-server", name)
 		}
 	}
-	return names, err
+	return podChoice{replace: len(names) > 0, named: names}, err
 }
 
 // someOf returns a reader for a choice among names, whose result is in their order.

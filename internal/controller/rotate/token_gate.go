@@ -80,18 +80,16 @@ const neverRereads = "some program never reads its token anew (serviceaccount_st
 
 // readOnce sees to the programs that read their token only at their start. API servers count
 // the use of such a token from its second hour on, so early on any old pod may have one.
-// Those have been listed by then, as old, unless that failed.
+// In that case the caller has listed the old pods already, or gives as unlisted why it could not.
 func (g tokenGate) readOnce(ctx context.Context, switched time.Time, early bool, old []wire.Pod, unlisted error) ([]dependent, error) {
-	used := g.staleTokensInUse(ctx)
-	if !used && (!early || !g.pods.replace) {
-		return nil, nil
-	}
-	if used {
+	switch {
+	case g.staleTokensInUse(ctx):
 		// It took a minute to see that, so pods have come and gone.
 		left, err := g.renewPods(ctx, switched, g.pods.mayReplace)
 		return g.podDependents(left, neverRereads), err
-	}
-	if unlisted != nil {
+	case !early || !g.pods.replace:
+		return nil, nil
+	case unlisted != nil:
 		return nil, unlisted
 	}
 	old = slices.DeleteFunc(old, func(p wire.Pod) bool { return !p.Predates(switched.Truncate(time.Second)) })
