@@ -26,34 +26,51 @@ type encrypted string
 // ambiguous stands for a value that cannot be relied on, and says why.
 type ambiguous string
 
-// A document turns YAML nodes into values as Ansible's YAML 1.1 parser does, within a
-// budget that stops aliases from multiplying without end.
-type document struct {
-	*loader
-	budget int
+// parseDocument returns the top node of YAML or JSON text, or nil if it is empty. The tree has no aliases left.
+func parseDocument(text string) (*yaml.Node, error) {
+	top, err := decode(text)
+	if top == nil {
+		return nil, err
+	}
+	budget := maxValues + len(text)
+	return top, followAliases(top, &budget, 0)
 }
 
-// newDocument returns the top node of YAML or JSON text, or nil if it is empty.
-func (l *loader) newDocument(text string) (*document, *yaml.Node, error) {
-	d := &document{loader: l, budget: maxValues + len(text)}
+// followAliases puts each anchor's node in place of its aliases. The budget stops them from multiplying without end.
+func followAliases(n *yaml.Node, budget *int, depth int) error {
+	if *budget -= 1 + len(n.Value)/64; *budget < 0 {
+		return errorAt(n, "aliases expand to more than %d values; use group_vars for what hosts share", maxValues)
+	}
+	if depth > maxDepth {
+		return errorAt(n, "values are nested more than %d deep, or an alias holds itself", maxDepth)
+	}
+	for i, item := range n.Content {
+		n.Content[i] = cmp.Or(item.Alias, item)
+		if err := followAliases(n.Content[i], budget, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func decode(text string) (top *yaml.Node, err error) {
 	if json.Valid([]byte(text)) {
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.UseNumber()
-		return d, jsonNode(decoder), nil
+		return jsonNode(decoder), nil
 	}
-	var top *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
-			return d, top, nil
+			return top, nil
 		} else if err != nil {
-			return nil, nil, syntaxError(text, err)
+			return nil, syntaxError(text, err)
 		}
 		if len(root.Content) == 0 || isNull(root.Content[0]) {
 			continue
 		}
 		if top != nil {
-			return nil, nil, fmt.Errorf("line %d: a second YAML document starts; remove the --- before it", root.Content[0].Line)
+			return nil, fmt.Errorf("line %d: a second YAML document starts; remove the --- before it", root.Content[0].Line)
 		}
 		top = root.Content[0]
 	}
@@ -111,13 +128,6 @@ func jsonNode(decoder *json.Decoder) *yaml.Node {
 	return n
 }
 
-func follow(n *yaml.Node) *yaml.Node {
-	if n != nil && n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
-
 func isNull(n *yaml.Node) bool {
 	return n == nil || n.Kind == yaml.ScalarNode && n.Style == 0 && yamlScalar(n.Value) == nil
 }
@@ -130,22 +140,12 @@ func errorAt(n *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("line %d: "+format, append([]any{n.Line}, args...)...)
 }
 
-func (d *document) spend(n *yaml.Node, depth int) error {
-	if d.budget -= 1 + len(n.Value)/64; d.budget < 0 {
-		return errorAt(n, "aliases expand to more than %d values; use group_vars for what hosts share", maxValues)
-	}
-	if depth > maxDepth {
-		return errorAt(n, "values are nested more than %d deep, or an alias holds itself", maxDepth)
-	}
-	return nil
-}
-
 // An entry is a key of a mapping with its value.
 type entry struct{ key, value *yaml.Node }
 
 // entries lists a mapping in order, with merge keys applied. Null is an empty mapping.
-func (d *document) entries(n *yaml.Node, what string, depth int) ([]entry, error) {
-	if n = follow(n); isNull(n) {
+func (l *loader) entries(n *yaml.Node, what string) ([]entry, error) {
+	if isNull(n) {
 		return nil, nil
 	}
 	if n.Kind != yaml.MappingNode {
@@ -153,23 +153,20 @@ func (d *document) entries(n *yaml.Node, what string, depth int) ([]entry, error
 	}
 	var merged, own []entry
 	seen := map[string]bool{}
-	for i := 0; i+1 < len(n.Content); i += 2 {
-		e := entry{follow(n.Content[i]), follow(n.Content[i+1])}
-		if err := d.spend(e.key, depth); err != nil {
-			return nil, err
-		}
+	for pair := range slices.Chunk(n.Content, 2) {
+		e := entry{pair[0], pair[1]}
 		switch {
 		case e.key.Kind != yaml.ScalarNode:
 			return nil, errorAt(e.key, "a key must be text; put quotes around a value that starts with {{")
 		case e.key.Value == "<<" && e.key.Style == 0:
-			more, err := d.merge(e.value, depth+1)
+			more, err := l.merge(e.value)
 			if err != nil {
 				return nil, err
 			}
 			merged = append(merged, more...)
 			continue
 		case seen[e.key.Value]:
-			d.warn("%s: %v", d.file, errorAt(e.key, "%s is set twice; as in Ansible, only the last counts", e.key.Value))
+			l.warn("%s: %v", l.file, errorAt(e.key, "%s is set twice; as in Ansible, only the last counts", e.key.Value))
 		}
 		seen[e.key.Value], own = true, append(own, e)
 	}
@@ -186,16 +183,13 @@ func (d *document) entries(n *yaml.Node, what string, depth int) ([]entry, error
 }
 
 // merge returns what "<<" brings in, the entries that win last.
-func (d *document) merge(n *yaml.Node, depth int) (merged []entry, err error) {
+func (l *loader) merge(n *yaml.Node) (merged []entry, err error) {
 	sources := []*yaml.Node{n}
 	if n.Kind == yaml.SequenceNode {
 		sources = n.Content
 	}
 	for _, source := range slices.Backward(sources) {
-		if err := d.spend(source, depth); err != nil {
-			return nil, err
-		}
-		more, err := d.entries(source, "what << merges", depth)
+		more, err := l.entries(source, "what << merges")
 		if err != nil {
 			return nil, err
 		}
@@ -204,29 +198,30 @@ func (d *document) merge(n *yaml.Node, depth int) (merged []entry, err error) {
 	return merged, nil
 }
 
-func (d *document) variables(n *yaml.Node, what string, depth int) (variables, error) {
-	entries, err := d.entries(n, what, depth)
+// variables reads a mapping whose keys are the names of variables.
+func (l *loader) variables(n *yaml.Node, what string) (variables, error) {
+	entries, err := l.entries(n, what)
 	vars := make(variables, len(entries))
 	for i := 0; i < len(entries) && err == nil; i++ {
-		if key := entries[i].key; depth == 0 {
-			if err := checkName("variable", key.Value); err != nil {
-				return nil, errorAt(key, "%w", err)
-			}
+		key := entries[i].key
+		if err := checkName("variable", key.Value); err != nil {
+			return nil, errorAt(key, "%w", err)
 		}
-		vars[entries[i].key.Value], err = d.value(entries[i].value, depth+1)
+		vars[key.Value], err = l.value(entries[i].value)
 	}
 	return vars, err
 }
 
-func (d *document) value(n *yaml.Node, depth int) (value any, err error) {
-	n = follow(n)
-	if err := d.spend(n, depth); err != nil {
-		return nil, err
-	}
+// value reads a node as Ansible's YAML 1.1 parser does.
+func (l *loader) value(n *yaml.Node) (value any, err error) {
 	switch n.Kind {
 	case yaml.MappingNode:
-		var vars variables
-		vars, err = d.variables(n, "a value", depth)
+		var entries []entry
+		entries, err = l.entries(n, "a value")
+		vars := make(variables, len(entries))
+		for i := 0; i < len(entries) && err == nil; i++ {
+			vars[entries[i].key.Value], err = l.value(entries[i].value)
+		}
 		value = vars
 		// This is how ansible-inventory writes the two tags in JSON.
 		if text, ok := vars["__ansible_vault"].(string); ok {
@@ -237,7 +232,7 @@ func (d *document) value(n *yaml.Node, depth int) (value any, err error) {
 	case yaml.SequenceNode:
 		items := make([]any, len(n.Content))
 		for i := 0; i < len(items) && err == nil; i++ {
-			items[i], err = d.value(n.Content[i], depth+1)
+			items[i], err = l.value(n.Content[i])
 		}
 		value = items
 	default:

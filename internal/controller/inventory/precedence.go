@@ -179,10 +179,10 @@ func (l *loader) varsFile(path string, into variables) error {
 
 func (l *loader) varsText(origin, text string, into variables) error {
 	l.file = origin
-	d, top, err := l.newDocument(text)
+	top, err := parseDocument(text)
 	if err == nil {
 		var vars variables
-		vars, err = d.variables(top, "variables", 0)
+		vars, err = l.variables(top, "variables")
 		maps.Copy(into, vars)
 	}
 	if err != nil {

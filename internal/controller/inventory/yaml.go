@@ -12,11 +12,11 @@ import (
 // parseYAML reads a YAML inventory, the same in JSON, or the output of
 // "ansible-inventory --list", which has lists where the others have mappings.
 func (l *loader) parseYAML(text string) error {
-	d, top, err := l.newDocument(text)
+	top, err := parseDocument(text)
 	if err != nil {
 		return err
 	}
-	groups, err := d.entries(top, "an inventory's groups", 0)
+	groups, err := l.entries(top, "an inventory's groups")
 	if err != nil {
 		return err
 	}
@@ -32,32 +32,32 @@ func (l *loader) parseYAML(text string) error {
 		case e.key.Value == "_meta":
 			meta = e.value
 		default:
-			if _, err := d.group(e, 0); err != nil {
+			if _, err := l.addGroup(e); err != nil {
 				return err
 			}
 		}
 	}
-	return d.hostVars(meta)
+	return l.hostVars(meta)
 }
 
-func (d *document) group(e entry, depth int) (*group, error) {
+func (l *loader) addGroup(e entry) (*group, error) {
 	name := e.key.Value
 	if err := checkName("group", name); err != nil {
 		return nil, errorAt(e.key, "%w", err)
 	}
-	gr := d.graph.group(name)
+	gr := l.group(name)
 	if e.value != nil && e.value.Kind == yaml.SequenceNode {
-		return gr, d.addHostEntries(gr, e.value, depth)
+		return gr, l.addHostEntries(gr, e.value)
 	}
-	sections, err := d.entries(e.value, "group "+name+" (its hosts, vars and children)", depth)
+	sections, err := l.entries(e.value, "group "+name+" (its hosts, vars and children)")
 	for i := 0; i < len(sections) && err == nil; i++ {
 		switch s := sections[i]; s.key.Value {
 		case "hosts":
-			err = d.addHostEntries(gr, s.value, depth)
+			err = l.addHostEntries(gr, s.value)
 		case "vars":
-			err = d.addGroupVars(gr, s.value)
+			err = l.addGroupVars(gr, s.value)
 		case "children":
-			err = d.addChildren(gr, s.value, depth)
+			err = l.addChildren(gr, s.value)
 		default:
 			// Ansible skips it with a warning, and with it whatever hosts it holds.
 			err = errorAt(s.key, "group %s has the key %q, where only hosts, vars and children may be; check the indentation", name, s.key.Value)
@@ -67,48 +67,45 @@ func (d *document) group(e entry, depth int) (*group, error) {
 }
 
 // names reads hosts or children: a mapping, a list, or a single name.
-func (d *document) names(n *yaml.Node, what string, depth int) ([]entry, error) {
+func (l *loader) names(n *yaml.Node, what string) ([]entry, error) {
 	if n.Kind == yaml.ScalarNode && !isNull(n) {
 		return []entry{{key: n}}, nil
 	}
 	if n.Kind != yaml.SequenceNode {
-		return d.entries(n, what, depth)
+		return l.entries(n, what)
 	}
 	list := make([]entry, len(n.Content))
 	for i, item := range n.Content {
 		// JSON wraps a name that is not to be taken for a template.
-		if item = follow(item); len(item.Content) == 2 && item.Content[0].Value == "__ansible_unsafe" {
+		if len(item.Content) == 2 && item.Content[0].Value == "__ansible_unsafe" {
 			item = item.Content[1]
 		}
 		if list[i].key = item; item.Kind != yaml.ScalarNode {
 			return nil, errorAt(item, "%s must be a mapping, with \"name:\" on each line and no dashes", what)
 		}
-		if err := d.spend(item, depth); err != nil {
-			return nil, err
-		}
 	}
 	return list, nil
 }
 
-func (d *document) addHostEntries(gr *group, n *yaml.Node, depth int) error {
-	hosts, err := d.names(n, "the hosts of group "+gr.name, depth)
+func (l *loader) addHostEntries(gr *group, n *yaml.Node) error {
+	hosts, err := l.names(n, "the hosts of group "+gr.name)
 	if err != nil {
 		return err
 	}
 	for _, e := range hosts {
-		vars, err := d.variables(e.value, "the variables of host "+e.key.Value, 0)
+		vars, err := l.variables(e.value, "the variables of host "+e.key.Value)
 		if err != nil {
 			return err
 		}
-		if err := d.addHosts(e.key.Value, gr, vars); err != nil {
+		if err := l.addHosts(e.key.Value, gr, vars); err != nil {
 			return errorAt(e.key, "%w", err)
 		}
 	}
 	return nil
 }
 
-func (d *document) addGroupVars(gr *group, n *yaml.Node) error {
-	vars, err := d.variables(n, "the vars of group "+gr.name, 0)
+func (l *loader) addGroupVars(gr *group, n *yaml.Node) error {
+	vars, err := l.variables(n, "the vars of group "+gr.name)
 	if err != nil {
 		return err
 	}
@@ -120,13 +117,13 @@ func (d *document) addGroupVars(gr *group, n *yaml.Node) error {
 	return nil
 }
 
-func (d *document) addChildren(gr *group, n *yaml.Node, depth int) error {
-	children, err := d.names(n, "the children of group "+gr.name, depth)
+func (l *loader) addChildren(gr *group, n *yaml.Node) error {
+	children, err := l.names(n, "the children of group "+gr.name)
 	if err != nil {
 		return err
 	}
 	for _, e := range children {
-		child, err := d.group(e, depth+1)
+		child, err := l.addGroup(e)
 		if err != nil {
 			return err
 		}
@@ -136,22 +133,22 @@ func (d *document) addChildren(gr *group, n *yaml.Node, depth int) error {
 }
 
 // hostVars reads the "_meta" of ansible-inventory's output.
-func (d *document) hostVars(meta *yaml.Node) error {
-	sections, err := d.entries(meta, "_meta", 0)
+func (l *loader) hostVars(meta *yaml.Node) error {
+	sections, err := l.entries(meta, "_meta")
 	i := slices.IndexFunc(sections, func(e entry) bool { return e.key.Value == "hostvars" })
 	if i < 0 {
 		return err
 	}
-	hosts, err := d.entries(sections[i].value, "_meta.hostvars", 0)
+	hosts, err := l.entries(sections[i].value, "_meta.hostvars")
 	if err != nil {
 		return err
 	}
 	for _, e := range hosts {
-		vars, err := d.variables(e.value, "the variables of host "+e.key.Value, 0)
+		vars, err := l.variables(e.value, "the variables of host "+e.key.Value)
 		if err != nil {
 			return fmt.Errorf("host %s: %w", e.key.Value, err)
 		}
-		if h := d.hosts[e.key.Value]; h != nil {
+		if h := l.hosts[e.key.Value]; h != nil {
 			maps.Copy(h.vars, vars)
 		}
 	}
