@@ -116,7 +116,7 @@ func newCluster(job *site.Job, caller Caller) (*Cluster, error) {
 func withLayout(inv *inventory.Inventory, name string) *inventory.Inventory {
 	hosts := make(map[string]*inventory.Host, len(inv.Hosts))
 	for id, h := range inv.Hosts {
-		clone := &inventory.Host{Name: h.Name, Vars: map[string]any{}, Unresolved: maps.Clone(h.Unresolved)}
+		clone := &inventory.Host{Name: h.Name, Vars: map[string]any{}, Unresolved: maps.Clone(h.Unresolved), Unknown: h.Unknown}
 		maps.Copy(clone.Vars, h.Vars)
 		for _, variable := range secretVariables {
 			delete(clone.Vars, variable)

@@ -68,6 +68,10 @@ func (v *Vars) Raw(names ...string) (value any, name string) {
 		var unresolved error
 		for _, h := range v.hosts {
 			got, err := h.Lookup(name)
+			// No other host's value may stand in for one that could differ.
+			if h.Unknown[name] {
+				v.Err = cmp.Or(v.Err, err)
+			}
 			unresolved = cmp.Or(unresolved, err)
 			if empty(got) {
 				continue

@@ -26,6 +26,9 @@ type Host struct {
 	Vars map[string]any
 	// Unresolved says, for a variable that is set but has no usable value, why not.
 	Unresolved map[string]string
+	// Unknown marks those of them whose value only Ansible or a password can tell.
+	// The others refer to something that this host lacks.
+	Unknown map[string]bool `json:"-"`
 }
 
 // Lookup returns a variable's value, or nil if it is unset. A variable that could not

@@ -46,7 +46,7 @@ type templates struct {
 const templateHint = "add --via-ansible to have Ansible resolve it, or give it a plain value in the inventory or with -e"
 
 func (t *templates) host(s *scope, keep func(string) bool) (*Host, error) {
-	h := &Host{Name: s.name, Vars: variables{}, Unresolved: map[string]string{}}
+	h := &Host{Name: s.name, Vars: variables{}, Unresolved: map[string]string{}, Unknown: map[string]bool{}}
 	for _, layer := range slices.Backward(s.layers) {
 		for name, raw := range layer {
 			if _, done := h.Vars[name]; done || h.Unresolved[name] != "" || keep != nil && !keep(name) {
@@ -54,7 +54,7 @@ func (t *templates) host(s *scope, keep func(string) bool) (*Host, error) {
 			}
 			t.budget = maxValues
 			if value, err := t.expand(s, raw, 0); err != nil {
-				h.Unresolved[name] = err.Error()
+				h.Unresolved[name], h.Unknown[name] = err.Error(), !errors.As(err, new(undefinedError))
 			} else {
 				h.Vars[name] = value
 			}
