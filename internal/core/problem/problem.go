@@ -1,5 +1,5 @@
-// Package problem is the error that code may act on. A Problem keeps its code and
-// path when it crosses to another machine, so that nobody has to read its words.
+// Package problem is the error that code may act on. A Problem keeps its code, path and
+// way out when it crosses to another machine, so that nobody has to read its words.
 package problem
 
 import (
@@ -49,8 +49,9 @@ type Problem struct {
 	Code Code `json:"code,omitempty"`
 	// Path is the file or folder at fault, if there is one.
 	Path string `json:"path,omitempty"`
-	// Message is the whole sentence, with the way out.
+	// Message is the whole sentence, and includes WayOut.
 	Message string `json:"message"`
+	WayOut  string `json:"way_out,omitempty"`
 
 	cause error
 }
@@ -61,9 +62,10 @@ func New(code Code, path, format string, args ...any) *Problem {
 	return &Problem{Code: code, Path: path, Message: cause.Error(), cause: cause}
 }
 
-// Fix returns the problem with a way out at the end of its message.
+// Fix returns the problem with a way out, which also ends its message.
 func (p Problem) Fix(format string, args ...any) *Problem {
-	p.Message += "; " + fmt.Sprintf(format, args...)
+	p.WayOut = fmt.Sprintf(format, args...)
+	p.Message += "; " + p.WayOut
 	return &p
 }
 
@@ -72,8 +74,8 @@ func (p *Problem) Error() string { return p.Message }
 // Unwrap returns what New was given with %w. That stays on the machine where it happened.
 func (p *Problem) Unwrap() error { return p.cause }
 
-// Of returns an error as a value that can be sent: all of its words, with the code and
-// path of the first Problem that it wraps. It returns nil for nil.
+// Of returns an error as a value that can be sent: all of its words, with the code, path
+// and way out of the first Problem that it wraps. It returns nil for nil.
 func Of(err error) *Problem {
 	if err == nil {
 		return nil

@@ -148,7 +148,7 @@ func Failure(err error) []byte {
 func printable(err error) *problem.Problem {
 	p := problem.Of(err)
 	if p != nil {
-		p.Message = shown.Text(p.Message)
+		p.Message, p.WayOut = shown.Text(p.Message), shown.Text(p.WayOut)
 	}
 	return p
 }

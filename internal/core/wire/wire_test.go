@@ -30,7 +30,7 @@ func TestAProblemCrossesWithItsCodeAndWhatWasDone(t *testing.T) {
 		return &wire.Installed{Pending: []string{fmt.Sprint(c.Check, c.Diff, m.SinceRestart)}}, fmt.Errorf("undo: %w", cause)
 	})
 	p, _ := errors.AsType[*problem.Problem](fmt.Errorf("host a: %w", err))
-	want := problem.Problem{Code: problem.Damaged, Path: "/state", Message: "undo: it is cut short; remove it"}
+	want := problem.Problem{Code: problem.Damaged, Path: "/state", Message: "undo: it is cut short; remove it", WayOut: "remove it"}
 	if p == nil || *p != want || got.Pending[0] != "true false true" {
 		t.Errorf("got %+v and %#v", got, p)
 	}
