@@ -89,7 +89,7 @@ func TestTheAPIServersFlagsSayWhichFilesCount(t *testing.T) {
 			must(t, os.Remove(c.Path(host, from)))
 		}
 		apiServer(c, host, "v1.34.0", "--encryption-provider-config", "/enc/at-rest.yaml",
-			"--service-account-signing-key-file=/enc/signer.key", "--service-account-key-file=/etc/kubernetes/enc/signer.pub")
+			"--service_account_signing_key_file=/enc/signer.key", "--service-account-key-file=/etc/kubernetes/enc/signer.pub")
 	}
 	delete(c.Vars, "pki_encrypt_secrets")
 	orphan(c)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/certwright/certwright/internal/node/distro/rancher"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/proc"
 )
 
 const (
@@ -90,7 +91,7 @@ func (d *distribution) read(path string) error {
 // With both, the flag counts.
 func (d *distribution) named(settings map[string][]setting) (flag, option setting) {
 	for _, argument := range settings[argumentsKey] {
-		if file := flagValue([]string{argument.Value}); file != "" {
+		if file := proc.Flag([]string{argument.Value}, flagName); file != "" {
 			flag = setting{Value: file, File: argument.File}
 		}
 	}
@@ -183,21 +184,6 @@ func (d *distribution) name(r *reference, byOption bool) (*reference, error) {
 	var err error
 	r.edits, err = doc.edits("kube-apiserver reads " + r.file)
 	return r, err
-}
-
-// flagValue returns the admission file that a list of arguments names last, with or without dashes.
-func flagValue(arguments []string) string {
-	for i, argument := range slices.Backward(arguments) {
-		name, value, joined := strings.Cut(strings.TrimLeft(argument, "-"), "=")
-		switch {
-		case strings.ReplaceAll(name, "_", "-") != flagName:
-		case joined:
-			return value
-		case i+1 < len(arguments):
-			return arguments[i+1]
-		}
-	}
-	return ""
 }
 
 func absolute(file string) error {

@@ -10,6 +10,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/certwright/certwright/internal/core/yamlnode"
+	"github.com/certwright/certwright/internal/sys/proc"
 )
 
 const volumeName = "certwright-admission"
@@ -29,7 +30,7 @@ func staticPodReference(dir string) (*reference, error) {
 		return nil, fmt.Errorf("%s has no container named kube-apiserver; name its admission file in pod_security_admission_file", doc.path)
 	}
 	r := &reference{onHost: func(path string) (string, error) { return hostPath(doc.path, spec, container, path) }}
-	if file := flagValue(slices.Concat(values(yamlnode.Child(container, "command")), values(yamlnode.Child(container, "args")))); file != "" {
+	if file := proc.Flag(slices.Concat(values(yamlnode.Child(container, "command")), values(yamlnode.Child(container, "args"))), flagName); file != "" {
 		r.file, err = r.onHost(file)
 		return r, err
 	}

@@ -33,7 +33,7 @@ func findList(s *wire.Served, w *layout.Want) {
 			continue
 		}
 		setting := func(name string) string {
-			return cmp.Or(p.Flag("--"+name), p.Flag("-"+name), p.Getenv("ETCD_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))))
+			return cmp.Or(p.Flag(name), p.Getenv("ETCD_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))))
 		}
 		s.Peers = s.Peers || strings.Contains(setting("listen-peer-urls")+",", s.Address[strings.LastIndexByte(s.Address, ':'):]+",")
 		flag := map[bool]string{false: "client-crl-file", true: "peer-crl-file"}[s.Peers]

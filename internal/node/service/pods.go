@@ -51,7 +51,7 @@ func evict(ctx context.Context, e wire.Evict, _ *machine, client *kubeapi.Client
 func tokens(_ context.Context, _ wire.Tokens, m *machine) (map[string]int, error) {
 	root := m.Want.Outside("/var/lib/kubelet")
 	for _, p := range proc.Running(layout.ServiceKubelet, m.Want.FilesOf(layout.ServiceKubelet)) {
-		root = cmp.Or(p.Flag("--root-dir"), root)
+		root = cmp.Or(p.Flag("root-dir"), root)
 	}
 	if _, err := os.ReadDir(root + "/pods"); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read its pods' tokens: %w", err)

@@ -40,7 +40,7 @@ func (m *machine) leansOnLocalEtcd() bool {
 		return false
 	}
 	return slices.ContainsFunc(files.Processes(m.Want, layout.ServiceAPIServer), func(p proc.Process) bool {
-		return !slices.ContainsFunc(strings.Split(p.Flag("--etcd-servers"), ","), func(server string) bool {
+		return !slices.ContainsFunc(strings.Split(p.Flag("etcd-servers"), ","), func(server string) bool {
 			u, err := url.Parse(server)
 			return err != nil || (!net.ParseIP(u.Hostname()).IsLoopback() && u.Hostname() != "localhost" && !slices.Contains(m.Want.Host.Addresses, u.Hostname()))
 		})
@@ -118,7 +118,7 @@ func (m *machine) stopAPI(ctx context.Context, api []proc.Process) error {
 	if err := signal(api, syscall.SIGTERM); err != nil {
 		return err
 	}
-	delay, _ := time.ParseDuration(api[0].Flag("--shutdown-delay-duration")) // Without the flag there is none.
+	delay, _ := time.ParseDuration(api[0].Flag("shutdown-delay-duration")) // Without the flag there is none.
 	within(ctx, grace+delay, func() bool {
 		for address, socket := range open {
 			if proc.Socket(address) == socket {

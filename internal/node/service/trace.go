@@ -45,7 +45,7 @@ func (m *machine) trace(ctx context.Context, services ...string) traces {
 		// A controller opens its port once it has read its kubeconfig.
 		if port := controllerPorts[service]; port != "" && len(t.processes[service]) > 0 {
 			p := t.processes[service][0]
-			address := net.JoinHostPort(cmp.Or(p.Flag("--bind-address"), "127.0.0.1"), cmp.Or(p.Flag("--secure-port"), port))
+			address := net.JoinHostPort(cmp.Or(p.Flag("bind-address"), "127.0.0.1"), cmp.Or(p.Flag("secure-port"), port))
 			if slices.ContainsFunc(proc.Holding(proc.Socket(address)), p.Same) {
 				t.mark(address)
 			}

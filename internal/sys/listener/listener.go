@@ -88,8 +88,8 @@ var ownPair = lazy.Regexp(`(?m)^\s*"?(serverTLSBootstrap"?: *true|tlsCertFile"?:
 func KubeletHasOwnPair(w *layout.Want) bool {
 	served := w.KubeletServing()
 	return served != nil && slices.ContainsFunc(proc.Running(layout.ServiceKubelet, w.FilesOf(layout.ServiceKubelet)), func(p proc.Process) bool {
-		config, file := Read(p.Flag("--config")), p.Flag("--tls-cert-file")
-		asks := slices.Contains(p.Args, "--rotate-server-certificates") || p.Flag("--rotate-server-certificates") == "true"
+		config, file := Read(p.Flag("config")), p.Flag("tls-cert-file")
+		asks := slices.Contains(p.Args, "--rotate-server-certificates") || p.Flag("rotate-server-certificates") == "true"
 		return asks || (file != "" && file != served.Path) || (ownPair().Match(config) && !strings.Contains(string(config), served.Path))
 	})
 }
@@ -97,9 +97,9 @@ func KubeletHasOwnPair(w *layout.Want) bool {
 // flaggedAddress returns where the running program was told to have this listener, or "".
 func flaggedAddress(w *layout.Want, l layout.Listener) string {
 	for _, p := range proc.Running(l.Service, w.FilesOf(l.Service)) {
-		host, port := p.Flag("--bind-address"), p.Flag("--secure-port")
+		host, port := p.Flag("bind-address"), p.Flag("secure-port")
 		if l.Service == layout.ServiceEtcd {
-			urls := p.Flag(map[bool]string{false: "--listen-client-urls", true: "--listen-peer-urls"}[l.Peers])
+			urls := p.Flag(map[bool]string{false: "listen-client-urls", true: "listen-peer-urls"}[l.Peers])
 			_, first, _ := strings.Cut(urls, "https://")
 			first, _, _ = strings.Cut(first, ",")
 			host, port, _ = net.SplitHostPort(first)

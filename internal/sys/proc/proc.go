@@ -224,17 +224,8 @@ func (p Process) Is(program string) bool {
 	return name == program
 }
 
-// Flag returns the last value that the process was given for a flag, or "".
-func (p Process) Flag(name string) (value string) {
-	for i, arg := range p.Args {
-		if rest, ok := strings.CutPrefix(arg, name+"="); ok {
-			value = rest
-		} else if arg == name && i+1 < len(p.Args) {
-			value = p.Args[i+1]
-		}
-	}
-	return value
-}
+// Flag returns the value that counts for one of the process's flags, or "".
+func (p Process) Flag(name string) string { return Flag(p.Args, name) }
 
 // Getenv returns a variable of the environment that the process was started with, or "".
 func (p Process) Getenv(name string) string {

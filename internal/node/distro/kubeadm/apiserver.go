@@ -78,12 +78,8 @@ func findAPIServer(w *layout.Want) *apiServer {
 
 // files returns the host's paths for each time that a flag is given.
 func (s *apiServer) files(w *layout.Want, flag string) (paths []string) {
-	for i, arg := range s.args {
-		file, given := strings.CutPrefix(arg, "--"+flag+"=")
-		if arg == "--"+flag && i+1 < len(s.args) {
-			file, given = s.args[i+1], true
-		}
-		if !given || !path.IsAbs(file) {
+	for _, file := range proc.Flags(s.args, flag) {
+		if !path.IsAbs(file) {
 			continue
 		}
 		file = path.Clean(file)
