@@ -275,6 +275,8 @@ func (s *Store) commit() error {
 	// A key that waits for an offline root is Generated, and not yet Made.
 	if s.saved == nil && (len(names) == 1 || len(s.State.Made)+len(s.State.Generated) > 0) && !s.Has(IgnoreFile) {
 		tx.Add(disk.File{Path: s.Abs(IgnoreFile), Data: s.ignored(len(names) == 1), Mode: 0o644})
+	} else {
+		s.extendIgnored(tx)
 	}
 	for _, rel := range slices.Sorted(maps.Keys(s.pending)) {
 		tx.Add(s.pending[rel])
