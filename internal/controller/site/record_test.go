@@ -292,7 +292,6 @@ func TestGitTakesNoKey(t *testing.T) {
 	}
 }
 
-// The rule is written once, so it must cover what comes later too.
 func TestGitTakesNoLaterKeyFromASharedFolder(t *testing.T) {
 	for _, offline := range []bool{false, true} {
 		c := cluster(t, t.TempDir(), "etcd")
@@ -314,6 +313,33 @@ func TestGitTakesNoLaterKeyFromASharedFolder(t *testing.T) {
 		taken := string(out)
 		if must(t, err); !strings.Contains(taken, "hosts.ini") || strings.Contains(taken, ".key") || strings.Contains(taken, ".tgz") {
 			t.Errorf("offline %v: git has taken %s", offline, taken)
+		}
+	}
+}
+
+func TestAShortListForGitIsExtendedAndTheUsersOwnIsNot(t *testing.T) {
+	for list, extended := range map[string]bool{"/retired\n/rotation\n/requests\n/hosts\n/ca.key\n*.retry": true, "*.retry\n": false} {
+		c := cluster(t, t.TempDir(), "etcd")
+		c.Site()
+		must(t, os.WriteFile(c.CADir+"/.gitignore", []byte(list), 0o600))
+		c.Vars["pki_cas"] = []map[string]any{{"name": "apps"}}
+		c.Site()
+		has, err := os.ReadFile(c.CADir + "/.gitignore")
+		if must(t, err); !strings.HasPrefix(string(has), list) || strings.Contains(string(has), "\n/cas/*.key\n") != extended {
+			t.Errorf("%q has become %q", list, has)
+		}
+	}
+}
+
+func TestAFileTooLargeToKeepIsNotReplaced(t *testing.T) {
+	for _, name := range []string{"server.key", "server.crt", "ca.crt"} {
+		c := cluster(t, t.TempDir(), "etcd")
+		c.Site()
+		large := append(c.Read("a", name), make([]byte, pki.MaxFileSize)...)
+		c.Write("a", name, large)
+		c.Refused(c.Job(), name+": it is larger than 1048576 bytes; move it out of the way")
+		if string(c.Read("a", name)) != string(large) {
+			t.Errorf("%s was replaced", name)
 		}
 	}
 }

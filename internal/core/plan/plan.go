@@ -155,8 +155,11 @@ func (p *planner) mute(it *layout.Item) bool {
 func (p *planner) item(it *layout.Item) {
 	for _, path := range []string{it.Path, it.KeyPath} {
 		if f := p.Have.Files[path]; f != nil && f.Denied != "" && it.Kind != layout.Link {
-			p.obstacle(it, change.Unreadable, problem.New(cmp.Or(f.Fault, problem.Unreadable), path, "cannot read %s: %s", path, f.Denied).
-				Fix("connect as a user who may (ansible_become: true), or move it out of the way"))
+			wayOut := "move it out of the way"
+			if f.Fault == problem.NoRights {
+				wayOut = "connect as a user who may (ansible_become: true), or " + wayOut
+			}
+			p.obstacle(it, change.Unreadable, problem.New(cmp.Or(f.Fault, problem.Unreadable), path, "cannot read %s: %s", path, f.Denied).Fix("%s", wayOut))
 			return
 		}
 	}

@@ -102,7 +102,7 @@ func readAudited(a *wire.Audited, w *layout.Want, salt []byte) *found {
 	}
 	for _, it := range w.Foreign(a.KubeletDir) {
 		for _, path := range slices.Compact([]string{it.Path, it.KeyPath}) {
-			if file := f.Load(&it, path); file != nil && file.Denied == "" && file.Damage == "" && rancher.Unwrap(f.Found, path) {
+			if file := f.Load(&it, path); file != nil && file.Denied == "" && rancher.Unwrap(f.Found, path) {
 				if f.Parse(&it, path, salt); it.Path == it.KeyPath {
 					file.ReadCerts(f.Data[path])
 				}

@@ -47,7 +47,7 @@ func Read(w *layout.Want, salt []byte, now time.Time) *Found {
 	}}
 	for it := range w.All() {
 		for _, path := range []string{it.Path, it.KeyPath, it.Former} {
-			if file := f.Load(it, path); file != nil && file.Denied == "" && file.Damage == "" {
+			if file := f.Load(it, path); file != nil && file.Denied == "" {
 				f.Parse(it, path, salt)
 			}
 		}
@@ -74,7 +74,8 @@ func (f *Found) Load(it *layout.Item, path string) *plan.File {
 	case errors.Is(err, fs.ErrNotExist) && (it.Kind != layout.Link || file.Link == ""):
 		return nil
 	case errors.Is(err, disk.ErrTooLarge):
-		file.Damage = fmt.Sprintf("it is larger than %d bytes", sizeLimit(it))
+		// It is not merely damaged, since it could not be kept if it were replaced.
+		file.Denied = fmt.Sprintf("it is larger than %d bytes", sizeLimit(it))
 	case errors.Is(err, disk.ErrNotRegular):
 		file.Denied = disk.ErrNotRegular.Error()
 	case err != nil:
