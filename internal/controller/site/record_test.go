@@ -337,7 +337,9 @@ func TestAFileTooLargeToKeepIsNotReplaced(t *testing.T) {
 		c.Site()
 		large := append(c.Read("a", name), make([]byte, pki.MaxFileSize)...)
 		c.Write("a", name, large)
-		c.Refused(c.Job(), name+": it is larger than 1048576 bytes; move it out of the way")
+		if _, err := sitetest.Try(site.Site, c.Job()); err == nil || !strings.Contains(err.Error(), name+": it is larger than 1048576 bytes; move it out of the way") {
+			t.Errorf("%s: %v", name, err)
+		}
 		if string(c.Read("a", name)) != string(large) {
 			t.Errorf("%s was replaced", name)
 		}
