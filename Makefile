@@ -66,7 +66,8 @@ test-soak: build ## Keep a cluster on 30-minute certificates for three lifetimes
 bench: build ## Measure speed and memory beside the peers (BENCH=-h lists the sections)
 	cd test && LAB_BUILT=1 go run ./bench $(BENCH)
 
-docs: build ## Generate the reference pages and the roles' READMEs
+docs: build ## Generate the modules' stubs, the reference pages and the roles' READMEs
+	$(GO_TEST) ./modules -count=1 -run=Stubs -update
 	cd test && LAB_BUILT=1 $(GO_TEST) ./manual -count=1 -run=Reference -update
 
 lint: lint-go lint-go-test lint-ansible lint-python lint-shell ## Run all linters

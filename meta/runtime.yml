@@ -1,5 +1,5 @@
 ---
-# Generated from the Go sources by "go generate ./cmd/...". Do not edit.
+# Generated from the Go sources by "make docs". Do not edit.
 requires_ansible: ">=2.14.0,<2.22.0"
 plugin_routing:
   modules:

@@ -1,5 +1,5 @@
 // Package modules lists the Ansible modules of the certwright binary. Each lives in a
-// package below this one. After changing one, run "go generate ./cmd/...".
+// package below this one. After changing one, run "make docs".
 package modules
 
 import (

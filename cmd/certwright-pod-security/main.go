@@ -8,15 +8,11 @@ import (
 	"github.com/certwright/certwright/modules/podsecurity"
 )
 
-//go:generate go run . generate ../..
-
-func modules() []ansible.Module { return []ansible.Module{podsecurity.Module} }
-
 func main() {
 	program := cli.Program{
 		Name:    "certwright-pod-security",
 		Summary: "certwright-pod-security moves a cluster from PodSecurityPolicy to Pod Security Admission.",
-		Modules: modules(),
+		Modules: []ansible.Module{podsecurity.Module},
 	}
 	program.Main()
 }

@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
-
-	"github.com/certwright/certwright/internal/ansible/stubs"
 )
 
 func TestMain(m *testing.M) {
@@ -16,12 +14,6 @@ func TestMain(m *testing.M) {
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true})
-}
-
-func TestStubAndRoutingMatchTheModule(t *testing.T) {
-	if err := stubs.Check("../..", modules()); err != nil {
-		t.Error(err)
-	}
 }
 
 func TestKubernetesLibrariesStayOutOfTheHostsBinary(t *testing.T) {

@@ -7,10 +7,6 @@ import (
 	"github.com/certwright/certwright/modules"
 )
 
-//go:generate go run . generate ../..
-
-// cert_info is listed here because it is the audit's, whose tests run the other modules.
-
 func main() {
 	program := cli.Program{
 		Name:     "certwright",

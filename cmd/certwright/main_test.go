@@ -8,8 +8,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/certwright/certwright/internal/ansible/dispatch"
-	"github.com/certwright/certwright/internal/ansible/stubs"
-	"github.com/certwright/certwright/modules"
 )
 
 func TestMain(m *testing.M) {
@@ -19,12 +17,6 @@ func TestMain(m *testing.M) {
 // TestScripts runs testdata/*.txtar. One of them: go test ./cmd/certwright -run Scripts/usage
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true})
-}
-
-func TestStubsAndRoutingMatchTheModules(t *testing.T) {
-	if err := stubs.Check("../..", modules.All()); err != nil {
-		t.Error(err)
-	}
 }
 
 func TestCollectionHasTheBinarysVersion(t *testing.T) {

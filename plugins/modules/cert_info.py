@@ -1,6 +1,5 @@
-# Generated from the Go sources by "go generate ./cmd/...". Do not edit.
+# Generated from the Go sources by "make docs". Do not edit.
 # Binary: certwright
-# Action: member_module
 """The documentation of cert_info. An action plugin runs the module, which is written in Go."""
 
 DOCUMENTATION = r"""

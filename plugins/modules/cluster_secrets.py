@@ -1,4 +1,4 @@
-# Generated from the Go sources by "go generate ./cmd/...". Do not edit.
+# Generated from the Go sources by "make docs". Do not edit.
 # Binary: certwright
 """The documentation of cluster_secrets. An action plugin runs the module, which is written in Go."""
 

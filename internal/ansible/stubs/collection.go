@@ -1,71 +1,33 @@
 // Package stubs generates the files through which Ansible knows the modules: a
 // documentation stub for each, and their routing in meta/runtime.yml. Both come from the
-// Go structs, so they cannot say anything that the code does not do.
+// Go structs, so they cannot say anything that the code does not do. "make docs" writes them.
 package stubs
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/certwright/certwright/internal/ansible"
-	"github.com/certwright/certwright/internal/core/lazy"
 )
 
-const (
-	stubDir     = "plugins/modules"
-	runtimeFile = "meta/runtime.yml"
-	usualAction = "host_module"
-	notice      = `# Generated from the Go sources by "go generate ./cmd/...". Do not edit.`
-)
+// Notice starts each of the files.
+const Notice = `# Generated from the Go sources by "make docs". Do not edit.`
 
-// Generate writes the files for one binary's modules below root, and removes the stubs
-// of modules that it no longer has.
-func Generate(root string, modules []ansible.Module) error {
-	files, err := wanted(root, modules)
-	if err != nil {
-		return err
-	}
-	for name, content := range files {
-		path := filepath.Join(root, name)
-		if content == nil {
-			err = os.Remove(path)
-		} else if err = os.MkdirAll(filepath.Dir(path), 0o755); err == nil {
-			err = os.WriteFile(path, content, 0o644) //nolint:gosec // Source files are public.
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
+const runtimeFormat = `---
+%s
+requires_ansible: ">=2.14.0,<2.22.0"
+plugin_routing:
+  modules:
+%saction_groups:
+  all:
+%s`
 
-// Check fails if Generate would change a file.
-func Check(root string, modules []ansible.Module) error {
-	files, err := wanted(root, modules)
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if have, _ := os.ReadFile(filepath.Join(root, name)); !bytes.Equal(have, files[name]) {
-			err = errors.Join(err, fmt.Errorf(`%s is out of date; run "go generate ./cmd/..."`, name))
-		}
-	}
-	return err
-}
-
-var (
-	binaryLine = lazy.Regexp(`(?m)^# Binary: (\S+)$`)
-	actionLine = lazy.Regexp(`(?m)^# Action: (\S+)$`)
-)
-
-// wanted returns each file's content, or nil for one that must go. The other binary's
-// modules are known only by their stubs, which saves linking it.
-func wanted(root string, modules []ansible.Module) (map[string][]byte, error) {
-	files, actions, own := map[string][]byte{}, map[string]string{}, map[string]bool{}
-	for _, m := range modules {
+// Files returns the content of each file, by its path in the collection.
+func Files(modules []ansible.Module) (map[string]string, error) {
+	files := map[string]string{}
+	var routes, group string
+	for _, m := range slices.SortedFunc(slices.Values(modules), func(a, b ansible.Module) int { return strings.Compare(a.Name, b.Name) }) {
 		if m.Private() {
 			continue
 		}
@@ -73,29 +35,11 @@ func wanted(root string, modules []ansible.Module) (map[string][]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("module %s: %w", m.Name, err)
 		}
-		files[filepath.Join(stubDir, m.Name+".py")] = content
-		actions[m.Name], own[binaryOf(m)] = actionOf(m), true
+		files["plugins/modules/"+m.Name+".py"] = content
+		routes += fmt.Sprintf("    %s:\n      action_plugin: certwright.kube.%s\n", m.Name, actionOf(m))
+		group += "    - " + m.Name + "\n"
 	}
-
-	present, _ := filepath.Glob(filepath.Join(root, stubDir, "*.py")) // The pattern is valid.
-	for _, path := range present {
-		name := strings.TrimSuffix(filepath.Base(path), ".py")
-		content, err := os.ReadFile(path)
-		if err != nil {
-			return nil, err
-		}
-		switch match := binaryLine().FindSubmatch(content); {
-		case match == nil, actions[name] != "":
-		case own[string(match[1])]:
-			files[filepath.Join(stubDir, name+".py")] = nil
-		default:
-			actions[name] = usualAction
-			if action := actionLine().FindSubmatch(content); action != nil {
-				actions[name] = string(action[1])
-			}
-		}
-	}
-	files[runtimeFile] = routing(actions)
+	files["meta/runtime.yml"] = fmt.Sprintf(runtimeFormat, Notice, routes, group)
 	return files, nil
 }
 
@@ -117,17 +61,5 @@ func actionOf(m ansible.Module) string {
 	case m.Doc.Member:
 		return "member_module"
 	}
-	return usualAction
-}
-
-func routing(actions map[string]string) []byte {
-	text := "---\n" + notice + "\nrequires_ansible: \">=2.14.0,<2.22.0\"\nplugin_routing:\n  modules:\n"
-	for _, name := range slices.Sorted(maps.Keys(actions)) {
-		text += fmt.Sprintf("    %s:\n      action_plugin: certwright.kube.%s\n", name, actions[name])
-	}
-	text += "action_groups:\n  all:\n"
-	for _, name := range slices.Sorted(maps.Keys(actions)) {
-		text += "    - " + name + "\n"
-	}
-	return []byte(text)
+	return "host_module"
 }

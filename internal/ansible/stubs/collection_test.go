@@ -1,9 +1,8 @@
 package stubs_test
 
 import (
-	"os"
-	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,23 +26,17 @@ func module[O any](name string, controller bool) []ansible.Module {
 	return []ansible.Module{ansible.New(name, doc, func(*ansible.Context, *O) (*ansible.Result, error) { return &ansible.Result{}, nil })}
 }
 
-func generate(t *testing.T, root string, modules []ansible.Module, file string) string {
+func generate(t *testing.T, modules []ansible.Module, file string) string {
 	t.Helper()
-	if err := stubs.Generate(root, modules); err != nil {
-		t.Fatal(err)
-	}
-	if err := stubs.Check(root, modules); err != nil {
-		t.Fatal(err)
-	}
-	content, err := os.ReadFile(filepath.Join(root, file))
+	files, err := stubs.Files(modules)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return string(content)
+	return files[file]
 }
 
 func TestStubDescribesTheOptions(t *testing.T) {
-	stub := generate(t, t.TempDir(), module[options]("demo", false), "plugins/modules/demo.py")
+	stub := generate(t, module[options]("demo", false), "plugins/modules/demo.py")
 	var got, want struct{ Description, Options any }
 	if err := yaml.Unmarshal([]byte(strings.Split(stub, `"""`)[3]), &got); err != nil {
 		t.Fatal(err)
@@ -63,16 +56,8 @@ options:
 	}
 }
 
-func TestDriftIsNoticedAndEachBinaryKeepsToItsOwnModules(t *testing.T) {
-	root := t.TempDir()
-	generate(t, root, module[options]("big_one", true), "meta/runtime.yml")
-	generate(t, root, module[options]("old", false), "meta/runtime.yml")
-
-	for name, modules := range map[string][]ansible.Module{"old.py": module[struct{}]("old", false), "new.py": module[options]("new", false)} {
-		if err := stubs.Check(root, modules); err == nil || !strings.Contains(err.Error(), name) {
-			t.Errorf("drift of %s gave %v", name, err)
-		}
-	}
+func TestEachPublicModuleIsRouted(t *testing.T) {
+	modules := slices.Concat(module[options]("new", false), module[options]("node.private", false), module[options]("big_one", true))
 	const want = `
     big_one:
       action_plugin: certwright.kube.controller_module
@@ -83,7 +68,7 @@ action_groups:
     - big_one
     - new
 `
-	if got := generate(t, root, module[options]("new", false), "meta/runtime.yml"); !strings.HasSuffix(got, "modules:"+want) {
+	if got := generate(t, modules, "meta/runtime.yml"); !strings.HasSuffix(got, "modules:"+want) {
 		t.Errorf("routing is\n%s", got)
 	}
 }
@@ -92,7 +77,7 @@ func TestAnUndocumentedOptionIsRefused(t *testing.T) {
 	type bare struct {
 		Force bool `json:"force"`
 	}
-	if err := stubs.Generate(t.TempDir(), module[bare]("demo", false)); err == nil || !strings.Contains(err.Error(), "force") {
+	if _, err := stubs.Files(module[bare]("demo", false)); err == nil || !strings.Contains(err.Error(), "force") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -98,9 +98,9 @@ func flowList(items []string) string {
 	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
-func stub(m ansible.Module) ([]byte, error) {
+func stub(m ansible.Module) (string, error) {
 	if m.Doc.Short == "" || m.Doc.Description == "" || m.Doc.Examples == "" {
-		return nil, errors.New("its Doc needs Short, Description and Examples")
+		return "", errors.New("its Doc needs Short, Description and Examples")
 	}
 	var doc, returns page
 	doc.line(0, "module: %s", m.Name)
@@ -116,15 +116,7 @@ func stub(m ansible.Module) ([]byte, error) {
 	doc.fields(1, m.Options(), "suboptions")
 	returns.fields(0, m.Returns(), "contains")
 	if names := append(doc.undocumented, returns.undocumented...); len(names) > 0 { //nolint:gocritic // Neither list is used again.
-		return nil, fmt.Errorf("these fields need a doc tag: %s", strings.Join(names, ", "))
+		return "", fmt.Errorf("these fields need a doc tag: %s", strings.Join(names, ", "))
 	}
-	return fmt.Appendf(nil, stubFormat, notice, header(m), m.Name, &doc, strings.TrimSpace(m.Doc.Examples), &returns), nil
-}
-
-// header names the module's binary and, unless it is the usual one, its action plugin.
-func header(m ansible.Module) string {
-	if action := actionOf(m); action != usualAction {
-		return binaryOf(m) + "\n# Action: " + action
-	}
-	return binaryOf(m)
+	return fmt.Sprintf(stubFormat, Notice, binaryOf(m), m.Name, &doc, strings.TrimSpace(m.Doc.Examples), &returns), nil
 }

@@ -26,7 +26,7 @@ func (p *Program) tree(env *Env, onlyModule bool) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	commands := []Command{moduleCommand(p)}
 	if !onlyModule {
-		commands = slices.Concat(p.Commands, commands, []Command{versionCommand(), generateCommand()})
+		commands = slices.Concat(p.Commands, commands, []Command{versionCommand()})
 	}
 	root := Command{Name: p.Name, Summary: strings.TrimSuffix(p.Summary, "."), Sub: commands}.cobra(env)
 	root.SilenceErrors, root.SilenceUsage = true, true
