@@ -8,7 +8,7 @@ import (
 
 	mt "github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/core/bundle"
-	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/modules/clusterca"
 )
 
@@ -26,7 +26,7 @@ func TestTheTarballHoldsTheSecrets(t *testing.T) {
 			t.Errorf("of %d members, %s has other content or the mode %o", len(members), m.Name, m.Mode)
 		}
 	}
-	if sum := mt.Call(t, Module, args.Check()).Did().Values["checksum"]; len(members) == 0 || sum != plan.Sum(tarball) {
+	if sum := mt.Call(t, Module, args.Check()).Did().Values["checksum"]; len(members) == 0 || sum != pki.Sum(tarball) {
 		t.Errorf("the checksum is %v", sum)
 	}
 }

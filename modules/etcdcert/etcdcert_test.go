@@ -91,11 +91,11 @@ func TestFirstAndSecondCall(t *testing.T) {
 	first := f.call().Did(made...)
 	f.sound()
 	tarball := f.read("../n1.tgz")
-	if first.Values["checksum"] != plan.Sum(tarball) || first.Values["tarball"] != f.path("../n1.tgz") {
+	if first.Values["checksum"] != pki.Sum(tarball) || first.Values["tarball"] != f.path("../n1.tgz") {
 		t.Errorf("the result is %s", first.Text)
 	}
 	mt.Untouched(t, f.dir, func() {
-		if r := f.call("sans", []any{"A.example.", []any{"IP:10.0.0.1", "N1"}, ""}, "profiles", "peer,server,peer").Did(); r.Values["checksum"] != plan.Sum(tarball) {
+		if r := f.call("sans", []any{"A.example.", []any{"IP:10.0.0.1", "N1"}, ""}, "profiles", "peer,server,peer").Did(); r.Values["checksum"] != pki.Sum(tarball) {
 			t.Errorf("the result is %s", r.Text)
 		}
 	})
@@ -276,7 +276,7 @@ func TestBatch(t *testing.T) {
 	if pki.UsageOf(client) != pki.ClientAuth || len(pki.NamesOf(client)) > 0 || client.NotAfter.Sub(client.NotBefore) != 30*pki.Day+pki.Backdate {
 		t.Errorf("the client's certificate is\n%s", pki.Describe(client))
 	}
-	if !strings.Contains(r.Text, `"checksum":"`+plan.Sum(f.read("../backup job.tgz"))) {
+	if !strings.Contains(r.Text, `"checksum":"`+pki.Sum(f.read("../backup job.tgz"))) {
 		t.Errorf("the result is %s", r.Text)
 	}
 	hosts[1]["force"] = true

@@ -19,7 +19,6 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
-	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/install"
@@ -147,7 +146,7 @@ func run(ctx *ansible.Context, o *options) (*result, error) {
 	}
 	c.WarnAll(c.issuer.Warnings)
 	name := filepath.Base(r.Dest)
-	tarball := c.issuer.Abs(filepath.Join(cadir.KubeconfigsDir, name+"-"+plan.Sum([]byte(r.Dest))[:12]+".tgz"))
+	tarball := c.issuer.Abs(filepath.Join(cadir.KubeconfigsDir, name+"-"+pki.Sum([]byte(r.Dest))[:12]+".tgz"))
 	wanted := !c.Unregistered || disk.Exists(tarball)
 	if o.Tarball != nil {
 		wanted = *o.Tarball

@@ -9,6 +9,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 )
 
@@ -28,7 +29,7 @@ func (s *Snapshot) lineage() *plan.View {
 			id = append(id, s.files[ca.Cert].Data...)
 		}
 	}
-	return &plan.View{ID: plan.Sum(id)[:32], Generation: dir.State.Generation, Marks: dir.State.Marks}
+	return &plan.View{ID: pki.Sum(id)[:32], Generation: dir.State.Generation, Marks: dir.State.Marks}
 }
 
 // A tagger is a recipient that also writes the tag.

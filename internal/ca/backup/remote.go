@@ -18,13 +18,13 @@ import (
 	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/lazy"
-	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/sealing"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
-func stateSum(state []byte) string { return plan.Sum(state)[:8] }
+func stateSum(state []byte) string { return pki.Sum(state)[:8] }
 
 // Save answers a controller that asks for a backup.
 func Save(c wire.Call, m *wire.Backup) (*wire.Saved, error) {

@@ -158,7 +158,7 @@ func identify(format secret.Format, data []byte) []string {
 		return pinned(data)
 	}
 	if pki.IsEncrypted(data) {
-		return []string{plan.Sum(data)}
+		return []string{pki.Sum(data)}
 	}
 	if parts, err := secret.Parts(format, data, nil); err == nil {
 		return parts

@@ -15,6 +15,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
@@ -71,7 +72,7 @@ func open(c wire.Call, sh *wire.Shipment, write bool) (*store.Store, error) {
 
 // fileOf is named by a hash, since an inventory name may hold any character.
 func fileOf(member string) string {
-	return filepath.Join(cadir.DeployedDir, plan.Sum([]byte(member))[:16]+".json")
+	return filepath.Join(cadir.DeployedDir, pki.Sum([]byte(member))[:16]+".json")
 }
 
 func read(s *store.Store, name string) (*cadir.Member, error) {

@@ -149,7 +149,7 @@ func (o *Outcome) repack(items ...layout.Item) error {
 		c.Reason = change.Unreadable
 	}
 	if c == nil || !o.issuer.Check {
-		o.Checksum = plan.Sum(data)
+		o.Checksum = pki.Sum(data)
 	}
 	return o.add(job)
 }
@@ -229,7 +229,7 @@ func Keep(s *store.Store, path string, members []bundle.Member, check bool) (cha
 		err = cmp.Or(disk.Mkdir(filepath.Dir(path), 0o700, nil), job.Save())
 	}
 	if !check || job.Writing(path) == nil {
-		checksum = plan.Sum(data)
+		checksum = pki.Sum(data)
 	}
 	return job.Changes, checksum, err
 }

@@ -97,7 +97,7 @@ func (c CAs) cache(row *layout.CA, loaded *pki.CA) (*CA, error) {
 	// A list that is absent or damaged is signed again.
 	if crl, err := s.read(layout.CRLPath(row.Cert), cadir.MaxListSize); err == nil {
 		if _, err := pki.ParseCRL(crl); err == nil {
-			ca.CRL, public.CRLSum = crl, plan.Sum(crl)
+			ca.CRL, public.CRLSum = crl, pki.Sum(crl)
 		}
 	}
 	if s.Layout.KeepsWhole(row.Name) {
@@ -246,14 +246,14 @@ func (c CAs) Upgrade(name string) (*CA, error) {
 
 // PutCRL sets the CA's revocation list.
 func (c CAs) PutCRL(ca *CA, crl []byte, reason change.Reason) {
-	ca.CRL, ca.Public.CRLSum = crl, plan.Sum(crl)
+	ca.CRL, ca.Public.CRLSum = crl, pki.Sum(crl)
 	c.s.Update(layout.CRLPath(ca.Row.Cert), crl, 0o644, change.Change{Reason: reason})
 }
 
 // Describe returns the ledger entry for a certificate of this CA. It is safe for concurrent use.
 func (ca *CA) Describe(event cadir.Event, cert *x509.Certificate, host, file string) cadir.Entry {
 	return cadir.Entry{
-		Event: event, CA: ca.Name, Issuer: plan.Sum(ca.Cert.RawSubjectPublicKeyInfo), Serial: pki.Serial(cert), Key: pki.KeyID(cert.PublicKey),
+		Event: event, CA: ca.Name, Issuer: pki.Sum(ca.Cert.RawSubjectPublicKeyInfo), Serial: pki.Serial(cert), Key: pki.KeyID(cert.PublicKey),
 		Subject: cert.Subject.String(), Names: pki.NamesOf(cert), NotAfter: cert.NotAfter.UTC(), Host: host, File: file,
 	}
 }

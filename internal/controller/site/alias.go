@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/core/words"
 )
@@ -103,7 +103,7 @@ func (r *Run) compareMarks(ctx context.Context, names []string) map[[2]string]bo
 	marks, authors, paths := map[string]string{}, map[string]string{}, map[string]bool{}
 	for _, name := range names {
 		marks[name] = rand.Text()
-		authors[plan.Sum([]byte(marks[name]))] = name
+		authors[pki.Sum([]byte(marks[name]))] = name
 	}
 	marked, _ := r.Survey(ctx, names, func(req *wire.Survey) { req.Mark = marks[req.Host.ID] })
 	for _, s := range marked {

@@ -75,7 +75,7 @@ func Pool(certs ...*x509.Certificate) *x509.CertPool {
 }
 
 // Fingerprint is the SHA-256 of the certificate in lower-case hex.
-func Fingerprint(cert *x509.Certificate) string { return hexSum(cert.Raw) }
+func Fingerprint(cert *x509.Certificate) string { return Sum(cert.Raw) }
 
 // Serial is the certificate's serial number in lower-case hex, without leading zeros.
 func Serial(cert *x509.Certificate) string { return cert.SerialNumber.Text(16) }

@@ -112,7 +112,7 @@ func KeyID(pub crypto.PublicKey) string {
 	if err != nil {
 		return ""
 	}
-	return hexSum(der)
+	return Sum(der)
 }
 
 // p256Info is the DER of every P-256 key's SubjectPublicKeyInfo, up to the key's point.
@@ -133,7 +133,8 @@ func SameKey(a, b crypto.PublicKey) bool {
 	return ok && key.Equal(b)
 }
 
-func hexSum(data []byte) string {
+// Sum is the SHA-256 of the data in lower-case hex.
+func Sum(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }

@@ -11,8 +11,8 @@ func TestKeyIDIsTheHashOfWhatX509Encodes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if der, err := x509.MarshalPKIXPublicKey(key.Public()); err != nil || KeyID(key.Public()) != hexSum(der) {
-			t.Errorf("%s: the ID is %s, not %s (%v)", kind, KeyID(key.Public()), hexSum(der), err)
+		if der, err := x509.MarshalPKIXPublicKey(key.Public()); err != nil || KeyID(key.Public()) != Sum(der) {
+			t.Errorf("%s: the ID is %s, not %s (%v)", kind, KeyID(key.Public()), Sum(der), err)
 		}
 	}
 }

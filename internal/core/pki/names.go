@@ -223,7 +223,7 @@ func CommonName(name string) string {
 	if utf8.RuneCountInString(name) <= maxCommonName {
 		return name
 	}
-	suffix := "-" + hexSum([]byte(name))[:16]
+	suffix := "-" + Sum([]byte(name))[:16]
 	return string([]rune(name)[:maxCommonName-len(suffix)]) + suffix
 }
 

@@ -2,9 +2,7 @@ package plan
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -258,21 +256,15 @@ func (p *planner) link(s *Step) {
 	}
 }
 
-// Sum is File.Sum for this content.
-func Sum(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
-
 func (p *planner) text(s *Step) {
-	if f := p.Have.Files[s.Item.Path]; f == nil || f.Sum != Sum([]byte(s.Item.Content)) {
+	if f := p.Have.Files[s.Item.Path]; f == nil || f.Sum != pki.Sum([]byte(s.Item.Content)) {
 		p.write(s, stale(f, change.Content), func() (string, string) { return "", s.Item.Content })
 	}
 }
 
 func (p *planner) copy(s *Step) {
 	f, content := p.Have.Files[s.Item.Path], []byte(s.Item.Content)
-	if f != nil && f.Sum == Sum(content) {
+	if f != nil && f.Sum == pki.Sum(content) {
 		return
 	}
 	p.write(s, stale(f, change.Content), func() (before, after string) {

@@ -61,7 +61,7 @@ func (o *Override) holds(wanted string) bool { return o != nil && o.Instead == w
 
 func wantedSubject(c *layout.Cert) string { return fmt.Sprint(c.CommonName, c.Groups, c.OtherGroups) }
 
-func wantedNames(c *layout.Cert) string { return Sum(fmt.Append(nil, c.Names, c.KeyType))[:16] }
+func wantedNames(c *layout.Cert) string { return pki.Sum(fmt.Append(nil, c.Names, c.KeyType))[:16] }
 
 func (k Kept) apply(w *layout.Want) {
 	for it := range w.All() {

@@ -101,7 +101,7 @@ func (h *Have) Made(c change.Change) bool {
 		return f.Link != ""
 	case o.Mode != fmt.Sprintf("%04o", f.Mode), !strings.HasPrefix(ownerText(f.Owner)+":", o.Owner+":"):
 		return false
-	case o.Server != "" && (f.Client == nil || f.Client.Server != o.Server), o.Content != "" && f.Sum != Sum([]byte(o.Content)):
+	case o.Server != "" && (f.Client == nil || f.Client.Server != o.Server), o.Content != "" && f.Sum != pki.Sum([]byte(o.Content)):
 		return false
 	case o.Subject == "":
 		return true

@@ -76,7 +76,7 @@ func newScene() *scene {
 		"sa.key":     {Parts: []string{"new"}},
 		"token":      {Parts: []string{"token"}},
 		"link":       {Link: "server.crt"},
-		"text":       {Sum: plan.Sum([]byte("words"))},
+		"text":       {Sum: pki.Sum([]byte("words"))},
 	}}
 	for _, f := range s.Have.Files {
 		f.Mode, f.Owner = 0o600, account.Owner{}

@@ -45,7 +45,7 @@ type Authority struct {
 	File []byte `json:"file,omitempty"`
 	// Outgoing is the ID of the key that a rotation is replacing.
 	Outgoing string `json:"outgoing,omitempty"`
-	// CRLSum is the Sum of the revocation list, if there is one.
+	// CRLSum is the pki.Sum of the revocation list, if there is one.
 	CRLSum string `json:"crl_sum,omitempty"`
 	// Keyless is set if the signer's key was declared lost.
 	Keyless bool `json:"keyless,omitempty"`

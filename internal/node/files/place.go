@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/certwright/certwright/internal/core/layout"
-	"github.com/certwright/certwright/internal/core/plan"
+	"github.com/certwright/certwright/internal/core/pki"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -30,7 +30,7 @@ func places(w *layout.Want) map[string]string {
 		for at, rest := dir, ""; ; at, rest = filepath.Dir(at), filepath.Join(filepath.Base(at), rest) {
 			var info syscall.Stat_t
 			if err := syscall.Stat(at, &info); err == nil {
-				found[dir] = plan.Sum(fmt.Appendln(nil, boot, info.Dev, info.Ino, rest))[:16]
+				found[dir] = pki.Sum(fmt.Appendln(nil, boot, info.Dev, info.Ino, rest))[:16]
 				break
 			} else if at == filepath.Dir(at) {
 				break
@@ -55,7 +55,7 @@ func readMarks(paths []string) (sums []string) {
 			continue
 		}
 		if data, _, err := disk.Read(path, maxMarkSize); err == nil {
-			sums = append(sums, plan.Sum(data))
+			sums = append(sums, pki.Sum(data))
 		}
 	}
 	return sums

@@ -31,7 +31,7 @@ func inspect(w *layout.Want, s *state, salt []byte, now time.Time) *found {
 	digest := fmt.Appendln(nil, f.Started)
 	for _, path := range slices.Sorted(maps.Keys(f.Files)) {
 		file := f.Files[path]
-		digest = fmt.Appendln(digest, path, file.Mode, file.Owner, file.Link, plan.Sum(f.Data[path]))
+		digest = fmt.Appendln(digest, path, file.Mode, file.Owner, file.Link, pki.Sum(f.Data[path]))
 	}
 	f.Digest, f.LeftOver = secret.Digest(digest, salt), s.leftOver(w)
 	return &found{f}

@@ -79,7 +79,7 @@ func openState(h *layout.Host, readOnly bool) (*state, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; set pki_state_dir", err)
 	}
-	s := &state{Root: h.Root, dir: filepath.Join(base, plan.Sum([]byte(h.Root))[:16])}
+	s := &state{Root: h.Root, dir: filepath.Join(base, pki.Sum([]byte(h.Root))[:16])}
 	return s, s.open(!readOnly && disk.Exists(s.dir))
 }
 
@@ -217,7 +217,7 @@ func (s *state) sealingPublic() ([]byte, error) {
 }
 
 func (s *state) stagedPath(it *layout.Item) string {
-	return s.path(statedir.StagedDir, plan.Sum([]byte(it.ID))[:16]+".key")
+	return s.path(statedir.StagedDir, pki.Sum([]byte(it.ID))[:16]+".key")
 }
 
 // readyKey returns the key that a step's certificate is for, or nil if that has yet to be made.

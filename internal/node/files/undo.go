@@ -20,7 +20,7 @@ import (
 )
 
 func stamp(salt []byte, signed time.Time) wire.Stamp {
-	return wire.Stamp{Run: plan.Sum(salt)[:16], Time: signed}
+	return wire.Stamp{Run: pki.Sum(salt)[:16], Time: signed}
 }
 
 // lastRun returns the run of the last install. Of one that left no stamp, only the time by this host's clock is known.

@@ -114,15 +114,15 @@ func (f *Found) Parse(it *layout.Item, path string, salt []byte) {
 	case it.Kind == layout.CRL:
 		_, err := pki.ParseCRL(data)
 		if file.Damaged(err); err == nil {
-			file.Sum = plan.Sum(data)
+			file.Sum = pki.Sum(data)
 		}
 	case it.Kind == layout.Text:
 		// Whatever else is in this place may be a secret, which a plain hash would expose.
 		if string(data) == it.Content || slices.Contains(it.Variants, string(data)) {
-			file.Sum = plan.Sum(data)
+			file.Sum = pki.Sum(data)
 		}
 	case it.Kind == layout.Copy:
-		file.Sum = plan.Sum(data)
+		file.Sum = pki.Sum(data)
 		if string(data) != it.Content && strings.HasPrefix(it.Content, "-----BEGIN CERTIFICATE-----") {
 			file.ReadCerts(data)
 		}

@@ -124,7 +124,7 @@ func (r renderer) content(step *plan.Step) (data, keyFile []byte, err error) {
 		}
 		return r.kubeconfig(step, config), nil, nil
 	case layout.CRL:
-		if data, err = r.source.Stored(it); err != nil || plan.Sum(data) != ca.CRLSum {
+		if data, err = r.source.Stored(it); err != nil || pki.Sum(data) != ca.CRLSum {
 			return nil, nil, errors.New("the tarball's revocation list is not the CA directory's")
 		}
 		return data, nil, nil
