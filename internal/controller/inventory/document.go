@@ -182,7 +182,7 @@ func (l *loader) entries(n *yaml.Node, what string) ([]entry, error) {
 	return list, nil
 }
 
-// merge returns what "<<" brings in, the entries that win last.
+// merge returns what "<<" brings in, the entries that win last. That is Ansible's order of hosts, which yamlnode.Expander does not keep.
 func (l *loader) merge(n *yaml.Node) (merged []entry, err error) {
 	sources := []*yaml.Node{n}
 	if n.Kind == yaml.SequenceNode {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/kubeapi"
 	"github.com/certwright/certwright/internal/sys/replace"
@@ -56,7 +56,7 @@ func (r *Release) repairRecord(ctx context.Context, c *kubeapi.Client, name, dir
 		return "", err
 	}
 	output := replace.Output{What: "the backup of a release", Ours: func(string) bool { return true }}
-	if _, err := output.Write(disk.File{Path: backup, Data: saved, Mode: 0o600}, time.Now()); err != nil {
+	if _, err := output.Write(disk.File{Path: backup, Data: saved, Mode: 0o600}, clock.Now(ctx)); err != nil {
 		return "", err
 	}
 	patch := map[string]any{"metadata": map[string]string{"resourceVersion": version}, "data": map[string]string{"release": repaired}}
