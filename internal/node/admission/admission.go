@@ -37,8 +37,8 @@ const (
 type Server struct {
 	// Program is "k3s" or "rke2", and empty for a static pod as kubeadm makes it.
 	Program string
-	// Dir is the folder with config.yaml, or with manifests.
-	Dir string
+	// Dir is the folder of its configuration, and Manifest the file of its static pod.
+	Dir, Manifest string
 	// File is the admission file that the API server is known to read. Then nothing else is changed.
 	File string
 	// start is how k3s or RKE2 is started.
@@ -47,7 +47,7 @@ type Server struct {
 
 // ServerOf returns a host's server.
 func ServerOf(w *layout.Want, file string) Server {
-	s := Server{Program: w.Layout.Program, Dir: cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root), File: file}
+	s := Server{Program: w.Layout.Program, Dir: cmp.Or(w.Host.Config, w.Layout.Config, w.Host.Root), Manifest: w.Manifest(layout.ServiceAPIServer), File: file}
 	if s.Program != "" {
 		s.start = *rancher.Read(w)
 	}
@@ -82,7 +82,7 @@ func Plan(s Server, d wire.AdmissionDefault) ([]Edit, error) {
 	case s.File != "":
 		wiring = &reference{file: s.File}
 	default:
-		wiring, err = staticPodReference(s.Dir)
+		wiring, err = staticPodReference(s)
 	}
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func Inspect(s Server) (f wire.Findings, err error) {
 	if s.Program != "" {
 		r, err = inspectDistribution(s, &f)
 	} else if s.File == "" {
-		if r, err = staticPodReference(s.Dir); err == nil && len(r.edits) > 0 {
+		if r, err = staticPodReference(s); err == nil && len(r.edits) > 0 {
 			r.file = ""
 		}
 	}

@@ -16,8 +16,8 @@ import (
 const volumeName = "certwright-admission"
 
 // staticPodReference follows the flag in the API server's manifest, or adds it with a mount.
-func staticPodReference(dir string) (*reference, error) {
-	doc, err := load(filepath.Join(dir, "manifests", "kube-apiserver.yaml"))
+func staticPodReference(s Server) (*reference, error) {
+	doc, err := load(s.Manifest)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; if the API server is not a static pod, give it --%s and name that file in pod_security_admission_file", err, flagName)
 	}
@@ -36,7 +36,7 @@ func staticPodReference(dir string) (*reference, error) {
 	}
 
 	// A folder is mounted, since a mounted file would not follow an atomic replacement.
-	folder := filepath.Join(dir, volumeName)
+	folder := filepath.Join(s.Dir, volumeName)
 	r.file = filepath.Join(folder, "admission.yaml")
 	list := "command"
 	if len(items(container, "args")) > 0 {

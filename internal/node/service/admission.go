@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/node/admission"
 	"github.com/certwright/certwright/internal/sys/clock"
+	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/kubeapi"
 	"github.com/certwright/certwright/internal/sys/listener"
 	"github.com/certwright/certwright/internal/sys/probe"
@@ -38,15 +39,16 @@ func inspectAdmission(ctx context.Context, q wire.InspectAdmission, m *machine) 
 }
 
 // withAdmission runs do with the edits that a wish takes, and the journal of those that were made.
-func (m *machine) withAdmission(wish wire.AdmissionWish, readOnly bool, do func([]admission.Edit, *admission.Journal) error) (err error) {
+func (m *machine) withAdmission(wish wire.AdmissionWish, readOnly bool, do func([]admission.Edit, *admission.Journal) error) error {
 	if m.HealthCommand == "" && len(m.administrators()) == 0 {
 		return fmt.Errorf("cannot check the API server's health, since %s has no administrator's certificate; correct pki_root, or set pki_health_command", m.Want.Host.Root)
 	}
-	dir := m.Want.Host.StateDir
+	dir, err := disk.ExpandHome(m.Want.Host.StateDir)
 	if dir == "" {
-		if dir, err = statedir.DataDir(); err != nil {
-			return err
-		}
+		dir, err = statedir.DataDir()
+	}
+	if err != nil {
+		return err
 	}
 	journal, err := admission.OpenJournal(filepath.Join(dir, "pod-security"), readOnly)
 	if err != nil {

@@ -70,6 +70,25 @@ func TestOneRestartAndACopyOutsideTheManifests(t *testing.T) {
 	}
 }
 
+func TestTheManifestIsTheOneThatTheKubeletReads(t *testing.T) {
+	n := newNode(t)
+	n.Host.ManifestDir = n.dir + "/pods"
+	live := mt.Write(t, n.Host.ManifestDir+"/kube-apiserver.yaml", []byte(manifest))
+	if n.expect(false, 2, 1); !strings.Contains(read(live), n.admission) || read(n.manifest) != manifest {
+		t.Errorf("the kubelet reads\n%s\nand the usual folder has\n%s", read(live), read(n.manifest))
+	}
+}
+
+func TestTheStateFolderMayBeInTheHomeFolder(t *testing.T) {
+	n := newNode(t)
+	t.Setenv("HOME", n.dir)
+	t.Chdir(t.TempDir())
+	n.Host.StateDir = "~/state"
+	if n.expect(false, 2, 1); !disk.Exists(n.dir+"/state/pod-security") || disk.Exists("~") {
+		t.Error("the old files are not kept in the state folder")
+	}
+}
+
 func TestTheOldFilesComeBackIfTheServerDoesNot(t *testing.T) {
 	n := newNode(t)
 	n.HealthCommand = "! grep admission " + n.manifest
@@ -86,7 +105,7 @@ func TestARunThatEndedBeforeTheRestartIsResumed(t *testing.T) {
 	for health, want := range map[string]bool{"true": true, "! grep admission ": false} {
 		n := newNode(t)
 		j, err := admission.OpenJournal(n.Host.StateDir+"/pod-security", false)
-		edits, planErr := admission.Plan(admission.Server{Dir: n.Host.Root}, n.Default)
+		edits, planErr := admission.Plan(admission.ServerOf(layout.For(n.Host), ""), n.Default)
 		if err := errors.Join(err, planErr, j.Write(edits, time.Now())); err != nil {
 			t.Fatal(err)
 		}
