@@ -58,6 +58,7 @@ func TestRotationWaitsForFilesAndRestarts(t *testing.T) {
 	confirmed := []any{"restarted", "client"}
 
 	w.refused("switch", nil, "the next one", "is trust")
+	w.refused("trust", []any{"rotate_cas", []string{}}, "rotate_cas is an empty list")
 	w.clusterCA("rotation", "trust").OK()
 	w.repeated("trust", "")
 	w.refused("drop", nil, "is switch")

@@ -3,6 +3,7 @@ package authority
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +23,7 @@ const lostLines = "unknown/ledger"
 // to the members and restarts them.
 type Move struct {
 	To cadir.Phase
-	// CAs are those that a new rotation replaces. Empty is all.
+	// CAs are those that a new rotation replaces. Nil is all.
 	CAs     []string
 	Options wire.CAOptions
 	// Restarted and Skipped are deployed.Gate's.
@@ -103,6 +104,9 @@ func (m *Move) enter(ctx context.Context, s *store.Store) error {
 }
 
 func (m *Move) begin(s *store.Store) error {
+	if m.CAs != nil && len(m.CAs) == 0 {
+		return errors.New("rotate_cas is an empty list; name the CAs to replace, or leave it unset for all")
+	}
 	step := m.step(s, wire.Begin)
 	for _, row := range s.Layout.CAs {
 		if s.Has(row.Cert) && (len(m.CAs) == 0 || slices.Contains(m.CAs, row.Name)) {
