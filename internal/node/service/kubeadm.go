@@ -19,11 +19,20 @@ import (
 	"github.com/certwright/certwright/internal/sys/proc"
 )
 
+// A manifest may write a flag with underscores, and its value after an equals sign or as the next argument.
+const (
+	signingName = `--cluster[-_]signing[-_][a-z_-]*`
+	// joinedFolder and splitFolder match what follows the flag's name, up to the last slash of its value.
+	joinedFolder = `=["']?[^\s"]*/`
+	splitFolder  = `(?:[\s,-]+|"[\s,-]+")[^\s"'=]*/`
+	flagFolder   = `(?:` + joinedFolder + `|` + splitFolder + `)`
+)
+
 // signingFlag matches a flag that has the controller manager sign with the cluster's trust file.
-var signingFlag = lazy.Regexp(`(--cluster-signing-[a-z-]*cert-file[= ]\S*/)ca\.crt`)
+var signingFlag = lazy.Regexp(`(` + signingName + `cert[-_]file` + flagFolder + `)ca\.crt`)
 
 // keyFlag matches a flag that has it sign with the cluster's CA at all. Without a CA key, kubeadm leaves those empty.
-var keyFlag = lazy.Regexp(`(--cluster-signing-[a-z-]*-file)[= ]\S*/ca(?:-signer)?\.(?:crt|key)`)
+var keyFlag = lazy.Regexp(`(` + signingName + `[-_]file)` + flagFolder + `ca(?:-signer)?\.(?:crt|key)`)
 
 // prepare sees that the controller manager still starts when ca.crt holds two CAs: it gets a
 // signing file of its own or, where the next CA's key stays off the nodes, signs no more.
