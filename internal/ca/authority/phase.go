@@ -116,12 +116,7 @@ func (m *Move) begin(s *store.Store) error {
 	if unknown := plan.Without(m.CAs, step.CAs); len(unknown) > 0 || len(step.CAs) == 0 {
 		return fmt.Errorf("%s has no CA %s to rotate; correct path or rotate_cas", s.Path, words.List(unknown))
 	}
-	err := turn(s, step, &wire.Stepped{})
-	if err != nil {
-		// Requests to an offline root are kept, but the rotation begins only with its answers.
-		delete(s.State.Rotations, cadir.CAs)
-	}
-	return err
+	return turn(s, step, &wire.Stepped{})
 }
 
 func (m *Move) step(s *store.Store, action wire.Action) *wire.Step {

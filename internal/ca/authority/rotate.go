@@ -59,8 +59,6 @@ func Take(c wire.Call, st *wire.Step) (*wire.Stepped, error) {
 	s.PutLease(&st.Lease)
 	if st.Action != wire.Hold {
 		if err := turn(s, st, out); err != nil {
-			// Requests to an offline root are kept, but the rotation begins only with its answers.
-			delete(s.State.Rotations, st.Subject)
 			return nil, SaveRequests(s, err)
 		}
 	}
@@ -101,6 +99,8 @@ func turn(s *store.Store, st *wire.Step, out *wire.Stepped) error {
 		}
 		if rot.Phase == cadir.Trust {
 			if err := r.begin(rot); err != nil {
+				// Requests to an offline root are kept, but the rotation begins only with its answers.
+				delete(s.State.Rotations, st.Subject)
 				return err
 			}
 		}
