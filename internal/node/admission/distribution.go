@@ -14,6 +14,7 @@ import (
 
 	"github.com/certwright/certwright/internal/node/distro/rancher"
 	"github.com/certwright/certwright/internal/sys/disk"
+	"github.com/certwright/certwright/internal/sys/install"
 	"github.com/certwright/certwright/internal/sys/proc"
 )
 
@@ -114,13 +115,7 @@ func (d *distribution) inForce() string {
 // rewritten says whether RKE2 1.25 replaces a file when it starts.
 func (d *distribution) rewritten(file string) bool {
 	_, option := d.named(d.settings)
-	if d.Program != "rke2" || option.Value != "" {
-		return false
-	}
-	own := filepath.Join(d.Dir, rke2File)
-	a, errA := os.Stat(file)
-	b, errB := os.Stat(own)
-	return filepath.Clean(file) == own || errA == nil && errB == nil && os.SameFile(a, b)
+	return d.Program == "rke2" && option.Value == "" && install.SameFile(file, filepath.Join(d.Dir, rke2File))
 }
 
 // reference leaves the user's configuration as it is. Where that names no admission file
