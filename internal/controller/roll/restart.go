@@ -43,7 +43,7 @@ func (f *Fleet) restart(ctx context.Context, t *Task, startOnly bool, expect wir
 			f.Say("%s: restarted %s", t.Name, list(restarted))
 		}
 	}()
-	send := func(message wire.ServiceMessage[wire.Done]) error {
+	send := func(message wire.Restart) error {
 		reply, err := askExpecting(ctx, f, t.Member, expect, message)
 		if len(reply.Restarted) > 0 || err == nil {
 			result.SetPending(reply.Pending)
@@ -55,7 +55,7 @@ func (f *Fleet) restart(ctx context.Context, t *Task, startOnly bool, expect wir
 	}
 	if len(t.started) > 0 {
 		f.Announce("%s: wait for %s", t.Name, list(t.started))
-		if err := send(wire.Await{Services: t.started, Later: slices.Concat(t.groups()...), Blind: t.untold(t.started)}); err != nil {
+		if err := send(wire.Restart{AwaitOnly: true, Services: t.started, Later: slices.Concat(t.groups()...), Blind: t.untold(t.started)}); err != nil {
 			return err
 		}
 		t.started, t.done = nil, append(t.done, t.started...)

@@ -10,7 +10,7 @@ import (
 // An Action is one transaction of a rotation.
 type Action string
 
-// The actions. All but Release also take or renew the lease.
+// The actions. All but LetGo also take or renew the lease.
 const (
 	Hold  Action = "hold"
 	LetGo Action = "release"

@@ -82,20 +82,14 @@ type Restart struct {
 	// member whose health could not be told before, and lets that pass afterwards.
 	Linger bool `json:"linger,omitempty"`
 	Blind  bool `json:"blind,omitempty"`
+	// AwaitOnly restarts nothing, and does the waiting that StartOnly has left out.
+	AwaitOnly bool `json:"await_only,omitempty"`
 }
 
 // Reload runs the command that some services share. Its success is all the proof that there is.
 type Reload struct {
 	toServices[Done]
 	Services []string `json:"services"`
-}
-
-// Await is the rest of a Restart that only started its services.
-type Await struct {
-	toServices[Done]
-	Services []string `json:"services"`
-	Later    []string `json:"later,omitempty"`
-	Blind    bool     `json:"blind,omitempty"`
 }
 
 // PrepareRotation readies a host for a CA rotation. It points the controller manager at a file that

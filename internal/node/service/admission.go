@@ -116,6 +116,6 @@ func (m *machine) reconfigured(ctx context.Context, q wire.SetAdmission, oldMani
 			return err
 		}
 	}
-	_, err := m.back(ctx, wire.Await{Services: []string{q.Service}, Blind: q.Blind}, before)
+	_, err := m.back(ctx, wire.Restart{Services: []string{q.Service}, Blind: q.Blind}, before)
 	return err
 }

@@ -12,7 +12,7 @@ import (
 
 // Handlers has every message about services.
 var Handlers = []wire.Handler{
-	reading(look), writing(noAnswer(restartServices)), writing(noAnswer(awaitServices)), writing(noAnswer(reloadServices)), writing(noAnswer(prepare)),
+	reading(look), writing(noAnswer(restartServices)), writing(noAnswer(reloadServices)), writing(noAnswer(prepare)),
 	reading(overAPI(inquire)), writing(overAPI(publish)), writing(overAPI(extendTrust)), writing(overAPI(distrust)),
 	reading(overAPI(oldPods)), reading(overAPI(siblings)), writing(overAPI(evict)), reading(tokens), reading(overAPI(staleTokens)),
 	writing(overAPI(rewrite)), reading(scan),

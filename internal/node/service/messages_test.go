@@ -65,7 +65,7 @@ func TestLaterServicesStayOnRecordAndHealthIsAskedLast(t *testing.T) {
 func TestAStartStaysOnRecordUntilItIsAwaited(t *testing.T) {
 	h := newCommanded(t)
 	expect(h, wire.Restart{Services: []string{"etcd"}, StartOnly: true}, "", "restart etcd; restarted [etcd], pending [etcd]")
-	expect(h, wire.Await{Services: []string{"etcd"}}, "", "health; restarted [], pending []")
+	expect(h, wire.Restart{AwaitOnly: true, Services: []string{"etcd"}}, "", "health; restarted [], pending []")
 }
 
 func TestARestartThatFailsStaysOnRecord(t *testing.T) {
@@ -99,5 +99,5 @@ func TestCheckModeRestartsAndWritesNothing(t *testing.T) {
 func TestAMessageWithoutAService(t *testing.T) {
 	h := newCommanded(t)
 	expect(h, wire.Restart{}, "names no service", "restarted [], pending []")
-	expect(h, wire.Await{}, "names no service", "restarted [], pending []")
+	expect(h, wire.Restart{AwaitOnly: true}, "names no service", "restarted [], pending []")
 }

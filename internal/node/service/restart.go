@@ -24,6 +24,9 @@ func restartServices(ctx context.Context, r wire.Restart, m *machine) error {
 	if len(r.Services) == 0 {
 		return errors.New("the message names no service")
 	}
+	if r.AwaitOnly {
+		return m.await(ctx, r, traces{})
+	}
 	all := layout.InOrder(r.Services, r.Later)
 	// An interruption from here on leaves the restart on record.
 	if err := m.NeedRestart(plan.Without(all, m.Pending())...); err != nil {
@@ -42,14 +45,7 @@ func restartServices(ctx context.Context, r wire.Restart, m *machine) error {
 		}
 		return cmp.Or(err, ctx.Err())
 	}
-	return m.cycle(ctx, wire.Await{Services: r.Services, Later: r.Later, Blind: r.Blind})
-}
-
-func awaitServices(ctx context.Context, a wire.Await, m *machine) error {
-	if len(a.Services) == 0 {
-		return errors.New("the message names no service")
-	}
-	return m.await(ctx, a, traces{})
+	return m.cycle(ctx, r)
 }
 
 func reloadServices(ctx context.Context, r wire.Reload, m *machine) error {
@@ -67,8 +63,8 @@ func reloadServices(ctx context.Context, r wire.Reload, m *machine) error {
 	return m.Restarted(r.Services...)
 }
 
-func (m *machine) cycle(ctx context.Context, then wire.Await) error {
-	services := then.Services
+func (m *machine) cycle(ctx context.Context, r wire.Restart) error {
+	services := r.Services
 	how, before := m.method(services...), m.trace(ctx, services...)
 	// Not every host runs all that its layout has files for.
 	mayLack := m.RestartCommand == "" && !layout.Vital(services[0]) && len(before.sockets)+len(before.processes[services[0]]) == 0
@@ -81,10 +77,10 @@ func (m *machine) cycle(ctx context.Context, then wire.Await) error {
 		return err
 	}
 	m.out.Restarted = layout.InOrder(m.out.Restarted, services)
-	if then.Blind {
+	if r.Blind {
 		m.linger(ctx, services)
 	}
-	return m.await(ctx, then, before)
+	return m.await(ctx, r, before)
 }
 
 // start returns once a member listens again. A command is left to itself, since systemd
@@ -130,9 +126,9 @@ func (m *machine) start(ctx context.Context, services []string) error {
 }
 
 // await waits until the services are back, and records that.
-func (m *machine) await(ctx context.Context, a wire.Await, before traces) error {
-	services := a.Services
-	status, err := m.back(ctx, a, before)
+func (m *machine) await(ctx context.Context, r wire.Restart, before traces) error {
+	services := r.Services
+	status, err := m.back(ctx, r, before)
 	if err != nil {
 		return fmt.Errorf("%s did not come back: %w", strings.Join(services, ", "), err)
 	}
@@ -145,13 +141,13 @@ func (m *machine) await(ctx context.Context, a wire.Await, before traces) error 
 }
 
 // back waits until the services have new processes that are healthy and use their files.
-func (m *machine) back(ctx context.Context, a wire.Await, before traces) (status *wire.Status, err error) {
-	err = m.poll(ctx, m.method(a.Services...).patience, func(ctx context.Context) error {
+func (m *machine) back(ctx context.Context, r wire.Restart, before traces) (status *wire.Status, err error) {
+	err = m.poll(ctx, m.method(r.Services...).patience, func(ctx context.Context) error {
 		if err := m.replaced(before); err != nil {
 			return err
 		}
-		status = m.examine(ctx, a.Services, len(a.Later) == 0)
-		return fault(status, a.Blind)
+		status = m.examine(ctx, r.Services, len(r.Later) == 0)
+		return fault(status, r.Blind)
 	})
 	return status, err
 }
