@@ -112,3 +112,19 @@ func TestANewFolderGetsTheOwner(t *testing.T) {
 		}
 	}
 }
+
+func TestMergedUsersShareTheFileOfTheirCA(t *testing.T) {
+	for _, leaving := range []string{"jo", "al"} {
+		f := newFixture(t)
+		f.args = f.args.With("merge", true, "embed", false)
+		f.call("user", "jo").OK()
+		f.call("user", "al").OK()
+		if f.call("user", "jo").Changed || f.call("user", "al").Changed {
+			t.Error("the two tasks undo each other")
+		}
+		f.call("user", leaving, "state", "absent").OK()
+		if rest := mt.Must(files.ParseAll(f.read())); len(rest) != 1 || !disk.Exists(rest[0].CA.Path) {
+			t.Errorf("when %s leaves, the other user loses the CA", leaving)
+		}
+	}
+}

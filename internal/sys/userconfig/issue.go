@@ -156,7 +156,12 @@ func (f File) Withdraw(remove bool, revoke func(dest string) (owns func(*x509.Ce
 	if err = cmp.Or(err, parseErr); err != nil {
 		return nil, fmt.Errorf("the certificates are revoked, but %s is left as it is: %w", f.Dest, err)
 	}
-	if rest, _ := kubeconfig.ParseEntries(data); len(rest) == 0 && len(all) > 0 && !f.Merge {
+	rest, _ := kubeconfig.ParseEntries(data)
+	// A cluster's entry that stays for another user needs its CA's file.
+	for _, entry := range rest {
+		gone = plan.Without(gone, []string{entry.CA.Path})
+	}
+	if len(rest) == 0 && len(all) > 0 && !f.Merge {
 		gone = append(gone, f.Dest)
 	} else if written, err := f.put(o, data, true); err != nil {
 		return nil, err

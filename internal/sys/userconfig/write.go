@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/kubeconfig"
@@ -71,6 +72,10 @@ func (f File) plan(old *survey, c credentials) (_ *Outcome, err error) {
 	default:
 		if err := f.beside(o, &want, c); err != nil {
 			return nil, err
+		}
+		// Merged users share their cluster's entry. It stays with the copy of the CA that it names, while that is right.
+		if shared := old.config.CA.Path; f.Merge && strings.HasPrefix(shared, f.Dest+".") && bytes.Equal(f.content(old.config.CA), c.ca) {
+			want.CA = old.config.CA
 		}
 	}
 	data := kubeconfig.Render(want)
