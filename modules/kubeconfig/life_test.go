@@ -128,3 +128,17 @@ func TestMergedUsersShareTheFileOfTheirCA(t *testing.T) {
 		}
 	}
 }
+
+func TestMergedLoginsKeepTheirFiles(t *testing.T) {
+	f := newFixture(t)
+	for login, want := range map[string]string{
+		"tokenFile: token":           f.dir + "/a/token",
+		"exec: {command: bin/login}": f.dir + "/a/bin/login",
+	} {
+		f.args = mt.Args{"dest": f.dest, "src": mt.Write(t, f.dir+"/a/config", []byte(strings.Replace(theirs, "exec: {command: login}", login, 1)))}
+		if mt.Call(t, Module, f.args).OK(); !bytes.Contains(f.read(), []byte(want)) {
+			t.Errorf("%s does not lead to %s", login, want)
+		}
+		f.call().Did()
+	}
+}

@@ -4,18 +4,19 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
 	"github.com/certwright/certwright/internal/core/yamlnode"
 )
 
-// Copy brings the context from of another kubeconfig into existing, with every field of its
-// cluster and its user, under the names in to. Whatever else to has beats the other's own.
+// Copy brings the context from of another kubeconfig, the file otherPath, into existing, with every
+// field of its cluster and its user, under the names in to. Whatever else to has beats the other's own.
 //
 // The user's entry is named "user@cluster" if its own name belongs to another cluster's user.
 // replaced is set if the credentials of a user that existing had are gone from the result.
-func Copy(existing, other []byte, from, to Config) (data []byte, replaced bool, err error) {
+func Copy(existing, other []byte, otherPath string, from, to Config) (data []byte, replaced bool, err error) {
 	source, err := load(other)
 	if err != nil {
 		return nil, false, err
@@ -34,6 +35,13 @@ func Copy(existing, other []byte, from, to Config) (data []byte, replaced bool, 
 	access.Cluster, access.User = from.Cluster, from.User
 	source.setAccess(access)
 	user := source.body("user", from.User)
+	// kubectl looks for these from the folder of the kubeconfig, and for a bare command in PATH.
+	if file := text(user, "tokenFile"); file != "" {
+		source.set(user, "tokenFile", Locate(otherPath, file))
+	}
+	if exec := yamlnode.Child(user, "exec"); strings.Contains(text(exec, "command"), "/") {
+		source.set(exec, "command", Locate(otherPath, text(exec, "command")))
+	}
 	taken := func(name string) bool {
 		return !same(doc.body("user", name), user) && slices.ContainsFunc(doc.entries("context"), func(entry *yaml.Node) bool {
 			context := yamlnode.Child(entry, "context")

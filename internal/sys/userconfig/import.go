@@ -42,7 +42,7 @@ func (f File) Import(src string) (*Outcome, error) {
 		if err != nil {
 			return nil, err
 		}
-		old, replaced, err := f.copy(&data, other, from, to)
+		old, replaced, err := f.copy(&data, other, src, from, to)
 		if err != nil {
 			return nil, fmt.Errorf("cannot merge %s into %s, which is left as it is: %w", src, f.Dest, err)
 		}
@@ -85,7 +85,7 @@ func (f File) renamed(c kubeconfig.Config, src string) (kubeconfig.Config, error
 }
 
 // copy adds one context to data, and returns what that had under its name.
-func (f File) copy(data *[]byte, other []byte, from, to kubeconfig.Config) (old kubeconfig.Config, replaced bool, err error) {
+func (f File) copy(data *[]byte, other []byte, src string, from, to kubeconfig.Config) (old kubeconfig.Config, replaced bool, err error) {
 	entries, err := kubeconfig.ParseEntries(*data)
 	if err != nil {
 		return old, false, err
@@ -95,6 +95,6 @@ func (f File) copy(data *[]byte, other []byte, from, to kubeconfig.Config) (old 
 		return old, false, fmt.Errorf("its cluster %q has another server and another CA; give this one a cluster_name of its own", to.Cluster)
 	}
 	old, losesCA := named(*data, to.Context), f.losesCA(*data, f.content(to.CA))
-	*data, replaced, err = kubeconfig.Copy(*data, other, from, to)
+	*data, replaced, err = kubeconfig.Copy(*data, other, src, from, to)
 	return old, replaced || losesCA, err
 }
