@@ -13,6 +13,7 @@ import (
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/ca/opensslca"
+	"github.com/certwright/certwright/internal/ca/sign"
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/wire"
@@ -49,8 +50,13 @@ func (a directory) open(c *ansible.Context) (*store.Store, error) {
 	row.Key, _ = filepath.Rel(a.Dir, a.Key)
 	moved.CAs = []layout.CA{row}
 	s, err := store.Open(a.Dir, store.Options{Passphrase: a.Passphrase, Login: a.SignerLogin, ReadOnly: c.Check, Now: c.Now, Origin: c.Origin})
-	if err == nil {
-		s.Layout = &moved
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	s.Layout = &moved
+	if err := sign.OneLedger(s); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
 }

@@ -150,3 +150,13 @@ func TestInstallVerifiesFirst(t *testing.T) {
 		mt.Call(t, host.Install, mt.Args{"target": f.target, "delivery": given}).Fails("behind")
 	})
 }
+
+func TestNoSecondLedger(t *testing.T) {
+	f := served(t)
+	// The CA is the same, but the folder that would get the ledger is another.
+	elsewhere := f.cert["ca"].(mt.Args).With("dir", f.dir+"/other")
+	mt.Untouched(t, f.dir, func() {
+		f.makeCA("ca", elsewhere).Fails("belongs to the CA directory " + f.dir + "/ca")
+		f.issue("ca", elsewhere, "redeploy", true).Fails("belongs to the CA directory " + f.dir + "/ca")
+	})
+}
