@@ -349,7 +349,9 @@ func (s source) Issued(step *plan.Step) (cert *x509.Certificate, key crypto.Sign
 	it := step.Item
 	public := s.Pairs[slices.IndexFunc(s.Pairs, func(p Pair) bool { return p.Name == it.ID })].Requested
 	if public == nil {
-		if key, err = s.found.KeyFor(step); err != nil {
+		if step.NewKey == "" {
+			key = s.found.Keys[it.ID] // The plan has found it sound.
+		} else if key, err = pki.GenerateKey(step.NewKey); err != nil {
 			return nil, nil, err
 		}
 		public = key.Public()

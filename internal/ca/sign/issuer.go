@@ -137,10 +137,8 @@ func (is *Issuer) isRevoked(ca string, cert *x509.Certificate) bool {
 // Commit writes the ledger and then, all or none, OpenSSL's books and the files.
 func (is *Issuer) Commit(files ...disk.File) error {
 	if is.books != nil {
-		files = append(is.books.Flush(), files...)
+		is.Files.Add(is.books.Flush()...)
 	}
-	for _, f := range files {
-		is.Files.Add(f)
-	}
+	is.Files.Add(files...)
 	return is.Store.Commit()
 }

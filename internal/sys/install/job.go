@@ -65,12 +65,12 @@ func (f *Found) Prepare(in plan.Input, output replace.Output) (*Job, error) {
 			if output.Private && slices.Contains(f.absent, c.Path) {
 				continue
 			}
-			kept, err := output.Prepare(c.Path, f.Clock)
+			kept, notice, err := output.Prepare(c.Path, f.Clock)
 			if err != nil {
 				return nil, err
 			}
 			if kept != nil {
-				j.copies, j.Notices = append(j.copies, kept.File), append(j.Notices, kept.Notice())
+				j.copies, j.Notices = append(j.copies, *kept), append(j.Notices, notice)
 			}
 		}
 	}

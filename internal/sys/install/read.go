@@ -159,14 +159,6 @@ func (f *Found) followKubelet(it *layout.Item, file *plan.File) {
 	file.Damage, file.Fault = "", ""
 }
 
-// KeyFor returns the key that a step's certificate is for: a new one, or the one that is there.
-func (f *Found) KeyFor(step *plan.Step) (crypto.Signer, error) {
-	if step.NewKey == "" {
-		return f.Keys[step.Item.ID], nil // The plan has found it sound.
-	}
-	return pki.GenerateKey(step.NewKey)
-}
-
 // owners resolves every owner that the host's files may have.
 func owners(w *layout.Want) map[string]disk.Owner {
 	resolved, tried := map[string]disk.Owner{}, map[string]bool{}

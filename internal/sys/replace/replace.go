@@ -78,23 +78,13 @@ func (o Output) Check(path string) (keep bool, err error) {
 	return true, nil
 }
 
-// A Copy holds, beside a file, what that had before it was replaced.
-type Copy struct {
-	disk.File
-	of string
-}
-
-// Notice tells the user about the copy.
-func (c *Copy) Notice() string {
-	return fmt.Sprintf("%s held something else, which is kept as %s", c.of, c.Path)
-}
-
-// Prepare is Check for a caller with a transaction. The copy, if one is needed, goes in ahead of the output.
-func (o Output) Prepare(path string, now time.Time) (*Copy, error) {
+// Prepare is Check for a caller with a transaction. If what is at path must be kept, it returns
+// a copy, to be written ahead of the output, and a notice that tells the user of it.
+func (o Output) Prepare(path string, now time.Time) (kept *disk.File, notice string, err error) {
 	if keep, err := o.Check(path); !keep {
-		return nil, err
+		return nil, "", err
 	}
-	c := &Copy{of: path, File: disk.File{Mode: 0o600, Owner: disk.Keep(path), From: func(w io.Writer) error {
+	kept = &disk.File{Mode: 0o600, Owner: disk.Keep(path), From: func(w io.Writer) error {
 		old, err := os.Open(path)
 		if err != nil {
 			return err
@@ -102,18 +92,18 @@ func (o Output) Prepare(path string, now time.Time) (*Copy, error) {
 		defer old.Close()
 		_, err = io.Copy(w, old)
 		return err
-	}}}
-	for ; c.Path == "" || disk.Exists(c.Path); now = now.Add(time.Millisecond) {
-		c.Path = path + ".before-" + now.UTC().Format("20060102T150405.000Z")
+	}}
+	for ; kept.Path == "" || disk.Exists(kept.Path); now = now.Add(time.Millisecond) {
+		kept.Path = path + ".before-" + now.UTC().Format("20060102T150405.000Z")
 	}
-	return c, nil
+	return kept, fmt.Sprintf("%s held something else, which is kept as %s", path, kept.Path), nil
 }
 
 // Write checks and writes one file. The notice is empty unless a copy was kept.
 func (o Output) Write(f disk.File, now time.Time) (notice string, err error) {
-	c, err := o.Prepare(f.Path, now)
-	if c != nil {
-		notice, err = c.Notice(), disk.WriteFile(c.File)
+	kept, notice, err := o.Prepare(f.Path, now)
+	if kept != nil {
+		err = disk.WriteFile(*kept)
 	}
 	if err != nil {
 		return "", err
