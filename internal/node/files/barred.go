@@ -18,7 +18,7 @@ func barred(view *plan.View, it *layout.Item, was *plan.File, revoked bool, f *f
 	}
 	const droppedCA = "trusts a CA that has been dropped"
 	switch cert, ca := was.Cert(), view.CAs[it.CA]; {
-	case it.Kind == layout.Shared && dropsKey(it, view, was.Parts, now.Parts, f):
+	case it.Kind == layout.Shared && dropsKey(it, view, was.Parts, now.Parts, f), it.Kind == layout.CAKey && ca != nil && ca.DroppedKeys(was.Parts):
 		return "holds a key that has been dropped"
 	case it.Kind == layout.Trust && dropsCA(ca, was.Certs, now.Certs):
 		return droppedCA

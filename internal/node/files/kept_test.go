@@ -116,3 +116,23 @@ func TestWhatUndoLeavesAsItIs(t *testing.T) {
 		mt.Untouched(t, c.Path("a", ""), func() { sitetest.Warned(t, undo(t, c), why) })
 	}
 }
+
+func TestUndoPutsBackNoDamagedKeyOrToken(t *testing.T) {
+	for file, layout := range map[string]string{"pki/ca.key": "kubeadm", "tls/client-kubelet.key": "k3s", "token": "k3s"} {
+		c, _ := served(t, layout)
+		c.Vars["pki_overwrite"] = true
+		c.Write("a", file, []byte("\n"))
+		c.Site()
+		mt.Untouched(t, c.Path("a", ""), func() { sitetest.Warned(t, undo(t, c), file+" stays as it is: its old files were damaged") })
+	}
+}
+
+func TestUndoLeavesTheTokenWithWhichAServerHasStarted(t *testing.T) {
+	c, _ := served(t, "k3s")
+	c.Vars["pki_token"] = "the-second-password"
+	c.Site()
+	if err := os.Mkdir(c.Path("a", "db"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	mt.Untouched(t, c.Path("a", ""), func() { sitetest.Warned(t, undo(t, c), "token stays as it is: k3s has started") })
+}

@@ -173,12 +173,17 @@ func restorable(r *wire.Rollback, it *layout.Item, old map[string]savedFile, f *
 		was.Damaged(err)
 		was.ReadKubeconfig(config)
 		key = was
+	case layout.BareKey:
+		was.ReadKey(data)
 	case layout.CRL:
 		return nil, "a revocation is not taken back", nil
-	case layout.Shared:
+	case layout.CAKey, layout.Shared:
 		format := plan.Format(f.Want.Layout, it)
-		was.Parts, _ = secret.Parts(format, data, r.Salt) // An unreadable file has none of today's.
-		if current := f.Files[it.Path]; current != nil && format.Guarded() && len(plan.Without(current.Parts, was.Parts)) > 0 {
+		parts, err := secret.Parts(format, data, r.Salt)
+		was.Parts = parts
+		was.Damaged(err)
+		// A CA's key goes back together with its certificate.
+		if current := f.Files[it.Path]; it.Kind == layout.Shared && current != nil && format.Guarded() && len(plan.Without(current.Parts, parts)) > 0 {
 			return nil, "its old content lacks a key that may be in use by now", nil
 		}
 	}
@@ -192,6 +197,8 @@ func restorable(r *wire.Rollback, it *layout.Item, old map[string]savedFile, f *
 		return nil, "its old files were damaged", nil
 	case it.Bootstrap && f.Started:
 		return nil, "the server has started, and would refuse to start again after a change in place", nil
+	case it.Presence == layout.Seed && f.Started:
+		return nil, f.Want.Layout.Program + " has started with this file, and might not start again with the old one", nil
 	}
 	if what := barred(r.View, it, was, old[it.Path].revoked, f); what != "" {
 		return nil, "", fmt.Errorf("nothing is undone: the old %s %s; correct the inventory and run site instead", it.Path, what)

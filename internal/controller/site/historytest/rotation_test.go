@@ -57,6 +57,15 @@ func TestUndoBringsBackNothingDropped(t *testing.T) {
 	}
 }
 
+func TestUndoBringsBackNoDroppedCAKey(t *testing.T) {
+	w := newWorld(t, "kubeadm")
+	old := w.Read("alder", "pki/ca.key")
+	must(0, w.until(cadir.CAs, cadir.Drop))
+	w.Write("alder", "pki/ca.key", old)
+	w.Site()
+	w.says(w.try(site.Undo, nil), "ca.key holds a key that has been dropped")
+}
+
 func TestADroppedCAThatIsStillTrusted(t *testing.T) {
 	w := newWorld(t, "etcd")
 	old := w.Read("alder", "ca.crt")
