@@ -21,9 +21,6 @@ import (
 	"github.com/certwright/certwright/internal/sys/clock"
 )
 
-// An audit needs none of these, so one that is in a vault must not stop it.
-var secretVariables = []string{"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_vault_token", "pki_vault_role_id", "pki_vault_secret_id", "pki_token", "pki_agent_token", "token"}
-
 // Examine audits the selected hosts, in one call each, and changes nothing. It fails only
 // for a fault in the inventory: whatever goes wrong on a host is a finding.
 func Examine(ctx context.Context, job *site.Job, caller Caller) (*finding.Report, error) {
@@ -112,13 +109,14 @@ func newCluster(job *site.Job, caller Caller) (*Cluster, error) {
 	return c, nil
 }
 
-// withLayout returns a copy of the inventory without its secrets, and with this layout unless that is empty.
+// withLayout returns a copy of the inventory with this layout, unless that is empty. It leaves
+// out the secrets: an audit needs none, so one that is in a vault must not stop it.
 func withLayout(inv *inventory.Inventory, name string) *inventory.Inventory {
 	hosts := make(map[string]*inventory.Host, len(inv.Hosts))
 	for id, h := range inv.Hosts {
 		clone := &inventory.Host{Name: h.Name, Vars: map[string]any{}, Unresolved: maps.Clone(h.Unresolved), Unknown: h.Unknown}
 		maps.Copy(clone.Vars, h.Vars)
-		for _, variable := range secretVariables {
+		for _, variable := range config.SecretVariables {
 			delete(clone.Vars, variable)
 			delete(clone.Unresolved, variable)
 		}

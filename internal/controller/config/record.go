@@ -16,7 +16,7 @@ func readOrigin(v *Vars) cadir.Origin {
 	caller := proc.Caller()
 	caller.Job, caller.Launcher = v.String("awx_job_id", "tower_job_id"), v.String("awx_user_name", "tower_user_name")
 	var secrets []string
-	for _, name := range secretVariables {
+	for _, name := range SecretVariables {
 		apart := *v // One that cannot be read fails only the runs that need it.
 		secrets = append(secrets, apart.Secret(name))
 	}
@@ -24,9 +24,10 @@ func readOrigin(v *Vars) cadir.Origin {
 	return cadir.Origin{Actor: caller.Actor(), Reason: reason, Run: proc.NewRun()}
 }
 
-var secretVariables = []string{
+// SecretVariables hold passphrases, passwords and logins. The last is k3s-ansible's.
+var SecretVariables = []string{
 	"pki_ca_passphrase", "pki_ca_old_passphrase", "pki_parent_passphrase", "pki_backup_passphrase",
-	"pki_token", "pki_agent_token", "pki_vault_token", "pki_vault_secret_id",
+	"pki_vault_token", "pki_vault_role_id", "pki_vault_secret_id", "pki_token", "pki_agent_token", "token",
 }
 
 // Backups says where the controller keeps backups, and how they are encrypted. Any part may be unset.

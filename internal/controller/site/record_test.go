@@ -360,8 +360,11 @@ func TestNoCAIsMadeInACIWorkspace(t *testing.T) {
 
 func TestAReasonCannotHoldASecretOfTheRun(t *testing.T) {
 	c := sitetest.New(t, t.TempDir(), "etcd", "etcd:a")
-	c.Vars["pki_vault_secret_id"], c.Vars["pki_reason"] = "5f0c-made-up-77e1\n", "logged in with 5f0c-made-up-77e1"
-	c.Refused(c.Job(), "pki_reason", "holds a key, a token or a password")
+	for _, variable := range []string{"pki_vault_secret_id", "pki_vault_role_id", "token"} {
+		c.Vars[variable], c.Vars["pki_reason"] = "5f0c-made-up-77e1\n", "logged in with 5f0c-made-up-77e1"
+		c.Refused(c.Job(), "pki_reason", "holds a key, a token or a password")
+		delete(c.Vars, variable)
+	}
 	err := c.Module("cluster_ca", sitetest.Vars{"path": c.CADir, "passphrase": "open sesame", "reason": "it is open sesame"})
 	if err == nil || !strings.Contains(err.Error(), "holds a key, a token or a password") {
 		t.Errorf("got %v", err)
