@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -34,6 +35,12 @@ func (c *Cluster) k3sOptions(name string) (*Vars, error) {
 		kind = "server"
 	}
 	h, options := c.inventory.Hosts[name], map[string]any{}
+	set := func(option string, value any) {
+		if earlier := options[option]; earlier != nil && slices.Contains([]string{"tls-san", "node-ip", "node-external-ip"}, option) {
+			value = []any{earlier, value}
+		}
+		options[option] = value
+	}
 	config, configErr := h.Lookup(kind + "_config_yaml")
 	if text, isText := config.(string); isText {
 		var parsed map[string]any
@@ -47,8 +54,8 @@ func (c *Cluster) k3sOptions(name string) (*Vars, error) {
 		_ = decoder.Decode(&config)
 	}
 	fields, _ := config.(map[string]any)
-	for option, value := range fields {
-		options[strings.TrimSuffix(option, "+")] = value
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		set(layout.RancherOption(strings.TrimSuffix(key, "+")), fields[key])
 	}
 	args, argsErr := h.Lookup("extra_" + kind + "_args")
 	text, _ := args.(string)
@@ -57,11 +64,7 @@ func (c *Cluster) k3sOptions(name string) (*Vars, error) {
 		argsErr = fmt.Errorf("extra_%s_args has a quote that is not closed", kind)
 	}
 	for option, value := range layout.RancherOptions(words) {
-		if earlier := options[option]; earlier != nil && slices.Contains([]string{"tls-san", "node-ip", "node-external-ip"}, option) {
-			options[option] = []any{earlier, value}
-		} else {
-			options[option] = value
-		}
+		set(option, value)
 	}
 	return HostVars(&inventory.Host{Name: name, Vars: options}), errors.Join(configErr, argsErr)
 }

@@ -142,7 +142,7 @@ func TestK3sAnsiblesVariables(t *testing.T) {
 	c := sitetest.New(t, t.TempDir(), "k3s", "server:a", "agent:b")
 	data := filepath.Join(c.Dir, "data")
 	c.Vars["token"], c.HostVars["a"]["pki_config_root"] = token+"\n", c.Dir+"/config"
-	c.Vars["server_config_yaml"] = "service-cidr: 10.77.0.0/16\ncluster-domain: wrong.example\ntls-san:\n  - one.example.com\nsecrets-encryption: true\n"
+	c.Vars["server_config_yaml"] = "service-cidr: 10.77.0.0/16\ncluster-domain: wrong.example\ntls-san:\n  - one.example.com\ntls-san+: three.example.com\ni: 127.0.9.8\nsecrets-encryption: true\n"
 	c.HostVars["a"]["extra_server_args"] = `--disable traefik --cluster-domain=shop.example --tls-san "two.example.com" --node-name node-7 --node-ip 127.0.9.9 -d ` + data
 	c.Refused(c.Job("a"), "data-dir", "pki_root")
 
@@ -151,7 +151,7 @@ func TestK3sAnsiblesVariables(t *testing.T) {
 	c.HostVars["a"]["pki_root"] = data + "/server"
 	c.Site()
 	names := pki.NamesOf(certOf(c, "a", "tls/serving-kube-apiserver.crt"))
-	for _, name := range []string{"10.77.0.1", "kubernetes.default.svc.shop.example", "one.example.com", "two.example.com", "node-7", "127.0.9.9", "127.0.1.1"} {
+	for _, name := range []string{"10.77.0.1", "kubernetes.default.svc.shop.example", "one.example.com", "two.example.com", "three.example.com", "node-7", "127.0.9.8", "127.0.9.9", "127.0.1.1"} {
 		if !slices.Contains(names, name) {
 			t.Errorf("the API server lacks %s: %q", name, names)
 		}
