@@ -22,25 +22,26 @@ const shownFindings = 40
 
 // Audit is Examine for the role: it writes the reports on the controller, and then fails if told to.
 func Audit(ctx context.Context, job *site.Job) (*site.Result, error) {
-	cluster, err := config.NewCluster(withLayout(job.Inventory, ""))
-	if err != nil {
-		return nil, err
+	refused := func(err error) (*site.Result, error) {
+		return &site.Result{Document: finding.Refused(err, clock.Now(ctx))}, err
 	}
-	v := cluster.Vars()
+	c, err := newCluster(job, Caller{Playbook: true})
+	if err != nil {
+		return refused(err)
+	}
+	v := c.Vars()
 	dir, failOn := cmp.Or(config.ReadText(v, disk.ExpandHome, "pki_audit_dir"), "pki-audit"), cmp.Or(config.Read(v, parseFailOn, "pki_audit_fail_on"), finding.Unknown)
-	caller := Caller{Playbook: true}
 	sources, _ := v.Raw("pki_audit_inventory")
-	if list, ok := sources.([]any); ok {
-		for _, source := range list {
-			caller.Inventories = append(caller.Inventories, fmt.Sprint(source))
-		}
+	list, _ := sources.([]any)
+	for _, source := range list {
+		c.Caller.Inventories = append(c.Caller.Inventories, fmt.Sprint(source))
 	}
 	if dir, err = filepath.Abs(dir); cmp.Or(v.Err, err) != nil {
-		return nil, cmp.Or(v.Err, err)
+		return refused(cmp.Or(v.Err, err))
 	}
-	r, err := Examine(ctx, job, caller)
+	r, err := c.examine(ctx, job)
 	if err != nil {
-		return &site.Result{Document: finding.Refused(err, clock.Now(ctx))}, err
+		return refused(err)
 	}
 
 	result := &site.Result{Hosts: map[string]*site.HostResult{}, Report: report.Brief(r, shownFindings), Document: r}

@@ -28,6 +28,10 @@ func Examine(ctx context.Context, job *site.Job, caller Caller) (*finding.Report
 	if err != nil {
 		return nil, err
 	}
+	return c.examine(ctx, job)
+}
+
+func (c *Cluster) examine(ctx context.Context, job *site.Job) (*finding.Report, error) {
 	var names []string
 	for _, r := range c.runs {
 		if len(r.Targets) > len(names) {
