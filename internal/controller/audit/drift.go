@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -106,11 +107,7 @@ func (a *audit) drift(m *Member) {
 
 // due reports whether the site playbook would renew the item for its age.
 func due(m *Member, it *layout.Item, now time.Time) bool {
-	f := m.have.Files[it.Path]
-	key := f
-	if it.KeyPath != "" {
-		key = m.have.Files[it.KeyPath]
-	}
+	f, key := m.have.Files[it.Path], m.have.Files[cmp.Or(it.KeyPath, it.Path)]
 	return plan.Leaf{Want: it.Cert, Cert: f, Key: key, Now: now}.Check().Reason == change.Expiring
 }
 
@@ -182,18 +179,11 @@ func (a *audit) change(m *Member, step *plan.Step, ch change.Change) {
 }
 
 func wrongAccess(step *plan.Step, ch change.Change, f *plan.File) string {
-	want := step.Access
-	if ch.Path == step.Item.KeyPath {
-		want = step.KeyAccess
-	}
+	want := step.AccessOf(ch.Path)
 	if ch.Reason == change.Mode {
 		return fmt.Sprintf("its mode is %04o, and should be %04o", f.Mode, want.Mode)
 	}
-	message := fmt.Sprintf("its owner is %d:%d, and should be %d", f.Owner.UID, f.Owner.GID, want.Owner.UID)
-	if want.Owner.GID >= 0 {
-		message += fmt.Sprint(":", want.Owner.GID)
-	}
-	return message
+	return fmt.Sprintf("its owner is %s, and should be %s", plan.OwnerText(f.Owner), plan.OwnerText(want.Owner))
 }
 
 func staleContent(it *layout.Item, f *plan.File) string {

@@ -163,12 +163,7 @@ func (v *Vars) Secret(names ...string) string {
 func (v *Vars) Bool(names ...string) bool { return Read(v, coerce.Bool, names...) }
 
 // BoolOr is Bool with another default.
-func (v *Vars) BoolOr(fallback bool, names ...string) bool {
-	if raw, _ := v.Raw(names...); raw == nil {
-		return fallback
-	}
-	return v.Bool(names...)
-}
+func (v *Vars) BoolOr(fallback bool, name string) bool { return *cmp.Or(v.Choice(name), &fallback) }
 
 // Duration returns a variable such as "90d", zero if it is unset.
 func (v *Vars) Duration(names ...string) time.Duration { return Read(v, pki.ParseDuration, names...) }
@@ -185,7 +180,7 @@ func (v *Vars) Timeout(name string, limit time.Duration) time.Duration {
 // Names returns a list of host names and addresses, canonical and sorted.
 func (v *Vars) Names(names ...string) []string { return Read(v, pki.ParseNames, names...) }
 
-// Choice returns a yes-or-no variable whose default depends on the CA directory, or nil if it is unset.
+// Choice returns a yes-or-no variable, or nil if it is unset.
 func (v *Vars) Choice(name string) *bool {
 	if raw, _ := v.Raw(name); raw == nil {
 		return nil

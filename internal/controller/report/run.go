@@ -84,7 +84,7 @@ func (s *Run) After(job *site.Job, earlier *site.Result) *Run {
 	}
 	maps.Copy(earlier.Hosts, s.Hosts)
 	earlier.Changes, earlier.Report = append(earlier.Changes, s.Changes...), append(earlier.Report, s.Report...)
-	earlier.Warnings, earlier.Next = append(earlier.Warnings, plan.Without(s.Warnings, earlier.Warnings)...), append(earlier.Next, plan.Without(s.Next, earlier.Next)...)
+	earlier.Warnings, earlier.Next = plan.Union(earlier.Warnings, s.Warnings...), plan.Union(earlier.Next, s.Next...)
 	all := NewRun(job, earlier, nil)
 	all.Msg, all.Failed = s.Msg, all.Failed || s.Failed
 	return all

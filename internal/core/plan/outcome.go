@@ -36,7 +36,7 @@ func detail(s *Step, c change.Change, f *File, access Access) string {
 	case c.Action == change.Chmod:
 		return fmt.Sprintf("%04o to %04o", f.Mode, access.Mode)
 	case c.Action == change.Chown:
-		return fmt.Sprintf("%s to %s", ownerText(f.Owner), ownerText(access.Owner))
+		return fmt.Sprintf("%s to %s", OwnerText(f.Owner), OwnerText(access.Owner))
 	case !rewrites(s, c) || f == nil:
 		return ""
 	case f.Client != nil && s.Server != "" && f.Client.Server != s.Server:
@@ -67,13 +67,14 @@ func subjectText(p pki.Profile) string {
 	return strings.Join(append([]string{"CN=" + p.CommonName}, p.Groups...), ",O=")
 }
 
-func ownerText(o account.Owner) string {
+// OwnerText is "uid:gid", or the uid alone if any group will do.
+func OwnerText(o account.Owner) string {
 	return strings.TrimSuffix(fmt.Sprintf("%d:%d", o.UID, o.GID), ":-1")
 }
 
 func outcome(s *Step, c change.Change, access Access) (o change.Outcome) {
 	if s.Item.Kind != layout.Link {
-		o.Mode, o.Owner = fmt.Sprintf("%04o", access.Mode), ownerText(access.Owner)
+		o.Mode, o.Owner = fmt.Sprintf("%04o", access.Mode), OwnerText(access.Owner)
 	}
 	if !rewrites(s, c) {
 		return o
@@ -99,7 +100,7 @@ func (h *Have) Made(c change.Change) bool {
 		return f == nil && c.Action == change.Remove
 	case o.Mode == "":
 		return f.Link != ""
-	case o.Mode != fmt.Sprintf("%04o", f.Mode), !strings.HasPrefix(ownerText(f.Owner)+":", o.Owner+":"):
+	case o.Mode != fmt.Sprintf("%04o", f.Mode), !strings.HasPrefix(OwnerText(f.Owner)+":", o.Owner+":"):
 		return false
 	case o.Server != "" && (f.Client == nil || f.Client.Server != o.Server), o.Content != "" && f.Sum != pki.Sum([]byte(o.Content)):
 		return false

@@ -66,6 +66,6 @@ func (f *found) listed(ca string, cert *x509.Certificate) bool {
 			return false
 		}
 		list, err := pki.ParseCRL(f.Data[it.Path])
-		return err == nil && slices.ContainsFunc(list.RevokedCertificateEntries, func(e x509.RevocationListEntry) bool { return e.SerialNumber.Cmp(cert.SerialNumber) == 0 })
+		return err == nil && pki.Listed(list)[pki.Serial(cert)]
 	})
 }
