@@ -17,7 +17,7 @@ import (
 )
 
 // A new finding is a method in one of these three lists, which calls a.Find or, for a host's file, a.say.
-// They run in this order, and the first to give a reason for a file has the word.
+// They run in this order. Of the findings with the same file and reason, a.say keeps the first.
 var (
 	// directoryChecks judge the inventory and the CA directory.
 	directoryChecks = []func(*audit){(*audit).inventory, (*audit).directory, (*audit).issued}
@@ -75,7 +75,7 @@ func (a *audit) inventory() {
 	}
 }
 
-// A clock is read when the host answers, so this allows for the answer's way back.
+// harmlessSkew allows for the time between a host reading its clock and its answer arriving.
 const harmlessSkew = time.Minute
 
 // state judges what is true of the host as a whole.
