@@ -96,7 +96,7 @@ func (d *distribution) named(settings map[string][]setting) (flag, option settin
 			flag = setting{Value: file, File: argument.File}
 		}
 	}
-	if d.Program == "rke2" {
+	if rancher.OwnsAdmission(d.Program) {
 		option = rancher.Last(settings[rke2Option])
 	}
 	return flag, option
@@ -115,14 +115,14 @@ func (d *distribution) inForce() string {
 // rewritten says whether RKE2 1.25 replaces a file when it starts.
 func (d *distribution) rewritten(file string) bool {
 	_, option := d.named(d.settings)
-	return d.Program == "rke2" && option.Value == "" && install.SameFile(file, filepath.Join(d.Dir, rke2File))
+	return rancher.OwnsAdmission(d.Program) && option.Value == "" && install.SameFile(file, filepath.Join(d.Dir, rke2File))
 }
 
 // reference leaves the user's configuration as it is. Where that names no admission file
 // that lasts, the drop-in does; where it does, the drop-in goes.
 func (d *distribution) reference(minor int) (*reference, error) {
 	flag, option := d.named(d.settings)
-	stable := d.Program == "rke2" && minor >= firstStable
+	stable := rancher.OwnsAdmission(d.Program) && minor >= firstStable
 	own := filepath.Join(d.Dir, "certwright-admission.yaml")
 	switch {
 	case d.rewritten(cmp.Or(d.File, flag.Value)) && (d.File != "" || flag.File == d.start.UnitFile):

@@ -58,19 +58,15 @@ func checkRelease(ctx context.Context, _ wire.CheckRelease, m *machine) error {
 
 // program runs k3s or rke2 against this host's server.
 func (m *machine) program(ctx context.Context, args ...string) error {
-	w, name := m.Want, m.Want.Layout.Program
 	path, err := m.binary()
 	if err != nil {
 		return err
 	}
-	argv := slices.Concat([]string{path}, args, []string{"--data-dir=" + filepath.Dir(w.Host.FilesRoot())})
-	if port := w.Host.APIPort(); port != 6443 && name == "k3s" {
-		argv = append(argv, "--server="+layout.URL("127.0.0.1", port))
-	}
+	argv := slices.Concat([]string{path}, args, rancher.ServerFlags(m.Want))
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	if err := shell.Run(ctx, argv); err != nil {
-		return fmt.Errorf("%s %s %s fails: %w", name, args[0], args[1], err)
+		return fmt.Errorf("%s %s %s fails: %w", m.Want.Layout.Program, args[0], args[1], err)
 	}
 	return nil
 }
