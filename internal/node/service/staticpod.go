@@ -86,7 +86,7 @@ func (m *machine) readyKubelet(ctx context.Context, pods map[string][]proc.Proce
 	for service, processes := range pods {
 		// A controller's first wait hurts nobody, since another host's takes over.
 		backedOff := func(p proc.Process) bool {
-			return layout.Vital(service) && p.Age > kubelets[0].Age && time.Since(p.Started()) < backOffMemory
+			return layout.Vital(service) && p.Age > kubelets[0].Age && m.now().Sub(p.Started()) < backOffMemory
 		}
 		if (len(processes) == 0 || slices.ContainsFunc(processes, backedOff)) && m.method(layout.ServiceKubelet).run != nil {
 			return m.restartKubelet(ctx)
@@ -102,7 +102,7 @@ func (m *machine) restartKubelet(ctx context.Context) error {
 	}
 	m.out.Restarted = layout.InOrder(m.out.Restarted, []string{layout.ServiceKubelet})
 	return m.poll(ctx, podPatience, func(context.Context) error {
-		if !slices.ContainsFunc(proc.Named(layout.ServiceKubelet), func(p proc.Process) bool { return time.Since(p.Started()) >= steady }) {
+		if !slices.ContainsFunc(proc.Named(layout.ServiceKubelet), func(p proc.Process) bool { return m.now().Sub(p.Started()) >= steady }) {
 			return errors.New("the kubelet does not stay up")
 		}
 		return m.replaced(before)

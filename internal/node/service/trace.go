@@ -71,7 +71,7 @@ func (m *machine) replaced(before traces) error {
 			if slices.ContainsFunc(old, p.Same) {
 				return fmt.Errorf("the old %s (process %d) still runs; a restart command must restart all that $PKI_SERVICES names", service, p.PID)
 			}
-			if !layout.Vital(service) && time.Since(p.Started()) < steady {
+			if !layout.Vital(service) && m.now().Sub(p.Started()) < steady {
 				return fmt.Errorf("%s does not stay up", service)
 			}
 		}
