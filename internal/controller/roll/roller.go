@@ -26,7 +26,7 @@ type Roller struct {
 	probedAt time.Time
 }
 
-// Roller returns one that holds services to expect.
+// Roller returns a Roller for which a service is up to date only once it shows what expect asks.
 func (f *Fleet) Roller(expect wire.Expect) *Roller { return &Roller{Fleet: f, expect: expect} }
 
 // Prober is Roller for a phase in which listeners must also admit a client of each new CA.
