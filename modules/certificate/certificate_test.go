@@ -242,3 +242,10 @@ func TestADiffHasTheSameFieldsOnBothSides(t *testing.T) {
 		t.Errorf("the diff is from %q to %q", before, after)
 	}
 }
+
+func TestADeclaredCAIsNotCalledEtcds(t *testing.T) {
+	dir := t.TempDir()
+	mt.Write(t, dir+"/certwright.json", []byte(`{"version": 1, "layout": "none"}`))
+	mt.WriteCA(t, dir+"/cas/web", 10*pki.Year, nil)
+	mt.Call(t, Module, mt.Args{"ca_path": dir, "name": "n1", "ca": "kubernetes", "usage": "client"}).Fails("which is not for Kubernetes", "kubeadm")
+}

@@ -101,7 +101,7 @@ func (is *Issuer) signUser(ca *store.CA, p pki.Profile, m *wire.UserCert) (*x509
 	return cert, is.Commit()
 }
 
-// ForKubernetes refuses etcd's CA, whose every client certificate can read and write all of etcd.
+// ForKubernetes refuses a CA that is for something else, such as etcd, all of which its every client can read and write.
 // Of a folder that another tool made, only the CA's name tells what it is for.
 func (is *Issuer) ForKubernetes(signer string) error {
 	ca, err := is.Authority(signer)
@@ -118,6 +118,10 @@ func (is *Issuer) ForKubernetes(signer string) error {
 			layouts = append(layouts, l.Name)
 		}
 	}
-	return fmt.Errorf("%s holds etcd's CA, %q, whose certificates can read and write all of etcd; give a CA directory that has a CA for Kubernetes, "+
-		"as cluster_ca makes or imports one with any of the layouts %s", is.Path, ca.Cert.Subject.CommonName, strings.Join(layouts, ", "))
+	holds := fmt.Sprintf("the CA %q, which is not for Kubernetes", ca.Cert.Subject.CommonName)
+	if is.Layout.Signs.EtcdServer != "" || strings.Contains(name, "etcd") {
+		holds = fmt.Sprintf("etcd's CA, %q, whose certificates can read and write all of etcd", ca.Cert.Subject.CommonName)
+	}
+	return fmt.Errorf("%s holds %s; give a CA directory that has a CA for Kubernetes, "+
+		"as cluster_ca makes or imports one with any of the layouts %s", is.Path, holds, strings.Join(layouts, ", "))
 }
