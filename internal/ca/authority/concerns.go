@@ -19,11 +19,11 @@ func concerns(s *store.Store, o *wire.CASettings) (c wire.Concerns, err error) {
 	for _, ca := range cas {
 		c.Lingering[ca.Name] = lingering(s, ca)
 	}
-	revocations, err := s.Revocations.All()
+	revocations, err := s.Ledger.Revocations()
 	if err != nil {
 		return c, err
 	}
-	for _, e := range s.Revocations.Live(revocations) {
+	for _, e := range s.Ledger.Live(revocations) {
 		c.Revoked[e.CA]++
 	}
 	extent, err := s.Ledger.Extent()
@@ -33,7 +33,7 @@ func concerns(s *store.Store, o *wire.CASettings) (c wire.Concerns, err error) {
 	if extent.Lost > 0 {
 		c.Loss = s.Ledger.Loss()
 	}
-	c.Issued, err = s.Revocations.OfModules()
+	c.Issued, err = s.Ledger.OfModules()
 	return c, err
 }
 

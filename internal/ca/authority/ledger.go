@@ -85,7 +85,7 @@ func standingIn(o wire.CASettings, path string, now time.Time) (ledger.Standing,
 		return ledger.Standing{}, err
 	}
 	defer s.Close()
-	return s.Revocations.Standing()
+	return s.Ledger.Standing()
 }
 
 // pageSize is the most of the ledger that one answer holds, before compression.

@@ -48,7 +48,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 	if i < 0 || (ca.CRL == nil && list.NextUpdate.Before(signers[i].NotAfter) && list.NextUpdate.Before(ca.NotAfter())) {
 		return nil
 	}
-	revocations, err := s.Revocations.All()
+	revocations, err := s.Ledger.Revocations()
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func takeList(s *store.Store, ca *store.CA, der []byte) error {
 		entries[i] = lacking[serial]
 		entries[i].Detail = "recovered from a host's revocation list"
 	}
-	_, err = s.Revocations.Add(entries)
+	_, err = s.Ledger.Revoke(entries)
 	return err
 }
 

@@ -77,7 +77,7 @@ func left(s *store.Store, o *wire.CASettings) (all []wire.Departure, err error) 
 		return nil, err
 	}
 	names := slices.Compact(slices.Sorted(maps.Values(formerOwners(known, o))))
-	held, err := s.Revocations.Held(names)
+	held, err := s.Ledger.Held(names)
 	for _, name := range names {
 		if certs := held[name]; len(certs) > 0 {
 			last := slices.MaxFunc(certs, func(a, b cadir.Entry) int { return a.NotAfter.Compare(b.NotAfter) })
@@ -114,7 +114,7 @@ func rename(s *store.Store, known map[string]*cadir.Host, newNames map[string]st
 
 // retire revokes the certificates of hosts that have left, and forgets the hosts.
 func retire(s *store.Store, o *wire.CASettings, known map[string]*cadir.Host) error {
-	held, err := s.Revocations.Held(o.Retired)
+	held, err := s.Ledger.Held(o.Retired)
 	// The variable stays set, and the hosts that are done with must not cost each run a reading of the ledger.
 	due := slices.DeleteFunc(slices.Clone(o.Retired), func(name string) bool {
 		certs, recorded := held[name]
@@ -123,7 +123,7 @@ func retire(s *store.Store, o *wire.CASettings, known map[string]*cadir.Host) er
 	if err != nil || len(due) == 0 {
 		return err
 	}
-	r, err := Revoke(s, Selection{Hosts: due})
+	r, err := Revoke(s, wire.Selection{Hosts: due})
 	if err != nil {
 		return err
 	}

@@ -20,24 +20,13 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
-// A Selection says which certificates to revoke.
-type Selection struct {
-	// Hosts are inventory names, or names given to etcd_cert. Users are those of kubeconfigs.
-	Hosts, Users []string
-	// Serials are in hex, with or without colons.
-	Serials []string
-	Certs   []*x509.Certificate
-}
-
 // A Revocation is what came of revoking.
 type Revocation struct {
-	Revoked []cadir.Entry
+	wire.Revoked
 	// Unknown lists the holders and serials that the ledger does not have.
 	Unknown []string
 	// Mistaken says which of those are users and not hosts, or the reverse.
 	Mistaken []string
-	// Limits says where the revocation does not keep its holder out.
-	Limits []string
 }
 
 // RevokeIn does a whole revocation in the CA directory. After an error, and in check mode, nothing has been written.
@@ -52,7 +41,7 @@ func RevokeIn(c wire.Call, m *wire.Revoke) (*wire.Revoked, error) {
 	} else if extent.Lost > 0 && len(m.Hosts)+len(m.Users) > 0 {
 		return nil, fmt.Errorf("nothing is revoked: %s. --cert needs no ledger", s.Ledger.Loss())
 	}
-	r, err := Revoke(s, Selection{Hosts: m.Hosts, Users: m.Users, Serials: m.Serials, Certs: m.Certs})
+	r, err := Revoke(s, m.Selection)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +49,7 @@ func RevokeIn(c wire.Call, m *wire.Revoke) (*wire.Revoked, error) {
 		return nil, fmt.Errorf("nothing is revoked: %s has no certificate for %s; %s, or give the certificate itself with --cert",
 			s.Abs(cadir.LedgerFile), strings.Join(r.Unknown, ", "), cmp.Or(strings.Join(r.Mistaken, "; "), "check the spelling"))
 	}
-	out := &wire.Revoked{Entries: r.Revoked, Limits: r.Limits}
+	out := &r.Revoked
 	exposed, err := Exposed(s)
 	if err != nil {
 		return nil, err
@@ -82,11 +71,11 @@ func RevokeIn(c wire.Call, m *wire.Revoke) (*wire.Revoked, error) {
 
 // foreseeLists finds whose certificates the next revocation lists add, and the CAs that have just revoked and can sign none.
 func foreseeLists(s *store.Store, out *wire.Revoked) error {
-	all, err := s.Revocations.All()
+	all, err := s.Ledger.Revocations()
 	if err != nil {
 		return err
 	}
-	live := s.Revocations.Live(all)
+	live := s.Ledger.Live(all)
 	cas, err := s.CAs.All()
 	for _, ca := range cas {
 		if why := ca.CanSignCRL(s.Now); why != nil {
@@ -130,31 +119,27 @@ func plainSerial(text string) string {
 // Revoke revokes the selected certificates that have not expired, and with them every
 // other certificate for the same key. It notes which shared keys the hosts among the
 // holders had. UpdateCRLs signs the lists.
-func Revoke(s *store.Store, sel Selection) (*Revocation, error) {
+func Revoke(s *store.Store, sel wire.Selection) (*Revocation, error) {
 	r := &Revocation{}
-	chosen, err := sel.find(s, r)
+	chosen, err := r.find(s, sel)
 	if err != nil {
 		return nil, err
 	}
-	if r.Revoked, err = s.Revocations.Add(chosen); err != nil {
+	if r.Entries, err = s.Ledger.Revoke(chosen); err != nil {
 		return nil, err
 	}
-	for _, e := range r.Revoked {
+	for _, e := range r.Entries {
 		r.Limits = plan.Union(r.Limits, limit(s.Layout, e.CA))
 	}
 	if err := expose(s, sel.Hosts); err != nil {
 		return nil, err
 	}
-	return r, markInBooks(s, r.Revoked)
+	return r, markInBooks(s, r.Entries)
 }
 
 // find reads the ledger twice, for the keys and then for their certificates, and keeps only what is chosen.
-func (sel Selection) find(s *store.Store, r *Revocation) ([]cadir.Entry, error) {
-	done, err := s.Revocations.Set()
-	if err != nil {
-		return nil, err
-	}
-	keys, err := sel.keys(s, done, r)
+func (r *Revocation) find(s *store.Store, sel wire.Selection) ([]cadir.Entry, error) {
+	keys, err := r.keys(s, sel)
 	if err != nil {
 		return nil, err
 	}
@@ -191,8 +176,12 @@ func (sel Selection) find(s *store.Store, r *Revocation) ([]cadir.Entry, error) 
 	return append(chosen, byFile...), nil
 }
 
-// keys returns those of the holders' and the serials' certificates that are still to be revoked.
-func (sel Selection) keys(s *store.Store, done plan.Revoked, r *Revocation) (map[string]bool, error) {
+// keys returns those of the holders' and the serials' certificates that are still to be revoked. It fills in Unknown and Mistaken.
+func (r *Revocation) keys(s *store.Store, sel wire.Selection) (map[string]bool, error) {
+	done, err := s.Ledger.Revoked()
+	if err != nil {
+		return nil, err
+	}
 	type wish struct{ kind, name string }
 	// unmet holds each wish as it was given, until the ledger has an entry for it.
 	wanted, unmet, words := map[wish]bool{}, map[wish]string{}, []string(nil)

@@ -232,7 +232,7 @@ func (r *caRotor) cutOff(rot *cadir.Rotation, out *wire.Stepped) error {
 	for _, name := range slices.Concat(r.step.Members, r.step.Retired) {
 		skip[name] = true
 	}
-	revoked, err := s.Revocations.Set()
+	revoked, err := s.Ledger.Revoked()
 	if err != nil {
 		return err
 	}

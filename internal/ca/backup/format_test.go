@@ -65,7 +65,7 @@ func TestADirectoryOfFormat1(t *testing.T) {
 	must(t, err)
 	hosts, err := s.Hosts()
 	must(t, err)
-	revoked, err := s.Revocations.All()
+	revoked, err := s.Ledger.Revocations()
 	must(t, err)
 	var ledger []cadir.Entry
 	for e, err := range s.Ledger.All() {

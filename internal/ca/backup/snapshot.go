@@ -120,6 +120,6 @@ func (f files) verify(name string) (*store.Store, error) {
 		}
 	}
 	_, hostsErr := s.Hosts()
-	_, revokedErr := s.Revocations.All()
+	_, revokedErr := s.Ledger.Revocations()
 	return s, cmp.Or(hostsErr, revokedErr)
 }

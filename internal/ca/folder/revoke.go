@@ -15,6 +15,7 @@ import (
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
@@ -25,7 +26,7 @@ import (
 func Revoke(is *sign.Issuer, folders []*Folder, remove bool) ([]*Outcome, error) {
 	byHost := map[string]*Outcome{}
 	var outcomes []*Outcome
-	var sel authority.Selection
+	var sel wire.Selection
 	for _, f := range folders {
 		o := &Outcome{Folder: f, issuer: is, Certs: map[string]*x509.Certificate{}}
 		if err := o.findPairs(); err != nil {
@@ -66,7 +67,7 @@ func Revoke(is *sign.Issuer, folders []*Folder, remove bool) ([]*Outcome, error)
 
 // RevokeUser revokes the certificates that a user has had in the kubeconfig at dest, and returns their serials.
 func RevokeUser(is *sign.Issuer, user, dest string) ([]string, error) {
-	var sel authority.Selection
+	var sel wire.Selection
 	for e, err := range is.Ledger.Mentioning([]string{user}) {
 		if err != nil {
 			return nil, err
@@ -82,7 +83,7 @@ func RevokeUser(is *sign.Issuer, user, dest string) ([]string, error) {
 }
 
 // revoke leaves its changes and warnings in the store.
-func revoke(is *sign.Issuer, sel authority.Selection) error {
+func revoke(is *sign.Issuer, sel wire.Selection) error {
 	if len(sel.Serials)+len(sel.Certs) == 0 {
 		return nil
 	}
@@ -90,7 +91,7 @@ func revoke(is *sign.Issuer, sel authority.Selection) error {
 	if err != nil {
 		return err
 	}
-	for _, e := range done.Revoked {
+	for _, e := range done.Entries {
 		if signs := is.Layout.Signs; e.OfUser() || is.Layout.Kubernetes && slices.Contains([]string{signs.APIClient, signs.APIServer, signs.FrontProxy}, e.CA) {
 			is.Warn("Kubernetes ignores revocation lists, so it accepts a revoked certificate until that expires; remove its user's role bindings too")
 		}

@@ -30,7 +30,7 @@ type note struct {
 	Extent
 	// Owed are the entries that are to follow Size, for changes that have taken effect.
 	Owed []cadir.Entry `json:"owed,omitempty"`
-	// Held is what Revocations.Held found for hosts that have got nothing since.
+	// Held is what Ledger.Held found for hosts that have got nothing since.
 	Held map[string][]cadir.Entry `json:"held,omitempty"`
 }
 

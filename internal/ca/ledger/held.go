@@ -10,9 +10,9 @@ import (
 )
 
 // Standing returns what tells the valid certificates from the others.
-func (r *Revocations) Standing() (Standing, error) {
-	all, err := r.All()
-	s := Standing{now: r.ledger.now, revoked: make(map[string]bool, len(all)), dropped: r.ledger.dir.Dropped()}
+func (l *Ledger) Standing() (Standing, error) {
+	all, err := l.Revocations()
+	s := Standing{now: l.now, revoked: make(map[string]bool, len(all)), dropped: l.dir.Dropped()}
 	for _, e := range all {
 		s.revoked[e.Issuer+e.Serial] = true
 	}
@@ -21,12 +21,11 @@ func (r *Revocations) Standing() (Standing, error) {
 
 // Held returns the valid certificates of hosts, and leaves out a host that has never had one. The next
 // Flush notes the answer, so that the ledger is read once for a host that has left and not by every run.
-func (r *Revocations) Held(hosts []string) (map[string][]cadir.Entry, error) {
+func (l *Ledger) Held(hosts []string) (map[string][]cadir.Entry, error) {
 	if len(hosts) == 0 {
 		return nil, nil
 	}
-	l := r.ledger
-	standing, err := r.Standing()
+	standing, err := l.Standing()
 	if err != nil {
 		return nil, err
 	}
@@ -67,14 +66,14 @@ func (r *Revocations) Held(hosts []string) (map[string][]cadir.Entry, error) {
 }
 
 // OfModules returns the newest certificate for each file that a module wrote, unless it is void. It may have expired.
-func (r *Revocations) OfModules() ([]cadir.Entry, error) {
-	standing, err := r.Standing()
+func (l *Ledger) OfModules() ([]cadir.Entry, error) {
+	standing, err := l.Standing()
 	if err != nil {
 		return nil, err
 	}
 	absolute := func(line []byte) bool { return bytes.Contains(line, []byte(`"file":"/`)) }
 	newest := map[string]cadir.Entry{}
-	for e, err := range r.ledger.scan(absolute, func(e cadir.Event) bool { return e == cadir.Issued || e == cadir.Seen }) {
+	for e, err := range l.scan(absolute, func(e cadir.Event) bool { return e == cadir.Issued || e == cadir.Seen }) {
 		if err != nil {
 			return nil, err
 		}

@@ -38,11 +38,15 @@ type Ledger struct {
 	// note is the content of ExtentFile, and dirty is set if that is to be written.
 	note  note
 	dirty bool
+	// revocations is the content of RevokedFile, once that has been read, and revocationCount is State.Revocations.
+	revocations     []cadir.Entry
+	revocationCount *int
 }
 
 // Open returns the directory's ledger, without reading it. New entries get the time and the origin.
-func Open(dir Dir, onDisk bool, now time.Time, origin cadir.Origin) *Ledger {
-	l := &Ledger{dir: dir, onDisk: onDisk, now: now, origin: withActor(origin)}
+// It keeps the count of revocations in the directory's state true.
+func Open(dir Dir, onDisk bool, state *cadir.State, now time.Time, origin cadir.Origin) *Ledger {
+	l := &Ledger{dir: dir, onDisk: onDisk, now: now, origin: withActor(origin), revocationCount: &state.Revocations}
 	if dir.ReadJSON(cadir.ExtentFile, &l.note) != nil {
 		l.note = note{}
 	}

@@ -14,32 +14,18 @@ import (
 var ErrTooMany = fmt.Errorf("nothing is revoked: the limit is %d revoked certificates that have not expired; "+
 	"replace the CA with the rotate_ca playbook instead, which shuts all of its certificates out", cadir.MaxRevoked)
 
-// Revocations are the ledger's revoked certificates.
-type Revocations struct {
-	ledger *Ledger
-	// count is State.Revocations.
-	count *int
-	// all is the content of RevokedFile, once that has been read.
-	all []cadir.Entry
-}
-
-// Revocations returns the ledger's, and keeps their count in the directory's state true.
-func (l *Ledger) Revocations(count *int) *Revocations {
-	return &Revocations{ledger: l, count: count}
-}
-
-// All returns the entries of RevokedFile, which spares ordinary runs the ledger. What it has lost comes back from there.
-func (r *Revocations) All() ([]cadir.Entry, error) {
-	if r.all != nil {
-		return r.all, nil
+// Revocations returns the entries of RevokedFile, so that ordinary runs need not read the ledger. Those that the file has lost come back from the ledger.
+func (l *Ledger) Revocations() ([]cadir.Entry, error) {
+	if l.revocations != nil {
+		return l.revocations, nil
 	}
 	entries := []cadir.Entry{}
-	if err := r.ledger.dir.ReadJSON(cadir.RevokedFile, &entries); err != nil {
+	if err := l.dir.ReadJSON(cadir.RevokedFile, &entries); err != nil {
 		return nil, err
 	}
-	if kept := len(entries); kept < *r.count {
+	if kept := len(entries); kept < *l.revocationCount {
 		var recorded []cadir.Entry
-		for e, err := range r.ledger.Mentioning([]string{string(cadir.Revoked)}) {
+		for e, err := range l.Mentioning([]string{string(cadir.Revoked)}) {
 			if err != nil {
 				return nil, err
 			}
@@ -48,10 +34,10 @@ func (r *Revocations) All() ([]cadir.Entry, error) {
 			}
 		}
 		if entries = append(entries, Beyond(entries, recorded)...); len(entries) > kept {
-			r.ledger.dir.Update(cadir.RevokedFile, cadir.Encode(entries), 0o600, change.Change{Reason: change.Missing})
+			l.dir.Update(cadir.RevokedFile, cadir.Encode(entries), 0o600, change.Change{Reason: change.Missing})
 		}
 	}
-	r.all = entries
+	l.revocations = entries
 	return entries, nil
 }
 
@@ -70,32 +56,32 @@ func Beyond(have, more []cadir.Entry) (added []cadir.Entry) {
 }
 
 // Live returns the revocations of the certificates that a verifier without a list would accept.
-func (r *Revocations) Live(entries []cadir.Entry) (live []cadir.Entry) {
-	dropped := r.ledger.dir.Dropped()
+func (l *Ledger) Live(entries []cadir.Entry) (live []cadir.Entry) {
+	dropped := l.dir.Dropped()
 	for _, e := range entries {
-		if !r.ledger.now.After(e.NotAfter) && !dropped[e.CA+e.Issuer] {
+		if !l.now.After(e.NotAfter) && !dropped[e.CA+e.Issuer] {
 			live = append(live, e)
 		}
 	}
 	return live
 }
 
-// Set returns the revocations as plans need them. Those of certificates that have
+// Revoked returns the revocations as plans need them. Those of certificates that have
 // expired no longer matter to a plan, which replaces such a certificate with its key.
-func (r *Revocations) Set() (plan.Revoked, error) {
-	entries, err := r.All()
+func (l *Ledger) Revoked() (plan.Revoked, error) {
+	entries, err := l.Revocations()
 	set := plan.Revoked{}
 	for _, e := range entries {
-		if !r.ledger.now.After(e.NotAfter) {
+		if !l.now.After(e.NotAfter) {
 			set.Add(e.CA, e.Serial, e.Key)
 		}
 	}
 	return set, err
 }
 
-// Add records the revocation of those of the certificates that are not revoked yet, and returns them.
-func (r *Revocations) Add(certs []cadir.Entry) ([]cadir.Entry, error) {
-	all, err := r.All()
+// Revoke records the revocation of those of the certificates that are not revoked yet, and returns them.
+func (l *Ledger) Revoke(certs []cadir.Entry) ([]cadir.Entry, error) {
+	all, err := l.Revocations()
 	if err != nil {
 		return nil, err
 	}
@@ -106,16 +92,16 @@ func (r *Revocations) Add(certs []cadir.Entry) ([]cadir.Entry, error) {
 	var lines strings.Builder
 	for i := range added {
 		e := &added[i]
-		*e = stamped(*e, r.ledger.now, cadir.Origin{}) // Only the ledger says who revoked it.
+		*e = stamped(*e, l.now, cadir.Origin{}) // Only the ledger says who revoked it.
 		e.Event = cadir.Revoked
 		lines.WriteString("revoked: " + e.Serial + " " + e.Subject + "\n")
 	}
-	if all = slices.Concat(all, added); len(all) > cadir.MaxRevoked && len(r.Live(all)) > cadir.MaxRevoked {
+	if all = slices.Concat(all, added); len(all) > cadir.MaxRevoked && len(l.Live(all)) > cadir.MaxRevoked {
 		return nil, ErrTooMany
 	}
-	r.ledger.Record(added...)
-	r.all, *r.count = all, len(all)
-	r.ledger.dir.Update(cadir.RevokedFile, cadir.Encode(all), 0o600, change.Change{Reason: change.Revoked, After: lines.String()})
+	l.Record(added...)
+	l.revocations, *l.revocationCount = all, len(all)
+	l.dir.Update(cadir.RevokedFile, cadir.Encode(all), 0o600, change.Change{Reason: change.Revoked, After: lines.String()})
 	return added, nil
 }
 

@@ -72,7 +72,7 @@ func New(s *store.Store, check bool, books *opensslca.Paths) (*Issuer, error) {
 	is := &Issuer{Store: s, Check: check}
 	is.barred, is.authorities = sync.OnceValues(is.readBarred), sync.OnceValue(is.readAuthorities)
 	var err error
-	if is.revoked, err = s.Revocations.Set(); err == nil && books != nil {
+	if is.revoked, err = s.Ledger.Revoked(); err == nil && books != nil {
 		is.books, err = opensslca.Open(*books)
 		is.openssl = is.books
 	}

@@ -19,12 +19,12 @@ import (
 // A declared CA's file is for servers built on OpenSSL. They read PEM, and refuse the clients
 // of any CA that they trust and have no list of, so during a rotation it has a second list.
 func UpdateCRL(s *store.Store, ca *store.CA, always bool) error {
-	entries, err := s.Revocations.All()
+	entries, err := s.Ledger.Revocations()
 	if err != nil {
 		return err
 	}
 	if len(entries) > cadir.MaxRevoked {
-		entries = s.Revocations.Live(entries)
+		entries = s.Ledger.Live(entries)
 	}
 	var revoked []x509.RevocationListEntry
 	for _, e := range entries {

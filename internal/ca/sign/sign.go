@@ -40,7 +40,7 @@ func (is *Issuer) readBarred() (map[string]error, error) {
 	cas := is.authorities() // It takes the lock itself.
 	is.mu.Lock()
 	defer is.mu.Unlock()
-	revoked, err := is.Revocations.All()
+	revoked, err := is.Ledger.Revocations()
 	barred := map[string]error{}
 	for _, e := range revoked {
 		barred[e.Key] = ErrRevokedKey

@@ -58,12 +58,11 @@ type Store struct {
 	Layout *layout.Layout
 	State  cadir.State
 
-	CAs         CAs
-	Keys        Keys
-	Rotation    Rotation
-	Secrets     Secrets
-	Ledger      *ledger.Ledger
-	Revocations *ledger.Revocations
+	CAs      CAs
+	Keys     Keys
+	Rotation Rotation
+	Secrets  Secrets
+	Ledger   *ledger.Ledger
 
 	options Options
 	lock    *disk.Lock
@@ -132,8 +131,7 @@ func (s *Store) Close() {
 }
 
 func (s *Store) readState() error {
-	s.Ledger = ledger.Open(s, !s.detached, s.Now, s.options.Origin)
-	s.Revocations = s.Ledger.Revocations(&s.State.Revocations)
+	s.Ledger = ledger.Open(s, !s.detached, &s.State, s.Now, s.options.Origin)
 	if err := s.ReadJSON(cadir.StateFile, &s.State); err != nil && s.State.Version <= Version {
 		return err
 	}

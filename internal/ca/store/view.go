@@ -50,7 +50,7 @@ func (s *Store) View(salt []byte) (*plan.View, error) {
 		}
 	}
 	v.LeftOut = slices.DeleteFunc(slices.Clone(s.State.LeftOut), func(name string) bool { return v.CAs[name] != nil || v.Secrets[name].Parts != nil })
-	v.Revoked, err = s.Revocations.Set()
+	v.Revoked, err = s.Ledger.Revoked()
 	return v, err
 }
 

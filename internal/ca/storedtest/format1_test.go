@@ -81,7 +81,7 @@ func TestEveryStoredFieldIsRead(t *testing.T) {
 			}
 			files["ledger.jsonl"] = "[" + strings.ReplaceAll(strings.TrimSpace(files["ledger.jsonl"]), "\n", ",") + "]"
 			for file, value := range map[string]any{
-				"certwright.json": s.State, "ledger.jsonl": ledger, "known-hosts.json": mt.Must(s.Hosts()), "revoked.json": mt.Must(s.Revocations.All()), "lease.json": mt.Must(s.Lease()),
+				"certwright.json": s.State, "ledger.jsonl": ledger, "known-hosts.json": mt.Must(s.Hosts()), "revoked.json": mt.Must(s.Ledger.Revocations()), "lease.json": mt.Must(s.Lease()),
 			} {
 				if files[file] == "" {
 					continue

@@ -31,6 +31,7 @@ import (
 	"github.com/certwright/certwright/internal/core/kubeconfig"
 	"github.com/certwright/certwright/internal/core/layout"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/probe"
 )
 
@@ -230,7 +231,7 @@ func TestFaultsAndTheirFixes(t *testing.T) {
 	}
 }
 
-func (c cluster) revoke(what authority.Selection) {
+func (c cluster) revoke(what wire.Selection) {
 	s := must(store.Open(c.CADir, store.Options{Now: time.Now()}))
 	defer s.Close()
 	must(authority.Revoke(s, what))
@@ -245,7 +246,7 @@ func TestRevokedAndStillInUse(t *testing.T) {
 	c.Site()
 	c.HostVars["a"]["pki_endpoints"] = c.listen(must(tls.LoadX509KeyPair(c.Path("a", "server.crt"), c.Path("a", "server.key"))), c.ca("ca").Cert)
 	c.audit()
-	c.revoke(authority.Selection{Serials: []string{pki.Serial(c.cert("a", "server.crt"))}})
+	c.revoke(wire.Selection{Serials: []string{pki.Serial(c.cert("a", "server.crt"))}})
 	c.audit("critical revoked a server.crt", "warning revoked a ca.crl", "warning revoked b ca.crl", "warning revoked w ca.crl")
 	c.Site()
 	c.audit("critical revoked a server.crt", "critical not_served a server.crt")
@@ -254,7 +255,7 @@ func TestRevokedAndStillInUse(t *testing.T) {
 func TestKeysThatARevokedHostHeld(t *testing.T) {
 	t.Parallel()
 	c := served(t, "kubeadm")
-	c.revoke(authority.Selection{Hosts: []string{"b"}})
+	c.revoke(wire.Selection{Hosts: []string{"b"}})
 	r := c.auditJob(c.Job("w"), slices.Repeat([]string{"warning revoked localhost ca"}, 4)...)
 	if fix := r.Findings[0].Fix; !strings.HasPrefix(fix, "certwright rotate-ca -e pki_rotate_cas=") {
 		t.Errorf("the fix is %s", fix)

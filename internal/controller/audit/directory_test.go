@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/judge"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/inspect"
 )
 
@@ -83,7 +83,7 @@ func TestInspectFindsRevokedLeaves(t *testing.T) {
 	t.Parallel()
 	c := served(t, "etcd")
 	old := c.Read("w", "client.crt")
-	c.revoke(authority.Selection{Hosts: []string{"w"}})
+	c.revoke(wire.Selection{Hosts: []string{"w"}})
 	c.Site()
 	c.check(os.WriteFile(c.CADir+"/kept.crt", old, 0o600))
 	c.Write("w", "kept.crt", old)

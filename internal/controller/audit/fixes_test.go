@@ -13,9 +13,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/controller/audit"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // This covers the kinds that no other test provokes. Only a note may go without.
@@ -70,7 +70,7 @@ func TestFixesThatAreNotSite(t *testing.T) {
 		commandLine, playbook []string
 	}{
 		"secrets that no playbook replaces": {
-			"k3s", func(c cluster) { c.revoke(authority.Selection{Hosts: []string{"b"}}) },
+			"k3s", func(c cluster) { c.revoke(wire.Selection{Hosts: []string{"b"}}) },
 			[]string{"sh -c 'grep -rilsE token ", "flannel-backend"}, []string{"ansible a -i hosts -m raw -a 'grep -rilsE token "},
 		},
 		"a folder in a file's place": {"etcd", func(c cluster) {

@@ -20,7 +20,7 @@ import (
 
 // Request reads the files of a revocation, each a certificate or a kubeconfig, and returns the message without its settings.
 func Request(what config.Revocation) (*wire.Revoke, error) {
-	m := &wire.Revoke{Hosts: what.Hosts, Users: what.Users, Serials: what.Serials}
+	m := &wire.Revoke{Selection: wire.Selection{Hosts: what.Hosts, Users: what.Users, Serials: what.Serials}}
 	for _, file := range what.Files {
 		path, err := disk.ExpandHome(file)
 		if err != nil {

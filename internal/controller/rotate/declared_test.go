@@ -23,6 +23,7 @@ import (
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/finding"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/modules/kubeconfig"
 )
 
@@ -97,7 +98,7 @@ func TestDeclaredFilesLiveLikeALayoutsOwn(t *testing.T) {
 
 	// A module has no inventory to tell it of the CA.
 	s := must(store.Open(c.CADir, store.Options{Now: time.Now()}))
-	must(authority.Revoke(s, authority.Selection{Serials: []string{pki.Serial(chainOf(c, "b", "app/tls.crt")[0])}}))
+	must(authority.Revoke(s, wire.Selection{Serials: []string{pki.Serial(chainOf(c, "b", "app/tls.crt")[0])}}))
 	must(0, s.Commit())
 	s.Close()
 	changed(t, c, c.Site(), "a app/ca.crl revoked", "b app/ca.crl revoked", "b app/tls.crt revoked", "b app/tls.key revoked")

@@ -13,6 +13,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 func pending(r *site.Result, host string) string {
@@ -73,7 +74,7 @@ func TestWhatCannotBeLeftToReloadIsRestarted(t *testing.T) {
 		"it is revoked": func(w *world) {
 			s := must(store.Open(w.CADir, store.Options{Now: time.Now()}))
 			defer s.Close()
-			must(authority.Revoke(s, authority.Selection{Serials: []string{pki.Serial(w.certs("b", "peer.crt")[0])}}))
+			must(authority.Revoke(s, wire.Selection{Serials: []string{pki.Serial(w.certs("b", "peer.crt")[0])}}))
 			if err := s.Commit(); err != nil {
 				w.t.Fatal(err)
 			}

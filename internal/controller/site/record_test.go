@@ -24,6 +24,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // inStore changes the CA directory as a command on the CA host does.
@@ -38,7 +39,7 @@ func inStore(t *testing.T, c *sitetest.Cluster, do func(*store.Store) error) err
 	return s.Commit()
 }
 
-func revoke(t *testing.T, c *sitetest.Cluster, what authority.Selection) (r *authority.Revocation, err error) {
+func revoke(t *testing.T, c *sitetest.Cluster, what wire.Selection) (r *authority.Revocation, err error) {
 	t.Helper()
 	err = inStore(t, c, func(s *store.Store) (err error) {
 		r, err = authority.Revoke(s, what)
@@ -106,7 +107,7 @@ func TestRetiringTheCAHostSaysHowToMoveIt(t *testing.T) {
 
 func TestUsersAndHostsAreToldApart(t *testing.T) {
 	c := ready(t, "kubeadm")
-	r, err := revoke(t, c, authority.Selection{Users: []string{"c"}})
+	r, err := revoke(t, c, wire.Selection{Users: []string{"c"}})
 	must(t, err)
 	equal(t, slices.Concat(r.Unknown, r.Mistaken), "c", "c is a host, so use --host")
 
@@ -114,8 +115,8 @@ func TestUsersAndHostsAreToldApart(t *testing.T) {
 	c.Vars["pki_user"], c.Vars["pki_user_dest"] = "c", dest
 	_, err = sitetest.Try(site.UserKubeconfig, c.Job())
 	must(t, err)
-	for file, what := range map[string]authority.Selection{dest: {Users: []string{"c"}}, "kubelet.conf": {Hosts: []string{"c"}}} {
-		if r, err = revoke(t, c, what); err != nil || len(r.Revoked) != 1 || r.Revoked[0].File != file {
+	for file, what := range map[string]wire.Selection{dest: {Users: []string{"c"}}, "kubelet.conf": {Hosts: []string{"c"}}} {
+		if r, err = revoke(t, c, what); err != nil || len(r.Entries) != 1 || r.Entries[0].File != file {
 			t.Errorf("%+v revoked %+v: %v", what, r, err)
 		}
 	}
@@ -126,14 +127,14 @@ func TestAHostsListLosesNoEntry(t *testing.T) {
 	saved := t.TempDir()
 	must(t, os.CopyFS(saved, os.DirFS(c.CADir)))
 	first := pki.Serial(certOf(c, "c", "client.crt"))
-	_, err := revoke(t, c, authority.Selection{Hosts: []string{"c"}})
+	_, err := revoke(t, c, wire.Selection{Hosts: []string{"c"}})
 	must(t, err)
 	c.Site()
 
 	// The copy's own revocation gives it the hosts' generation.
 	must(t, errors.Join(os.RemoveAll(c.CADir), os.CopyFS(c.CADir, os.DirFS(saved))))
 	second := certOf(c, "b", "client.crt")
-	_, err = revoke(t, c, authority.Selection{Certs: []*x509.Certificate{second}})
+	_, err = revoke(t, c, wire.Selection{Certs: []*x509.Certificate{second}})
 	must(t, err)
 	_, err = sitetest.Try(site.Site, c.Job())
 	says(t, err, "older copy")
@@ -201,7 +202,7 @@ func TestManyRevocations(t *testing.T) {
 	}
 	before := sent()
 	fill("gone", 28_000)
-	_, err := revoke(t, c, authority.Selection{Hosts: []string{"gone"}})
+	_, err := revoke(t, c, wire.Selection{Hosts: []string{"gone"}})
 	must(t, err)
 	if c.Site(); len(c.Read("a", "ca.crl")) <= 1<<20 {
 		t.Fatal("the list is not over 1 MiB")
@@ -214,7 +215,7 @@ func TestManyRevocations(t *testing.T) {
 		for i := range more {
 			more[i] = cadir.Entry{CA: "ca", Serial: fmt.Sprint(i), NotAfter: s.Now.Add(time.Hour)}
 		}
-		_, err := s.Revocations.Add(more)
+		_, err := s.Ledger.Revoke(more)
 		return err
 	})
 	says(t, err, "the limit is 50000")

@@ -11,6 +11,7 @@ import (
 	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 // listed returns the serials in a host's revocation list, which its CA must have signed.
@@ -38,7 +39,7 @@ func TestARevokedLeafGetsANewKey(t *testing.T) {
 
 	s, err := store.Open(c.CADir, store.Options{Now: time.Now()})
 	must(t, err)
-	_, err = authority.Revoke(s, authority.Selection{Serials: []string{"0x00" + strings.ToUpper(pki.Serial(first))}})
+	_, err = authority.Revoke(s, wire.Selection{Serials: []string{"0x00" + strings.ToUpper(pki.Serial(first))}})
 	must(t, err)
 	must(t, s.Commit())
 	s.Close()

@@ -4,9 +4,9 @@ import (
 	"crypto/x509"
 	"testing"
 
-	"github.com/certwright/certwright/internal/ca/authority"
 	"github.com/certwright/certwright/internal/controller/site"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
+	"github.com/certwright/certwright/internal/core/wire"
 )
 
 func TestUndoTakesBackOnlyTheLastRun(t *testing.T) {
@@ -40,7 +40,7 @@ func TestUndoBringsBackNothingRevoked(t *testing.T) {
 		equal(t, c.Differences(before))
 	}
 	for _, file := range []string{"pki/apiserver.crt", "pki/etcd/peer.crt"} {
-		leaked := authority.Selection{Certs: []*x509.Certificate{certOf(c, "a", file)}}
+		leaked := wire.Selection{Certs: []*x509.Certificate{certOf(c, "a", file)}}
 		// The host remembers why it replaced the pair.
 		_, err := revoke(t, c, leaked)
 		must(t, err)

@@ -39,14 +39,21 @@ type Page struct {
 	Next  int64  `json:"next,omitempty"`
 }
 
+// A Selection says which certificates to revoke.
+type Selection struct {
+	// Hosts are inventory names, or names given to a module. Users are those of kubeconfigs.
+	Hosts []string `json:"hosts,omitempty"`
+	Users []string `json:"users,omitempty"`
+	// Serials are in hex, with or without colons.
+	Serials []string   `json:"serials,omitempty"`
+	Certs   plan.Certs `json:"certs,omitempty"`
+}
+
 // Revoke has certificates revoked, and with them every other one for the same key.
 type Revoke struct {
 	toCA[*Revoked]
 	CASettings
-	Hosts   []string   `json:"hosts,omitempty"`
-	Users   []string   `json:"users,omitempty"`
-	Serials []string   `json:"serials,omitempty"`
-	Certs   plan.Certs `json:"certs,omitempty"`
+	Selection
 }
 
 // Revoked is what came of a Revoke.

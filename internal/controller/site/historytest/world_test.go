@@ -174,7 +174,7 @@ func (w *world) restore(s *backup.Snapshot) {
 func (w *world) revoke(host string) error {
 	s := must(store.Open(w.CADir, store.Options{Now: time.Now()}))
 	defer s.Close()
-	if _, err := authority.Revoke(s, authority.Selection{Certs: w.certs(host, w.etcd+"peer.crt")[:1]}); err != nil {
+	if _, err := authority.Revoke(s, wire.Selection{Certs: w.certs(host, w.etcd+"peer.crt")[:1]}); err != nil {
 		return err
 	}
 	return s.Commit()
