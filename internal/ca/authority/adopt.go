@@ -68,16 +68,16 @@ func (r *signing) adopt() error {
 	if err := r.refresh(); err != nil {
 		return err
 	}
+	if !first {
+		return nil
+	}
+	if !r.Complete {
+		return errNeedAll
+	}
 	if len(r.view.CAs) == 0 {
-		if !r.Complete {
-			return errNeedAll
-		}
 		m := r.Hosts[0]
 		return fmt.Errorf("pki_adopt is set, but no host has a CA of the layout %s (%s has none in %s); correct pki_layout or pki_root, or leave pki_adopt out to make new CAs",
 			s.Layout.Name, m.Host.ID, m.bare.Host.Root)
-	}
-	if !first {
-		return nil
 	}
 	if marker := ephemeral(s.Path, &r.CA); marker != "" {
 		s.Warn("%s is lost when this job ends (%s is set), and with it the ledger and all that adoption keeps; make pki_ca_host a host that lasts", s.Path, marker)
@@ -89,9 +89,6 @@ func (r *signing) adopt() error {
 // etcd's CA where etcd is someone else's. Making them would put new files on its hosts.
 func (r *signing) leaveOut() error {
 	s := r.store
-	if !r.Complete {
-		return errNeedAll
-	}
 	var names []string
 	for _, m := range r.Hosts {
 		cas, secrets := r.view.Lacks(m.bare)

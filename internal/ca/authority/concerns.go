@@ -9,8 +9,11 @@ import (
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
-// concerns finds what is wrong with the directory. A run that is not Public has been warned of the pressing ones, and gets only Exposed.
+// concerns finds what is wrong with the directory. A run that is not Public has been warned of the pressing ones, and gets only Left and Exposed.
 func concerns(s *store.Store, o *wire.CASettings) (c wire.Concerns, err error) {
+	if c.Left, err = left(s, o); err != nil {
+		return c, err
+	}
 	if c.Exposed, err = Exposed(s); err != nil || !o.Public {
 		return c, err
 	}

@@ -76,22 +76,17 @@ func Describe(c wire.Call, m *wire.Describe) (*wire.Overview, error) {
 			return nil, err
 		}
 	}
-	// A run notes what this finds, and so is outdated the first time.
-	outdated := s.Outdated()
-	gone, err := left(s, o)
-	if err != nil {
-		return nil, err
-	}
-	overview := &wire.Overview{Path: s.Path, Now: c.Now, State: s.State, Outdated: outdated || waiting || (!o.Public && s.Outdated()), Warnings: s.Warnings}
-	overview.Outdated = overview.Outdated || (o.Cluster != "" && s.Unnamed())
+	overview := &wire.Overview{Path: s.Path, Now: c.Now, State: s.State, Outdated: waiting || s.Outdated(), Warnings: s.Warnings}
 	if overview.View, err = view(s, o); err != nil {
 		return nil, err
 	}
-	overview.Outdated = overview.Outdated || (!o.Public && len(unmade(s, overview.View)) > 0)
 	if overview.Concerns, err = concerns(s, o); err != nil {
 		return nil, err
 	}
-	overview.Left = gone
+	// A run that writes also saves what was found of the hosts that have left, and makes the declared CAs.
+	if !o.Public && (s.Outdated() || len(unmade(s, overview.View)) > 0) {
+		overview.Outdated = true
+	}
 	overview.Hosts, err = s.Hosts()
 	return overview, err
 }

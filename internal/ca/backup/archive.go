@@ -91,7 +91,7 @@ func (s *Snapshot) Seal(out io.Writer, to ...age.Recipient) error {
 
 // The archive is not compressed, because tar cannot detect that on a pipe.
 func (s *Snapshot) pack(out io.Writer) error {
-	manifest, err := json.MarshalIndent(s.Manifest, "", " ")
+	var err error
 	archive := tar.NewWriter(out)
 	add := func(name string, kind byte, f disk.File) {
 		content, size := io.Reader(bytes.NewReader(f.Data)), int64(len(f.Data))
@@ -105,7 +105,7 @@ func (s *Snapshot) pack(out io.Writer) error {
 			_, err = io.Copy(archive, content)
 		}
 	}
-	add(ManifestFile, tar.TypeReg, disk.File{Data: append(manifest, '\n'), Mode: 0o600})
+	add(ManifestFile, tar.TypeReg, disk.File{Data: cadir.Encode(s.Manifest), Mode: 0o600})
 	for _, name := range s.folders {
 		add(name+"/", tar.TypeDir, disk.File{Mode: 0o700})
 	}

@@ -169,7 +169,7 @@ func identify(format secret.Format, data []byte) []string {
 // known returns all that a file has held, as far as these files show.
 func (f files) known(name string, format secret.Format) (parts []string) {
 	for other, file := range f {
-		if inHistory(other, name) || other == name || other == path.Join(cadir.RotationDir, name) {
+		if inHistory(other, name) || other == name || other == store.Beside(name) {
 			parts = append(parts, identify(format, file.Data)...)
 		}
 	}
@@ -275,7 +275,7 @@ func united[T any](saved, current disk.File, beyond func(have, more []T) []T) di
 	case len(more) == 0 && current.Data != nil:
 		return current
 	case len(beyond(old, now)) > 0:
-		saved.Data, _ = json.MarshalIndent(append(now, more...), "", " ") // It has just been read from JSON.
+		saved.Data = cadir.Encode(append(now, more...))
 	}
 	return saved
 }

@@ -109,7 +109,7 @@ func (f files) verify(name string) (*store.Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		found = found || has || s.Keys.Has(path.Join(cadir.RequestsDir, row.Key))
+		found = found || has || s.Keys.Has(store.Requested(row.Key))
 	}
 	if !found {
 		return nil, fmt.Errorf("there is no CA in %s; give the folder that pki_ca_dir names", name)

@@ -67,7 +67,8 @@ type Store struct {
 	options Options
 	lock    *disk.Lock
 	// saved is the state on disk, or nil if there is none.
-	saved   []byte
+	saved []byte
+	// unnamed is set if that state has yet to get the cluster's name.
 	unnamed bool
 	// modes holds the fixes to the modes of files that stay.
 	modes map[string]fs.FileMode
@@ -159,7 +160,7 @@ func (s *Store) readState() error {
 	}
 	s.Layout = s.Layout.WithDeclared(slices.Concat(st.Made, declared))
 	if st.Version != 0 {
-		s.saved, s.unnamed = cadir.Encode(st), st.Cluster == ""
+		s.saved, s.unnamed = cadir.Encode(st), st.Cluster == "" && o.Cluster != ""
 	}
 	// A key that was declared lost may have been put back.
 	st.Keyless = slices.DeleteFunc(st.Keyless, func(name string) bool { return s.Layout.CA(name) == nil || s.Keys.Has(s.Layout.CA(name).Key) })
@@ -167,9 +168,6 @@ func (s *Store) readState() error {
 	st.Cluster, st.Layout = cmp.Or(st.Cluster, o.Cluster), cmp.Or(o.Layout, st.Layout)
 	return nil
 }
-
-// Unnamed reports whether the directory's state records no cluster name.
-func (s *Store) Unnamed() bool { return s.unnamed }
 
 // guessLayout recognises a folder that another tool made by its files' names.
 func (s *Store) guessLayout() string {
@@ -202,23 +200,15 @@ func (s *Store) Protect(rel string) {
 	})
 }
 
-// generation is State.Generation as it will be after Commit.
-func (s *Store) generation() int {
+// next returns State.Generation and State.Marks as they will be after Commit.
+func (s *Store) next() (generation int, marks []string) {
 	if len(s.pending) > 0 {
-		return s.State.Generation + 1
+		return s.State.Generation + 1, append(slices.Clip(s.State.Marks), s.mark)
 	}
-	return s.State.Generation
+	return s.State.Generation, s.State.Marks
 }
 
 func newMark() string { return rand.Text()[:10] }
-
-// marks is State.Marks as it will be after Commit.
-func (s *Store) marks() []string {
-	if len(s.pending) > 0 {
-		return append(slices.Clip(s.State.Marks), s.mark)
-	}
-	return s.State.Marks
-}
 
 // CatchUp has the directory count a host's generation as one of its own.
 func (s *Store) CatchUp(generation int, mark string) {
@@ -250,7 +240,8 @@ func (s *Store) commit() error {
 		s.Files.Add(disk.File{Path: s.Abs(cadir.HostsFile), Data: cadir.Encode(s.hosts), Mode: 0o600})
 		s.hosts = nil
 	}
-	s.State.Generation, s.State.Marks, s.mark = s.generation(), s.marks(), newMark()
+	s.State.Generation, s.State.Marks = s.next()
+	s.mark = newMark()
 	// Another tool's folder gets no file of ours until there is something to record.
 	if len(s.pending) == 0 && !s.Ledger.Waiting() && s.Files.Empty() && (s.saved == nil || bytes.Equal(cadir.Encode(s.State), s.saved)) {
 		return nil

@@ -13,7 +13,8 @@ import (
 
 // View returns the directory's public side as it will be after Commit, with secrets named under salt.
 func (s *Store) View(salt []byte) (*plan.View, error) {
-	v := &plan.View{Generation: s.generation(), Marks: s.marks(), OffNodes: s.State.OffNodes, CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
+	v := &plan.View{OffNodes: s.State.OffNodes, CAs: map[string]*plan.Authority{}, Secrets: map[string]plan.Secret{}}
+	v.Generation, v.Marks = s.next()
 	if s.saved != nil || len(s.pending) > 0 || s.Ledger.Waiting() {
 		v.ID = s.State.ID
 	}
@@ -77,4 +78,6 @@ func (s *Store) PutHosts(hosts map[string]*cadir.Host) {
 }
 
 // Outdated reports whether Commit has any change to write.
-func (s *Store) Outdated() bool { return len(s.Changes) > 0 || s.hosts != nil || s.Ledger.Waiting() }
+func (s *Store) Outdated() bool {
+	return len(s.Changes) > 0 || s.hosts != nil || s.unnamed || s.Ledger.Waiting()
+}

@@ -2,7 +2,6 @@ package pki
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -37,8 +36,7 @@ func (ca *CA) SignCRL(revoked []x509.RevocationListEntry, number int64, now time
 	// Go asks more of the issuer than the standard does.
 	issuer := *ca.Cert
 	if issuer.KeyUsage |= x509.KeyUsageCRLSign; len(issuer.SubjectKeyId) == 0 {
-		sum := sha256.Sum256(issuer.RawSubjectPublicKeyInfo)
-		issuer.SubjectKeyId = sum[:20]
+		issuer.SubjectKeyId = keyIdentifier(issuer.PublicKey)
 	}
 	return x509.CreateRevocationList(rand.Reader, &x509.RevocationList{
 		Number: big.NewInt(number), ThisUpdate: now.Add(-Backdate), NextUpdate: ca.NotAfter(), RevokedCertificateEntries: revoked,

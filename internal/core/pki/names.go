@@ -76,20 +76,16 @@ func gather(v any, entries map[string]struct{}, depth int) error {
 		}
 		return nil
 	case []string:
-		return gatherList(v, entries, depth)
+		return gather(strings.Join(v, ","), entries, depth+1)
 	case []any:
-		return gatherList(v, entries, depth)
+		for _, item := range v {
+			if err := gather(item, entries, depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	return fmt.Errorf("%s is not a host name or an address; give text or a list of texts, quoted in YAML", quote(fmt.Sprint(v)))
-}
-
-func gatherList[T any](list []T, entries map[string]struct{}, depth int) error {
-	for _, item := range list {
-		if err := gather(item, entries, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ParseName returns the canonical form of one host name or address: lower
