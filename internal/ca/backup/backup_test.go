@@ -18,9 +18,11 @@ import (
 	"github.com/certwright/certwright/internal/ansible/moduletest"
 	"github.com/certwright/certwright/internal/ca/backup"
 	"github.com/certwright/certwright/internal/ca/store"
+	"github.com/certwright/certwright/internal/controller/rotate"
 	"github.com/certwright/certwright/internal/controller/site/sitetest"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/sealing"
+	"github.com/certwright/certwright/internal/core/wire"
 	"github.com/certwright/certwright/internal/sys/disk"
 )
 
@@ -161,6 +163,28 @@ func TestRestoreBringsBackAKeyThatWasGivenUp(t *testing.T) {
 	c.Add("etcd", "b")
 	c.Site()
 	c.Sound()
+}
+
+func TestRestoreLeavesTheUsersOwnFiles(t *testing.T) {
+	c, _ := served(t, "etcd")
+	rewind := c.Checkpoint()
+	rotates(t, c, rotate.CAs, "trust")
+	newer := take(t, c)
+	rewind()
+	notes := c.CADir + "/rotation-notes.txt"
+	must(t, os.WriteFile(notes, []byte("mine"), 0o600))
+	if got := restore(t, newer, c); !slices.Contains(got, "rotation/ca.key") || !disk.Exists(notes) {
+		t.Fatalf("restored %q", got)
+	}
+}
+
+func TestCheckModeFinishesNoInterruptedWrite(t *testing.T) {
+	c, _ := served(t, "etcd")
+	must(t, os.WriteFile(c.CADir+"/.journal", []byte("[]"), 0o600))
+	_, err := backup.Save(wire.Call{Check: true, Now: time.Now()}, &wire.Backup{CASettings: wire.CASettings{Path: c.CADir}, Secret: "a long passphrase"})
+	if says(t, err, "interrupted"); !disk.Interrupted(c.CADir) {
+		t.Fatal("check mode wrote")
+	}
 }
 
 func TestTakeRefusesADamagedDirectory(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/certwright/certwright/internal/ca/authority"
+	"github.com/certwright/certwright/internal/ca/store"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/pki"
@@ -31,6 +32,9 @@ func Save(c wire.Call, m *wire.Backup) (*wire.Saved, error) {
 	dir, err := authority.Dir(&m.CASettings)
 	if err != nil {
 		return nil, err
+	}
+	if c.Check && disk.Interrupted(dir) { // Take would finish the write.
+		return nil, fmt.Errorf("the CA directory %s: %w", dir, store.ErrInterrupted)
 	}
 	state, _, err := disk.Read(filepath.Join(dir, cadir.StateFile), cadir.MaxIndexSize)
 	if m.Automatic && (errors.Is(err, fs.ErrNotExist) || slices.Contains(m.Have, stateSum(state))) {

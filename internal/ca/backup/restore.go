@@ -230,7 +230,8 @@ func (r *restoration) stillCurrent(name string, isPrecious bool) error {
 // retireFinished retires what an older copy has of a rotation or a request that has ended since, and a key that has moved.
 func (r *restoration) retireFinished(l *layout.Layout) {
 	for _, name := range slices.Sorted(maps.Keys(r.have)) {
-		if _, stays := r.backup[name]; !stays && (strings.HasPrefix(name, cadir.RotationDir) || strings.HasPrefix(name, cadir.RequestsDir) || r.backup.movedKey(l, name)) {
+		top, _, _ := strings.Cut(name, "/")
+		if _, stays := r.backup[name]; !stays && (top == cadir.RotationDir || top == cadir.RequestsDir || r.backup.movedKey(l, name)) {
 			r.retire(name)
 			delete(r.result, name)
 			r.Changes = append(r.Changes, change.Change{Path: filepath.Join(r.Path, name), Action: change.Remove, Reason: change.Content})
