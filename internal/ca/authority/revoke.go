@@ -225,7 +225,7 @@ func (r *Revocation) keys(s *store.Store, sel wire.Selection) (map[string]bool, 
 
 // describe returns the ledger entry for a certificate of one of the directory's CAs, which the ledger need not know.
 func describe(s *store.Store, cert *x509.Certificate) (cadir.Entry, error) {
-	if cert.IsCA {
+	if cert.IsCA || pki.CanSign(cert) { // A root of version 1 cannot say that it is a CA.
 		return cadir.Entry{}, fmt.Errorf("%q is a CA, which is replaced and not revoked; use the rotate_ca playbook", cert.Subject)
 	}
 	cas, err := s.CAs.All()

@@ -1,6 +1,7 @@
 package authority_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,8 @@ import (
 	"github.com/certwright/certwright/internal/core/bundle"
 	"github.com/certwright/certwright/internal/core/cadir"
 	"github.com/certwright/certwright/internal/core/layout"
+	"github.com/certwright/certwright/internal/core/pki"
+	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/wire"
 )
 
@@ -49,6 +52,18 @@ func TestAStepOutOfTurnChangesNothing(t *testing.T) {
 		mt.Must(step(wire.Advance, phase))
 		// A step that is sent twice must not pass two phases.
 		refused(wire.Settle, phase, "has changed under this run")
+	}
+}
+
+func TestACAIsNotRevoked(t *testing.T) {
+	c, settings := cluster(t)
+	root := mt.Must(pki.ParseCerts(mt.Must(os.ReadFile(c.CADir + "/ca.crt"))))[0]
+	for version, isCA := range map[int]bool{3: true, 1: false} {
+		root.Version, root.IsCA = version, isCA
+		_, err := authority.RevokeIn(wire.Call{Now: time.Now()}, &wire.Revoke{CASettings: settings, Selection: wire.Selection{Certs: plan.Certs{root}}})
+		if err == nil || !strings.Contains(err.Error(), "is a CA") {
+			t.Errorf("version %d: got %v", version, err)
+		}
 	}
 }
 
