@@ -69,6 +69,13 @@ func TestRevokingLeavesOtherLoginsAlone(t *testing.T) {
 	}
 }
 
+func TestRevokingWarnsOfALedgerThatLostLines(t *testing.T) {
+	f := newFixture(t)
+	f.call().OK()
+	mt.Write(t, f.dir+"/ca/ledger.jsonl", nil)
+	f.call("state", "revoked").OK().Warns("has lost lines")
+}
+
 func TestMergingAKubeconfig(t *testing.T) {
 	f := newFixture(t)
 	f.call("dest", f.dir+"/a/admin.conf", "embed", false).OK()

@@ -84,6 +84,11 @@ func RevokeUser(is *sign.Issuer, user, dest string) ([]string, error) {
 
 // revoke leaves its changes and warnings in the store.
 func revoke(is *sign.Issuer, sel wire.Selection) error {
+	if extent, err := is.Ledger.Extent(); err != nil {
+		return err
+	} else if extent.Lost > 0 {
+		is.Warn("%s", is.Ledger.Loss())
+	}
 	if len(sel.Serials)+len(sel.Certs) == 0 {
 		return nil
 	}
