@@ -81,7 +81,7 @@ func saveReports(r *finding.Report, dir string, result *site.Result) error {
 		if err := report.Write(&text, r, format, report.Style{}); err != nil {
 			return err
 		}
-		notice, err := report.Save(filepath.Join(dir, name), text.Bytes())
+		notice, err := report.Save(filepath.Join(dir, name), text.Bytes(), r.Time)
 		if err != nil {
 			return err
 		}

@@ -72,7 +72,7 @@ func (f *reportFlags) print(env *Env, r *finding.Report) error {
 		return err
 	}
 	if f.output != "" {
-		notice, err := report.Save(f.output, text.Bytes())
+		notice, err := report.Save(f.output, text.Bytes(), r.Time)
 		if err != nil {
 			return err
 		}

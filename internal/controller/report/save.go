@@ -1,6 +1,8 @@
 package report
 
 import (
+	"time"
+
 	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
@@ -10,6 +12,6 @@ var opening = lazy.Regexp(`^((OK|WARNING|UNKNOWN|CRITICAL): .*; \d+ certificate|
 
 // Save writes a report for all to read, since node_exporter runs as a user of its own.
 // The notice is empty unless the file held something else, which has been kept.
-func Save(path string, content []byte) (notice string, err error) {
-	return replace.Save("the report", opening(), path, content)
+func Save(path string, content []byte, now time.Time) (notice string, err error) {
+	return replace.Save("the report", opening(), path, content, now)
 }

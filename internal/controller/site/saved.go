@@ -20,6 +20,7 @@ import (
 	"github.com/certwright/certwright/internal/core/plan"
 	"github.com/certwright/certwright/internal/core/textfile"
 	"github.com/certwright/certwright/internal/core/words"
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
@@ -163,7 +164,7 @@ func (r *Run) savePlan(ctx context.Context, path string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	notice, err := replace.Save("the plan", planOpening(), path, append(data, '\n'))
+	notice, err := replace.Save("the plan", planOpening(), path, append(data, '\n'), clock.Now(ctx))
 	if err != nil {
 		return p.Result, err
 	}

@@ -13,7 +13,7 @@ import (
 
 // Save replaces a document in one step. A new file is for all to read, and an old one keeps its mode.
 // An old file that does not match opening is kept beside the new one, as the notice then says.
-func Save(what string, opening *regexp.Regexp, path string, content []byte) (notice string, err error) {
+func Save(what string, opening *regexp.Regexp, path string, content []byte, now time.Time) (notice string, err error) {
 	mode := fs.FileMode(0o644)
 	if info, err := os.Stat(path); err == nil {
 		mode = info.Mode()
@@ -26,7 +26,7 @@ func Save(what string, opening *regexp.Regexp, path string, content []byte) (not
 		err = os.WriteFile(path, content, 0) // A rename would put a file in the place of /dev/stdout.
 	} else if _, err = output.Check(path); err == nil {
 		if err = os.MkdirAll(filepath.Dir(path), 0o755); err == nil {
-			notice, err = output.Write(disk.File{Path: path, Data: content, Mode: mode, Owner: disk.Keep(path)}, time.Now())
+			notice, err = output.Write(disk.File{Path: path, Data: content, Mode: mode, Owner: disk.Keep(path)}, now)
 		}
 	}
 	if err != nil {

@@ -31,6 +31,7 @@ import (
 	"github.com/certwright/certwright/internal/controller/transport/direct"
 	"github.com/certwright/certwright/internal/controller/transport/playbook"
 	"github.com/certwright/certwright/internal/core/shown"
+	"github.com/certwright/certwright/internal/sys/clock"
 )
 
 type wants struct {
@@ -83,7 +84,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, operations map[stri
 	}
 	result, err := run(ctx, p, &req, job, operations)
 	summary := report.NewRun(job, result, err)
-	if unsaved := saveReport(job, summary, req.Later); unsaved != nil {
+	if unsaved := saveReport(job, summary, req.Later, clock.Now(ctx)); unsaved != nil {
 		summary = report.NewRun(job, result, errors.Join(err, unsaved))
 	}
 	return p.Send("result", present(&req, summary))

@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/certwright/certwright/internal/ansible"
 	"github.com/certwright/certwright/internal/controller/config"
@@ -99,7 +100,7 @@ func (req *request) split(owner string, changes []change.Change) ([]change.Chang
 }
 
 // saveReport writes the command line's JSON to pki_report. A later batch of serial adds to what the earlier ones wrote.
-func saveReport(job *site.Job, run *report.Run, later bool) error {
+func saveReport(job *site.Job, run *report.Run, later bool, now time.Time) error {
 	if len(job.Selected) == 0 {
 		return nil
 	}
@@ -117,7 +118,7 @@ func saveReport(job *site.Job, run *report.Run, later bool) error {
 	if err := report.WriteJSON(&text, cmp.Or(run.Document, any(run.After(job, &earlier)))); err != nil {
 		return err
 	}
-	notice, err := report.Save(path, text.Bytes())
+	notice, err := report.Save(path, text.Bytes(), now)
 	if err != nil {
 		return fmt.Errorf("pki_report: %w", err)
 	}
