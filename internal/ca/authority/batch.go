@@ -165,9 +165,10 @@ func (r *signing) refresh() (err error) {
 	})
 }
 
+// each calls do for all hosts, on all cores, and returns the first error.
 func (r *signing) each(do func(*member) error) error { return r.among(runtime.GOMAXPROCS(0), do) }
 
-// among is each with so many hosts at a time.
+// among calls do for all hosts, with at most workers calls at a time, and returns the first error.
 func (r *signing) among(workers int, do func(*member) error) error {
 	var g errgroup.Group
 	g.SetLimit(workers)

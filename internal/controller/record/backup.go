@@ -18,6 +18,7 @@ import (
 	"github.com/certwright/certwright/internal/core/change"
 	"github.com/certwright/certwright/internal/core/lazy"
 	"github.com/certwright/certwright/internal/core/wire"
+	"github.com/certwright/certwright/internal/sys/clock"
 	"github.com/certwright/certwright/internal/sys/disk"
 	"github.com/certwright/certwright/internal/sys/replace"
 )
@@ -102,7 +103,7 @@ func (s *Shelf) take(ctx context.Context, m wire.Backup) (*site.Result, error) {
 		return &site.Result{}, err
 	}
 	var path string
-	for at := time.Now().UTC(); path == "" || disk.Exists(path); at = at.Add(time.Second) {
+	for at := clock.Now(ctx).UTC(); path == "" || disk.Exists(path); at = at.Add(time.Second) {
 		path = filepath.Join(s.Dir, fmt.Sprintf("%s-%s-%s.tar.age", cmp.Or(m.Cluster, "default"), at.Format("20060102T150405Z"), saved.State))
 	}
 	result := &site.Result{Place: "controller", Changes: []change.Change{{Path: path, Action: change.Create, Reason: change.Missing}}}

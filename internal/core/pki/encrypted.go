@@ -21,6 +21,9 @@ import (
 	"github.com/certwright/certwright/internal/core/problem"
 )
 
+// Encrypted PKCS#8 goes through youmark/pkcs8, and not smallstep's pemutil. That reads no key that was
+// encrypted with scrypt or SHA-512. Neither limits the cost of opening a key, so checkCost does.
+
 // Errors of [ParseKey] for an encrypted key.
 var (
 	ErrPassphraseNeeded = problem.New(problem.Encrypted, "", "the key is encrypted and no passphrase was given")
