@@ -92,7 +92,7 @@ func (a *audit) state(m *Member) {
 		a.say(m, "", finding.Warning, change.Unreadable, a.fixes.state(m, fault), "%s", fault.Message)
 	}
 	if m.Answer.Interrupted {
-		a.say(m, "", finding.Critical, change.Content, a.fixes.site(), "an install was interrupted, so old and new files may be mixed")
+		a.sayForSite(m, "", finding.Critical, change.Content, "an install was interrupted, so old and new files may be mixed")
 	}
 	// A restart by hand leaves this mark, so only a handshake can make it a finding.
 	for _, service := range m.have.Pending {

@@ -101,10 +101,25 @@ func (a *audit) basis() string {
 func (a *audit) say(m *Member, path string, severity finding.Severity, reason change.Reason, fix, format string, args ...any) {
 	if !m.said[remark{path, reason}] || path == "" {
 		m.said[remark{path, reason}] = true
-		if a.c.Undone && !a.fixes.adopt && fix == a.fixes.site() {
-			fix, format = a.fixes.whoSigns(m), format+"; with force_etcd_cert_refresh: false, site mends nothing until the inventory has cert_management: none"
-		}
 		a.Find(judge.Place{Host: m.Host.ID, Path: path}, severity, reason, fix, format, args...)
+	}
+}
+
+// sayForSite is say for what the site playbook mends, provided that it may run.
+func (a *audit) sayForSite(m *Member, path string, severity finding.Severity, reason change.Reason, format string, args ...any) {
+	fix := a.fixes.site()
+	if a.c.Undone && !a.fixes.adopt {
+		fix, format = a.fixes.whoSigns(m), format+"; with force_etcd_cert_refresh: false, site mends nothing until the inventory has cert_management: none"
+	}
+	a.say(m, path, severity, reason, fix, format, args...)
+}
+
+// sayReplace is say for what new files for the item would mend.
+func (a *audit) sayReplace(m *Member, it *layout.Item, path string, severity finding.Severity, reason change.Reason, format string, args ...any) {
+	if fix := a.fixes.beyondSite(m, it); fix != "" {
+		a.say(m, path, severity, reason, fix, format, args...)
+	} else {
+		a.sayForSite(m, path, severity, reason, format, args...)
 	}
 }
 

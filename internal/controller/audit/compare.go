@@ -93,7 +93,7 @@ func (a *audit) agreement() {
 func (a *audit) tokenKeys() {
 	for _, public := range a.holdings(func(it *layout.Item) bool { return it.Secret == layout.ServiceAccountPub }) {
 		if key := public.unverified(); key != "" {
-			a.say(public.Member, public.path, finding.Critical, change.KeyMismatch, a.fixes.site(), "it cannot verify the tokens that %s signs", key)
+			a.sayForSite(public.Member, public.path, finding.Critical, change.KeyMismatch, "it cannot verify the tokens that %s signs", key)
 		}
 	}
 }
@@ -151,7 +151,7 @@ func (a *audit) agree(copies []holding) {
 		}
 		switch {
 		case h.file == nil && h.item.Kind == layout.Shared:
-			a.say(h.Member, h.path, finding.Critical, change.Missing, a.fixes.site(), "it does not exist here, but does on %s", others)
+			a.sayForSite(h.Member, h.path, finding.Critical, change.Missing, "it does not exist here, but does on %s", others)
 		case len(h.parts) == 0 || h.version() == usual.version():
 		case h.item.Kind == layout.Shared:
 			a.say(h.Member, h.path, finding.Critical, change.Content, fix, "the hosts disagree: it differs from the copy on %s", others)

@@ -66,7 +66,7 @@ func (a *audit) plan(m *Member) {
 		m.due[it.ID] = due(m, it, a.Time)
 		if cert := m.have.Files[it.Path].Cert(); m.known && m.due[it.ID] && !plan.SelfRotated(it, m.have.Files[it.Path]) {
 			if severity, _ := a.Urgency(cert.NotAfter, a.leafLimits(m, it)); severity == finding.OK {
-				a.say(m, it.Path, finding.OK, change.Expiring, a.fixes.site(), "it %s, and is due for renewal", finding.Ends(cert.NotAfter, a.Time))
+				a.sayForSite(m, it.Path, finding.OK, change.Expiring, "it %s, and is due for renewal", finding.Ends(cert.NotAfter, a.Time))
 			}
 		}
 	}
@@ -174,7 +174,7 @@ func (a *audit) change(m *Member, step *plan.Step, ch change.Change) {
 		message = misfit(it.Cert, cert, ch.Reason)
 	}
 	if message != "" {
-		a.say(m, ch.Path, severity, ch.Reason, a.fixes.site(), "%s", message)
+		a.sayForSite(m, ch.Path, severity, ch.Reason, "%s", message)
 	}
 }
 

@@ -84,19 +84,19 @@ func (a *audit) condition(m *Member, it *layout.Item, file string, f *plan.File)
 		}
 		a.say(m, file, finding.Unknown, change.Unreadable, fix, "it cannot be read: %s", f.Denied)
 	case f.Damage != "" && !idle && f.Fault != problem.Encrypted:
-		a.say(m, file, finding.Critical, change.Unreadable, a.fixes.replace(m, it), "%s", f.Damage)
+		a.sayReplace(m, it, file, finding.Critical, change.Unreadable, "%s", f.Damage)
 	case f.Damage != "" && it.Kind != layout.CAKey:
-		a.say(m, file, finding.Critical, change.Unreadable, a.fixes.replace(m, it), "its key is encrypted, so no service can load it")
+		a.sayReplace(m, it, file, finding.Critical, change.Unreadable, "its key is encrypted, so no service can load it")
 	}
 	secret := file == it.KeyPath || it.Kind == layout.CAKey || it.Kind == layout.BareKey ||
 		it.Kind == layout.Shared && it.Secret != layout.ServiceAccountPub && it.Secret != layout.EncryptionState ||
 		it.Kind == layout.Kubeconfig && f.KeyID != "" && f.Client.CertPath == ""
 	if risk := judge.Exposure(f.Mode, secret); risk != "" && f.Denied == "" {
-		fix := a.fixes.site()
 		if !m.known || it.Presence == layout.Observed || it.Presence == layout.Seed {
-			fix = a.fixes.on(m.Host.ID, judge.Chmod(file, secret))
+			a.say(m, file, finding.Warning, change.Mode, a.fixes.on(m.Host.ID, judge.Chmod(file, secret)), "%s", risk)
+		} else {
+			a.sayForSite(m, file, finding.Warning, change.Mode, "%s", risk)
 		}
-		a.say(m, file, finding.Warning, change.Mode, fix, "%s", risk)
 	}
 	if it.Kind == layout.BareKey && f.KeyID != "" && f.KeyType.Weak() {
 		a.say(m, file, finding.Warning, change.KeyType, a.fixes.on(m.Host.ID, judge.Command("rm", file))+" && "+a.fixes.site(), "it is a weak key (%s)", f.KeyType)
@@ -134,28 +134,29 @@ func (m *Member) verifies(chain, trusted plan.Certs) bool {
 }
 
 func (a *audit) leaf(m *Member, it *layout.Item, f *plan.File) {
-	cert, key, fix := f.Cert(), m.have.Files[cmp.Or(it.KeyPath, it.Path)], a.fixes.replace(m, it)
+	cert, key := f.Cert(), m.have.Files[cmp.Or(it.KeyPath, it.Path)]
 	switch {
 	case key == nil:
-		a.say(m, it.KeyPath, finding.Critical, change.Missing, fix, "it does not exist, so %s cannot be used", path.Base(it.Path))
+		a.sayReplace(m, it, it.KeyPath, finding.Critical, change.Missing, "it does not exist, so %s cannot be used", path.Base(it.Path))
 	case key.KeyID != "" && key.KeyID != pki.KeyID(cert.PublicKey):
-		a.say(m, it.Path, finding.Critical, change.KeyMismatch, fix, "the key in %s belongs to another certificate", path.Base(cmp.Or(it.KeyPath, it.Path)))
+		a.sayReplace(m, it, it.Path, finding.Critical, change.KeyMismatch, "the key in %s belongs to another certificate", path.Base(cmp.Or(it.KeyPath, it.Path)))
 	}
 	if file, trusted := m.trusted(it.CA); trusted != nil && !m.verifies(f.Certs, trusted) {
-		a.say(m, it.Path, finding.Critical, change.Issuer, fix, "no CA in %s signed it; its issuer calls itself %q", file, cert.Issuer.String())
+		a.sayReplace(m, it, it.Path, finding.Critical, change.Issuer, "no CA in %s signed it; its issuer calls itself %q", file, cert.Issuer.String())
 	}
 	if a.view.Revoked.Has(it.CA, cert) {
-		a.say(m, it.Path, finding.Critical, change.Revoked, fix, "it is revoked (serial %s), and still installed", pki.Serial(cert))
+		a.sayReplace(m, it, it.Path, finding.Critical, change.Revoked, "it is revoked (serial %s), and still installed", pki.Serial(cert))
 	}
 }
 
 func (a *audit) caKey(m *Member, it *layout.Item, file string, f *plan.File) {
 	if name, trusted := m.trusted(it.CA); trusted != nil && len(f.Parts) > 0 && !slices.Contains(trusted.KeyIDs(), f.Parts[0]) {
-		fix := a.fixes.site()
+		const format = "it is not the key of any CA in %s"
 		if a.fixes.adopt {
-			fix = a.fixes.overwrite(m)
+			a.say(m, file, finding.Critical, change.KeyMismatch, a.fixes.overwrite(m), format, name)
+		} else {
+			a.sayForSite(m, file, finding.Critical, change.KeyMismatch, format, name)
 		}
-		a.say(m, file, finding.Critical, change.KeyMismatch, fix, "it is not the key of any CA in %s", name)
 	}
 }
 
@@ -164,7 +165,7 @@ func (a *audit) kubeconfig(m *Member, it *layout.Item, f *plan.File) {
 		a.say(m, it.Path, finding.Critical, change.Missing, a.fixes.rejoin(m), "it names %s, which does not exist or holds no certificate", f.Client.CertPath)
 	}
 	if len(f.Client.CA) == 0 && f.Client.CAPath == "" {
-		a.say(m, it.Path, finding.Warning, change.Content, a.fixes.replace(m, it), "it has no usable CA with which to verify the API server")
+		a.sayReplace(m, it, it.Path, finding.Warning, change.Content, "it has no usable CA with which to verify the API server")
 	}
 	if it.Client == nil || len(f.Client.CA) == 0 {
 		return
@@ -172,6 +173,6 @@ func (a *audit) kubeconfig(m *Member, it *layout.Item, f *plan.File) {
 	if file, trusted := m.trusted(it.Client.Trusts); trusted != nil && !slices.ContainsFunc(f.Client.CA, func(ca *x509.Certificate) bool {
 		return trusted.HasKey(ca) || slices.ContainsFunc(trusted, func(own *x509.Certificate) bool { return pki.IssuedBy(own, ca) })
 	}) {
-		a.say(m, it.Path, finding.Critical, change.Issuer, a.fixes.site(), "it trusts %s, and not the CA in %s, so it cannot verify the API server", f.Client.CA, file)
+		a.sayForSite(m, it.Path, finding.Critical, change.Issuer, "it trusts %s, and not the CA in %s, so it cannot verify the API server", f.Client.CA, file)
 	}
 }

@@ -234,6 +234,11 @@ func (f fixes) overwrite(m *Member) string {
 
 // replace mends an item's files.
 func (f fixes) replace(m *Member, it *layout.Item) string {
+	return cmp.Or(f.beyondSite(m, it), f.site())
+}
+
+// beyondSite mends those that the site playbook alone does not, and is "" for the rest.
+func (f fixes) beyondSite(m *Member, it *layout.Item) string {
 	file := m.have.Files[it.Path]
 	switch {
 	case path.Base(it.Path) == layout.KubeletClientFile:
@@ -254,7 +259,7 @@ func (f fixes) replace(m *Member, it *layout.Item) string {
 		// The site playbook never replaces what may be the last copy of a key.
 		return f.on(m.Host.ID, setAside(it.Path)) + " && " + f.site()
 	}
-	return f.site()
+	return ""
 }
 
 // rejoin gives a kubelet that has lost its own pair a kubeconfig with a certificate in it.

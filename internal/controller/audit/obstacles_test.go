@@ -37,6 +37,10 @@ func TestTheKeyThatKubesprayNeeds(t *testing.T) {
 	lacks("certwright apply")
 	c.Vars["force_etcd_cert_refresh"] = false
 	lacks("var=cert_management")
+	cert := c.Read("b", "member-b.pem")
+	c.Write("b", "member-b.pem", []byte("damaged"))
+	says(t, c.audit("critical unreadable b member-b.pem", "warning missing a ca-key.pem").Findings[0], "site mends nothing", "var=cert_management")
+	c.Write("b", "member-b.pem", cert)
 	c.Vars["cert_management"] = "none"
 	c.audit()
 

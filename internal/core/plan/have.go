@@ -32,7 +32,7 @@ type Have struct {
 	Owners map[string]account.Owner `json:"owners,omitempty"`
 	// UID is the user that the survey ran as.
 	UID int `json:"uid,omitempty"`
-	// Discovered is the Found of the Want by which the host looked.
+	// Discovered is what the host found out about itself, such as its routes, before it chose which files to read.
 	Discovered layout.Found `json:"discovered,omitzero"`
 	// Started is set once the distribution has run here.
 	Started bool      `json:"started,omitempty"`
