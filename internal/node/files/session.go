@@ -42,9 +42,9 @@ func (s *Session) Close() { s.s.close() }
 // Pending names the services that must restart.
 func (s *Session) Pending() []string { return s.s.pending() }
 
-// NeedRestart records that the services must restart.
-func (s *Session) NeedRestart(services ...string) error {
-	s.s.needRestart(services, time.Now())
+// NeedRestart records that the services must restart after now.
+func (s *Session) NeedRestart(now time.Time, services ...string) error {
+	s.s.needRestart(services, now)
 	return s.s.save()
 }
 

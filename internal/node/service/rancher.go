@@ -195,7 +195,7 @@ func (m *machine) encrypt(ctx context.Context, e wire.StepEncryption) error {
 		command = "reencrypt"
 	}
 	if command != "" {
-		if err := m.NeedRestart(layout.ServiceServer); err != nil {
+		if err := m.NeedRestart(m.now(), layout.ServiceServer); err != nil {
 			return err
 		}
 		if err := m.program(ctx, "secrets-encrypt", command); err != nil {

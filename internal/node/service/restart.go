@@ -29,7 +29,7 @@ func restartServices(ctx context.Context, r wire.Restart, m *machine) error {
 	}
 	all := layout.InOrder(r.Services, r.Later)
 	// An interruption from here on leaves the restart on record.
-	if err := m.NeedRestart(plan.Without(all, m.Pending())...); err != nil {
+	if err := m.NeedRestart(m.now(), plan.Without(all, m.Pending())...); err != nil {
 		return err
 	}
 	if err := errors.Join(m.handOverKubelet(all), m.repinTokens(), m.triggerDynamic(ctx, all)); err != nil {
@@ -52,7 +52,7 @@ func reloadServices(ctx context.Context, r wire.Reload, m *machine) error {
 	if len(r.Services) == 0 || m.Want.Service(r.Services[0]).Command == "" {
 		return errors.New("the message names no service that has a command")
 	}
-	if err := m.NeedRestart(plan.Without(r.Services, m.Pending())...); err != nil {
+	if err := m.NeedRestart(m.now(), plan.Without(r.Services, m.Pending())...); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(m.Timeout, commandTimeout))
