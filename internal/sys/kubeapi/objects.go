@@ -23,8 +23,9 @@ func (c *Client) Nodes(ctx context.Context) (nodes []wire.Node, err error) {
 		Status   struct{ Addresses []struct{ Address string } }
 	}
 	err = Each(ctx, c, Nodes, Filter{PageSize: smallPage}, func(n *node) {
-		found := wire.Node{Name: n.Metadata.Name}
-		_, found.ControlPlane = n.Metadata.Labels["node-role.kubernetes.io/control-plane"]
+		_, controlPlane := n.Metadata.Labels["node-role.kubernetes.io/control-plane"]
+		_, master := n.Metadata.Labels["node-role.kubernetes.io/master"] // The only one before 1.20.
+		found := wire.Node{Name: n.Metadata.Name, ControlPlane: controlPlane || master}
 		for _, a := range n.Status.Addresses {
 			found.Addresses = append(found.Addresses, a.Address)
 		}
