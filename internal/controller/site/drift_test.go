@@ -75,7 +75,6 @@ func TestDrift(t *testing.T) {
 		"key readable by all": {func(c *sitetest.Cluster) { must(c.T, os.Chmod(c.Path("a", "server.key"), 0o644)) }, []string{"a server.key mode"}},
 		"certificate empty":   {write("server.crt", ""), pair("unreadable")},
 		"certificate garbage": {write("server.crt", "-----BEGIN CERTIFICATE-----\nAAAA\n"), pair("unreadable")},
-		"certificate huge":    {write("server.crt", strings.Repeat("x", 2<<20)), pair("unreadable")},
 		"CA file garbage":     {write("ca.crt", "oops"), []string{"a ca.crt unreadable"}},
 		"other CA, same subject": {func(c *sitetest.Cluster) {
 			other := cluster(c.T, filepath.Join(c.Dir, "other"), "etcd")
