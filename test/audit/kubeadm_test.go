@@ -29,9 +29,8 @@ networking: {serviceSubnet: 10.200.0.0/16}
 apiServer: {certSANs: [%[3]s]}
 etcd: {local: {serverCertSANs: [%[3]s], peerCertSANs: [%[3]s]}}
 `, h.Name, h.Root, h.Address, validity))
-	tool := l.Tool("kubeadm", lab.KubeNewest)
-	l.Run(tool, "init", "phase", "certs", "all", "--config", config).OK()
-	l.Run(tool, "init", "phase", "kubeconfig", "all", "--config", config, "--kubeconfig-dir", h.Root).OK()
+	l.Kubeadm(lab.KubeNewest, "init", "phase", "certs", "all", "--config", config).OK()
+	l.Kubeadm(lab.KubeNewest, "init", "phase", "kubeconfig", "all", "--config", config, "--kubeconfig-dir", h.Root).OK()
 }
 
 func TestClusterMadeByKubeadm(t *testing.T) {

@@ -17,10 +17,10 @@ import (
 // kubeadm will not advertise a loopback address. This one is only ever a name in certificates.
 const advertised = "192.0.2.1"
 
-// kubeadm runs the real program with a host's files as its "/". A user namespace allows that without root.
+// kubeadm runs the real program with a host's files as its "/".
 func (c *cluster) kubeadm(h *lab.Host, version string, args ...string) *lab.Result {
 	c.t.Helper()
-	return c.Run("unshare", slices.Concat([]string{"--map-root-user", c.Tool("kubeadm", version), "--rootfs", h.FS("/")}, args)...)
+	return c.Kubeadm(version, append([]string{"--rootfs", h.FS("/")}, args...)...)
 }
 
 // configureKubeadm writes the host's /kubeadm.yml, with more lines for its ClusterConfiguration.
@@ -38,7 +38,7 @@ kind: ClusterConfiguration
 kubernetesVersion: %s
 controlPlaneEndpoint: %s:6443
 %s
-`, advertised, h.Name, bootstrapToken, strings.TrimSpace(c.Run(c.Tool("kubeadm", version), "version", "-o", "short").OK().Stdout), c.servers[0].Address, more))
+`, advertised, h.Name, bootstrapToken, strings.TrimSpace(c.Kubeadm(version, "version", "-o", "short").OK().Stdout), c.servers[0].Address, more))
 }
 
 const bootstrapToken = "abcdef.0123456789abcdef"

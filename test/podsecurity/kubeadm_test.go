@@ -21,15 +21,13 @@ func TestKubeadmsOwnManifestGainsAFlagAndAMountAndNothingElse(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The address is only written into the manifest; kubeadm refuses a loopback one.
-	generate := l.Command(l.Tool("kubeadm", lab.Kube124), "init", "phase", "control-plane", "apiserver", "--dry-run",
-		"--kubernetes-version=v"+lab.Kube124, "--apiserver-advertise-address=192.0.2.1")
-	generate.Env = append(generate.Env, "KUBEADM_INIT_DRYRUN_DIR="+l.Path("dry-run"))
-	l.Exec(generate).OK()
+	l.Kubeadm(lab.Kube124, "init", "phase", "control-plane", "apiserver", "--dry-run",
+		"--kubernetes-version=v"+lab.Kube124, "--apiserver-advertise-address=192.0.2.1").OK()
 	generated := l.Snapshot(l.Path("dry-run"))
 	l.WriteFile(manifest, generated[generated.Files()[0]].Content)
 
 	var want, got corev1.Pod
-	edits, err := admission.Plan(admission.Server{Dir: l.Path("kubernetes")}, wire.AdmissionDefault{Level: "baseline", Minor: 24})
+	edits, err := admission.Plan(admission.Server{Dir: l.Path("kubernetes"), Manifest: l.Path(manifest)}, wire.AdmissionDefault{Level: "baseline", Minor: 24})
 	err = errors.Join(err, yaml.UnmarshalStrict([]byte(l.ReadFile(manifest)), &want))
 	for _, e := range edits {
 		l.WriteFile(e.Path, string(e.Data))

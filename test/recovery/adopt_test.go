@@ -155,8 +155,8 @@ type kubeadm struct {
 
 // cluster gives the nodes names, addresses and networks that no inventory of these tests mentions.
 func (k kubeadm) cluster(controlPlanes []string, worker string) {
-	l, program := k.l, k.l.Tool("kubeadm", k.version)
-	release := strings.TrimSpace(l.Run(program, "version", "-o", "short").OK().Stdout)
+	l := k.l
+	release := strings.TrimSpace(l.Kubeadm(k.version, "version", "-o", "short").OK().Stdout)
 	var config string
 	for i, root := range controlPlanes {
 		config = l.WriteFile("kubeadm.yml", fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta3
@@ -180,13 +180,13 @@ apiServer: {certSANs: [old.example.com]}
 				"sh", controlPlanes[0]+"/"+k.certs, root+"/"+k.certs).OK()
 			phases = []string{"admin", "controller-manager", "scheduler", "kubelet"}
 		}
-		l.Run(program, "init", "phase", "certs", "all", "--config", config).OK()
+		l.Kubeadm(k.version, "init", "phase", "certs", "all", "--config", config).OK()
 		for _, phase := range phases {
-			l.Run(program, "init", "phase", "kubeconfig", phase, "--config", config, "--kubeconfig-dir", root).OK()
+			l.Kubeadm(k.version, "init", "phase", "kubeconfig", phase, "--config", config, "--kubeconfig-dir", root).OK()
 		}
 	}
 	// A worker has the CA, and a kubeconfig that points at the pair which its kubelet renews.
-	joined := l.WriteFile("joined.conf", l.Run(program, "kubeconfig", "user", "--config", config, "--client-name", "system:node:ip-192-0-2-9.internal", "--org", "system:nodes").OK().Stdout)
+	joined := l.WriteFile("joined.conf", l.Kubeadm(k.version, "kubeconfig", "user", "--config", config, "--client-name", "system:node:ip-192-0-2-9.internal", "--org", "system:nodes").OK().Stdout)
 	l.Run("/bin/sh", "-c", `mkdir -p "$2/$3" "$2/../kubelet" && cd "$2" && cp "$4/$3/ca.crt" "$3" &&
 for field in certificate key; do sed -n "s/.*client-$field-data: //p" "$1" | base64 -d; done >../kubelet/kubelet-client-1.pem &&
 ln -s kubelet-client-1.pem ../kubelet/kubelet-client-current.pem &&
