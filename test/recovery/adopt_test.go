@@ -35,7 +35,7 @@ func module(t *testing.T, l *lab.Lab, name string, args lab.Vars) *lab.Result {
 func madeBy(t *testing.T, script, layout string, groups ...string) (*lab.Lab, *sitetest.Cluster) {
 	t.Helper()
 	l := lab.New(t)
-	c := sitetest.New(t, t.TempDir(), layout, groups...)
+	c := sitetest.New(t, l.Path("cluster"), layout, groups...)
 	args := []string{l.Checkout("test/recovery/testdata", script)}
 	for _, name := range []string{"a", "b"} {
 		args = append(args, name, fmt.Sprint(c.HostVars[name]["ansible_host"]), c.Path(name, ""))
@@ -234,7 +234,7 @@ func TestAdoptKubeadm(t *testing.T) {
 func TestAdoptAnOldKubeadm(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	c := sitetest.New(t, t.TempDir(), "kubeadm", "control_plane:b", "workers:a")
+	c := sitetest.New(t, l.Path("cluster"), "kubeadm", "control_plane:b", "workers:a")
 	kubeadm{l, lab.Kube124, "pki", ""}.cluster([]string{c.Path("b", "")}, c.Path("a", ""))
 	module(t, l, "cluster_ca", lab.Vars{"path": c.CADir, "layout": "kubeadm", "import_from": c.Path("b", "")}).OK()
 	c.Adopts()
