@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -51,7 +52,7 @@ func syncAll(paths []string) error {
 
 func withFile(path string, sync func(*os.File) error) error {
 	return step("sync", path, func() error {
-		f, err := os.Open(path)
+		f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // As in createNew.
 		if err != nil {
 			return err
 		}

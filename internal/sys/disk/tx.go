@@ -247,8 +247,14 @@ func createNew(path string, f File) error {
 	return err
 }
 
+// rename is os.Rename without the look at the target, which a batch would pay for each file.
 func rename(from, to string) error {
-	return step("rename", to, func() error { return os.Rename(from, to) })
+	return step("rename", to, func() error {
+		if err := syscall.Rename(from, to); err != nil {
+			return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+		}
+		return nil
+	})
 }
 
 func remove(path string) error {
