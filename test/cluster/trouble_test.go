@@ -107,7 +107,9 @@ func (c *cluster) killInEachPhase() {
 				vars, ends = lab.Vars{"pki_restart_pods": true}, "is complete"
 			}
 			c.killRotation(c.Group("control_plane")[i], vars)
-			c.play("rotate_ca", vars).OK(ends)
+			if c.play("rotate_ca", vars).OK(ends); phase == "trust" {
+				c.kubeletsKnowTheCAs()
+			}
 		}
 	}))
 	c.nothingTrusts(old)

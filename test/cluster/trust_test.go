@@ -149,10 +149,22 @@ func (c *cluster) opens(d door) bool {
 	return response.StatusCode == http.StatusOK
 }
 
+// kubeletsKnowTheCAs fails if a control plane's kubelet has run since before its API server. Such a kubelet has lost
+// its watch on the CAs for a while, and only now and then does a pod start just then and show it.
+func (c *cluster) kubeletsKnowTheCAs() {
+	c.t.Helper()
+	for _, n := range c.Group("control_plane") {
+		if newest := n.Run("pgrep --newest --list-name --exact 'kubelet|kube-apiserver'"); !strings.HasSuffix(newest, " kubelet") {
+			c.t.Errorf("the kubelet of %s is older than %s, and may give new pods the CAs of the phase before", n.Name, newest)
+		}
+	}
+}
+
 // nothingTrusts fails if a server takes a client of the old CAs, or if a file, a ConfigMap or a pod's memory holds one of them.
 func (c *cluster) nothingTrusts(old authorities) {
 	c.t.Helper()
 	c.Settle()
+	c.kubeletsKnowTheCAs()
 	c.authorities() // Every door opens for the new clients.
 	for _, d := range old.doors {
 		if c.opens(d) {

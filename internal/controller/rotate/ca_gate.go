@@ -142,7 +142,25 @@ func (g caGate) podsTrust(cas []string) bool {
 const publishing = time.Minute
 
 // publish ends a phase only when new pods get its CAs, so that a pod's age tells which it knows.
-func (g caGate) publish(ctx context.Context, rot *cadir.Rotation) (err error) {
+func (g caGate) publish(ctx context.Context, rot *cadir.Rotation) error {
+	if err := g.awaitNamespaces(ctx, rot); err != nil || rot.Phase == cadir.Switch || !rot.Settled.IsZero() {
+		return err
+	}
+	return g.refreshKubelets(ctx)
+}
+
+// refreshKubelets restarts the kubelets that restarted before their API server, as they do where that is a static pod.
+// Such a kubelet has lost its watch on the CAs. It may wait a minute to try again, and gives new pods the former ones meanwhile.
+func (g caGate) refreshKubelets(ctx context.Context) error {
+	hosts := g.Where(func(m *roll.Member) bool { return m.Condition(layout.ServiceAPIServer).Pod })
+	if len(hosts) == 0 {
+		return nil
+	}
+	return g.restartKubelets(ctx, wire.Expect{}, func(m *roll.Member) bool { return slices.Contains(hosts, m) })
+}
+
+// awaitNamespaces waits until the controller manager has given each namespace the present CAs.
+func (g caGate) awaitNamespaces(ctx context.Context, rot *cadir.Rotation) (err error) {
 	var lagging []string
 	fewest, since := math.MaxInt, clock.Now(ctx)
 	clock.Wait{Pause: time.Second}.Until(ctx, func() bool {

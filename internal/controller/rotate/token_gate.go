@@ -139,13 +139,7 @@ func (g tokenGate) refreshTokens(ctx context.Context, settled *wire.Stepped, ear
 	}
 	rereading := reread - settled.Now.Sub(settled.Rotation.Settled)
 	if hasOld := func(m *roll.Member) bool { return old[m.Name] > 0 }; len(old) > 0 {
-		kubelets := func(m *roll.Member) []string {
-			if hasOld(m) {
-				return []string{kubelet(m)}
-			}
-			return nil
-		}
-		if err := g.Roller(wire.Expect{TokenKeys: true}).Pass(ctx, roll.Scope{Also: kubelets}); err != nil {
+		if err := g.restartKubelets(ctx, wire.Expect{TokenKeys: true}, hasOld); err != nil {
 			return nil, err
 		}
 		g.Announce("wait for the kubelets to give their pods new tokens")
@@ -168,14 +162,4 @@ func (g tokenGate) refreshTokens(ctx context.Context, settled *wire.Stepped, ear
 		clock.Sleep(ctx, min(rereading, g.Patience(reread)))
 	}
 	return stuck, nil
-}
-
-// kubelet returns the service that runs the host's kubelet, or "".
-func kubelet(m *roll.Member) string {
-	if i := slices.IndexFunc(m.Services, func(s string) bool {
-		return s == layout.ServiceKubelet || s == layout.ServiceAgent || s == layout.ServiceServer
-	}); i >= 0 {
-		return m.Services[i]
-	}
-	return ""
 }
