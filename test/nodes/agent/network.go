@@ -62,8 +62,7 @@ func (m *machineRoom) answer(conn net.Conn) {
 		fmt.Fprintln(conn)
 	case "halt":
 		if node, ok := m.running.LoadAndDelete(name); ok {
-			_ = node.(*exec.Cmd).Process.Kill()
-			_ = node.(*exec.Cmd).Wait()
+			halt(node.(*exec.Cmd))
 		}
 		fmt.Fprintln(conn)
 	case "dial":
@@ -99,6 +98,15 @@ func (m *machineRoom) boot(name, address string) {
 	pid, mac := strconv.Itoa(cmd.Process.Pid), append(net.HardwareAddr{2, 0}, net.ParseIP(address).To4()...)
 	run("ip", "link", "add", "v"+pid, "master", "br0", "up", "type", "veth", "peer", "name", "eth0", "address", mac.String(), "netns", pid)
 	must(plugged.Close())
+}
+
+// halt ends a node and unplugs it. Half-closed sockets can keep its network alive for minutes,
+// and that would refuse the connections that are meant for its next boot.
+func halt(node *exec.Cmd) {
+	card := "v" + strconv.Itoa(node.Process.Pid)
+	_ = node.Process.Kill()
+	_ = node.Wait()
+	_ = exec.Command("ip", "link", "delete", card).Run() // It may have gone with the namespace.
 }
 
 func splice(client, server net.Conn) {
